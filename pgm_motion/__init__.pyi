@@ -1,0 +1,11 @@
+from . import distributions as distributions
+from . import inference as inference
+from . import models as models
+from . import posterior as posterior
+from .api import fit as fit
+from .api import infer as infer
+from .api import load as load
+from .data.readers import read as read
+from .data.recording import Recording as Recording
+from .errors import InputError as InputError
+from .models.declarations import declare as declare

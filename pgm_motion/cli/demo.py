@@ -1,0 +1,41 @@
+"""The work of `demo`, through the same Python interface that users have."""
+
+from pathlib import Path
+
+import pgm_motion as pgm
+from pgm_motion.data.delimited import write_delimited
+from pgm_motion.data.files import replacing, write_netcdf
+
+TRAINING_PEOPLE = 5
+
+
+def run_demo(folder: Path, seed: int) -> list[str]:
+    """Learn from some simulated walkers, label another among clutter, and return the lines to print."""
+    first = seed * (TRAINING_PEOPLE + 1)
+    walks = [pgm.models.walker(person=first + number) for number in range(TRAINING_PEOPLE)]
+    display = pgm.models.among_clutter(pgm.models.walker(120, person=first + TRAINING_PEOPLE), seed=seed)
+    fitted = pgm.fit(pgm.models.Body(), walks, seed=seed)
+    posterior = pgm.infer(fitted, display, seed=seed)
+    table = pgm.posterior.labeled_points(posterior, display)
+
+    fitted.save(folder / "walker.nc")
+    write_netcdf(posterior, folder / "posterior.nc")
+    write_delimited(walks[0].table, folder / "training.csv")
+    write_delimited(display.table.drop(columns="label"), folder / "points.csv")
+    write_delimited(table, folder / "labeled.csv")
+    for name, figure in ("frame", pgm.posterior.plot_frame(posterior)), ("phases", pgm.posterior.plot_phases(fitted)):
+        with replacing(folder / f"{name}.png") as scratch:
+            figure.savefig(scratch, dpi=110)
+    pgm.posterior.animate(posterior, folder / "walker.gif", frames=display.frames[::2].tolist())
+
+    named, joints = table["label"] != "", table["input_label"] != ""
+    right = (named & (table["label"] == table["input_label"])).sum()
+    frames = len(display.frames)
+    return [
+        f"Learned {len(fitted.parts)} joints in {len(fitted.means)} phases from {len(walks)} simulated walkers.",
+        f"Labeled another in {frames} frames, each with {joints.sum() // frames} joints "
+        f"among {(~joints).sum() // frames} clutter points:",
+        f"  recall     {right / joints.sum():.3f}  (joints that got their name)",
+        f"  precision  {right / max(1, named.sum()):.3f}  (names that were right)",
+        f"Wrote frame.png, phases.png and walker.gif, with the tables, model and posterior, to {folder}",
+    ]

@@ -1,0 +1,92 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pgm_motion as pgm
+from pgm_motion import progress
+from pgm_motion.errors import InputError, suggest
+
+app = typer.Typer(
+    help="Make sense of moving points: which is which body part, and how sure that is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write; an earlier one is replaced.")]
+Fps = Annotated[float | None, typer.Option(help="Frames a second, for files without times.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write to.")] = Path("pgm-motion-demo"),
+    seed: Seed = 0,
+) -> None:
+    """Fit and label a simulated walker, print the accuracy, and draw the result."""
+    from pgm_motion.cli.demo import run_demo
+
+    with progress.shown():
+        lines = run_demo(output, seed)
+    typer.echo("\n".join(lines))
+
+
+@app.command()
+def fit(
+    model: Annotated[str, typer.Argument(metavar="body|DECLARATION.toml", help="The model to fit.")],
+    files: Annotated[list[Path], typer.Argument(help="Labeled points or poses.")],
+    output: Output,
+    fps: Fps = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn a model from recordings."""
+    from pgm_motion.data.files import check_outputs
+    from pgm_motion.models.declarations import MODELS
+
+    declared = model.lower().endswith(".toml")
+    if not declared and model not in MODELS:
+        raise InputError(f"unknown model {model!r}; {suggest(model, MODELS)} (or give a .toml declaration)")
+    declaration = pgm.declare(model) if declared else MODELS[model]()
+    check_outputs([output], [*files, *[Path(model)] * declared])
+    with progress.shown():
+        recordings = [pgm.read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]
+        fitted = pgm.fit(declaration, recordings, seed=seed)
+    fitted.save(output)
+    typer.echo(f"Wrote {output}: {len(fitted.parts)} parts, {len(fitted.mixture.weight)} phases.")
+
+
+@app.command()
+def label(
+    model: Annotated[Path, typer.Argument(help="A model from `fit body`.")],
+    file: Annotated[Path, typer.Argument(help="The points to label.")],
+    output: Output,
+    scores: Annotated[Path | None, typer.Option(help="Also write each frame's log odds, phase and centroid.")] = None,
+    posterior: Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")] = None,
+    recipe: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="How to infer.")] = "search",
+    single_frames: Annotated[bool, typer.Option("--single-frames", help="The frames are unrelated.")] = False,
+    detection: Annotated[float | None, typer.Option(help="The chance that a part is seen, if you know it.")] = None,
+    clutter: Annotated[float | None, typer.Option(help="Clutter points in a frame, if you know it.")] = None,
+    fps: Fps = None,
+    seed: Seed = 0,
+) -> None:
+    """Say which point is which part."""
+    from pgm_motion.cli.labeling import Outputs, label_file
+
+    scene = pgm.models.Scene(detection=detection, clutter=clutter)
+    with progress.shown():
+        line = label_file(model, file, Outputs(output, scores, posterior), recipe, scene, fps, seed)
+    typer.echo(line)
+
+
+def main() -> None:
+    """Run a command. What a user can mend ends in one line, with no traceback."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        typer.echo(f"error: {' '.join(str(error).split())}", err=True)
+        sys.exit(1)

@@ -1,0 +1,183 @@
+"""Delimited text as people and spreadsheets save it: any usual separator and decimal mark, under any title."""
+
+import csv
+import gzip
+import io
+import re
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from pgm_motion.data.files import PathLike, replacing
+from pgm_motion.errors import InputError
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+HEADER_WITHIN_LINES = 100
+MAX_BYTES = 2 * 2**30
+BLANKS = ("", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-")
+_GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?", ",": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"}
+_DIGIT_GAP = r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))"
+_FORMULA = r"[=+\-@\t\r]"
+_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    separator: str
+    cells: list[str]
+
+
+def read_delimited(
+    path: Path, canonical: Callable[[str], str | None], is_numeric: Callable[[str], bool]
+) -> pd.DataFrame:
+    """Read a table, indexed by line number.
+
+    `canonical` gives the usual spelling of a header cell that the caller knows, or None; the line with most such
+    cells is the header. Columns that are `is_numeric` become floats, and the others stay text.
+    """
+    content = _content(path)
+    decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None:
+        raise InputError(f"{path} is not a text table")
+    try:
+        with io.TextIOWrapper(io.BytesIO(content), decoded.encoding) as text:
+            header = _find_header(text, canonical, path)
+            names = _column_names(header, canonical, path)
+            numeric = [name for name in names if is_numeric(name)]
+            table = _read_rows(text, header, names, numeric)
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error, UnicodeError) as error:
+        cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
+        raise InputError(f"{path}: the rows do not fit the header: {cause}") from error
+    _check_last_row(content[-100_000:], decoded.encoding, header, path)
+    for name in table.columns.difference(numeric):
+        table[name] = table[name].fillna("").str.replace(f"^'(?={_FORMULA})", "", regex=True)
+    table[numeric] = _numbers(table[numeric], header.separator, path)
+    blank = table.isna() | (table == "")
+    unnamed = [name for name, cell in zip(names, header.cells, strict=True) if not cell and blank[name].all()]
+    return table[~blank.all(axis=1)].drop(columns=unnamed)
+
+
+def write_delimited(table: pd.DataFrame, path: PathLike) -> None:
+    """Write CSV (TSV or gzipped, by the name) atomically. Text that a spreadsheet would run gains an apostrophe."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = table[name].map({cell: _as_text(cell) for cell in table[name].dropna().unique()})
+    safe.columns = [_as_text(name) for name in table.columns]
+    with replacing(path) as scratch:
+        safe.to_csv(scratch, index=False, sep="\t" if ".tsv" in Path(path).suffixes else ",")
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(_NUMBER, cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is truncated or damaged: {error}") from error
+    if max(path.stat().st_size, len(content)) > MAX_BYTES:
+        raise InputError(f"{path} holds over {MAX_BYTES // 2**30} GiB of text, which is the limit; split it")
+    return content
+
+
+def _find_header(text: io.TextIOWrapper, canonical: Callable[[str], str | None], path: Path) -> _Header:
+    headers = [
+        _Header(number, separator, _cells(line.lstrip("\ufeff#"), separator))
+        for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
+        for separator in SEPARATORS
+    ]
+    known = [len({canonical(cell) for cell in header.cells} - {None}) for header in headers]
+    if not any(known):
+        raise InputError(f"{path}: found no header with the columns frame, x and y, or <part>_x and <part>_y")
+    return headers[known.index(max(known))]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = line.strip() if separator == " " else line.rstrip("\r\n")
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _column_names(header: _Header, canonical: Callable[[str], str | None], path: Path) -> list[str]:
+    cells = [re.sub(f"^'(?={_FORMULA})", "", cell) for cell in header.cells]
+    names = [canonical(cell) or cell or f"column {number}" for number, cell in enumerate(cells, 1)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: two columns are named {twice[0]!r}")
+    return names
+
+
+def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeric: list[str]) -> pd.DataFrame:
+    text.seek(0)
+    for _ in range(header.line + 1):
+        text.readline()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the cells beyond the header
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `_numbers` settles columns of mixed types
+        table = pd.read_csv(
+            text,
+            sep=r"\s+" if header.separator == " " else header.separator,
+            names=names,
+            index_col=False,
+            dtype={name: str for name in names if name not in numeric},
+            keep_default_na=False,
+            na_values=dict.fromkeys(numeric, BLANKS),
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            float_precision="round_trip",
+        )
+    return table.set_axis(table.index + header.line + 2)
+
+
+def _check_last_row(tail: bytes, encoding: str, header: _Header, path: Path) -> None:
+    """A file cut short usually ends within a row, which pandas would fill with blanks."""
+    last = re.split(r"[\r\n]", tail.decode(encoding, errors="ignore"))[-1]
+    named = len([cell for cell in header.cells if cell])
+    if last.strip() and len(_cells(last, header.separator)) < named:
+        raise InputError(f"{path} seems to be truncated: its last line has fewer cells than the header")
+
+
+def _numbers(table: pd.DataFrame, separator: str, path: Path) -> pd.DataFrame:
+    """Convert the columns that pandas left as text, all with the one decimal mark that the file shows."""
+    texts = {
+        name: column.dropna().astype(str).str.strip().str.replace("\u2212", "-").str.replace(_DIGIT_GAP, "", regex=True)
+        for name, column in table.select_dtypes(exclude="number").items()
+    }
+    mark = _decimal_mark(texts, table, separator, path)
+    table = table.copy(deep=False)
+    for name, cells in texts.items():
+        cells = cells[~cells.isin(BLANKS)]
+        plain = cells.mask(cells.str.fullmatch(_GROUPED[mark]), cells.str.replace("," if mark == "." else ".", ""))
+        plain = plain.str.replace(mark, ".")
+        if not (valid := plain.str.fullmatch(_NUMBER.replace("[.,]", r"\."))).all():
+            line = valid.idxmin()
+            raise InputError(f"{path}, line {line}: {name} is {table[name][line]!r}, which is not a number")
+        table[name] = plain.astype(float)
+    return table.astype(float)
+
+
+def _decimal_mark(texts: dict[str, pd.Series], table: pd.DataFrame, separator: str, path: Path) -> str:
+    commas = [cells[cells.str.fullmatch(r"[+-]?[\d.]*,[\d.,eE+-]+")] for cells in texts.values()]
+    if not any(len(cells) for cells in commas):
+        return "."
+    if not all(cells.str.fullmatch(_GROUPED["."]).all() for cells in commas):
+        return ","
+    fractions = (table.select_dtypes("number") % 1 > 0).any(axis=None)
+    if fractions or any(cells.str.contains(".", regex=False).any() for cells in texts.values()):
+        return "."
+    if separator == ";":
+        return ","
+    cells = next(cells for cells in commas if len(cells))
+    raise InputError(
+        f"{path}, line {cells.index[0]}: the comma in {cells.iloc[0]!r} could mark decimals or thousands; "
+        "save the numbers with a decimal point and no grouping"
+    )

@@ -1,0 +1,113 @@
+"""The one data model: a validated table with a row for each point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pgm_motion.errors import InputError
+
+POSITIONS = ("x", "y", "z")
+VELOCITIES = ("vx", "vy", "vz")
+NUMERIC_COLUMNS = ("frame", *POSITIONS, *VELOCITIES, "time", "confidence")
+COLUMNS = (*NUMERIC_COLUMNS, "track", "label", "individual")
+MAX_FRAME_SPAN = 20_000_000
+MAX_MAGNITUDE = 1e15
+
+
+def feature_names(dimensions: int, velocity: bool) -> list[str]:
+    """The columns that describe a point, positions first."""
+    return [*POSITIONS[:dimensions], *(VELOCITIES[:dimensions] if velocity else ())]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Points in frames.
+
+    `table` has the columns `frame`, `x` and `y`, and optionally `z`, `vx`, `vy`, `vz` (per second), `time`, `label`
+    (empty for none) and any others. Rows come in any order, and NaN marks a missing value. `name` says in messages
+    where the points came from.
+    """
+
+    table: pd.DataFrame
+    name: str = "the recording"
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        wanted = ["frame", *feature_names(self.dimensions, self.has_velocity), *["z"] * ("vz" in self.table)]
+        if missing := [column for column in wanted if column not in self.table]:
+            found = ", ".join(map(str, self.table.columns))
+            raise InputError(f"{self.name}: no column {missing[0]!r} (found {found})")
+        if self.table.empty:
+            raise InputError(f"{self.name} has no rows")
+        if self.fps is not None and not 0 < self.fps < np.inf:
+            raise InputError(f"the frame rate must be a positive number, not {self.fps}")
+        frame = self.table["frame"].to_numpy(float)
+        if (bad := (frame != np.round(frame)) | (np.abs(frame) > MAX_MAGNITUDE)).any():
+            raise InputError(f"{self.name}: frame numbers must be whole numbers, and one is {frame[bad][0]:g}")
+        if np.ptp(frame) >= MAX_FRAME_SPAN:
+            span = f"{frame.min():.0f} to {frame.max():.0f}"
+            raise InputError(f"{self.name}: frames run from {span}; the limit is {MAX_FRAME_SPAN:,} frames")
+        for column in wanted[1:]:
+            if (bad := self.table[column].abs().to_numpy() > MAX_MAGNITUDE).any():
+                raise InputError(f"{self.name}: {column} is infinite or absurdly large in frame {frame[bad][0]:.0f}")
+        object.__setattr__(self, "table", self.table.astype({"frame": np.int64}).reset_index(drop=True))
+
+    def __repr__(self) -> str:
+        return f"<Recording {self.name!r}: {len(self.table)} points in {len(self.frames)} frames, {self.dimensions}D>"
+
+    @property
+    def dimensions(self) -> int:
+        return 3 if "z" in self.table else 2
+
+    @property
+    def has_velocity(self) -> bool:
+        return any(column in self.table for column in VELOCITIES)
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        """The numbers of the frames that have a row, ascending."""
+        return np.sort(self.table["frame"].unique())
+
+    @property
+    def parts(self) -> list[str]:
+        """The labels in use, in order of appearance."""
+        return [name for name in self.table["label"].unique() if name] if "label" in self.table else []
+
+    def times(self) -> np.ndarray | None:
+        """Seconds at each of `frames`, if the table or a frame rate says."""
+        if "time" in self.table:
+            return self.table.groupby("frame")["time"].first().to_numpy(float)
+        return None if self.fps is None else self.frames / self.fps
+
+    def features(self, names: list[str]) -> np.ndarray:
+        """Return (row, feature) for a model on `names`, or say why the points do not suit it."""
+        wanted = 3 if "z" in names else 2
+        if self.dimensions != wanted:
+            raise InputError(f"{self.name} has {self.dimensions}D points, but the model is {wanted}D")
+        if missing := [name for name in names if name not in self.table]:
+            raise InputError(
+                f"{self.name}: no column {missing[0]!r}, and the model uses velocities; "
+                "add them, or fit a model declared with velocity = false"
+            )
+        return self.table[names].to_numpy(float)
+
+    def poses(self, parts: list[str], names: list[str]) -> np.ndarray:
+        """Return the labeled points as (pose, part, feature), with NaN for missing ones.
+
+        Each individual in each frame is one pose. Points with other labels, or none, are left out.
+        """
+        if not self.parts:
+            raise InputError(f"{self.name} has no labeled points: it needs a 'label' column, or a column for each part")
+        part = pd.Index(parts).get_indexer(self.table["label"])
+        values = self.features(names)
+        used = (part >= 0) & ~np.isnan(values).all(1)
+        rows, keys = self.table[used], [key for key in ("frame", "individual") if key in self.table]
+        if (twice := rows.duplicated([*keys, "label"])).any():
+            row = rows[twice].iloc[0]
+            raise InputError(f"{self.name}: frame {row['frame']} has two points named {row['label']!r}")
+        pose = rows.groupby(keys, dropna=False).ngroup().to_numpy()
+        poses = np.full((pose.max(initial=-1) + 1, len(parts), len(names)), np.nan)
+        poses[pose, part[used]] = values[used]
+        return poses

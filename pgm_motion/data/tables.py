@@ -1,0 +1,103 @@
+"""Points and poses tables, from files, data frames, arrays and `movement`-style datasets."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.delimited import read_delimited
+from pgm_motion.data.recording import COLUMNS, NUMERIC_COLUMNS, POSITIONS, VELOCITIES, Recording
+from pgm_motion.errors import InputError
+
+_POSE_COLUMN = re.compile(r"(.+)_(v?[xyz])", re.IGNORECASE)
+
+
+def read_table(path: Path, fps: float | None) -> Recording:
+    """Read a points table (a row for each point) or a poses table (a row for each frame)."""
+    return from_table(read_delimited(path, _canonical, _is_numeric), str(path), fps)
+
+
+def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
+    """Make a recording of a data frame in either layout."""
+    table = table.rename(columns=lambda column: _canonical(str(column)) or str(column))
+    if table.columns.has_duplicates:
+        raise InputError(f"{name}: two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    if not {"x", "y"} & set(table) and any(map(_POSE_COLUMN.fullmatch, table)):
+        table = _points_of_poses(table, name)
+    for column in table.columns.intersection(NUMERIC_COLUMNS):
+        try:
+            table[column] = table[column].astype(float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name}: column {column!r} is not numeric: {error}") from error
+    if "label" in table:
+        table["label"] = table["label"].astype(object).fillna("").astype(str).str.strip()
+    if "frame" in table and (unnumbered := table["frame"].isna()).any():
+        placed = unnumbered & table.filter(POSITIONS).notna().any(axis=1)
+        if placed.any():
+            raise InputError(f"{name}, row {placed.idxmax()}: a point has no frame number")
+        table = table[~unnumbered]
+    return Recording(table, name, fps)
+
+
+def from_array(poses: np.ndarray, name: str, fps: float | None, parts: Sequence[str] | None = None) -> Recording:
+    """Make a recording of (frame, point, 2 or 3) positions. Points are named by `parts`, or else by their index."""
+    if poses.ndim != 3 or poses.shape[-1] not in (2, 3):
+        raise InputError(f"{name}: an array must have the shape (frame, point, 2 or 3), not {poses.shape}")
+    frames, points, dimensions = poses.shape
+    table = pd.DataFrame(poses.reshape(-1, dimensions), columns=POSITIONS[:dimensions])
+    table.insert(0, "frame", np.repeat(np.arange(frames), points))
+    table["label"] = np.tile(np.arange(points).astype(str) if parts is None else parts, frames)
+    return from_table(table.dropna(how="all", subset=list(POSITIONS[:dimensions])), name, fps)
+
+
+def from_dataset(dataset: xr.Dataset, name: str, fps: float | None) -> Recording:
+    """Make a recording of a dataset with `position` over time, space, keypoints and optionally individuals."""
+    singular = {"keypoints": "label", "keypoint": "label", "individuals": "individual"}
+    dataset = dataset.rename({old: new for old, new in singular.items() if old in dataset.dims})
+    if "position" not in dataset or not {"time", "space", "label"} <= set(dataset["position"].dims):
+        raise InputError(f"{name}: a dataset needs 'position' with the dimensions time, space and keypoints")
+    columns = {}
+    for variable, axes in (("position", POSITIONS), ("velocity", VELOCITIES)):
+        if variable in dataset:
+            for axis, column in enumerate(axes[: dataset.sizes["space"]]):
+                columns[column] = dataset[variable].isel(space=axis, drop=True)
+    if "confidence" in dataset:
+        columns["confidence"] = dataset["confidence"]
+    flat = xr.Dataset({"frame": ("time", np.arange(dataset.sizes["time"])), **columns})
+    order = [dimension for dimension in ("time", "individual", "label") if dimension in flat.dims]
+    table = flat.to_dataframe(order).reset_index().dropna(subset=["x"])
+    if dataset.attrs.get("time_unit", "frames") == "frames":
+        table = table.drop(columns="time")
+    return from_table(table, name, fps or dataset.attrs.get("fps"))
+
+
+def _canonical(cell: str) -> str | None:
+    cell = cell.strip()
+    if cell.lower() in COLUMNS or cell.lower().startswith("appearance_"):
+        return cell.lower()
+    match = _POSE_COLUMN.fullmatch(cell)
+    return f"{match[1]}_{match[2].lower()}" if match and not re.search(r"[,;\t|]|_v?[xyz] ", cell, re.I) else None
+
+
+def _is_numeric(column: str) -> bool:
+    return column in NUMERIC_COLUMNS or column.startswith("appearance_") or bool(_POSE_COLUMN.fullmatch(column))
+
+
+def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    matches = [match for column in table if (match := _POSE_COLUMN.fullmatch(column))]
+    parts = list(dict.fromkeys(match[1] for match in matches))
+    used = {"x", "y"} | {match[2] for match in matches}
+    axes = [axis for axis in (*POSITIONS, *VELOCITIES) if axis in used]
+    wanted = [f"{part}_{axis}" for part in parts for axis in axes]
+    if missing := [column for column in wanted if column not in table]:
+        raise InputError(f"{name}: no column {missing[0]!r}")
+    if "frame" not in table:
+        table = table.assign(frame=np.arange(len(table)))
+    rest = table.drop(columns=wanted)
+    points = rest[["frame", *rest.columns.drop("frame")]].iloc[np.repeat(np.arange(len(table)), len(parts))]
+    values = table[wanted].to_numpy().reshape(-1, len(axes))
+    points = points.assign(**dict(zip(axes, values.T, strict=True)), label=np.tile(parts, len(table)))
+    return points[points[axes].notna().any(axis=1)]

@@ -1,0 +1,58 @@
+"""Running a recipe over a recording, in blocks of frames, on every core."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from pgm_motion.inference.recipe import Recipe
+from pgm_motion.inference.summary import Draws, Summary
+from pgm_motion.models.fitted import FittedBody
+from pgm_motion.models.scene import Frames, Scene
+from pgm_motion.ops.compiled import in_parallel
+from pgm_motion.progress import steps
+
+
+@dataclass(frozen=True)
+class Run:
+    """A recipe's result for some frames, in the model's unit."""
+
+    frames: Frames
+    summary: Summary
+    origin: np.ndarray  # (frame, axis), from which the centroid is measured
+    without_body: np.ndarray  # (frame,), the log likelihood as clutter alone
+
+    def present(self, presence: float) -> np.ndarray:
+        """The probability of a body in each frame, if this share of all frames has one."""
+        return expit(self.summary.log_odds + logit(presence))
+
+    def log_ratio(self, presence: float | np.ndarray) -> np.ndarray:
+        """Each frame's log likelihood against clutter alone, with or without a body."""
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(np.log1p(-presence), np.log(presence) + self.summary.log_odds)
+
+
+def run_recipe(
+    recipe: Recipe,
+    fitted: FittedBody,
+    frames: Frames,
+    scene: Scene,
+    *,
+    bursts: bool,
+    draws: int = 0,
+    seed: int = 0,
+    description: str | None = None,
+) -> Run:
+    """Each block has a random stream of its own, so the result does not depend on the number of cores."""
+    families, size = fitted.families(scene), recipe.block_size(fitted)
+    firsts = range(0, len(frames), size)
+
+    def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray]:
+        displays = fitted.displays(frames.take(np.arange(first, min(first + size, len(frames)))), scene, bursts=bursts)
+        summary = recipe.run(fitted, families, displays, draws, np.random.default_rng([seed, first]))
+        return summary, displays.origin, displays.log_likelihood_without_body()
+
+    summaries, origins, without = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
+    *columns, drawn = zip(*summaries, strict=True)
+    joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
+    return Run(frames, joined, np.concatenate(origins), np.concatenate(without))

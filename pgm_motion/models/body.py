@@ -1,0 +1,64 @@
+"""The declaration of a body model (Fanti 3.2 and 3.3.4)."""
+
+from collections import Counter
+from typing import Literal, Self
+
+import networkx as nx
+from pydantic import Field, model_validator
+
+from pgm_motion.errors import suggest
+from pgm_motion.models.schema import Declaration
+
+MAX_PARTS = 128
+MAX_FAN_IN = 5
+
+
+class Body(Declaration):
+    """A body of named parts, which passes through phases, seen among clutter. No setting has a unit.
+
+    Attributes:
+        parts: The parts' names. By default, those of `graph`, or else every label in the training data.
+        phases: How many Gaussians describe the poses. By default 16, or fewer if there are few frames.
+        graph: Each part's parents, if made by hand. By default the graph is learned.
+        fan_in: The most parents that a part has in a learned graph.
+        decomposable: Whether a learned graph is triangulated, as exact recipes want, or may have loops.
+        invariance: "global" ties all parts to one centroid, scale and speed. "local" is Song's model, in which a part
+            is placed only relative to its visible parents.
+        velocity: Whether to use the points' velocities. By default, if every training file has them.
+        position_noise: The least deviation of a position, as a share of the body's root-mean-square radius.
+        velocity_noise: The least deviation of a velocity, as a share of the parts' root-mean-square speed.
+        scale_sd: How much the size of a body may differ from the training data's, as a share.
+        speed_sd: Likewise for its speed.
+    """
+
+    parts: tuple[str, ...] | None = Field(None, min_length=2, max_length=MAX_PARTS)
+    phases: int | None = Field(None, ge=1, le=256)
+    graph: dict[str, tuple[str, ...]] | None = None
+    fan_in: int = Field(2, ge=0, le=MAX_FAN_IN)
+    decomposable: bool = True
+    invariance: Literal["global", "local"] = "global"
+    velocity: bool | None = None
+    position_noise: float = Field(0.05, gt=0)
+    velocity_noise: float = Field(0.06, gt=0)
+    scale_sd: float = Field(0.05, gt=0)
+    speed_sd: float = Field(0.15, gt=0)
+
+    @property
+    def named_parts(self) -> list[str]:
+        """The parts that the declaration names, in `parts` or in `graph`."""
+        graph = self.graph or {}
+        return list(self.parts or dict.fromkeys([*graph, *(name for family in graph.values() for name in family)]))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        parts = self.named_parts
+        if bad := [name for name, count in Counter(parts).items() if count > 1 or not name]:
+            raise ValueError(f"parts: the name {bad[0]!r} is empty or stands twice")
+        for part, family in (self.graph or {}).items():
+            if unknown := [name for name in (part, *family) if name not in parts]:
+                raise ValueError(f"graph: {unknown[0]!r} is not a part; {suggest(unknown[0], parts)}")
+            if len(set(family)) < len(family) or len(family) > MAX_FAN_IN:
+                raise ValueError(f"graph: {part!r} must have at most {MAX_FAN_IN} parents, all different")
+        if cycle := next(nx.simple_cycles(nx.DiGraph(self.graph or {})), None):
+            raise ValueError(f"graph: {', '.join(cycle)} are their own ancestors")
+        return self

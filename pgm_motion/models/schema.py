@@ -1,0 +1,47 @@
+"""Declarations: a TOML table and its Python class are one schema, with one-line errors."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pgm_motion.data.files import PathLike
+from pgm_motion.errors import InputError, suggest
+
+
+class Declaration(BaseModel):
+    """Immutable, validated settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, /, **settings: Any) -> None:
+        fields = type(self).model_fields
+        if unknown := [key for key in settings if key not in fields]:
+            raise InputError(f"unknown key {unknown[0]!r}; {suggest(unknown[0], fields)}")
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            first = max(error.errors(), key=lambda found: len(found["loc"]))
+            cause = first["msg"].removeprefix("Value error, ")
+            key = first["loc"][:1]
+            raise InputError(f"{key[0]} = {settings.get(str(key[0]))!r}: {cause}" if key else cause) from None
+
+
+Kind = TypeVar("Kind", bound=Declaration)
+
+
+def from_toml(path: PathLike, kinds: Mapping[str, type[Kind]]) -> Kind:
+    """Read a file with one table, whose name picks its class from `kinds`."""
+    try:
+        tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        if len(tables) != 1 or not isinstance(settings := next(iter(tables.values())), dict):
+            raise InputError(f"put all the keys under one table, such as [{next(iter(kinds))}]")
+        if (name := next(iter(tables))) not in kinds:
+            raise InputError(f"unknown table [{name}]; {suggest(name, kinds)}")
+        return kinds[name](**settings)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,1 @@
+"""Array mathematics and compiled kernels, which know neither Pyro nor files."""

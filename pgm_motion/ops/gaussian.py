@@ -1,0 +1,46 @@
+"""Gaussian algebra: batched conditioning in NumPy, and the small-matrix steps of the compiled kernels."""
+
+import numpy as np
+
+from pgm_motion.ops.compiled import kernel
+
+LOG_TWO_PI = float(np.log(2 * np.pi))
+
+
+def block(covariance: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return covariance[..., rows[:, None], columns]
+
+
+def condition(covariance: np.ndarray, wanted: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the regression of the `wanted` coordinates on the `given` ones, and its residual covariance."""
+    cross = block(covariance, given, wanted)
+    gain = np.linalg.solve(block(covariance, given, given), cross).mT
+    return gain, block(covariance, wanted, wanted) - gain @ cross
+
+
+def coordinates(parts: np.ndarray | list[int], features: int) -> np.ndarray:
+    """The indices of these parts' features in a flattened pose."""
+    return (np.asarray(parts, int)[:, None] * features + np.arange(features)).ravel()
+
+
+@kernel
+def whiten(matrix: np.ndarray, size: int) -> float:
+    """Replace the leading block of a covariance by the inverse of its Cholesky factor, in the lower triangle.
+
+    Returns that inverse's determinant.
+    """
+    determinant = 1.0
+    for row in range(size):
+        for column in range(row + 1):
+            value = matrix[row, column]
+            for inner in range(column):
+                value -= matrix[row, inner] * matrix[column, inner]
+            matrix[row, column] = value * matrix[column, column] if column < row else 1.0 / np.sqrt(value)
+        determinant *= matrix[row, row]
+    for row in range(size):
+        for column in range(row):
+            value = 0.0
+            for inner in range(column, row):
+                value -= matrix[row, inner] * matrix[inner, column]
+            matrix[row, column] = value * matrix[row, row]
+    return determinant

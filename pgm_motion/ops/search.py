@@ -1,0 +1,215 @@
+"""Beam search over labelings in the full program: one point to a part, with the globals integrated exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.ops.beliefs import Forecasts, Hypotheses, allocate, allocate_forecasts, begin, forecast, misfit, observe
+from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.families import MISSING, Displays, Families
+from pgm_motion.ops.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
+
+
+class Children(NamedTuple):
+    """The ways to extend a beam by one part."""
+
+    parent: np.ndarray
+    point: np.ndarray
+    seed: np.ndarray
+    score: np.ndarray
+    rank: np.ndarray  # the score plus its seed's promise
+
+
+def search(families: Families, pairs: Pairs, displays: Displays, width: int, margin: float, gate: float) -> Hypotheses:
+    """Return each frame's best hypotheses, and always those with every part missing.
+
+    At each part the search keeps at most `width` hypotheses, none over `margin` nats behind the best. A part only
+    takes points within `gate` deviations of its prior. With all three large, the search is exhaustive.
+    """
+    phases, points = len(families.log_weight), int(np.diff(displays.start).max())
+    rows = phases + width
+    found = allocate(families, rows * len(displays.variance))
+    most = rows * (points + 1)
+    children = Children(*np.empty((3, most), np.int64), *np.empty((2, most)))
+    beams = allocate(families, rows), allocate(families, rows)
+    work = allocate_seeds(families, points), allocate_forecasts(families, rows), children
+    count = _search(families, pairs, displays, float(margin), float(gate), *beams, *work, found)
+    return Hypotheses(*(array[:count] for array in found))
+
+
+@kernel
+def _search(
+    families: Families,
+    pairs: Pairs,
+    displays: Displays,
+    margin: float,
+    gate: float,
+    beam: Hypotheses,
+    spare: Hypotheses,
+    seeds: Seeds,
+    forecasts: Forecasts,
+    children: Children,
+    found: Hypotheses,
+) -> int:
+    """A beam's first rows, one a phase, have no part yet, and are the seeds' parents. `frame` holds a row's seed."""
+    phases, total = len(families.log_weight), 0
+    for frame in range(len(displays.variance)):
+        points = displays.points[displays.start[frame] : displays.start[frame + 1]]
+        log_clutter = displays.log_clutter[displays.start[frame] : displays.start[frame + 1]]
+        for phase in range(phases):
+            beam.phase[phase], beam.labels[phase] = phase, MISSING
+            begin(families, displays.variance[frame], beam, phase)
+            beam.score[phase] += families.log_missing.sum()
+            _copy(families, beam, phase, spare, phase)
+        sow(families, points, log_clutter, beam, gate, forecasts, seeds)
+        appraise(families, pairs, points, log_clutter, seeds)
+        least_seed, rows = _best_seed(seeds) - margin, phases
+        for step in range(len(families.order)):
+            count = _sprout(families, points, beam, step, seeds, least_seed, forecasts, children)
+            count = _branch(families, points, log_clutter, beam, rows, step, seeds, margin, forecasts, children, count)
+            rows = _advance(families, points, beam, step, margin, forecasts, children, count, spare)
+            beam, spare = spare, beam
+        for row in range(rows):
+            _copy(families, beam, row, found, total)
+            found.frame[total] = frame
+            total += 1
+    return total
+
+
+@kernel
+def _best_seed(seeds: Seeds) -> float:
+    best = -np.inf
+    for phase in range(len(seeds.start)):
+        for step in range(len(seeds.promise)):
+            for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+                best = max(best, seeds.score[seed] + seeds.promise[step, seed])
+    return best
+
+
+@kernel
+def _offer(children: Children, count: int, parent: int, point: int, seed: int, score: float, rank: float) -> int:
+    children.parent[count], children.point[count], children.seed[count] = parent, point, seed
+    children.score[count], children.rank[count] = score, rank
+    return count + 1
+
+
+@kernel
+def _sprout(
+    families: Families,
+    points: np.ndarray,
+    beam: Hypotheses,
+    step: int,
+    seeds: Seeds,
+    least: float,
+    forecasts: Forecasts,
+    children: Children,
+) -> int:
+    """Offer the promising seeds whose first visible part is this step's."""
+    count = 0
+    for phase in range(len(families.log_weight)):
+        before = count
+        for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+            rank = seeds.score[seed] + seeds.promise[step, seed]
+            if rank >= least:
+                count = _offer(children, count, phase, seeds.point[seed], seed, seeds.score[seed], rank)
+        if count > before:
+            forecast(families, points, beam, phase, families.order[step], forecasts, phase)
+    return count
+
+
+@kernel
+def _branch(
+    families: Families,
+    points: np.ndarray,
+    log_clutter: np.ndarray,
+    beam: Hypotheses,
+    rows: int,
+    step: int,
+    seeds: Seeds,
+    margin: float,
+    forecasts: Forecasts,
+    children: Children,
+    count: int,
+) -> int:
+    """Offer each hypothesis with this step's part missing, and at each free point near its forecast."""
+    part, best = families.order[step], -np.inf
+    for row in range(len(families.log_weight), rows):
+        seed, phase = beam.frame[row], beam.phase[row]
+        promise, score = seeds.promise[step, seed], beam.score[row] + families.log_missing[part]
+        count = _offer(children, count, row, MISSING, seed, score, score + promise)
+        best = max(best, score + promise)
+        peak = beam.score[row] + forecast(families, points, beam, row, part, forecasts, row)
+        for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+            point = seeds.point[candidate]
+            score = peak - misfit(families, points, point, forecasts, row) - log_clutter[point]
+            if score + promise >= best - margin and _is_free(beam.labels, row, point):
+                count = _offer(children, count, row, point, seed, score, score + promise)
+                best = max(best, score + promise)
+    return count
+
+
+@kernel
+def _is_free(labels: np.ndarray, row: int, point: int) -> bool:
+    taken = 0
+    for part in range(labels.shape[1]):
+        taken += labels[row, part] == point
+    return taken == 0
+
+
+@kernel
+def _advance(
+    families: Families,
+    points: np.ndarray,
+    beam: Hypotheses,
+    step: int,
+    margin: float,
+    forecasts: Forecasts,
+    children: Children,
+    count: int,
+    out: Hypotheses,
+) -> int:
+    """Write the best children into the next beam, and return its number of rows."""
+    row = len(families.log_weight)
+    least = _cut(children.rank[:count], len(out.score) - row, margin)
+    for child in range(count):
+        if children.rank[child] >= least and children.rank[child] > -np.inf and row < len(out.score):
+            parent, point = children.parent[child], children.point[child]
+            _copy(families, beam, parent, out, row)
+            out.frame[row], out.score[row] = children.seed[child], children.score[child]
+            if point != MISSING:
+                out.labels[row, families.order[step]] = point
+                observe(families, points, point, forecasts, parent, out, row)
+            row += 1
+    return row
+
+
+@kernel
+def _cut(ranks: np.ndarray, width: int, margin: float) -> float:
+    """The lowest rank to keep. Bisection counts without branching, and so beats a partial sort."""
+    high = -np.inf
+    for rank in ranks:
+        high = max(high, rank)
+    low = high - margin
+    for attempt in range(14):
+        middle = (low + high) / 2 if attempt else low
+        above = 0
+        for index in range(len(ranks)):
+            above += ranks[index] >= middle
+        if above > width:
+            low = middle
+        elif attempt == 0 or above == width:
+            return middle
+        else:
+            high = middle
+    return high
+
+
+@kernel
+def _copy(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
+    target.phase[into], target.score[into] = source.phase[row], source.score[row]
+    for part in range(source.labels.shape[1]):
+        target.labels[into, part] = source.labels[row, part]
+    for g in range(len(families.global_axes)):
+        target.mean[into, g] = source.mean[row, g]
+        for h in range(len(families.global_axes)):
+            target.covariance[into, g, h] = source.covariance[row, g, h]

@@ -1,0 +1,5 @@
+"""Posteriors as ArviZ trees, with their tables, plots and report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,47 @@
+"""A body's posterior as the tables that `label` writes."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.recording import Recording
+from pgm_motion.errors import InputError
+
+
+def labeled_points(posterior: xr.DataTree, recording: Recording | None = None) -> pd.DataFrame:
+    """The input's rows in their order, with `label` (empty for clutter) and the `probability` that it is right.
+
+    Given the recording, its other columns pass through, and a `label` of its own is kept as `input_label`.
+    """
+    observed, labels = posterior["observed_data"], posterior["labels"]
+    if recording is None:
+        table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
+        table.insert(0, "frame", observed["point_frame"].values)
+    elif np.array_equal(recording.table["frame"], observed["point_frame"].values):
+        table = recording.table
+    else:
+        raise InputError(f"this posterior is not of {recording.name}")
+    for name in ("label", "probability"):
+        kept = name
+        while kept in table:
+            kept = f"input_{kept}"
+        table = table.rename(columns={name: kept})
+    return table.assign(label=labels["label"].values, probability=labels["probability"].values.astype(float).round(6))
+
+
+def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
+    """Every frame from the first to the last: the log odds of a body and, given one, its phase and centroid."""
+    marginals = posterior["marginals"]
+    phases = marginals["phase_probability"].values
+    columns = {"log_odds": marginals["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
+    columns["phase_probability"] = phases.max(1).round(6)
+    for axis, centroid in zip(marginals["axis"].values, marginals["centroid"].values.T, strict=True):
+        columns[f"centroid_{axis}"] = centroid
+    frames = marginals["frame"].values
+    filled = np.isin(frames, posterior["observed_data"]["point_frame"].values[_scored(posterior)])
+    table = pd.DataFrame(columns, frames)[filled].reindex(pd.RangeIndex(frames[0], frames[-1] + 1, name="frame"))
+    return table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).reset_index()
+
+
+def _scored(posterior: xr.DataTree) -> np.ndarray:
+    return ~np.isnan(posterior["observed_data"]["points"].values).any(1)
