@@ -11,10 +11,11 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body import MAX_PARTS, Body
 from pgm_motion.models.fitted import ANYWHERE, FittedBody
 from pgm_motion.ops.em import run_em
+from pgm_motion.ops.families import global_loadings
 from pgm_motion.ops.graphs import Parents, entropy_cost, greedy_graph
 from pgm_motion.ops.mixture import Mixture, em_step
 
-USUAL_PHASES = 16
+USUAL_PHASES = 24
 USUAL_FRAMES_A_PHASE = 20
 LEAST_FRAMES_A_PHASE = 5
 LEAST_FRAMES = 10
@@ -37,9 +38,10 @@ def fit_body(body: Body, recordings: Sequence[Recording], seed: int) -> FittedBo
     poses = _centred(poses, dimensions)
     unit = _units(poses, dimensions, recordings)
     mixture, history = _fit_phases(body, poses / unit, dimensions, phases, rng)
+    mixture, variation = _extract_globals(body, mixture, len(parts), dimensions)
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
-    fitted = FittedBody(body, parts, dimensions, mixture, (), history)
+    fitted = FittedBody(body, parts, dimensions, mixture, (), variation, history)
     return replace(fitted, parents=_graph(fitted))
 
 
@@ -87,7 +89,7 @@ def _fit_phases(
 ) -> tuple[Mixture, tuple[float, ...]]:
     frames, parts, features = poses.shape
     flat = poses.reshape(frames, -1)
-    floor = np.tile(np.repeat([body.position_noise, body.velocity_noise], dimensions)[:features] ** 2, parts)
+    floor = _floor(body, parts, features, dimensions)
     translation = ANYWHERE * np.tile(np.eye(features, dimensions), (parts, 1))
     filled = np.where(np.isnan(flat), np.nanmean(flat, axis=0), flat)
     # The jitter lets k-means split poses that are all alike.
@@ -103,6 +105,25 @@ def _fit_phases(
         description="Fitting phases",
     )
     return climb.parameters, tuple(climb.objectives)
+
+
+def _floor(body: Body, parts: int, features: int, dimensions: int) -> np.ndarray:
+    return np.tile(np.repeat([body.position_noise, body.velocity_noise], dimensions)[:features] ** 2, parts)
+
+
+def _extract_globals(body: Body, mixture: Mixture, parts: int, dimensions: int) -> tuple[Mixture, tuple[float, float]]:
+    """Move the variation in scale and speed out of the covariances, so that no family spends a parent on it."""
+    means = mixture.mean.reshape(len(mixture.weight), parts, -1)
+    loading = global_loadings(means, dimensions).reshape(*mixture.mean.shape, -1)
+    floor, declared = np.diag(_floor(body, *means.shape[1:], dimensions)), np.array([body.scale_sd, body.speed_sd])
+    # A phase that hardly moves says nothing of speed, so the estimate is shrunk as its prior says.
+    prior = np.diag([*[ANYWHERE**-2] * dimensions, *declared**-2])
+    weighted = loading.mT @ np.linalg.inv(floor)
+    estimator = np.linalg.solve(weighted @ loading + prior, weighted)
+    rest, scatter = np.eye(len(floor)) - loading @ estimator, mixture.covariance - floor
+    observed = mixture.weight @ (estimator @ scatter @ estimator.mT).diagonal(0, 1, 2)[:, -2:]
+    scale_sd, speed_sd = np.sqrt(declared**2 + observed.clip(0)).tolist()
+    return mixture._replace(covariance=rest @ scatter @ rest.mT + floor), (scale_sd, speed_sd)
 
 
 def _graph(fitted: FittedBody) -> Parents:

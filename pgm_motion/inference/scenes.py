@@ -17,11 +17,12 @@ FIRST_DETECTION = 0.6
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
 LEAST_CLUTTER = 0.1
+LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
 _PILOT = Search(beam=32, margin=10)
 
 
 def estimate_scene(fitted: FittedBody, frames: Frames, given: Scene) -> Scene:
-    """Fill in what `given` leaves out, but for the centroid's range, which each frame shows for itself."""
+    """Fill in what `given` leaves out."""
     given.check_axes(fitted.dimensions)
     if given.unit is None:
         given = Scene(unit=_unit(fitted, _sample(frames, UNIT_SAMPLE), given)).over(given)
@@ -99,8 +100,19 @@ def _refit(fitted: FittedBody, run: Run, scene: Scene, presence: float) -> Scene
         detection=dict(zip(fitted.parts, np.minimum(detection, 0.995).tolist(), strict=True)),
         clutter=max(LEAST_CLUTTER, (clutter.sum() + 1) / len(run.frames)),
         clutter_velocity=_velocity_bins(fitted, run.frames.points / scene.unit, clutter + 0.01),
+        reach=_reach(run, present, scene.unit),
     )
     return estimate.over(scene)
+
+
+def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:
+    """How far centroids stray, against how far all points do, counting five more frames in which they stray alike."""
+    axes = run.origin.shape[1]
+    strayed = present @ (run.summary.mean**2 + run.summary.deviation**2)[:, :axes]
+    points = run.frames.deviation(run.frames.points[:, :axes] / unit) ** 2
+    prior = 5 * points.mean(0)
+    ratio = np.divide(strayed + prior, present @ points + prior, out=np.ones(axes), where=prior > 0)
+    return np.sqrt(ratio).clip(LEAST_REACH, 3).tolist()
 
 
 def _velocity_bins(fitted: FittedBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:

@@ -18,7 +18,7 @@ class Body(Declaration):
 
     Attributes:
         parts: The parts' names. By default, those of `graph`, or else every label in the training data.
-        phases: How many Gaussians describe the poses. By default 16, or fewer if there are few frames.
+        phases: How many Gaussians describe the poses. By default 24, or fewer if there are few frames.
         graph: Each part's parents, if made by hand. By default the graph is learned.
         fan_in: The most parents that a part has in a learned graph.
         decomposable: Whether a learned graph is triangulated, as exact recipes want, or may have loops.

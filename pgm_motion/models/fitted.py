@@ -29,7 +29,8 @@ class FittedBody:
     """What `fit` learns, in the unit of its training data.
 
     `mixture` holds each phase's Gaussian over centred poses, flattened part by part, given the scale and speed.
-    `parents` is the graph, as indices of `parts`. `history` is EM's mean log density at each iteration.
+    `parents` is the graph, as indices of `parts`. `variation` is the prior deviation of the scale and of the speed.
+    `history` is EM's mean log density at each iteration.
     """
 
     declaration: Body
@@ -37,6 +38,7 @@ class FittedBody:
     dimensions: int
     mixture: Mixture
     parents: Parents
+    variation: tuple[float, float]
     history: tuple[float, ...] = ()
 
     def __repr__(self) -> str:
@@ -70,7 +72,7 @@ class FittedBody:
     def global_variance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
         """The prior variances of the centroid's axes, the scale and the speed, for (..., axis) deviations."""
         deviations = np.empty((*np.shape(centroid_sd)[:-1], self.dimensions + 2))
-        deviations[..., :-2], deviations[..., -2:] = centroid_sd, (self.declaration.scale_sd, self.declaration.speed_sd)
+        deviations[..., :-2], deviations[..., -2:] = centroid_sd, self.variation
         return deviations**2
 
     def marginal_covariance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
@@ -101,8 +103,9 @@ class FittedBody:
         origin = frames.mean(positions) if scene.centre is None else np.tile(scene.centre, (len(frames), 1))
         positions -= np.repeat(origin, frames.counts, axis=0)
         if scene.centroid_sd is None:
-            # A few visible parts can lie a body's extent from its centroid.
-            deviation = np.sqrt(np.maximum(frames.mean(positions**2), self.spread[: self.dimensions] ** 2))
+            # The middle of a few visible parts can lie a body's extent from its centroid.
+            least = self.spread[: self.dimensions] * 2 / np.sqrt(np.maximum(frames.counts, 4))[:, None]
+            deviation = np.maximum(frames.deviation(positions) * (scene.reach or 1.0), least)
         else:
             deviation = np.tile(scene.centroid_sd, (len(frames), 1))
         rate = np.maximum(scene.clutter, (frames.counts - len(self.parts)) * bursts)
@@ -149,6 +152,8 @@ class FittedBody:
                 self.mixture.covariance.reshape(*shape, *shape[1:]),
             ),
             "is_parent": (("part", "other_part"), edges),
+            "scale_sd": self.variation[0],
+            "speed_sd": self.variation[1],
             "log_density": ("iteration", np.array(self.history, float)),
         }
         attrs = {"declaration": self.declaration.model_dump_json()}
@@ -164,5 +169,6 @@ class FittedBody:
             dimensions=3 if "z" in dataset["feature"] else 2,
             mixture=Mixture(dataset["weight"].to_numpy(), mean, covariance),
             parents=tuple(tuple(np.flatnonzero(row).tolist()) for row in dataset["is_parent"].to_numpy()),
+            variation=(float(dataset["scale_sd"]), float(dataset["speed_sd"])),
             history=tuple(dataset["log_density"].to_numpy().tolist()),
         )

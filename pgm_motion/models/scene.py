@@ -24,7 +24,8 @@ class Scene(Declaration):
         window: The size, along each axis, of the region over which clutter is spread evenly.
         clutter_velocity: For each axis, ascending edges of bins that hold equal shares of the clutter's velocities.
         centre: The middle of the window, and of the centroid's range. By default, the mean of each frame's points.
-        centroid_sd: The centroid's deviation from `centre` along each axis. By default, that of each frame's points.
+        centroid_sd: The centroid's deviation from `centre` along each axis. By default it follows `reach`.
+        reach: That deviation as a share of the deviation of each frame's points.
         unit: How many of the recording's units of length make one of the model's. Lengths above are in the model's.
     """
 
@@ -35,6 +36,7 @@ class Scene(Declaration):
     clutter_velocity: tuple[tuple[float, ...], ...] | None = None
     centre: tuple[float, ...] | None = None
     centroid_sd: tuple[PositiveFloat, ...] | None = None
+    reach: tuple[PositiveFloat, ...] | None = None
     unit: PositiveFloat | None = None
 
     @model_validator(mode="after")
@@ -48,7 +50,7 @@ class Scene(Declaration):
         return Scene(**other.model_dump() | self.model_dump(exclude_none=True))
 
     def check_axes(self, dimensions: int) -> None:
-        for name in ("window", "clutter_velocity", "centre", "centroid_sd"):
+        for name in ("window", "clutter_velocity", "centre", "centroid_sd", "reach"):
             if (value := getattr(self, name)) is not None and len(value) != dimensions:
                 raise InputError(f"the scene's {name} has {len(value)} axes, but the model is {dimensions}D")
 
@@ -112,3 +114,7 @@ class Frames:
         frame = self.frame_of_point
         sums = np.stack([np.bincount(frame, column, len(self)) for column in values.T], axis=1)
         return sums / np.maximum(self.counts, 1)[:, None]
+
+    def deviation(self, values: np.ndarray) -> np.ndarray:
+        """The standard deviation of (point, column) values in each frame."""
+        return np.sqrt(self.mean((values - self.mean(values)[self.frame_of_point]) ** 2))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.families import MISSING, Displays, Families, family_mean
 from pgm_motion.ops.gaussian import LOG_TWO_PI, whiten
 
@@ -76,7 +76,7 @@ def _rescore(families: Families, displays: Displays, scored: Hypotheses, forecas
                 observe(families, points, point, forecasts, 0, scored, row)
 
 
-@kernel
+@inlined
 def begin(families: Families, variance: np.ndarray, hypotheses: Hypotheses, row: int) -> None:
     """Give a row its phase's prior weight and the prior belief about the globals."""
     hypotheses.score[row] = families.log_weight[hypotheses.phase[row]]
@@ -86,7 +86,7 @@ def begin(families: Families, variance: np.ndarray, hypotheses: Hypotheses, row:
             hypotheses.covariance[row, g, h] = variance[g] if g == h else 0.0
 
 
-@kernel
+@inlined
 def forecast(
     families: Families, points: np.ndarray, hypotheses: Hypotheses, row: int, part: int, out: Forecasts, slot: int
 ) -> float:
@@ -117,7 +117,7 @@ def forecast(
     return families.log_seen[part] + np.log(determinant) - features * LOG_TWO_PI / 2
 
 
-@kernel
+@inlined
 def _white(points: np.ndarray, point: int, forecasts: Forecasts, slot: int, axis: int) -> float:
     total = 0.0
     for b in range(axis + 1):
@@ -125,7 +125,7 @@ def _white(points: np.ndarray, point: int, forecasts: Forecasts, slot: int, axis
     return total
 
 
-@kernel
+@inlined
 def misfit(families: Families, points: np.ndarray, point: int, forecasts: Forecasts, slot: int) -> float:
     """Half a point's squared Mahalanobis distance from a forecast."""
     total = 0.0
@@ -134,7 +134,7 @@ def misfit(families: Families, points: np.ndarray, point: int, forecasts: Foreca
     return 0.5 * total
 
 
-@kernel
+@inlined
 def observe(
     families: Families,
     points: np.ndarray,

@@ -20,6 +20,13 @@ def kernel(function: Function) -> Function:
     return numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
+def inlined(function: Function) -> Function:
+    """A kernel's inner step: inlined into its callers, and forbidden to allocate, so that it counts no references."""
+    return numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, _nrt=False)(
+        function
+    )
+
+
 def cores() -> int:
     """The cores that this process may use; NUMBA_NUM_THREADS lowers it."""
     return int(numba.config.NUMBA_NUM_THREADS)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined
 from pgm_motion.ops.gaussian import LOG_TWO_PI, condition, coordinates
 from pgm_motion.ops.graphs import Parents, directed
 from pgm_motion.ops.mixture import Mixture
@@ -100,7 +100,7 @@ def build_families(mixture: Mixture, loading: np.ndarray, parents: Parents, dete
     )
 
 
-@kernel
+@inlined
 def family_mean(
     families: Families, points: np.ndarray, labels: np.ndarray, phase: int, part: int, mean: np.ndarray
 ) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
 
@@ -23,7 +23,7 @@ def coordinates(parts: np.ndarray | list[int], features: int) -> np.ndarray:
     return (np.asarray(parts, int)[:, None] * features + np.arange(features)).ravel()
 
 
-@kernel
+@inlined
 def whiten(matrix: np.ndarray, size: int) -> float:
     """Replace the leading block of a covariance by the inverse of its Cholesky factor, in the lower triangle.
 

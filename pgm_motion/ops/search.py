@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.beliefs import Forecasts, Hypotheses, allocate, allocate_forecasts, begin, forecast, misfit, observe
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.families import MISSING, Displays, Families
 from pgm_motion.ops.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
 
@@ -76,7 +76,7 @@ def _search(
     return total
 
 
-@kernel
+@inlined
 def _best_seed(seeds: Seeds) -> float:
     best = -np.inf
     for phase in range(len(seeds.start)):
@@ -86,14 +86,14 @@ def _best_seed(seeds: Seeds) -> float:
     return best
 
 
-@kernel
+@inlined
 def _offer(children: Children, count: int, parent: int, point: int, seed: int, score: float, rank: float) -> int:
     children.parent[count], children.point[count], children.seed[count] = parent, point, seed
     children.score[count], children.rank[count] = score, rank
     return count + 1
 
 
-@kernel
+@inlined
 def _sprout(
     families: Families,
     points: np.ndarray,
@@ -117,7 +117,7 @@ def _sprout(
     return count
 
 
-@kernel
+@inlined
 def _branch(
     families: Families,
     points: np.ndarray,
@@ -148,7 +148,7 @@ def _branch(
     return count
 
 
-@kernel
+@inlined
 def _is_free(labels: np.ndarray, row: int, point: int) -> bool:
     taken = 0
     for part in range(labels.shape[1]):
@@ -156,7 +156,7 @@ def _is_free(labels: np.ndarray, row: int, point: int) -> bool:
     return taken == 0
 
 
-@kernel
+@inlined
 def _advance(
     families: Families,
     points: np.ndarray,
@@ -183,7 +183,7 @@ def _advance(
     return row
 
 
-@kernel
+@inlined
 def _cut(ranks: np.ndarray, width: int, margin: float) -> float:
     """The lowest rank to keep. Bisection counts without branching, and so beats a partial sort."""
     high = -np.inf
@@ -204,7 +204,7 @@ def _cut(ranks: np.ndarray, width: int, margin: float) -> float:
     return high
 
 
-@kernel
+@inlined
 def _copy(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
     target.phase[into], target.score[into] = source.phase[row], source.score[row]
     for part in range(source.labels.shape[1]):

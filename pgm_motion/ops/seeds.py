@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.beliefs import Forecasts, Hypotheses, forecast, misfit
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.families import Families
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 
@@ -55,7 +55,7 @@ def allocate_seeds(families: Families, points: int) -> Seeds:
     )
 
 
-@kernel
+@inlined
 def sow(
     families: Families,
     points: np.ndarray,
