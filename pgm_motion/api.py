@@ -19,7 +19,7 @@ from pgm_motion.models.scene import Frames, Scene
 from pgm_motion.posterior.body import body_tree
 
 USUAL_DRAWS = 100
-MOST_LABEL_DRAWS = 20_000_000  # over all frames, parts and chains
+MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
 
 
 def fit(model: Body, recordings: RecordingLike | Iterable[RecordingLike], *, seed: int = 0) -> FittedBody:

@@ -83,6 +83,21 @@ def label(
     typer.echo(line)
 
 
+@app.command()
+def report(
+    posterior: Annotated[Path, typer.Argument(help="From `label --posterior`, or saved from Python.")], output: Output
+) -> None:
+    """Write a web page with the verdict, the diagnostics, the doubtful frames and the plots."""
+    from pgm_motion.data.files import check_outputs
+
+    check_outputs([output], [posterior])
+    loaded = pgm.load(posterior)
+    if isinstance(loaded, pgm.models.FittedBody):
+        raise InputError(f"{posterior} is a model; write a posterior with `label --posterior`")
+    pgm.posterior.write_report(loaded, output)
+    typer.echo(f"Wrote {output}.")
+
+
 def main() -> None:
     """Run a command. What a user can mend ends in one line, with no traceback."""
     try:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
@@ -43,20 +43,17 @@ def read_delimited(
     `canonical` gives the usual spelling of a header cell that the caller knows, or None; the line with most such
     cells is the header. Columns that are `is_numeric` become floats, and the others stay text.
     """
-    content = _content(path)
-    decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise InputError(f"{path} is not a text table")
+    content = (UnicodeDammit(_content(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
     try:
-        with io.TextIOWrapper(io.BytesIO(content), decoded.encoding) as text:
+        with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
             header = _find_header(text, canonical, path)
             names = _column_names(header, canonical, path)
             numeric = [name for name in names if is_numeric(name)]
             table = _read_rows(text, header, names, numeric)
-    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error, UnicodeError) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
         raise InputError(f"{path}: the rows do not fit the header: {cause}") from error
-    _check_last_row(content[-100_000:], decoded.encoding, header, path)
+    _check_last_row(content[-100_000:], header, path)
     for name in table.columns.difference(numeric):
         table[name] = table[name].fillna("").str.replace(f"^'(?={_FORMULA})", "", regex=True)
     table[numeric] = _numbers(table[numeric], header.separator, path)
@@ -93,7 +90,7 @@ def _content(path: Path) -> bytes:
 
 def _find_header(text: io.TextIOWrapper, canonical: Callable[[str], str | None], path: Path) -> _Header:
     headers = [
-        _Header(number, separator, _cells(line.lstrip("\ufeff#"), separator))
+        _Header(number, separator, _cells(line.lstrip("#"), separator))
         for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
         for separator in SEPARATORS
     ]
@@ -138,9 +135,9 @@ def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeri
     return table.set_axis(table.index + header.line + 2)
 
 
-def _check_last_row(tail: bytes, encoding: str, header: _Header, path: Path) -> None:
+def _check_last_row(tail: bytes, header: _Header, path: Path) -> None:
     """A file cut short usually ends within a row, which pandas would fill with blanks."""
-    last = re.split(r"[\r\n]", tail.decode(encoding, errors="ignore"))[-1]
+    last = re.split(r"[\r\n]", tail.decode(errors="ignore"))[-1]
     named = len([cell for cell in header.cells if cell])
     if last.strip() and len(_cells(last, header.separator)) < named:
         raise InputError(f"{path} seems to be truncated: its last line has fewer cells than the header")

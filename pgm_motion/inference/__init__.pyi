@@ -1,3 +1,17 @@
+from .discrete import ConvergenceWarning as ConvergenceWarning
+from .discrete import ExactPosterior as ExactPosterior
+from .discrete import LoopyPosterior as LoopyPosterior
+from .discrete import TracedModel as TracedModel
+from .discrete import trace_model as trace_model
+from .guides import JunctionTreeGuide as JunctionTreeGuide
+from .guides import LoopyGuide as LoopyGuide
+from .guides import hide_discrete as hide_discrete
 from .learning import fit_body as fit_body
+from .mcmc import SamplePropagation as SamplePropagation
 from .recipe import Recipe as Recipe
 from .recipe import Search as Search
+from .relaxed import CentroidEMRecipe as CentroidEMRecipe
+from .relaxed import DynamicProgrammingRecipe as DynamicProgrammingRecipe
+from .relaxed import JunctionTreeRecipe as JunctionTreeRecipe
+from .relaxed import LoopyRecipe as LoopyRecipe
+from .sampling import SamplePropagationRecipe as SamplePropagationRecipe

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from pgm_motion.inference.recipe import Recipe
+from pgm_motion.inference.recipe import Problem, Recipe
 from pgm_motion.inference.summary import Draws, Summary
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.scene import Frames, Scene
@@ -45,11 +45,12 @@ def run_recipe(
 ) -> Run:
     """Each block has a random stream of its own, so the result does not depend on the number of cores."""
     families, size = fitted.families(scene), recipe.block_size(fitted)
+    placing = families if fitted.declaration.invariance == "global" else fitted.families(scene, "global")
     firsts = range(0, len(frames), size)
 
     def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray]:
         displays = fitted.displays(frames.take(np.arange(first, min(first + size, len(frames)))), scene, bursts=bursts)
-        summary = recipe.run(fitted, families, displays, draws, np.random.default_rng([seed, first]))
+        summary = recipe.run(Problem(fitted, families, placing, displays), draws, np.random.default_rng([seed, first]))
         return summary, displays.origin, displays.log_likelihood_without_body()
 
     summaries, origins, without = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)

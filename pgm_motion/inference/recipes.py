@@ -5,9 +5,21 @@ from pathlib import Path
 from pgm_motion.data.files import PathLike
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.recipe import Recipe, Search
+from pgm_motion.inference.relaxed import CentroidEMRecipe, DynamicProgrammingRecipe, JunctionTreeRecipe, LoopyRecipe
+from pgm_motion.inference.sampling import SamplePropagationRecipe
 from pgm_motion.models.schema import from_toml
 
-RECIPES: dict[str, type[Recipe]] = {kind.name: kind for kind in (Search,)}
+RECIPES: dict[str, type[Recipe]] = {
+    kind.name: kind
+    for kind in (
+        Search,
+        DynamicProgrammingRecipe,
+        JunctionTreeRecipe,
+        LoopyRecipe,
+        CentroidEMRecipe,
+        SamplePropagationRecipe,
+    )
+}
 
 
 def as_recipe(recipe: Recipe | PathLike | None) -> Recipe:

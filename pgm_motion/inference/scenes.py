@@ -122,5 +122,6 @@ def _velocity_bins(fitted: FittedBody, points: np.ndarray, weights: np.ndarray) 
         return None
     levels = np.linspace(0, 1, VELOCITY_BINS + 1)
     edges = np.quantile(velocities, levels, axis=0, weights=weights, method="inverted_cdf").T
-    noise = fitted.declaration.velocity_noise * np.linalg.norm(fitted.spread[fitted.dimensions :])
+    variances = fitted.mixture.covariance.diagonal(0, 1, 2).reshape(fitted.means.shape)
+    noise = np.sqrt(variances[..., fitted.dimensions :].min())
     return (edges + np.sqrt(2 * np.pi) * noise * (levels - 0.5)).tolist()

@@ -84,10 +84,10 @@ class FittedBody:
     def pairs(self) -> Pairs:
         return build_pairs(self.means, self.marginal_covariance(ANYWHERE * self.radius))
 
-    def families(self, scene: Scene) -> Families:
+    def families(self, scene: Scene, invariance: str | None = None) -> Families:
         """The families in a scene. Under local invariance each integrates over globals of its own."""
         mixture, loading = self.mixture, global_loadings(self.means, self.dimensions)
-        if self.declaration.invariance == "local":
+        if (invariance or self.declaration.invariance) == "local":
             centroid_sd = np.array(scene.centroid_sd or np.array(scene.window) / np.sqrt(12))
             mixture, loading = mixture._replace(covariance=self.marginal_covariance(centroid_sd)), 0 * loading
         return build_families(mixture, loading, self.parents, scene.detection_rates(self.parts))

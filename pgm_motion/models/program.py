@@ -13,6 +13,7 @@ from torch import Tensor
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.scene import Frames, Scene
 from pgm_motion.ops.families import MISSING, Displays
+from pgm_motion.ops.gaussian import LOG_TWO_PI
 
 if TYPE_CHECKING:
     from pgm_motion.models.fitted import FittedBody
@@ -29,6 +30,19 @@ class Observed(NamedTuple):
     deviation: Tensor  # (frame, global)
     without_body: Tensor  # (frame,), the log likelihood as clutter alone
     displays: Displays
+
+
+class _Normal(dist.MultivariateNormal):
+    """Scores every point against every mean by matrix products, which makes enumeration several times as fast."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        precision = torch.cholesky_inverse(self._unbroadcasted_scale_tril)
+        pull = (precision * self.loc[..., None, :]).sum(-1)
+        log_determinant = self._unbroadcasted_scale_tril.diagonal(0, -2, -1).log().sum(-1)
+        constant = -0.5 * ((pull * self.loc).sum(-1) + value.shape[-1] * LOG_TWO_PI) - log_determinant
+        weights = torch.cat([-0.5 * precision.flatten(-2).expand(*pull.shape[:-1], -1), pull, constant[..., None]], -1)
+        squares = (value[..., :, None] * value[..., None, :]).flatten(-2)
+        return torch.einsum("...a,...a->...", weights, torch.cat([squares, value, torch.ones_like(value[..., :1])], -1))
 
 
 class BodyProgram:
@@ -125,7 +139,7 @@ class BodyProgram:
         for slot, (place, _) in enumerate(parents):
             mean = mean + (gain[phase, pattern, slot] * place[..., None, :]).sum(-1)
         root = torch.linalg.cholesky(covariance)[phase, pattern]
-        return dist.MultivariateNormal(mean, scale_tril=root, validate_args=False)
+        return _Normal(mean, scale_tril=root, validate_args=False)
 
     def _generate(self, frames: int) -> dict[str, Tensor]:
         """Return (frame, slot, feature) `points`, the parts' and then the clutter's, and which are `shown`."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.families import MISSING, Displays, Families, family_mean
-from pgm_motion.ops.gaussian import LOG_TWO_PI, whiten
+from pgm_motion.ops.gaussian import LOG_TWO_PI, half_mahalanobis, whiten, whitened
 
 
 class Hypotheses(NamedTuple):
@@ -47,13 +47,21 @@ def allocate_forecasts(families: Families, count: int) -> Forecasts:
     )
 
 
-def rescore(families: Families, displays: Displays, frame: np.ndarray, labels: np.ndarray) -> Hypotheses:
-    """Score (hypothesis, part) labelings of the given frames in the full program, once for each phase."""
-    phases = len(families.log_weight)
-    scored = allocate(families, len(frame) * phases)
-    scored.frame[:] = np.repeat(frame, phases)
-    scored.phase[:] = np.tile(np.arange(phases), len(frame))
-    scored.labels[:] = np.repeat(labels, phases, axis=0)
+def distinct(frame: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Drop repeated labelings of a frame, and sort by frame. Also returns where each given one went."""
+    rows, inverse = np.unique(np.column_stack([frame, labels]), axis=0, return_inverse=True)
+    return rows[:, 0], rows[:, 1:].astype(np.int16), inverse.ravel()
+
+
+def rescore(
+    families: Families, displays: Displays, frame: np.ndarray, labels: np.ndarray, phase: np.ndarray | None = None
+) -> Hypotheses:
+    """Score (labeling, part) labelings of these frames in the full program: in the given phases, or else in each."""
+    if phase is None:
+        phases = len(families.log_weight)
+        phase, frame, labels = np.tile(np.arange(phases), len(frame)), frame.repeat(phases), labels.repeat(phases, 0)
+    scored = allocate(families, len(frame))
+    scored.frame[:], scored.phase[:], scored.labels[:] = frame, phase, labels
     _rescore(families, displays, scored, allocate_forecasts(families, 1))
     return scored
 
@@ -118,20 +126,9 @@ def forecast(
 
 
 @inlined
-def _white(points: np.ndarray, point: int, forecasts: Forecasts, slot: int, axis: int) -> float:
-    total = 0.0
-    for b in range(axis + 1):
-        total += forecasts.whitener[slot, axis, b] * (points[point, b] - forecasts.mean[slot, b])
-    return total
-
-
-@inlined
 def misfit(families: Families, points: np.ndarray, point: int, forecasts: Forecasts, slot: int) -> float:
     """Half a point's squared Mahalanobis distance from a forecast."""
-    total = 0.0
-    for a in range(len(families.feature_axes)):
-        total += _white(points, point, forecasts, slot, a) ** 2
-    return 0.5 * total
+    return half_mahalanobis(forecasts.whitener[slot], points[point], forecasts.mean[slot], len(families.feature_axes))
 
 
 @inlined
@@ -146,7 +143,7 @@ def observe(
 ) -> None:
     """Update a row's belief about the globals, now that the forecast part is at `point`."""
     for a in range(len(families.feature_axes)):
-        white = _white(points, point, forecasts, slot, a)
+        white = whitened(forecasts.whitener[slot], points[point], forecasts.mean[slot], a)
         for g in range(len(families.global_axes)):
             hypotheses.mean[row, g] += forecasts.update[slot, a, g] * white
             for h in range(len(families.global_axes)):

@@ -10,7 +10,7 @@ from math import prod
 import networkx as nx
 
 from pgm_motion.errors import Intractable
-from pgm_motion.ops.factors import Scope, Variable, within
+from pgm_motion.ops.variables import Scope, Variable, within
 
 MEMORY_LIMIT = 4 * 2**30
 _Neighbours = dict[str, set[str]]
@@ -62,14 +62,23 @@ class Plan:
         scopes = nx.get_node_attributes(tree, "scope")
         return nx.relabel_nodes(tree, scopes), {name: scopes[node] for name, node in home.items()}
 
-    def to_networkx(self) -> nx.Graph:
+    def to_networkx(self, item_bytes: int) -> nx.Graph:
         """The junction tree, or forest. Nodes are tuples of names, and each edge has its `separator`."""
-        tree = nx.Graph(treewidth=self.treewidth, memory=self.memory())
+        tree = nx.Graph(treewidth=self.treewidth, memory=self.memory(item_bytes))
         cliques = self.cliques()[0]
         tree.add_nodes_from((scope, {"entries": self.entries(scope[-1])}) for scope in cliques)
         for child, parent in cliques.edges:
             tree.add_edge(child, parent, separator=tuple(name for name in child if name in parent))
         return tree
+
+
+def tour(tree: nx.Graph) -> list[tuple[Scope, Scope | None]]:
+    """Each step of a closed walk round every tree of a forest: the clique visited, and the next if there is one."""
+    steps: list[tuple[Scope, Scope | None]] = [(clique, None) for clique in nx.isolates(tree)]
+    for one, two, direction in nx.dfs_labeled_edges(tree):
+        if one != two and direction != "nontree":
+            steps.append((one, two) if direction == "forward" else (two, one))
+    return steps
 
 
 def gibibytes(count: int) -> str:

@@ -5,28 +5,18 @@ they do not apply; then comes a dimension for each variable of its scope. A vari
 variable at each index, and a factor in a plate for one factor at each index.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import networkx as nx
 import torch
 from torch import Tensor
 
 from pgm_motion.errors import ImpossibleEvidence
+from pgm_motion.ops.variables import Scope, Variable
 
-Scope = tuple[str, ...]
 Assignment = Mapping[str, Tensor]
-
-
-@dataclass(frozen=True)
-class Variable:
-    """`batch` is the shape of its plates. `scale` is how many variables each stands for in a subsampled plate."""
-
-    name: str
-    size: int
-    batch: tuple[int, ...] = ()
-    scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +64,11 @@ class FactorGraph:
     variables: Mapping[str, Variable]
     factors: Sequence[Factor]
 
+    def given(self, assignment: Assignment) -> "FactorGraph":
+        """The graph over the variables that are not assigned."""
+        free = {name: variable for name, variable in self.variables.items() if name not in assignment}
+        return FactorGraph(free, [factor.given(assignment) for factor in self.factors])
+
     def score(self, assignment: Assignment, batch: tuple[int, ...] | None = None) -> Tensor:
         """The log weight of a full assignment, summed over all plates but those that `batch` keeps."""
         kept = batch or (1,) * len(self.factors[0].batch)
@@ -87,17 +82,6 @@ class FactorGraph:
         batches = [variable.batch for variable in self.variables.values()] or [f.batch for f in self.factors]
         batches += [factor.batch for factor in self.factors if factor.scope]
         return tuple(sizes[0] if len(set(sizes)) == 1 else 1 for sizes in zip(*batches, strict=True))
-
-    def to_networkx(self) -> nx.Graph:
-        """Variables by name, joined to their factors, which are the nodes `("factor", name)`."""
-        graph = nx.Graph()
-        for name, variable in self.variables.items():
-            graph.add_node(name, kind="variable", bipartite=0, size=variable.size, batch=variable.batch)
-        for number, factor in enumerate(self.factors):
-            node = ("factor", factor.name or number)
-            graph.add_node(node, kind="factor", bipartite=1)
-            graph.add_edges_from((node, name) for name in factor.scope)
-        return graph
 
 
 class Engine(Protocol):
@@ -125,11 +109,6 @@ def ancestral_sample(engine: Engine, count: int | None, generator: torch.Generat
     return {name: assignment[name] for name in engine.graph.variables}
 
 
-def within(inner: tuple[int, ...], outer: tuple[int, ...]) -> bool:
-    """Whether a batch shape lies in every plate that `outer` does."""
-    return all(size in (1, own) for own, size in zip(inner, outer, strict=True))
-
-
 def sum_plates(table: Tensor, batch: tuple[int, ...], variables: int = 0) -> Tensor:
     """Multiply a factor's copies over the plates that `batch` lacks; `variables` dimensions follow the plates."""
     dims = [dim - len(batch) - variables for dim, size in enumerate(batch) if size == 1]
@@ -153,11 +132,12 @@ def safe_log(weights: Tensor) -> Tensor:
     return weights.masked_fill(empty, 1).log().masked_fill(empty, -torch.inf)
 
 
-def exponentiate(table: Tensor) -> tuple[Tensor, Tensor]:
+def exponentiate(table: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return weights whose largest along the last dimension is one (or zero), and the logarithm taken out."""
     peak = table.detach().amax(-1, keepdim=True)
     peak = peak.masked_fill(peak == -torch.inf, 0)
-    return (table - peak).exp_(), peak.squeeze(-1)
+    # On some processors, exp2 is several times as fast as exp.
+    return torch.sub(table, peak, out=out).mul_(1 / math.log(2)).exp2_(), peak.squeeze(-1)
 
 
 def draw(weights: Tensor, generator: torch.Generator | None = None) -> Tensor:

@@ -35,6 +35,10 @@ class Families(NamedTuple):
     feature_axes: tuple[int, ...]
     global_axes: tuple[int, ...]
 
+    def scopes(self) -> list[tuple[str, ...]]:
+        """Each family's parents and then its part, as the engines name them."""
+        return [tuple(str(n) for n in (*family, part) if n != MISSING) for part, family in enumerate(self.parents)]
+
 
 class Displays(NamedTuple):
     """Frames of points, each measured from its own origin, with what the scene says about them."""
@@ -122,3 +126,12 @@ def family_mean(
                     total += families.gain[phase, part, pattern, slot, a, b] * points[point, b]
                 mean[a] += total
     return pattern
+
+
+@inlined
+def is_taken(labels: np.ndarray, point: int) -> bool:
+    """Whether some part has this point."""
+    count = 0
+    for part in range(len(labels)):
+        count += labels[part] == point
+    return count > 0

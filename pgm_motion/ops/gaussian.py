@@ -44,3 +44,21 @@ def whiten(matrix: np.ndarray, size: int) -> float:
                 value -= matrix[row, inner] * matrix[inner, column]
             matrix[row, column] = value * matrix[row, row]
     return determinant
+
+
+@inlined
+def whitened(whitener: np.ndarray, point: np.ndarray, mean: np.ndarray, axis: int) -> float:
+    """One coordinate of a point's residual, in deviations."""
+    total = 0.0
+    for b in range(axis + 1):
+        total += whitener[axis, b] * (point[b] - mean[b])
+    return total
+
+
+@inlined
+def half_mahalanobis(whitener: np.ndarray, point: np.ndarray, mean: np.ndarray, size: int) -> float:
+    """Half a point's squared distance from a mean, in deviations."""
+    total = 0.0
+    for axis in range(size):
+        total += whitened(whitener, point, mean, axis) ** 2
+    return 0.5 * total

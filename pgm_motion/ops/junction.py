@@ -25,11 +25,6 @@ _Reduction = Callable[[Tensor], tuple[Tensor, Tensor]]
 APPROXIMATE = "use loopy propagation or sample propagation instead"
 
 
-def _sum_out(table: Tensor) -> tuple[Tensor, Tensor]:
-    weights, peak = exponentiate(table)
-    return weights, safe_log(weights.sum(-1)) + peak
-
-
 def _max_out(table: Tensor) -> tuple[Tensor, Tensor]:
     best = table.detach().max(-1, keepdim=True)
     return best.indices, best.values.squeeze(-1)
@@ -68,16 +63,21 @@ class JunctionTree:
 
     def marginals(self) -> dict[str, Tensor]:
         """Each variable's probabilities, as (*plates, value)."""
-        joints: dict[str, Factor] = {}
+        children: dict[str, list[str]] = defaultdict(list)
+        for name, separator in self.plan.separators.items():
+            children[separator[-1] if separator else ""].append(name)
+        sent: dict[str, Factor] = {}
         marginals = {}
         for name in self.order:
-            clique, separator = self._summed[0][name], self.plan.separators[name]
-            total = clique.table.sum(-1, keepdim=True)
+            clique = self._summed[0][name]
+            total = clique.table.sum(-1)
             share = 1 / total.masked_fill(total == 0, 1)
-            if separator:
-                share = share * _marginalise(joints[separator[-1]], separator).over(clique.scope)
-            joints[name] = Factor(clique.scope, clique.table * share)
-            marginals[name] = _marginalise(joints[name], (name,)).table
+            if name in sent:
+                share = share * sent.pop(name).table
+            joint = Factor(clique.scope, clique.table * share[..., None])
+            sent.update((child, _marginalise(joint, self.plan.separators[child])) for child in children[name])
+            smallest = min((sent[child] for child in children[name]), key=lambda f: len(f.scope), default=joint)
+            marginals[name] = _marginalise(smallest, (name,)).table
         return {name: marginals[name] for name in self.graph.variables}
 
     def sample(self, count: int | None = None, generator: torch.Generator | None = None) -> dict[str, Tensor]:
@@ -93,7 +93,16 @@ class JunctionTree:
 
     @cached_property
     def _summed(self) -> tuple[dict[str, Factor], list[Factor]]:
-        return self._collect(_sum_out)
+        # One allocation for all cliques spares the page faults that would cost more than the arithmetic.
+        sizes = [self.plan.entries(name) for name in self.plan.separators]
+        differentiable = torch.is_grad_enabled() and any(factor.table.requires_grad for factor in self.graph.factors)
+        spaces = iter(() if differentiable else self.graph.factors[0].table.new_empty(sum(sizes)).split(sizes))
+
+        def sum_out(table: Tensor) -> tuple[Tensor, Tensor]:
+            weights, peak = exponentiate(table, None if differentiable else next(spaces).view(table.shape))
+            return weights, safe_log(weights.sum(-1)) + peak
+
+        return self._collect(sum_out)
 
     def _collect(self, reduce: _Reduction) -> tuple[dict[str, Factor], list[Factor]]:
         """Pass messages to the roots. Returns what each clique kept, and the factors left with no variable."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.beliefs import Forecasts, Hypotheses, allocate, allocate_forecasts, begin, forecast, misfit, observe
+from pgm_motion.ops.beliefs import Forecasts, Hypotheses, allocate, allocate_forecasts, forecast, misfit, observe
 from pgm_motion.ops.compiled import inlined, kernel
-from pgm_motion.ops.families import MISSING, Displays, Families
+from pgm_motion.ops.families import MISSING, Displays, Families, is_taken
 from pgm_motion.ops.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
 
 
@@ -56,12 +56,9 @@ def _search(
     for frame in range(len(displays.variance)):
         points = displays.points[displays.start[frame] : displays.start[frame + 1]]
         log_clutter = displays.log_clutter[displays.start[frame] : displays.start[frame + 1]]
+        sow(families, points, log_clutter, displays.variance[frame], gate, beam, forecasts, seeds)
         for phase in range(phases):
-            beam.phase[phase], beam.labels[phase] = phase, MISSING
-            begin(families, displays.variance[frame], beam, phase)
-            beam.score[phase] += families.log_missing.sum()
             _copy(families, beam, phase, spare, phase)
-        sow(families, points, log_clutter, beam, gate, forecasts, seeds)
         appraise(families, pairs, points, log_clutter, seeds)
         least_seed, rows = _best_seed(seeds) - margin, phases
         for step in range(len(families.order)):
@@ -142,18 +139,10 @@ def _branch(
         for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
             point = seeds.point[candidate]
             score = peak - misfit(families, points, point, forecasts, row) - log_clutter[point]
-            if score + promise >= best - margin and _is_free(beam.labels, row, point):
+            if score + promise >= best - margin and not is_taken(beam.labels[row], point):
                 count = _offer(children, count, row, point, seed, score, score + promise)
                 best = max(best, score + promise)
     return count
-
-
-@inlined
-def _is_free(labels: np.ndarray, row: int, point: int) -> bool:
-    taken = 0
-    for part in range(labels.shape[1]):
-        taken += labels[row, part] == point
-    return taken == 0
 
 
 @inlined

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.beliefs import Forecasts, Hypotheses, forecast, misfit
+from pgm_motion.ops.beliefs import Forecasts, Hypotheses, allocate, allocate_forecasts, begin, forecast, misfit
 from pgm_motion.ops.compiled import inlined, kernel
-from pgm_motion.ops.families import Families
+from pgm_motion.ops.families import MISSING, Displays, Families
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 
 
@@ -55,28 +55,52 @@ def allocate_seeds(families: Families, points: int) -> Seeds:
     )
 
 
+def ranked_seeds(
+    families: Families, pairs: Pairs, displays: Displays, frame: int, gate: float
+) -> tuple[np.ndarray, ...]:
+    """A frame's seeds as arrays of phase, part, point and rank (score plus promise)."""
+    rows, phases = slice(*displays.start[frame : frame + 2]), len(families.log_weight)
+    points, log_clutter = displays.points[rows], displays.log_clutter[rows]
+    seeds = allocate_seeds(families, len(points))
+    empty, forecasts = allocate(families, phases), allocate_forecasts(families, 1)
+    sow(families, points, log_clutter, displays.variance[frame], gate, empty, forecasts, seeds)
+    appraise(families, pairs, points, log_clutter, seeds)
+    phase, step = np.divmod(
+        np.repeat(np.arange(phases * len(families.order)), np.diff(seeds.start).ravel()), len(families.order)
+    )
+    used = np.arange(len(step))
+    return phase, families.order[step], seeds.point[used], seeds.score[used] + seeds.promise[step, used]
+
+
 @inlined
 def sow(
     families: Families,
     points: np.ndarray,
     log_clutter: np.ndarray,
-    empty: Hypotheses,
+    variance: np.ndarray,
     gate: float,
+    empty: Hypotheses,
     forecasts: Forecasts,
     seeds: Seeds,
 ) -> None:
-    """List, for each phase and part, the points within `gate` deviations of its prior. `empty` has a row a phase."""
+    """List, for each phase and part, the points within `gate` deviations of its prior.
+
+    The first rows of `empty` become the hypotheses, one a phase, in which every part is missing.
+    """
     count = 0
     for phase in range(len(families.log_weight)):
-        before = families.log_weight[phase]
+        empty.phase[phase] = phase
+        for part in families.order:
+            empty.labels[phase, part] = MISSING
+        begin(families, variance, empty, phase)
         for step, part in enumerate(families.order):
             seeds.start[phase, step] = count
-            peak = before + forecast(families, points, empty, phase, part, forecasts, 0)
+            peak = empty.score[phase] + forecast(families, points, empty, phase, part, forecasts, 0)
             for point in range(len(points)):
                 distance = misfit(families, points, point, forecasts, 0)
                 seeds.point[count], seeds.score[count] = point, peak - distance - log_clutter[point]
                 count += distance < 0.5 * gate * gate
-            before += families.log_missing[part]
+            empty.score[phase] += families.log_missing[part]
         seeds.start[phase, -1] = count
 
 

@@ -45,11 +45,17 @@ def body_tree(
     tree.attrs.update(
         source=recording.name,
         recipe=recipe.name,
+        markov_chains=int(recipe.markov_chains),
         recipe_settings=recipe.model_dump_json(),
         scene=scene.model_dump_json(),
         empty_frame_log_odds=float(fitted.families(scene).log_missing.sum()),
     )
     return stamp(tree, "posterior")
+
+
+def untied(log_likelihood: np.ndarray) -> np.ndarray:
+    """Add under 1e-8 at random. Discrete models repeat values exactly, and ArviZ's LOO fails on a tail of ties."""
+    return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
 
 
 def _labels(fitted: FittedBody, run: Run, marginal: np.ndarray, rows: int, scene: Scene) -> xr.Dataset:
@@ -90,7 +96,12 @@ def _marginals(run: Run, marginal: np.ndarray, present: np.ndarray, rows: int, s
 def _rows(run: Run, labels: np.ndarray) -> np.ndarray:
     """Turn (..., frame, part) points within their frames into rows of the recording."""
     rows = np.append(run.frames.rows, MISSING).astype(np.int32)
-    return rows[np.where(labels == MISSING, MISSING, labels + run.frames.start[:-1, None].astype(np.int32))]
+    result = np.empty(labels.shape, np.int32)
+    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
+        result[sample] = rows[
+            np.where(labels[sample] == MISSING, MISSING, labels[sample] + run.frames.start[:-1, None])
+        ]
+    return result
 
 
 def _samples(run: Run, scene: Scene, known_presence: bool, rng: np.random.Generator) -> dict[str, xr.Dataset]:
@@ -115,6 +126,6 @@ def _samples(run: Run, scene: Scene, known_presence: bool, rng: np.random.Genera
     }
     return {
         "posterior": xr.Dataset(posterior),
-        "log_likelihood": xr.Dataset({"points": (each, without_body + run.log_ratio(rate[..., None]))}),
+        "log_likelihood": xr.Dataset({"points": (each, untied(without_body + run.log_ratio(rate[..., None])))}),
         "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (each, score)}),
     }

@@ -61,6 +61,25 @@ def plot_phases(fitted: FittedBody) -> Figure:
     return figure
 
 
+def plot_timeline(posterior: xr.DataTree) -> Figure:
+    """Draw, against the frame, the log odds of a body and the probability that each part is seen."""
+    marginals = posterior["marginals"]
+    frames, parts = marginals["frame"].values, marginals["part"].values
+    figure = Figure(figsize=(10, 2.4 + 0.16 * len(parts)), layout="constrained")
+    top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=[1.5, 0.3 + 0.16 * len(parts)])
+    top.plot(marginals["log_odds"].values, ".", ms=3)
+    top.axhline(0, color="0.5", lw=0.8)
+    top.set_ylabel("log odds")
+    image = bottom.imshow(
+        1 - marginals["missing"].values.T, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="nearest"
+    )
+    bottom.set_yticks(range(len(parts)), parts, fontsize=8, parse_math=False)
+    ticks = np.unique(np.linspace(0, len(frames) - 1, 9).astype(int))
+    bottom.set(xticks=ticks, xticklabels=frames[ticks], xlabel="frame")
+    figure.colorbar(image, ax=bottom, label="P(seen)", pad=0.01)
+    return figure
+
+
 def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | None = None, fps: float = 20) -> None:
     """Write a GIF of these frames, by default the first 300: the bare points beside the labeled ones."""
     fitted = FittedBody.from_dataset(posterior["model"].to_dataset())

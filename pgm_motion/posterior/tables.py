@@ -7,6 +7,8 @@ import xarray as xr
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 
+DOUBT = 0.9
+
 
 def labeled_points(posterior: xr.DataTree, recording: Recording | None = None) -> pd.DataFrame:
     """The input's rows in their order, with `label` (empty for clutter) and the `probability` that it is right.
@@ -41,6 +43,21 @@ def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     filled = np.isin(frames, posterior["observed_data"]["point_frame"].values[_scored(posterior)])
     table = pd.DataFrame(columns, frames)[filled].reindex(pd.RangeIndex(frames[0], frames[-1] + 1, name="frame"))
     return table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).reset_index()
+
+
+def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
+    """The frames with a verdict that is under 90% sure, those with the most expected mistakes first."""
+    points = labeled_points(posterior)[_scored(posterior)]
+    weakest = points.loc[points.groupby("frame")["probability"].idxmin()].set_index("frame")
+    table = pd.DataFrame(
+        {
+            "expected_mistakes": (1 - points["probability"]).groupby(points["frame"]).sum(),
+            "body_probability": posterior["marginals"]["present"].to_series(),
+            "least_sure_verdict": weakest["label"].replace("", "(clutter)"),
+            "its_probability": weakest["probability"],
+        }
+    )
+    return table[table["its_probability"] < DOUBT].sort_values("expected_mistakes", ascending=False).reset_index()
 
 
 def _scored(posterior: xr.DataTree) -> np.ndarray:

@@ -1,0 +1,138 @@
+"""Guides for the discrete sites of any Pyro model, for use with stock SVI, Predictive and Importance."""
+
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import pyro
+import torch
+from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor
+
+from pgm_motion.distributions.choice import Choice, index_in
+from pgm_motion.errors import InputError
+from pgm_motion.inference.discrete import DiscretePosterior, ExactPosterior, LoopyPosterior, TracedModel
+from pgm_motion.inference.probe import Model, Term, sampled_so_far
+from pgm_motion.inference.tracing import Tracing
+from pgm_motion.ops.elimination import MEMORY_LIMIT
+from pgm_motion.ops.loopy import Convergence, LoopySettings
+
+Posterior = TypeVar("Posterior", bound=DiscretePosterior)
+
+
+def hide_discrete(model: Model) -> Model:
+    """The model as an autoguide should see it: without its enumerable latent sites."""
+    return poutine.block(model, hide_fn=_is_discrete)
+
+
+def _is_discrete(msg: Any) -> bool:
+    return msg["type"] == "sample" and not msg["is_observed"] and getattr(msg["fn"], "has_enumerate_support", False)
+
+
+class _Placed(Messenger):
+    """Gives a guide's site the plates and scale of the model's."""
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    def _pyro_sample(self, msg: Any) -> None:
+        msg["cond_indep_stack"], msg["scale"] = self.term.frames, self.term.scale
+
+
+class DiscreteGuide(Generic[Posterior]):
+    """Draws the continuous sites from their own guide, and then the discrete ones from a chain of conditionals."""
+
+    def __init__(self, model: Model, continuous: Model | None) -> None:
+        self.model = model
+        self.continuous = continuous(hide_discrete(model)) if isinstance(continuous, type) else continuous
+        self._memo: dict[Any, bool] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+        earlier = sampled_so_far() | _values(self._draw_continuous(*args, **kwargs))
+        with torch.no_grad():  # the ELBO's gradient is unbiased without the tables', and far less noisy
+            posterior = self._condition(earlier, *args, **kwargs)
+        tracing, indices = posterior.tracing, {}
+        for name, size in tracing.record.plates.items():
+            if name not in earlier:
+                pyro.plate(name, size, subsample=tracing.record.values[name])  # the model replays these indices
+        values = {name: value for name, value in tracing.record.values.items() if name not in tracing.record.plates}
+        for name in posterior.engine.order:
+            term, support = tracing.record.terms[name], tracing.supports[name]
+            with torch.no_grad():
+                weights = posterior.engine.conditional(name, indices)
+            if weights.dim() == tracing.depth + 1:  # no earlier site is being enumerated by the ELBO
+                weights = tracing.trim(name, weights, 1)
+            with _Placed(term):
+                values[name] = pyro.sample(name, Choice(support, weights))
+            indices[name] = index_in(support, values[name])
+        for prior in tracing.masked:
+            with _Placed(tracing.record.terms[prior.name]):
+                pyro.factor(f"{prior.name}_masked", -tracing.trim(prior.name, prior.at(indices)), has_rsample=True)
+        return values
+
+    def posterior(self, *args: Any, **kwargs: Any) -> Posterior:
+        """The discrete sites' posterior at these arguments, given one draw of any continuous sites."""
+        return self._condition(_values(self._draw_continuous(*args, **kwargs)), *args, **kwargs)
+
+    def _condition(self, given: dict[str, Tensor], /, *args: Any, **kwargs: Any) -> Posterior:
+        return self._infer(TracedModel(Tracing(partial(self.model, *args, **kwargs), given, self._memo)))
+
+    def _draw_continuous(self, *args: Any, **kwargs: Any) -> poutine.Trace:
+        return poutine.trace(self.continuous).get_trace(*args, **kwargs) if self.continuous else poutine.Trace()
+
+    def _infer(self, traced: TracedModel) -> Posterior:
+        raise NotImplementedError
+
+
+def _values(trace: poutine.Trace) -> dict[str, Any]:
+    return {name: site["value"] for name, site in trace.nodes.items() if site["type"] == "sample"}
+
+
+class JunctionTreeGuide(DiscreteGuide[ExactPosterior]):
+    """The exact posterior of a model's discrete sites. With no continuous site, its ELBO is the log evidence.
+
+    Args:
+        model: Any Pyro model. It needs no `pyro.markov`, `max_plate_nesting` or marks for enumeration.
+        continuous: A guide for the other latent sites, or an autoguide class to build one from. The alternative is
+            to append this guide to an `AutoGuideList`, after theirs.
+        memory_limit: The bytes beyond which the model is refused.
+    """
+
+    def __init__(self, model: Model, *, continuous: Model | None = None, memory_limit: int = MEMORY_LIMIT) -> None:
+        super().__init__(model, continuous)
+        self.memory_limit = memory_limit
+
+    def _infer(self, traced: TracedModel) -> ExactPosterior:
+        return traced.exact(memory_limit=self.memory_limit)
+
+    def loss(self, model: Model, guide: Model, /, *args: Any, **kwargs: Any) -> Tensor:
+        """An SVI loss with the discrete sites summed out, and so no noise from them: `SVI(..., loss=guide.loss)`.
+
+        It is minus the log evidence or, with continuous sites, minus their ELBO.
+        """
+        drawn = self._draw_continuous(*args, **kwargs)
+        traced = TracedModel(Tracing(partial(model, *args, **kwargs), _values(drawn), self._memo))
+        latent = prune_subsample_sites(drawn)
+        if stiff := [name for name, site in latent.iter_stochastic_nodes() if not site["fn"].has_rsample]:
+            raise InputError(f"this loss needs a reparameterised guide for {stiff[0]!r}; use Trace_ELBO instead")
+        return latent.log_prob_sum() - self._infer(traced).log_evidence()
+
+
+class LoopyGuide(DiscreteGuide[LoopyPosterior]):
+    """An approximate posterior by loopy propagation, for models whose junction tree is too wide.
+
+    `continuous` is as for `JunctionTreeGuide`. The settings are `iterations`, `tolerance`, `damping`, `schedule`,
+    `restarts` and `seed`. After each call, `convergence` says how propagation ended.
+    """
+
+    def __init__(self, model: Model, *, continuous: Model | None = None, **settings: Any) -> None:
+        super().__init__(model, continuous)
+        self.settings = LoopySettings(**settings)
+        self.convergence: Convergence | None = None
+
+    def _infer(self, traced: TracedModel) -> LoopyPosterior:
+        posterior = traced.loopy(**vars(self.settings))
+        self.convergence = posterior.convergence()
+        posterior.check()
+        return posterior

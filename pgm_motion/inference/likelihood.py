@@ -1,0 +1,82 @@
+"""Completing a draw for cross-validation: the discrete sites that it lacks, and likelihoods with local ones summed out.
+
+An observation with a discrete site of its own, such as its mixture component, always fits well given that site. So
+leave-one-out needs the site summed out of that observation's likelihood.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgm_motion.distributions.choice import index_in
+from pgm_motion.errors import InputError, Intractable
+from pgm_motion.inference.recipe import Problem, Search
+from pgm_motion.inference.tracing import Tracing
+from pgm_motion.models.program import BodyProgram, Observed
+from pgm_motion.ops.factors import FactorGraph
+from pgm_motion.ops.junction import JunctionTree
+
+Values = dict[str, Tensor]
+
+
+class Completer:
+    """Called with one draw, returns it with every latent site, and the observed sites' integrated log likelihoods."""
+
+    def __init__(self, call: Callable[[], Any], *, integrate: bool) -> None:
+        self.call, self.memo = call, dict[Any, bool]()
+        self.first = Tracing(call, memo=self.memo)
+        variables = self.first.variables
+        self.local = {
+            name: {other for other in variables if variables[other].batch == self.first.batch(name)}
+            for name, term in self.first.record.terms.items()
+            if integrate and term.observed is not None and term.observed.numel() and term.log_prob.numel() > 1
+        }
+        self.local = {name: own for name, own in self.local.items() if own & set(self.first.scopes[name])}
+
+    def __call__(self, draw: Values) -> tuple[Values, Values]:
+        if unknown := [name for name in self.first.free if name not in draw]:
+            raise InputError(f"the run has no draws of {unknown[0]!r}")
+        lacking = self.first.variables.keys() - draw.keys()
+        if not lacking and not self.local:
+            return draw, {}
+        tracing = Tracing(self.call, draw, self.memo) if self.first.free else self.first
+        graph = tracing.graph
+        indices = {
+            name: index_in(tracing.supports[name], draw[name]).reshape(variable.batch)
+            for name, variable in graph.variables.items()
+            if name in draw
+        }
+        if lacking:
+            indices |= JunctionTree(graph.given(indices)).sample()
+        integrated = {}
+        for name, own in list(self.local.items()):
+            try:
+                integrated[name] = _integrated(graph.given({k: v for k, v in indices.items() if k not in own}), name)
+            except Intractable:
+                del self.local[name]  # too wide to sum out, so this likelihood stays conditional
+            else:
+                integrated[name] = integrated[name].reshape(tracing.record.terms[name].log_prob.shape)
+        return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
+
+
+def _integrated(graph: FactorGraph, site: str) -> Tensor:
+    """The evidence at each index of a plate, over what it would be without one site."""
+    factors = [factor for factor in graph.factors if factor.scope]
+    every, others = (
+        JunctionTree(FactorGraph(graph.variables, [f for f in factors if f.name != left_out])).log_evidence(
+            batched=True
+        )
+        for left_out in (None, site)
+    )
+    return every - others
+
+
+def body_log_likelihood(program: BodyProgram, observed: Observed) -> np.ndarray:
+    """Each frame's log likelihood, with all of its latent sites summed out by the default search."""
+    problem = Problem(program.fitted, program.families, program.families, observed.displays)
+    log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
+    presence = torch.tensor(program.scene.presence, dtype=torch.float64)
+    return (observed.without_body + torch.logaddexp((-presence).log1p(), presence.log() + log_odds)).numpy()

@@ -1,0 +1,95 @@
+"""Sample propagation (Paskin 2003; Fanti 3.3.4.2) as a kernel for Pyro's stock `MCMC`."""
+
+from collections import OrderedDict
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
+
+from pgm_motion.errors import InputError, suggest
+from pgm_motion.inference.chains import BodyChain, Chain, TableChain, Values
+from pgm_motion.inference.probe import Model
+from pgm_motion.models.program import BodyProgram
+from pgm_motion.ops.propagation import BLOCK_STATES
+
+
+class SamplePropagation(MCMCKernel):
+    """Blocked Gibbs sampling along a model's junction tree. One draw is a full tour of the tree.
+
+    Samples are floats, because `MCMC.summary` fails on integers; `pgm_motion.posterior.to_datatree` restores their
+    types. For each chain, `MCMC.diagnostics()` holds the Rao-Blackwellised "marginals", the "best" values met and
+    each draw's "log_joint".
+
+    Args:
+        model: Any Pyro model with enumerable sites; continuous ones are updated by NUTS. For a body's full program,
+            the centroid, scale, speed and phase are integrated out, and the chain is compiled.
+        sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
+        block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.
+    """
+
+    def __init__(self, model: Model, *, sum_out: Collection[str] = (), block_states: int = BLOCK_STATES) -> None:
+        self.model, self.block_states = model, block_states
+        self.sum_out = (sum_out,) if isinstance(sum_out, str) else tuple(sum_out)
+        self.transforms: dict[str, Any] = {}
+        self._start: Values = {}
+        self._chain: Chain | None = None
+
+    def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
+        """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
+        if isinstance(self.model, BodyProgram) and not self.model.relaxed:
+            if self.sum_out or self._start:
+                raise InputError("the body's chain chooses its own start and what to sum out")
+            self._chain = BodyChain(self.model, *args, **kwargs)
+        else:
+            self._chain = TableChain(
+                self.model, args, kwargs, warmup_steps, self.sum_out, self.block_states, self._start
+            )
+        self._warmup, self._log_joints = warmup_steps, list[float]()
+        if hasattr(self, "save_params"):
+            if unknown := [name for name in self.save_params if name not in self.chain.values]:
+                raise InputError(
+                    f"save_params: {unknown[0]!r} is not sampled; {suggest(unknown[0], self.chain.values)}"
+                )
+            self.save_params: list[str] = sorted(self.save_params)  # MCMC unpacks them in sorted order
+
+    @property
+    def chain(self) -> Chain:
+        if self._chain is None:
+            raise RuntimeError("the kernel has not been set up; run it with pyro.infer.MCMC")
+        return self._chain
+
+    @property
+    def initial_params(self) -> Values:
+        return self._floats() if self._chain else self._start
+
+    @initial_params.setter
+    def initial_params(self, params: Values) -> None:
+        self._start = params
+
+    @torch.no_grad()
+    def sample(self, params: Values) -> Values:
+        """Make one tour. The chain keeps its own state, of which `params` is a copy."""
+        if len(self._log_joints) == self._warmup:
+            self.chain.forget()
+        self.chain.advance()
+        self._log_joints.append(self.chain.log_joint)
+        return self._floats()
+
+    def logging(self) -> OrderedDict[str, str]:
+        return OrderedDict([("log joint", f"{self.chain.log_joint:.1f}")])
+
+    def diagnostics(self) -> dict[str, Any]:
+        """As NumPy arrays, which outlive the process of a parallel chain."""
+        found = {
+            kind: {name: value.detach().cpu().numpy() for name, value in values.items()}
+            for kind, values in self.chain.estimates().items()
+        }
+        return found | {"log_joint": self._log_joints[self._warmup :]}
+
+    def cleanup(self) -> None:
+        self._chain = None
+
+    def _floats(self) -> Values:
+        values = self.chain.values
+        return {name: value.detach() if value.is_floating_point() else value.float() for name, value in values.items()}

@@ -1,0 +1,174 @@
+"""Any Pyro run as an ArviZ tree: stock `MCMC` with any kernel, a guide, or a discrete posterior."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+import xarray as xr
+from arviz_base import from_dict
+from pyro import poutine
+from pyro.infer import MCMC
+from pyro.infer.autoguide.initialization import InitMessenger
+from pyro.poutine.block_messenger import BlockMessenger
+from pyro.poutine.util import prune_subsample_sites, site_is_subsample
+from torch import Tensor
+
+from pgm_motion.data.files import stamp
+from pgm_motion.errors import InputError
+from pgm_motion.inference.discrete import DiscretePosterior
+from pgm_motion.inference.guides import DiscreteGuide
+from pgm_motion.inference.likelihood import Completer, body_log_likelihood
+from pgm_motion.inference.probe import Model
+from pgm_motion.inference.recipe import CHAINS
+from pgm_motion.models.program import BodyProgram
+from pgm_motion.posterior.body import SAMPLE, untied
+from pgm_motion.progress import steps
+
+_HIDING = (BlockMessenger, InitMessenger)
+Values = dict[str, Tensor]
+
+
+@torch.no_grad()
+def to_datatree(
+    source: MCMC | DiscretePosterior | Model,
+    *args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    draws: int = 250,
+    dims: Mapping[str, Sequence[str]] | None = None,
+    coords: Mapping[str, Sequence[Any]] | None = None,
+) -> xr.DataTree:
+    """Return the posterior, observed data, pointwise log likelihood and sampler statistics of a run.
+
+    Dimensions are named after plates. Discrete sites that the run summed out are drawn from their exact conditional.
+
+    Args:
+        source: A finished `MCMC`, a guide, or the result of `trace_model(...).exact()` or `.loopy()`.
+        args: With `kwargs`, the model's arguments. Only a guide needs them.
+        model: The model, if `source` does not hold it, or holds it with sites hidden.
+        draws: In each of four chains, where `source` is not an `MCMC`.
+        dims: Names for a site's dimensions, all of them, where its plates do not give them.
+        coords: Labels along any dimensions.
+    """
+    call, method, chains, samples, stats, marginals = _open(source, args, dict(kwargs or {}), model, draws)
+    prototype = _trace(call, {})
+    is_body = isinstance(getattr(call, "func", None), BodyProgram)
+    completer = Completer(call, integrate=not is_body)
+    rows: dict[str, list[Values]] = {"posterior": [], "log_likelihood": [], "sample_stats": []}
+    for sample in steps(samples, "Converting", len(samples)):
+        typed = {name: _like(value, prototype[name]["value"]) for name, value in sample.items() if name in prototype}
+        values, integrated = completer(typed)
+        sites = _trace(call, values)
+        rows["posterior"].append({name: site["value"] for name, site in sites.items() if _is_reported(site)})
+        rows["log_likelihood"].append({name: s["log_prob"] for name, s in sites.items() if _is_data(s)} | integrated)
+        rows["sample_stats"].append({"lp": sum(site["log_prob_sum"] for site in sites.values())})
+    groups = {group: {name: _stack(found, name, chains) for name in found[0]} for group, found in rows.items()}
+    groups["sample_stats"] |= stats
+    groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in prototype.items() if _is_data(site)}
+    names = {name: _dimensions(name, site) for name, site in prototype.items()} | dict(dims or {})
+    if is_body:
+        each = body_log_likelihood(call.func, *call.args)  # type: ignore[attr-defined]
+        groups["log_likelihood"] = {"points": np.tile(each, (chains, len(samples) // chains, 1))}
+        groups["observed_data"] = {"points": call.args[0].points.numpy()}  # type: ignore[attr-defined]
+        names["points"] = ["frames", "slot", "feature"]
+    groups["log_likelihood"] = {name: untied(array) for name, array in groups["log_likelihood"].items()}
+    tree = xr.DataTree()
+    for group, arrays in groups.items():
+        if arrays:
+            lead = 0 if group == "observed_data" else len(SAMPLE)
+            own = {name: list(names.get(name, ()))[: array.ndim - lead] for name, array in arrays.items()}
+            tree[group] = from_dict({group: arrays}, dims=own, coords=dict(coords or {}), sample_dims=SAMPLE)[group]
+    for name in tree["posterior"].data_vars:
+        if isinstance(prototype[name]["fn"], dist.Categorical):
+            tree["posterior"][name].attrs["unordered"] = 1
+    if marginals:
+        tables = {name: ([*names[name][: p.ndim - 1], f"{name}_value"], p) for name, p in marginals.items()}
+        tree["marginals"] = xr.Dataset(tables)
+    tree.attrs.update(recipe=method, markov_chains=int(isinstance(source, MCMC)))
+    return stamp(tree, "posterior")
+
+
+def _open(
+    source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Model | None, draws: int
+) -> tuple[Callable[[], Any], str, int, list[Values], dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The model with its arguments, the method's name, the number of chains, their draws, statistics and marginals."""
+    if isinstance(source, DiscretePosterior):
+        samples = list(_unstack(source.sample(CHAINS * draws)))
+        given = source.tracing.record.values
+        marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
+        return source.tracing.call, type(source).__name__, CHAINS, [given | each for each in samples], {}, marginals
+    model = model or getattr(source.kernel if isinstance(source, MCMC) else source, "model", None)
+    if model is None:
+        raise InputError("this run does not hold its model; pass model=")
+    while isinstance(wrapper := getattr(model, "func", None), partial) and isinstance(wrapper.args[0], _HIDING):
+        model = wrapper.args[1]  # an autoguide was given the model with its discrete sites hidden
+    if isinstance(source, MCMC):
+        if source._samples is None:
+            raise InputError("run the MCMC first")
+        samples = list(_unstack(source.get_samples()))
+        call = partial(model, *source._args, **source._kwargs)
+        return call, type(source.kernel).__name__, source.num_chains, samples, *_chain_reports(source)
+    if isinstance(source, DiscreteGuide) and source.continuous is None:
+        call, _, *rest = _open(source.posterior(*args, **kwargs), args, kwargs, model, draws)
+        return call, type(source).__name__, *rest  # type: ignore[return-value]
+    traces = (_trace(partial(source, *args, **kwargs), {}) for _ in range(CHAINS * draws))
+    samples = [{name: site["value"] for name, site in sites.items()} for sites in traces]
+    return partial(model, *args, **kwargs), type(source).__name__, CHAINS, samples, {}, {}
+
+
+def _chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Sampler statistics and Rao-Blackwellised marginals, where the kernel gave them."""
+    reports, stats = mcmc._diagnostics, {}
+    if "divergences" in reports[0]:
+        stats["diverging"] = np.array([np.isin(np.arange(mcmc.num_samples), each["divergences"]) for each in reports])
+    names = reports[0].get("marginals", ())
+    return stats, {name: np.mean([each["marginals"][name] for each in reports], axis=0) for name in names}
+
+
+def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
+    """The sample sites of one run, with these latent values, and with their log probabilities."""
+    replayed = poutine.Trace()
+    for name, value in values.items():
+        replayed.add_node(name, type="sample", is_observed=False, value=value, infer={})
+    with poutine.block():
+        trace = poutine.trace(poutine.replay(call, replayed)).get_trace()
+    for name, site in trace.nodes.items():
+        if site["type"] == "sample" and site_is_subsample(site) and len(site["value"]) < site["fn"].size:
+            raise InputError(f"the plate {name!r} is subsampled, so draws would not line up; convert on all the data")
+    trace = prune_subsample_sites(trace)
+    trace.compute_log_prob()
+    return {name: site for name, site in trace.nodes.items() if site["type"] == "sample"}
+
+
+def _is_data(site: Any) -> bool:
+    return site["is_observed"] and not site["infer"].get("_deterministic") and not isinstance(site["fn"], dist.Unit)
+
+
+def _is_reported(site: Any) -> bool:
+    return not site["is_observed"] or bool(site["infer"].get("_deterministic"))
+
+
+def _like(value: Tensor, prototype: Tensor) -> Tensor:
+    return value.to(prototype.dtype).reshape(prototype.shape)
+
+
+def _unstack(samples: Values) -> Iterator[Values]:
+    return (dict(zip(samples, row, strict=True)) for row in zip(*samples.values(), strict=True))
+
+
+def _stack(rows: list[Values], name: str, chains: int) -> np.ndarray:
+    stacked = torch.stack([row[name] for row in rows]).cpu().numpy()
+    return stacked.reshape(chains, -1, *stacked.shape[1:])
+
+
+def _dimensions(name: str, site: Any) -> list[str]:
+    """A dimension takes its plate's name if it has that plate's size."""
+    shape, events = site["value"].shape, len(site["fn"].event_shape)
+    plates = {frame.dim - events: frame for frame in site["cond_indep_stack"] if frame.vectorized}
+    return [
+        plates[dim].name if dim in plates and plates[dim].size in (shape[dim], -1) else f"{name}_dim_{len(shape) + dim}"
+        for dim in range(-len(shape), 0)
+    ]

@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pyro
+import pytest
+import torch
+from hypothesis import settings
+
+import pgm_motion as pgm
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    pyro.set_rng_seed(0)
+    pyro.clear_param_store()
+
+
+@pytest.fixture
+def double():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture(scope="session")
+def walks():
+    return [pgm.models.walker(120, person=person) for person in range(4)]
+
+
+@pytest.fixture(scope="session")
+def fitted(walks):
+    return pgm.fit(pgm.models.Body(phases=8), walks)
+
+
+@pytest.fixture(scope="session")
+def display():
+    return pgm.models.among_clutter(pgm.models.walker(40, person=9))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "PGM_MOTION_DATA" not in os.environ:
+        pytest.skip("PGM_MOTION_DATA is not set")
+    return Path(os.environ["PGM_MOTION_DATA"])
