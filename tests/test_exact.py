@@ -160,7 +160,7 @@ def test_code_that_does_not_broadcast_and_other_kinds_of_site():
 
 def _assigned(z):
     out = torch.zeros(4)
-    out[0] = z[0]
+    out[1] = z[0]
     return out
 
 

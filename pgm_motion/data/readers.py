@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_array, from_dataset, from_table, read_table
 from pgm_motion.errors import InputError
 
-RecordingLike = Recording | PathLike | pd.DataFrame | xr.Dataset | np.ndarray
+RecordingLike: TypeAlias = Recording | PathLike | pd.DataFrame | xr.Dataset | np.ndarray
 
 
 def read(source: RecordingLike, *, fps: float | None = None) -> Recording:

@@ -21,7 +21,7 @@ class Choice(TorchDistribution):
     Weights that are all zero, as they are given an impossible condition, count as equal.
     """
 
-    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
     has_enumerate_support = True
 
     def __init__(self, values: Tensor, weights: Tensor) -> None:

@@ -20,6 +20,7 @@ class Run:
     frames: Frames
     summary: Summary
     origin: np.ndarray  # (frame, axis), from which the centroid is measured
+    variance: np.ndarray  # (frame, global), of the prior
     without_body: np.ndarray  # (frame,), the log likelihood as clutter alone
 
     def present(self, presence: float) -> np.ndarray:
@@ -48,12 +49,12 @@ def run_recipe(
     placing = families if fitted.declaration.invariance == "global" else fitted.families(scene, "global")
     firsts = range(0, len(frames), size)
 
-    def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray]:
+    def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
         displays = fitted.displays(frames.take(np.arange(first, min(first + size, len(frames)))), scene, bursts=bursts)
         summary = recipe.run(Problem(fitted, families, placing, displays), draws, np.random.default_rng([seed, first]))
-        return summary, displays.origin, displays.log_likelihood_without_body()
+        return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
 
-    summaries, origins, without = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
+    summaries, *rest = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
     *columns, drawn = zip(*summaries, strict=True)
     joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
-    return Run(frames, joined, np.concatenate(origins), np.concatenate(without))
+    return Run(frames, joined, *map(np.concatenate, rest))

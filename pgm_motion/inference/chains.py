@@ -100,7 +100,7 @@ class TableChain:
 
     def _record(self, indices: Values) -> None:
         self.values = {name: self.discrete[name] for name in self.walk.state} | self.continuous
-        self.log_joint = float(self.walk.graph.score(indices))
+        self.log_joint = self.walk.graph.score(indices).item()
         if self.log_joint > self.best[0]:
             self.best = self.log_joint, self.discrete | self.continuous
 

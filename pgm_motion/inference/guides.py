@@ -52,7 +52,7 @@ class DiscreteGuide(Generic[Posterior]):
         earlier = sampled_so_far() | _values(self._draw_continuous(*args, **kwargs))
         with torch.no_grad():  # the ELBO's gradient is unbiased without the tables', and far less noisy
             posterior = self._condition(earlier, *args, **kwargs)
-        tracing, indices = posterior.tracing, {}
+        tracing, indices = posterior.tracing, dict[str, Tensor]()
         for name, size in tracing.record.plates.items():
             if name not in earlier:
                 pyro.plate(name, size, subsample=tracing.record.values[name])  # the model replays these indices
@@ -114,7 +114,7 @@ class JunctionTreeGuide(DiscreteGuide[ExactPosterior]):
         drawn = self._draw_continuous(*args, **kwargs)
         traced = TracedModel(Tracing(partial(model, *args, **kwargs), _values(drawn), self._memo))
         latent = prune_subsample_sites(drawn)
-        if stiff := [name for name, site in latent.iter_stochastic_nodes() if not site["fn"].has_rsample]:
+        if stiff := latent.nonreparam_stochastic_nodes:
             raise InputError(f"this loss needs a reparameterised guide for {stiff[0]!r}; use Trace_ELBO instead")
         return latent.log_prob_sum() - self._infer(traced).log_evidence()
 

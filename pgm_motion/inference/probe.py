@@ -9,7 +9,6 @@ from typing import Any
 import pyro
 import torch
 from pyro.distributions.torch_distribution import MaskedDistribution
-from pyro.ops.provenance import detach_provenance, get_provenance
 from pyro.poutine.indep_messenger import CondIndepStackFrame
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.plate_messenger import PlateMessenger
@@ -18,12 +17,10 @@ from pyro.poutine.trace_messenger import TraceMessenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import Bernoulli, Binomial, Categorical, Independent, OneHotCategorical
-from torch.overrides import TorchFunctionMode
 
 from pgm_motion.errors import Untraceable
 
 Model = Callable[..., Any]
-_ESCAPES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "tensor"}
 
 
 @dataclass
@@ -50,7 +47,7 @@ class Record:
 def sampled_so_far() -> dict[str, Tensor]:
     """The values in the traces being recorded around us: what earlier parts of a guide have drawn."""
     traces = [handler.trace for handler in _PYRO_STACK if isinstance(handler, TraceMessenger)]
-    sites = [site for trace in traces[-1:] for site in trace.nodes.values()]
+    sites: list[Any] = [site for trace in traces[-1:] for site in trace.nodes.values()]
     return {site["name"]: site["value"] for site in sites if site["type"] == "sample"}
 
 
@@ -101,16 +98,20 @@ class _Probe(Messenger):
     def _value(self, msg: Any) -> Tensor:
         name, value = msg["name"], msg["value"]
         if value is None:
-            value = (
-                self.given[name] if name in self.given else detach_provenance(msg["fn"](*msg["args"], **msg["kwargs"]))
-            )
+            value = self.given[name] if name in self.given else msg["fn"](*msg["args"], **msg["kwargs"])
         self.record.values[name] = value
         return value
 
 
+def _draw(msg: Any) -> Tensor:
+    """A draw is a value like any given one: it does not depend on the sites behind its distribution."""
+    with torch._C.DisableTorchFunction():
+        return msg["fn"](*msg["args"], **msg["kwargs"]).detach().clone()
+
+
 def _term(msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], observed: Tensor | None) -> Term:
     log_prob, scale, masked = _log_prob(msg["fn"], msg["value"]), msg["scale"], None
-    if isinstance(scale, Tensor) and (scale.numel() > 1 or scale.requires_grad or get_provenance(scale)):
+    if isinstance(scale, Tensor) and (scale.numel() > 1 or scale.requires_grad):
         if discrete:
             raise Untraceable(f"the discrete site {msg['name']!r} has a scale that is not one fixed number")
         log_prob, scale = log_prob * scale, 1.0
@@ -146,24 +147,3 @@ def _log_prob(distribution: Any, value: Tensor) -> Tensor:
     # Where `probs` only underflowed from given logits, the log probability is lower than the rounded one, and stands.
     rounded = log_prob > misses * (math.log(torch.finfo(probs.dtype).eps) - 0.3)
     return torch.where((misses > 0) & rounded, -torch.inf, log_prob)
-
-
-class Watch(TorchFunctionMode):
-    """Refuses every way in which a tracked value could leave torch, and so lose the record of where it came from."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.active = True
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, lost = getattr(func, "__name__", ""), frozenset()
-        if name in _ESCAPES or (name == "as_tensor" and args and isinstance(args[0], list | tuple)):
-            lost = get_provenance(list(args))
-        elif name in ("__setitem__", "copy_"):
-            lost = get_provenance(list(args[1:])) - get_provenance(args[0])
-        if lost and self.active:
-            raise Untraceable(
-                f"the model passes the discrete site {min(lost)!r} through {name}, so its effects cannot be traced; "
-                "use tensor indexing and torch.where in place of if, .item(), NumPy or assignment to a slice"
-            )
-        return func(*args, **(kwargs or {}))

@@ -63,9 +63,9 @@ class Search(Recipe):
     """
 
     name = "search"
-    beam: int = Field(64, ge=1, le=100_000)
-    margin: float = Field(12.0, gt=0)
-    gate: float = Field(6.0, gt=0)
+    beam: int = Field(default=64, ge=1, le=100_000)
+    margin: float = Field(default=12.0, gt=0)
+    gate: float = Field(default=6.0, gt=0)
 
     def block_size(self, fitted: FittedBody) -> int:
         return int(np.clip(2**16 // self.beam, 1, 128))

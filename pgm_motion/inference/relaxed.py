@@ -57,10 +57,10 @@ class _Relaxed(Recipe):
     gate: How many deviations from a part's mean its point may be.
     """
 
-    starts: int = Field(8, ge=1, le=1000)
-    iterations: int = Field(2, ge=1, le=100)
-    samples: int = Field(8, ge=0, le=10_000)
-    gate: float = Field(6.0, gt=0)
+    starts: int = Field(default=8, ge=1, le=1000)
+    iterations: int = Field(default=2, ge=1, le=100)
+    samples: int = Field(default=8, ge=0, le=10_000)
+    gate: float = Field(default=6.0, gt=0)
 
     def block_size(self, fitted: FittedBody) -> int:
         return 32 if fitted.declaration.invariance == "global" else 1
@@ -181,10 +181,10 @@ class LoopyRecipe(_Relaxed):
     """Loopy belief propagation (3.3.3). `sweeps`, `damping`, `schedule` and `restarts` are the engine's."""
 
     name = "loopy"
-    sweeps: int = Field(10, ge=1)
-    damping: float = Field(0.0, ge=0, lt=1)
+    sweeps: int = Field(default=10, ge=1)
+    damping: float = Field(default=0.0, ge=0, lt=1)
     schedule: Literal["sweep", "random", "parallel"] = "sweep"
-    restarts: int = Field(1, ge=0)
+    restarts: int = Field(default=1, ge=0)
 
     def _loopy(self, fitted: FittedBody) -> dict[str, object] | None:
         return {"iterations": self.sweeps, "tolerance": 1e-3} | self.model_dump(
@@ -199,10 +199,10 @@ class CentroidEMRecipe(LoopyRecipe):
     """
 
     name = "centroid-em"
-    starts: int = Field(10, ge=1, le=1000)
-    iterations: int = Field(4, ge=1, le=100)
-    samples: int = Field(0, ge=0, le=10_000)
-    temperature: float = Field(1.0, gt=0)
+    starts: int = Field(default=10, ge=1, le=1000)
+    iterations: int = Field(default=4, ge=1, le=100)
+    samples: int = Field(default=0, ge=0, le=10_000)
+    temperature: float = Field(default=1.0, gt=0)
 
     def check(self, fitted: FittedBody) -> None:
         if fitted.declaration.invariance == "local":

@@ -41,7 +41,7 @@ class Sampler:
     def advance(self, labels: np.ndarray, tours: int, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
         """Move (frame, part) labels in place. Returns (frame, tour, part) draws and each frame's marginals."""
         runs = [
-            run_chain(self.problem.families, self.whitened, self.route, target, state, tours, rng.integers(2**32))
+            run_chain(self.problem.families, self.whitened, self.route, target, state, tours, int(rng.integers(2**32)))
             for target, state in zip(self.targets, labels, strict=True)
         ]
         return np.array([draws for draws, _ in runs]), [marginal for _, marginal in runs]
@@ -69,9 +69,9 @@ class SamplePropagationRecipe(Recipe):
 
     name = "sample-propagation"
     markov_chains = True
-    warmup: int = Field(10, ge=0)
-    tours: int = Field(50, ge=1, le=1_000_000)
-    beam: int = Field(64, ge=1, le=100_000)
+    warmup: int = Field(default=10, ge=0)
+    tours: int = Field(default=50, ge=1, le=1_000_000)
+    beam: int = Field(default=64, ge=1, le=100_000)
 
     def block_size(self, fitted: FittedBody) -> int:
         return 16

@@ -13,11 +13,11 @@ from typing import Any
 
 import networkx as nx
 import torch
-from pyro.ops.provenance import ProvenanceTensor, detach_provenance, get_provenance
 from torch import Tensor
 
 from pgm_motion.errors import InputError, Intractable, Untraceable
-from pgm_motion.inference.probe import Record, Watch, probe
+from pgm_motion.inference.probe import Record, probe
+from pgm_motion.inference.provenance import Provenance
 from pgm_motion.ops.elimination import MEMORY_LIMIT, gibibytes
 from pgm_motion.ops.factors import Factor, FactorGraph
 from pgm_motion.ops.variables import Scope, Variable, within
@@ -37,20 +37,19 @@ class Tracing:
     def __init__(
         self, call: Callable[[], Any], given: Mapping[str, Tensor] | None = None, memo: dict[Any, bool] | None = None
     ) -> None:
-        self.call, self._memo, self._watch = call, {} if memo is None else memo, Watch()
+        self.call, self._memo, self._provenance = call, {} if memo is None else memo, Provenance()
         self._generator = torch.Generator().manual_seed(len(self._memo))
         self.supports: dict[str, Tensor] = {}
         self._first_indices: dict[str, Tensor] = {}
-        with self._watch:
+        with self._provenance:
             self.record = probe(call, self._track, given or {})
         if not self.record.terms:
             raise InputError("the model has no sample site")
         number = {name: index for index, name in enumerate(self.supports)}
         self.scopes: dict[str, Scope] = {}
         for name, term in self.record.terms.items():
-            sources = get_provenance(term.log_prob) | ({name} & number.keys())
+            sources = self._provenance.of(term.log_prob) | ({name} & number.keys())
             self.scopes[name] = tuple(sorted(sources, key=number.__getitem__))
-            term.log_prob, term.observed = detach_provenance(term.log_prob), detach_provenance(term.observed)
         self.depth = max(max(term.log_prob.dim(), len(term.batch_shape)) for term in self.record.terms.values())
         self.variables = {
             name: Variable(
@@ -94,15 +93,18 @@ class Tracing:
         return (1,) * (self.depth - len(shape)) + tuple(shape)
 
     def _track(self, name: str, distribution: Any) -> Tensor:
-        self._watch.active = False  # a distribution may read its own parameters to list its support
+        self._provenance.active = False  # a distribution may read its own parameters to list its support
         try:
-            support = detach_provenance(distribution.enumerate_support(expand=False))
+            support = distribution.enumerate_support(expand=False)
         except NotImplementedError as error:
             raise Untraceable(f"the values of {name!r} cannot be listed: {error}") from error
-        self._watch.active = True
         self.supports[name] = support.reshape(len(support), *distribution.event_shape)
         self._first_indices[name] = self._random_index(name, distribution.batch_shape)
-        return ProvenanceTensor(self.supports[name][self._first_indices[name]], frozenset({name}))
+        value = self.supports[name][self._first_indices[name].reshape(-1)].reshape(
+            distribution.batch_shape + distribution.event_shape
+        )
+        self._provenance.active = True
+        return self._provenance.mark(value, frozenset({name}))
 
     def _random_index(self, name: str, shape: tuple[int, ...]) -> Tensor:
         return torch.randint(len(self.supports[name]), shape, generator=self._generator).to(self.supports[name].device)

@@ -31,17 +31,17 @@ class Body(Declaration):
         speed_sd: Likewise for its speed.
     """
 
-    parts: tuple[str, ...] | None = Field(None, min_length=2, max_length=MAX_PARTS)
-    phases: int | None = Field(None, ge=1, le=256)
+    parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=MAX_PARTS)
+    phases: int | None = Field(default=None, ge=1, le=256)
     graph: dict[str, tuple[str, ...]] | None = None
-    fan_in: int = Field(2, ge=0, le=MAX_FAN_IN)
+    fan_in: int = Field(default=2, ge=0, le=MAX_FAN_IN)
     decomposable: bool = True
     invariance: Literal["global", "local"] = "global"
     velocity: bool | None = None
-    position_noise: float = Field(0.05, gt=0)
-    velocity_noise: float = Field(0.06, gt=0)
-    scale_sd: float = Field(0.05, gt=0)
-    speed_sd: float = Field(0.15, gt=0)
+    position_noise: float = Field(default=0.05, gt=0)
+    velocity_noise: float = Field(default=0.06, gt=0)
+    scale_sd: float = Field(default=0.05, gt=0)
+    speed_sd: float = Field(default=0.15, gt=0)
 
     @property
     def named_parts(self) -> list[str]:

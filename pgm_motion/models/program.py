@@ -8,6 +8,7 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.poutine.runtime import InferDict
 from torch import Tensor
 
 from pgm_motion.data.recording import Recording
@@ -18,7 +19,7 @@ from pgm_motion.ops.gaussian import LOG_TWO_PI
 if TYPE_CHECKING:
     from pgm_motion.models.fitted import FittedBody
 
-ENUMERATE = {"enumerate": "parallel"}
+ENUMERATE: InferDict = {"enumerate": "parallel"}
 
 
 class Observed(NamedTuple):

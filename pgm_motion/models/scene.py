@@ -1,5 +1,6 @@
 """What belongs to the recording being labeled, and not to the body: clutter, occlusion and where a body may be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -32,11 +33,11 @@ class Scene(Declaration):
     presence: Rate | None = None
     detection: Rate | dict[str, Rate] | None = None
     clutter: PositiveFloat | None = None
-    window: tuple[PositiveFloat, ...] | None = None
-    clutter_velocity: tuple[tuple[float, ...], ...] | None = None
-    centre: tuple[float, ...] | None = None
-    centroid_sd: tuple[PositiveFloat, ...] | None = None
-    reach: tuple[PositiveFloat, ...] | None = None
+    window: Sequence[PositiveFloat] | None = None
+    clutter_velocity: Sequence[Sequence[float]] | None = None
+    centre: Sequence[float] | None = None
+    centroid_sd: Sequence[PositiveFloat] | None = None
+    reach: Sequence[PositiveFloat] | None = None
     unit: PositiveFloat | None = None
 
     @model_validator(mode="after")

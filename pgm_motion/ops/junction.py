@@ -86,7 +86,7 @@ class JunctionTree:
 
     def map(self) -> dict[str, Tensor]:
         """The most probable assignment, by dynamic programming."""
-        choices, assignment = self._collect(_max_out)[0], {}
+        choices, assignment = self._collect(_max_out)[0], dict[str, Tensor]()
         for name in self.order:
             assignment[name] = choices[name].at(assignment).squeeze(-1).expand(self.graph.variables[name].batch)
         return {name: assignment[name] for name in self.graph.variables}

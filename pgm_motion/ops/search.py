@@ -31,9 +31,9 @@ def search(families: Families, pairs: Pairs, displays: Displays, width: int, mar
     found = allocate(families, rows * len(displays.variance))
     most = rows * (points + 1)
     children = Children(*np.empty((3, most), np.int64), *np.empty((2, most)))
-    beams = allocate(families, rows), allocate(families, rows)
+    beam, spare = allocate(families, rows), allocate(families, rows)
     work = allocate_seeds(families, points), allocate_forecasts(families, rows), children
-    count = _search(families, pairs, displays, float(margin), float(gate), *beams, *work, found)
+    count = _search(families, pairs, displays, float(margin), float(gate), beam, spare, *work, found)
     return Hypotheses(*(array[:count] for array in found))
 
 

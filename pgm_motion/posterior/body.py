@@ -11,9 +11,8 @@ from pgm_motion.inference.recipe import Recipe
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.families import MISSING
+from pgm_motion.posterior.groups import SAMPLE, untied
 from pgm_motion.posterior.verdicts import decide
-
-SAMPLE = ("chain", "draw")
 
 
 def body_tree(
@@ -38,7 +37,7 @@ def body_tree(
     if (times := recording.times()) is not None:
         groups["marginals"].coords["time"] = ("frame", times)
     if run.summary.draws.phase.size:
-        for name, group in _samples(run, scene, known_presence, np.random.default_rng(seed)).items():
+        for name, group in _samples(fitted, run, scene, known_presence, np.random.default_rng(seed)).items():
             indices = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE}
             groups[name] = group.assign_coords(indices | {dim: coords[dim] for dim in coords if dim in group.dims})
     tree = xr.DataTree.from_dict(groups)
@@ -51,11 +50,6 @@ def body_tree(
         empty_frame_log_odds=float(fitted.families(scene).log_missing.sum()),
     )
     return stamp(tree, "posterior")
-
-
-def untied(log_likelihood: np.ndarray) -> np.ndarray:
-    """Add under 1e-8 at random. Discrete models repeat values exactly, and ArviZ's LOO fails on a tail of ties."""
-    return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
 
 
 def _labels(fitted: FittedBody, run: Run, marginal: np.ndarray, rows: int, scene: Scene) -> xr.Dataset:
@@ -104,7 +98,9 @@ def _rows(run: Run, labels: np.ndarray) -> np.ndarray:
     return result
 
 
-def _samples(run: Run, scene: Scene, known_presence: bool, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+def _samples(
+    fitted: FittedBody, run: Run, scene: Scene, known_presence: bool, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
     assert scene.presence is not None and scene.unit is not None
     phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
     rate = np.full(phase.shape[:2], scene.presence)
@@ -113,6 +109,9 @@ def _samples(run: Run, scene: Scene, known_presence: bool, rng: np.random.Genera
         log_density = np.array([run.log_ratio(share).sum() for share in grid]) + np.log(np.gradient(grid))
         rate = np.interp(rng.random(rate.shape), softmax(log_density).cumsum(), grid)
     present = rng.random(phase.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
+    absent = np.nonzero(~present)  # with no body, the points say nothing of its phase and globals
+    phase[absent] = rng.choice(len(fitted.means), len(absent[0]), p=fitted.mixture.weight)
+    shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
     each = (*SAMPLE, "frame")
     posterior = {

@@ -24,7 +24,7 @@ from pgm_motion.inference.likelihood import Completer, body_log_likelihood
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.recipe import CHAINS
 from pgm_motion.models.program import BodyProgram
-from pgm_motion.posterior.body import SAMPLE, untied
+from pgm_motion.posterior.groups import SAMPLE, untied
 from pgm_motion.progress import steps
 
 _HIDING = (BlockMessenger, InitMessenger)
@@ -64,7 +64,7 @@ def to_datatree(
         sites = _trace(call, values)
         rows["posterior"].append({name: site["value"] for name, site in sites.items() if _is_reported(site)})
         rows["log_likelihood"].append({name: s["log_prob"] for name, s in sites.items() if _is_data(s)} | integrated)
-        rows["sample_stats"].append({"lp": sum(site["log_prob_sum"] for site in sites.values())})
+        rows["sample_stats"].append({"lp": torch.stack([s["log_prob_sum"].double() for s in sites.values()]).sum()})
     groups = {group: {name: _stack(found, name, chains) for name in found[0]} for group, found in rows.items()}
     groups["sample_stats"] |= stats
     groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in prototype.items() if _is_data(site)}
@@ -81,7 +81,7 @@ def to_datatree(
             lead = 0 if group == "observed_data" else len(SAMPLE)
             own = {name: list(names.get(name, ()))[: array.ndim - lead] for name, array in arrays.items()}
             tree[group] = from_dict({group: arrays}, dims=own, coords=dict(coords or {}), sample_dims=SAMPLE)[group]
-    for name in tree["posterior"].data_vars:
+    for name in groups["posterior"]:
         if isinstance(prototype[name]["fn"], dist.Categorical):
             tree["posterior"][name].attrs["unordered"] = 1
     if marginals:
@@ -112,8 +112,8 @@ def _open(
         call = partial(model, *source._args, **source._kwargs)
         return call, type(source.kernel).__name__, source.num_chains, samples, *_chain_reports(source)
     if isinstance(source, DiscreteGuide) and source.continuous is None:
-        call, _, *rest = _open(source.posterior(*args, **kwargs), args, kwargs, model, draws)
-        return call, type(source).__name__, *rest  # type: ignore[return-value]
+        traced, _, *rest = _open(source.posterior(*args, **kwargs), args, kwargs, model, draws)
+        return traced, type(source).__name__, *rest  # type: ignore[return-value]
     traces = (_trace(partial(source, *args, **kwargs), {}) for _ in range(CHAINS * draws))
     samples = [{name: site["value"] for name, site in sites.items()} for sites in traces]
     return partial(model, *args, **kwargs), type(source).__name__, CHAINS, samples, {}, {}
@@ -135,7 +135,8 @@ def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
         replayed.add_node(name, type="sample", is_observed=False, value=value, infer={})
     with poutine.block():
         trace = poutine.trace(poutine.replay(call, replayed)).get_trace()
-    for name, site in trace.nodes.items():
+    nodes: dict[str, Any] = dict(trace.nodes)
+    for name, site in nodes.items():
         if site["type"] == "sample" and site_is_subsample(site) and len(site["value"]) < site["fn"].size:
             raise InputError(f"the plate {name!r} is subsampled, so draws would not line up; convert on all the data")
     trace = prune_subsample_sites(trace)

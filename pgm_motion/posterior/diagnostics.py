@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.posterior.body import SAMPLE
+from pgm_motion.posterior.groups import SAMPLE, group
 
 MOST_QUANTITIES = 2000
 DISAGREEMENT = 1.1
@@ -25,7 +25,7 @@ def indicators(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> xr.Dat
     """
     if "posterior" not in posterior.children:
         raise InputError("this posterior has no draws; infer again with draws above zero")
-    sites = {name: _varying(site, most) for name, site in posterior["posterior"].data_vars.items()}
+    sites = {name: _varying(site, most) for name, site in group(posterior, "posterior").data_vars.items()}
     return xr.DataTree.from_dict({"posterior": xr.Dataset({name: site for name, site in sites.items() if site.size})})
 
 
@@ -34,8 +34,8 @@ def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataF
 
     R-hat is infinite where chains never left different values. It is NaN where nothing varies, or there is one chain.
     """
-    varying, rows = indicators(posterior, most=most)["posterior"], {}
-    for name in posterior["posterior"].data_vars:
+    varying, rows = group(indicators(posterior, most=most), "posterior"), {}
+    for name in group(posterior, "posterior").data_vars:
         rows[name] = {"varying": 0, "disagreeing": 0, "r_hat": np.nan, "ess": np.nan, "worst": ""}
         if name in varying and varying.sizes["draw"] >= LEAST_DRAWS:
             site = varying[name]

@@ -14,6 +14,7 @@ from matplotlib.patches import Ellipse
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
 from pgm_motion.models.fitted import FittedBody
+from pgm_motion.posterior.groups import group
 from pgm_motion.progress import steps
 
 ARROW_SECONDS = 0.08
@@ -25,10 +26,10 @@ def plot_frame(posterior: xr.DataTree, frame: int | None = None, *, ax: Axes | N
 
     By default this is the frame that most surely holds a body. Returns the figure.
     """
-    marginals = posterior["marginals"]
+    marginals = group(posterior, "marginals")
     frame = int(marginals["log_odds"].idxmax()) if frame is None else frame
     ax = ax or Figure(figsize=(7.5, 6), layout="constrained").subplots()
-    _draw_frame(ax, posterior, FittedBody.from_dataset(posterior["model"].to_dataset()), frame, names=True)
+    _draw_frame(ax, posterior, FittedBody.from_dataset(group(posterior, "model")), frame, names=True)
     return ax.get_figure(root=True)  # type: ignore[return-value]
 
 
@@ -63,7 +64,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
 
 def plot_timeline(posterior: xr.DataTree) -> Figure:
     """Draw, against the frame, the log odds of a body and the probability that each part is seen."""
-    marginals = posterior["marginals"]
+    marginals = group(posterior, "marginals")
     frames, parts = marginals["frame"].values, marginals["part"].values
     figure = Figure(figsize=(10, 2.4 + 0.16 * len(parts)), layout="constrained")
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=[1.5, 0.3 + 0.16 * len(parts)])
@@ -82,9 +83,9 @@ def plot_timeline(posterior: xr.DataTree) -> Figure:
 
 def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | None = None, fps: float = 20) -> None:
     """Write a GIF of these frames, by default the first 300: the bare points beside the labeled ones."""
-    fitted = FittedBody.from_dataset(posterior["model"].to_dataset())
-    frames = posterior["marginals"]["frame"].values[:MOST_ANIMATED].tolist() if frames is None else frames
-    observed, view = posterior["observed_data"], _view(fitted)
+    fitted = FittedBody.from_dataset(group(posterior, "model"))
+    frames = group(posterior, "marginals")["frame"].values[:MOST_ANIMATED].tolist() if frames is None else frames
+    observed, view = group(posterior, "observed_data"), _view(fitted)
     points, point_frame = observed["points"].values[:, view], observed["point_frame"].values
     shown = points[np.isin(point_frame, frames)]
     figure = Figure(figsize=(9, 3.8))
@@ -105,18 +106,18 @@ def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | N
 
 
 def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int, *, names: bool) -> None:
-    if frame not in posterior["marginals"]["frame"]:
+    if frame not in group(posterior, "marginals")["frame"]:
         raise InputError(f"{posterior.attrs['source']} has no points in frame {frame}")
-    rows = np.flatnonzero(posterior["observed_data"]["point_frame"].values == frame)
-    points, view, colours = posterior["observed_data"]["points"].values[rows], _view(fitted), _colours(fitted)
-    labels, probabilities = (posterior["labels"][name].values[rows] for name in ("label", "probability"))
+    rows = np.flatnonzero(group(posterior, "observed_data")["point_frame"].values == frame)
+    points, view, colours = group(posterior, "observed_data")["points"].values[rows], _view(fitted), _colours(fitted)
+    labels, probabilities = (group(posterior, "labels")[name].values[rows] for name in ("label", "probability"))
     parts = [fitted.parts.index(label) for label in labels if label]
     places = np.full((len(fitted.parts), 2), np.nan)
     places[parts] = points[labels != ""][:, view]
     _draw_graph(ax, fitted, places)
     _draw_velocities(ax, points, view, fitted.dimensions, "0.75")
-    ax.scatter(*points[labels == ""][:, view].T, s=12, color="0.6")
-    ax.scatter(*places.T, s=55 if names else 28, c=colours, edgecolors="k", linewidths=0.5, zorder=3)
+    ax.scatter(points[labels == "", view[0]], points[labels == "", view[1]], s=12, color="0.6")
+    ax.scatter(places[:, 0], places[:, 1], s=55 if names else 28, c=colours, edgecolors="k", linewidths=0.5, zorder=3)
     if names:
         texts = {
             part: f"{fitted.parts[part]} {p:.2f}" for part, p in zip(parts, probabilities[labels != ""], strict=True)
@@ -124,7 +125,7 @@ def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int
         _draw_names(ax, texts, places, colours)
         ax.set(xlabel=fitted.features[view[0]], ylabel=fitted.features[view[1]])
         ax.set_aspect("equal", "datalim")
-    present = float(posterior["marginals"]["present"].sel(frame=frame))
+    present = float(group(posterior, "marginals")["present"].sel(frame=frame))
     ax.set_title(f"frame {frame}: P(body) = {present:.2f}", fontsize=10)
 
 

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
+from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.plots import plot_frame, plot_phases, plot_timeline
 from pgm_motion.posterior.tables import DOUBT, doubtful_frames
 
@@ -52,8 +53,11 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _body(posterior: xr.DataTree) -> dict[str, Any]:
-    fitted, marginals = FittedBody.from_dataset(posterior["model"].to_dataset()), posterior["marginals"]
-    probability, named = posterior["labels"]["probability"].values, posterior["labels"]["label"].values != ""
+    fitted, marginals = FittedBody.from_dataset(group(posterior, "model")), group(posterior, "marginals")
+    probability, named = (
+        group(posterior, "labels")["probability"].values,
+        group(posterior, "labels")["label"].values != "",
+    )
     present, doubtful = marginals["present"].values, doubtful_frames(posterior)
     scene = json.loads(posterior.attrs["scene"])
     verdict = [f"A body is probably there in {(present > 0.5).sum():,} of {len(present):,} frames."]
@@ -88,7 +92,7 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
 
 def _general(posterior: xr.DataTree) -> dict[str, Any]:
     rows = []
-    for name, site in posterior["posterior"].data_vars.items():
+    for name, site in group(posterior, "posterior").data_vars.items():
         values = site.to_numpy().reshape(site.sizes["chain"] * site.sizes["draw"], -1)
         for place, column in zip(np.ndindex(site.shape[2:]), values.T[:MOST_ROWS], strict=False):
             if site.attrs.get("unordered"):
@@ -100,24 +104,24 @@ def _general(posterior: xr.DataTree) -> dict[str, Any]:
             rows.append((f"{name}{list(place) if place else ''}", estimate))
     return {
         "title": "Posterior of a Pyro model",
-        "verdict": [f"The posterior has {len(posterior['posterior'].data_vars)} sites."],
+        "verdict": [f"The posterior has {len(group(posterior, 'posterior').data_vars)} sites."],
         "estimates": _table(pd.DataFrame(rows, columns=["site", "posterior"])),
     }
 
 
 def _sampling(posterior: xr.DataTree) -> dict[str, Any]:
-    if "posterior" not in posterior.children or posterior["posterior"].sizes["draw"] < LEAST_DRAWS:
+    if "posterior" not in posterior.children or group(posterior, "posterior").sizes["draw"] < LEAST_DRAWS:
         return {"verdict": "Too few draws were kept for convergence diagnostics.", "trouble": False}
     markov = bool(posterior.attrs.get("markov_chains"))
     table = diagnose(posterior, most=500 if markov else 100)
-    stats = posterior["sample_stats"] if "sample_stats" in posterior.children else {}
+    stats = group(posterior, "sample_stats") if "sample_stats" in posterior.children else xr.Dataset()
     diverging = int(stats["diverging"].sum()) if "diverging" in stats else 0
     trouble = markov
     if not markov:
         verdict = (
             "The draws are independent, so the diagnostics show only that they are; they cannot vouch for the fit."
         )
-    elif posterior["posterior"].sizes["chain"] < 2:
+    elif group(posterior, "posterior").sizes["chain"] < 2:
         verdict = "There is only one chain, so convergence cannot be judged. Run several."
     elif table["disagreeing"].any():
         where = table["r_hat"].idxmax()
@@ -143,7 +147,7 @@ def _traces(posterior: xr.DataTree, table: pd.DataFrame) -> dict[str, str] | Non
     worst = table[table["varying"] > 0].sort_values("r_hat", ascending=False).head(MOST_TRACES)
     if worst.empty:
         return None
-    varying = indicators(posterior, most=500 if posterior.attrs.get("markov_chains") else 100)["posterior"]
+    varying = group(indicators(posterior, most=500 if posterior.attrs.get("markov_chains") else 100), "posterior")
     series = {
         f"{name}[{cell}]".replace("/", " "): varying[name].sel({f"{name}_quantity": cell}, drop=True)
         for name, cell in worst["worst"].items()

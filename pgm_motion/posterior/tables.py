@@ -6,6 +6,7 @@ import xarray as xr
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
+from pgm_motion.posterior.groups import group
 
 DOUBT = 0.9
 
@@ -15,7 +16,7 @@ def labeled_points(posterior: xr.DataTree, recording: Recording | None = None) -
 
     Given the recording, its other columns pass through, and a `label` of its own is kept as `input_label`.
     """
-    observed, labels = posterior["observed_data"], posterior["labels"]
+    observed, labels = group(posterior, "observed_data"), group(posterior, "labels")
     if recording is None:
         table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
         table.insert(0, "frame", observed["point_frame"].values)
@@ -33,14 +34,14 @@ def labeled_points(posterior: xr.DataTree, recording: Recording | None = None) -
 
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     """Every frame from the first to the last: the log odds of a body and, given one, its phase and centroid."""
-    marginals = posterior["marginals"]
+    marginals = group(posterior, "marginals")
     phases = marginals["phase_probability"].values
     columns = {"log_odds": marginals["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
     columns["phase_probability"] = phases.max(1).round(6)
     for axis, centroid in zip(marginals["axis"].values, marginals["centroid"].values.T, strict=True):
         columns[f"centroid_{axis}"] = centroid
     frames = marginals["frame"].values
-    filled = np.isin(frames, posterior["observed_data"]["point_frame"].values[_scored(posterior)])
+    filled = np.isin(frames, group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
     table = pd.DataFrame(columns, frames)[filled].reindex(pd.RangeIndex(frames[0], frames[-1] + 1, name="frame"))
     return table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).reset_index()
 
@@ -52,7 +53,7 @@ def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "expected_mistakes": (1 - points["probability"]).groupby(points["frame"]).sum(),
-            "body_probability": posterior["marginals"]["present"].to_series(),
+            "body_probability": group(posterior, "marginals")["present"].to_series(),
             "least_sure_verdict": weakest["label"].replace("", "(clutter)"),
             "its_probability": weakest["probability"],
         }
@@ -61,4 +62,4 @@ def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
 
 
 def _scored(posterior: xr.DataTree) -> np.ndarray:
-    return ~np.isnan(posterior["observed_data"]["points"].values).any(1)
+    return ~np.isnan(group(posterior, "observed_data")["points"].values).any(1)

@@ -1,0 +1,19 @@
+"""What all posterior trees share."""
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.errors import InputError
+
+SAMPLE = ("chain", "draw")
+
+
+def group(posterior: xr.DataTree, name: str) -> xr.Dataset:
+    if name not in posterior.children:
+        raise InputError(f"this posterior has no group {name!r}, only {', '.join(posterior.children)}")
+    return posterior.children[name].dataset
+
+
+def untied(log_likelihood: np.ndarray) -> np.ndarray:
+    """Add under 1e-8 at random. Discrete models repeat values exactly, and ArviZ's LOO fails on a tail of ties."""
+    return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
