@@ -98,7 +98,7 @@ class _Probe(Messenger):
     def _value(self, msg: Any) -> Tensor:
         name, value = msg["name"], msg["value"]
         if value is None:
-            value = self.given[name] if name in self.given else msg["fn"](*msg["args"], **msg["kwargs"])
+            value = self.given[name] if name in self.given else _draw(msg)
         self.record.values[name] = value
         return value
 
