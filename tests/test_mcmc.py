@@ -136,3 +136,20 @@ def test_hard_constraints_get_a_possible_start_or_an_error():
 def test_a_misspelt_site_is_named():
     with pytest.raises(InputError, match="did you mean 'kind'"):
         run(SamplePropagation(hierarchy, sum_out=["kinds"]), torch.randn(2, 2), chains=1)
+
+
+def test_one_chain_crosses_walls_of_zero_probability():
+    def model():
+        value = pyro.sample("x0", dist.Bernoulli(0.3))
+        for n in range(1, 4):
+            value = pyro.sample(f"x{n}", dist.Bernoulli(value))
+
+    assert_matches_exact(run(SamplePropagation(model), draws=600, chains=1), model)
+
+
+def test_a_range_that_moves_with_a_discrete_site_is_refused():
+    def model():
+        pyro.sample("u", dist.Uniform(0.0, 1 + 2 * pyro.sample("z", dist.Bernoulli(0.5))))
+
+    with pytest.raises(InputError, match="range of 'u'"):
+        run(SamplePropagation(model), chains=1)

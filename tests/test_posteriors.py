@@ -14,7 +14,7 @@ import xarray as xr
 from oracles import random_network
 from pyro.infer import NUTS, config_enumerate
 from pyro.infer.autoguide import AutoNormal
-from test_exact import mixture
+from test_exact import hierarchy, mixture
 from test_guides import clusters
 from test_mcmc import run
 
@@ -104,3 +104,10 @@ def test_the_page_is_self_contained_and_names_stay_text(walks, display, tmp_path
     page = (tmp_path / "page.html").read_text()
     assert "<script" not in page and "<b>" not in page and "&lt;script&gt;" in page
     assert {link[:10] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image"}
+
+
+def test_loo_joins_several_sites_and_leaves_out_masked_observations():
+    assert arviz_stats.loo(to_datatree(JunctionTreeGuide(random_network(0)[0]), draws=50)).n_data_points == 3
+    mask = torch.tensor([[True, False], [True, True]])
+    tree = to_datatree(JunctionTreeGuide(hierarchy), torch.randn(2, 2), mask, draws=50)
+    assert tree["log_likelihood"]["observation"].values.tolist() == ["y[0, 0]", "y[1, 0]", "y[1, 1]"]

@@ -114,6 +114,10 @@ def _check(tracing: Tracing, summed: Collection[str]) -> None:
         raise InputError("the model has no discrete latent site; use NUTS")
     if not tracing.free and tracing.variables.keys() <= set(summed):
         raise InputError("every site is summed out, so there is nothing to sample; use trace_model(...).exact()")
+    if moving := [name for name in tracing.free if tracing.support_depends(name)]:
+        raise InputError(
+            f"the range of {moving[0]!r} depends on a discrete site; sample it on a fixed range and rescale"
+        )
     for name, size in tracing.record.plates.items():
         if len(tracing.record.values[name]) < size:
             raise InputError(f"the plate {name!r} is subsampled, and MCMC needs all of its data; use a guide")

@@ -130,7 +130,7 @@ class TracedModel:
     def loopy(self, **settings: Any) -> LoopyPosterior:
         """Loopy propagation, with the `iterations`, `tolerance`, `damping`, `schedule` and `restarts` given."""
         self._check_given()
-        engine = Loopy(self.tracing.graph, LoopySettings(**settings))
+        engine = Loopy(self.tracing.graph, LoopySettings.of(settings))
         if any((factor.table == -torch.inf).any() for factor in engine.graph.factors):
             possible_sample(engine)
         for factor in engine.graph.factors:

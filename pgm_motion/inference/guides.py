@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import pyro
 import torch
 from pyro import poutine
+from pyro.poutine.guide import GuideMessenger
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
@@ -46,6 +47,8 @@ class DiscreteGuide(Generic[Posterior]):
     def __init__(self, model: Model, continuous: Model | None) -> None:
         self.model = model
         self.continuous = continuous(hide_discrete(model)) if isinstance(continuous, type) else continuous
+        if isinstance(self.continuous, GuideMessenger):
+            raise InputError("a messenger guide runs the model itself, and so cannot be combined; use AutoNormal")
         self._memo: dict[Any, bool] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
@@ -128,7 +131,7 @@ class LoopyGuide(DiscreteGuide[LoopyPosterior]):
 
     def __init__(self, model: Model, *, continuous: Model | None = None, **settings: Any) -> None:
         super().__init__(model, continuous)
-        self.settings = LoopySettings(**settings)
+        self.settings = LoopySettings.of(settings)
         self.convergence: Convergence | None = None
 
     def _infer(self, traced: TracedModel) -> LoopyPosterior:

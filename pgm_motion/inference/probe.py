@@ -33,6 +33,7 @@ class Term:
     frames: tuple[CondIndepStackFrame, ...]  # its own plates, without those around the model
     observed: Tensor | None
     batch_shape: torch.Size
+    support: Any  # of a continuous latent site
 
 
 @dataclass
@@ -122,7 +123,8 @@ def _term(msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], obs
             log_prob, masked = torch.broadcast_tensors(log_prob, torch.where(mask, 0.0, log_prob))
         else:
             log_prob = torch.where(mask, log_prob, 0.0)
-    return Term(log_prob, masked, float(scale), frames, observed, msg["fn"].batch_shape)
+    support = None if discrete or observed is not None else msg["fn"].support
+    return Term(log_prob, masked, float(scale), frames, observed, msg["fn"].batch_shape, support)
 
 
 def _log_prob(distribution: Any, value: Tensor) -> Tensor:

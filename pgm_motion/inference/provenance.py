@@ -13,14 +13,14 @@ from pgm_motion.errors import Untraceable
 
 _NONE = frozenset[str]()
 _ESCAPES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy"}
+_ESCAPES |= {"__contains__", "__complex__", "__dlpack__", "equal", "allclose", "is_nonzero"}
 
 
 class Provenance(TorchFunctionMode):
-    """While entered and `active`, passes each operation's sources on to its results, and refuses to lose any."""
+    """While entered, passes each operation's sources on to its results, and refuses to lose any."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.active = True
         self._known: dict[int, tuple[frozenset[str], Tensor]] = {}  # holding each tensor keeps its id its own
 
     def of(self, value: Any) -> frozenset[str]:
@@ -37,7 +37,7 @@ class Provenance(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        sources = self.of((args, tuple(kwargs.values())) if kwargs else args) if self.active else _NONE
+        sources = self.of((args, tuple(kwargs.values())) if kwargs else args)
         if not sources:
             return result
         name = getattr(func, "__name__", "")

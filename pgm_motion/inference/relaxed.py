@@ -146,7 +146,7 @@ def _solve(
     from pgm_motion.ops.junction import JunctionTree
     from pgm_motion.ops.loopy import Loopy, LoopySettings
 
-    engine = JunctionTree(graph) if loopy is None else Loopy(graph, LoopySettings(**loopy, seed=seed))  # type: ignore[arg-type]
+    engine = JunctionTree(graph) if loopy is None else Loopy(graph, LoopySettings.of(loopy | {"seed": seed}))
     chosen = [best[None] for best in engine.map().values()]
     if samples:
         drawn = ancestral_sample(engine, samples, torch.Generator().manual_seed(seed))

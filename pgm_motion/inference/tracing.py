@@ -23,6 +23,7 @@ from pgm_motion.ops.factors import Factor, FactorGraph
 from pgm_motion.ops.variables import Scope, Variable, within
 
 CHECKS = 16
+RECHECKS = 4  # of a known structure with plates, whose arguments may now mix their indices
 MOST_RUNS = 4096
 _Tables = tuple[list[Factor], list[Factor]]
 
@@ -85,6 +86,11 @@ class Tracing:
             (*array.shape[:first], *self.record.terms[name].batch_shape, *array.shape[array.dim() - trailing :])
         )
 
+    def support_depends(self, name: str) -> bool:
+        """Whether the range of a continuous site moves with a discrete one."""
+        support = self.record.terms[name].support
+        return bool(self._provenance.of(list(vars(getattr(support, "base_constraint", support)).values())))
+
     def batch(self, name: str) -> tuple[int, ...]:
         """The plates of a site's factor."""
         return self._pad(self.record.terms[name].log_prob.shape)
@@ -93,17 +99,15 @@ class Tracing:
         return (1,) * (self.depth - len(shape)) + tuple(shape)
 
     def _track(self, name: str, distribution: Any) -> Tensor:
-        self._provenance.active = False  # a distribution may read its own parameters to list its support
         try:
             support = distribution.enumerate_support(expand=False)
-        except NotImplementedError as error:
-            raise Untraceable(f"the values of {name!r} cannot be listed: {error}") from error
+        except (NotImplementedError, Untraceable) as error:
+            raise Untraceable(f"the values of {name!r} cannot be listed, or depend on another discrete site") from error
         self.supports[name] = support.reshape(len(support), *distribution.event_shape)
         self._first_indices[name] = self._random_index(name, distribution.batch_shape)
         value = self.supports[name][self._first_indices[name].reshape(-1)].reshape(
             distribution.batch_shape + distribution.event_shape
         )
-        self._provenance.active = True
         return self._provenance.mark(value, frozenset({name}))
 
     def _random_index(self, name: str, shape: tuple[int, ...]) -> Tensor:
@@ -141,7 +145,7 @@ class Tracing:
                 f"{len(self.scopes[widest])} discrete sites at once; split it into smaller factors"
             )
         key = (tuple(self.variables.values()), tuple(self.scopes.items()))
-        checks = 0 if key in self._memo else CHECKS
+        checks = RECHECKS * (self.depth > 0) if key in self._memo else CHECKS
         if self._memo.get(key, True):
             try:
                 tables = self._checked(self._by_broadcasting(), checks)
@@ -227,8 +231,10 @@ class Tracing:
     @torch.no_grad()
     def _checked(self, tables: _Tables, runs: int) -> _Tables:
         _compare(tables[0], self._first_indices, self.record)
-        for _ in range(runs):
+        for run in range(runs):
             indices = {name: self._random_index(name, index.shape) for name, index in self._first_indices.items()}
+            if run in (0, 1) and self.depth:  # a sum over a plate is at its extremes when all its values are
+                indices = {name: index.fill_(run * (self.variables[name].size - 1)) for name, index in indices.items()}
             _compare(tables[0], indices, self._run(indices.__getitem__))
         return tables
 

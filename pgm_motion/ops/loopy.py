@@ -1,14 +1,15 @@
 """Loopy belief propagation on the clique graph, in its sum-product and max-product forms (Fanti 3.3.3)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.ops.clusters import cluster_graph
 from pgm_motion.ops.factors import (
     Assignment,
@@ -45,6 +46,12 @@ class LoopySettings:
     schedule: Literal["sweep", "random", "parallel"] = "sweep"
     restarts: int = 2
     seed: int = 0
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "LoopySettings":
+        if unknown := [key for key in settings if key not in cls.__annotations__]:
+            raise InputError(f"unknown setting {unknown[0]!r}; {suggest(unknown[0], cls.__annotations__)}")
+        return cls(**settings)
 
     def __post_init__(self) -> None:
         if self.schedule not in SCHEDULES:

@@ -6,6 +6,7 @@ factors, so no clique's full table is ever built, and a step to a neighbouring c
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from math import prod
 
 import networkx as nx
@@ -22,12 +23,17 @@ from pgm_motion.ops.variables import Scope, within
 BLOCK_STATES = 4096
 
 
-def possible_start(graph: FactorGraph) -> dict[str, Tensor]:
-    """An assignment drawn evenly from the possible ones, so that chains start far apart."""
+def support_of(graph: FactorGraph) -> FactorGraph:
+    """The graph that weighs every possible assignment equally. Its first factor is empty."""
     zeros = [factor for factor in graph.factors if (factor.table == -torch.inf).any()]
     allowed = [Factor(f.scope, f.table.detach().masked_fill(f.table > -torch.inf, 0), name=f.name) for f in zeros]
     nothing = Factor((), graph.factors[0].table.new_zeros([1] * len(graph.factors[0].batch)))
-    support = FactorGraph(graph.variables, [nothing, *allowed])
+    return FactorGraph(graph.variables, [nothing, *allowed])
+
+
+def possible_start(graph: FactorGraph) -> dict[str, Tensor]:
+    """An assignment drawn evenly from the possible ones, so that chains start far apart."""
+    support = support_of(graph)
     try:
         return JunctionTree(support).sample()
     except Intractable:
@@ -75,6 +81,13 @@ class Walk:
         for factor in graph.factors:
             if factor.scope:
                 self.own[self.home[min(factor.scope, key=turn.__getitem__)]].append(factor)
+        self.possible: JunctionTree | None = None
+        if len((support := support_of(graph)).factors) > 1:
+            with suppress(Intractable):
+                self.possible = JunctionTree(support)
+        self._collect()
+
+    def _collect(self) -> None:
         self.messages: dict[tuple[Scope, Scope], list[Factor]] = {}
         for source, target, direction in nx.dfs_labeled_edges(self.tree):
             if source != target and direction == "reverse":
@@ -90,6 +103,8 @@ class Walk:
 
     def advance(self) -> None:
         """Make one full tour."""
+        if self.possible:
+            self._leap(self.possible.sample())
         for clique, following in self.steps:
             factors = self._gather(clique, None)
             for block in self.blocks[clique]:
@@ -103,6 +118,15 @@ class Walk:
         if not self.summed:
             return dict(self.state)
         return self.state | JunctionTree(self.graph.given(self.state)).sample()
+
+    def _leap(self, proposed: dict[str, Tensor]) -> None:
+        """A Metropolis step to any possible assignment, since zeros can wall Gibbs steps in."""
+        batch = self.graph.shared_batch
+        gain = self.graph.score(proposed, batch) - self.graph.score(self.completed(), batch)
+        accepted = torch.rand_like(gain).log() < gain
+        self.state = {name: torch.where(accepted, proposed[name], value) for name, value in self.state.items()}
+        if accepted.any():
+            self._collect()
 
     def _split(self, clique: Scope, most: int) -> list[Scope]:
         blocks: list[Scope] = [()]

@@ -159,7 +159,7 @@ def _advance(
 ) -> int:
     """Write the best children into the next beam, and return its number of rows."""
     row = len(families.log_weight)
-    least = _cut(children.rank[:count], len(out.score) - row, margin)
+    least = lowest_kept(children.rank[:count], len(out.score) - row, margin)
     for child in range(count):
         if children.rank[child] >= least and children.rank[child] > -np.inf and row < len(out.score):
             parent, point = children.parent[child], children.point[child]
@@ -173,7 +173,7 @@ def _advance(
 
 
 @inlined
-def _cut(ranks: np.ndarray, width: int, margin: float) -> float:
+def lowest_kept(ranks: np.ndarray, width: int, margin: float) -> float:
     """The lowest rank to keep. Bisection counts without branching, and so beats a partial sort."""
     high = -np.inf
     for rank in ranks:

@@ -74,6 +74,10 @@ def to_datatree(
         groups["log_likelihood"] = {"points": np.tile(each, (chains, len(samples) // chains, 1))}
         groups["observed_data"] = {"points": call.args[0].points.numpy()}  # type: ignore[attr-defined]
         names["points"] = ["frames", "slot", "feature"]
+    elif len(groups["log_likelihood"]) > 1 or any(prototype[n]["mask"] is not None for n in groups["log_likelihood"]):
+        joined, labels = _joined(groups["log_likelihood"], prototype)
+        groups["log_likelihood"] = {"observations": joined}
+        names["observations"], coords = ["observation"], {**(coords or {}), "observation": labels}
     groups["log_likelihood"] = {name: untied(array) for name, array in groups["log_likelihood"].items()}
     tree = xr.DataTree()
     for group, arrays in groups.items():
@@ -142,6 +146,16 @@ def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
     trace = prune_subsample_sites(trace)
     trace.compute_log_prob()
     return {name: site for name, site in trace.nodes.items() if site["type"] == "sample"}
+
+
+def _joined(arrays: dict[str, np.ndarray], sites: dict[str, Any]) -> tuple[np.ndarray, list[str]]:
+    """All the observations that are not masked out, in the one array that ArviZ's LOO wants, and their names."""
+    columns, labels = [], []
+    for name, array in arrays.items():
+        kept = np.broadcast_to(True if sites[name]["mask"] is None else sites[name]["mask"], array.shape[2:])
+        columns.append(array.reshape(*array.shape[:2], -1)[..., kept.ravel()])
+        labels += [f"{name}{list(index) if index else ''}" for index in np.ndindex(kept.shape) if kept[index]]
+    return np.concatenate(columns, -1), labels
 
 
 def _is_data(site: Any) -> bool:
