@@ -57,7 +57,7 @@ def measure(fitted: pgm.models.FittedBody, shown: pgm.Recording, recipe: object 
     """Label the displays with nothing given, and score the result."""
     pgm.infer(fitted, shown.table.query("frame < 1"), recipe=recipe)  # so that imports are not timed
     start = time.perf_counter()
-    posterior = pgm.infer(fitted, shown, recipe=recipe, draws=0)
+    posterior = pgm.infer(fitted, shown, recipe=recipe, single_frames=True, draws=0)
     seconds = time.perf_counter() - start
     table, log_odds = pgm.posterior.labeled_points(posterior, shown), posterior["marginals"]["log_odds"].values
     has_body = (table["input_label"] != "").groupby(table["frame"]).any().to_numpy()

@@ -25,7 +25,7 @@ def ours(fitted: pgm.models.FittedBody, scene: pgm.models.Scene) -> float:
     shown = fitted.simulate(FRAMES, scene)
     pgm.infer(fitted, shown.table.head(100))
     start = time.perf_counter()
-    pgm.infer(fitted, shown)
+    pgm.infer(fitted, shown, single_frames=True)
     return (time.perf_counter() - start) / FRAMES
 
 

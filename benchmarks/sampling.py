@@ -13,9 +13,9 @@ import numpy as np
 from displays import displays, walks
 
 import pgm_motion as pgm
+from pgm_motion.data.frames import Frames
 from pgm_motion.inference.recipe import Problem
 from pgm_motion.inference.sampling import Sampler
-from pgm_motion.models.scene import Frames
 from pgm_motion.ops.families import MISSING, is_taken
 from pgm_motion.ops.potentials import accumulate, family_potential, integrate, prior_potential
 
@@ -63,7 +63,7 @@ if __name__ == "__main__":
     fitted, people, rng = pgm.fit(pgm.models.Body(), walks("train")), walks("test"), np.random.default_rng(0)
     for visible in (4, 7, 11):
         shown = displays(people, visible, FRAMES, share=1)
-        scene = pgm.models.Scene.model_validate_json(pgm.infer(fitted, shown).attrs["scene"])
+        scene = pgm.models.Scene.model_validate_json(pgm.infer(fitted, shown, single_frames=True).attrs["scene"])
         frames = Frames.of(shown, fitted.features)
         families = fitted.families(scene)
         problem = Problem(fitted, families, families, fitted.displays(frames, scene))

@@ -1,25 +1,22 @@
 """Fit a declared model, infer with a recipe, and load what was saved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from pgm_motion import inference
 from pgm_motion.data.files import PathLike, read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.errors import InputError
-from pgm_motion.inference.blocks import run_recipe
-from pgm_motion.inference.recipe import CHAINS, Recipe
+from pgm_motion.inference.labeling import label_recording
+from pgm_motion.inference.recipe import Recipe
 from pgm_motion.inference.recipes import as_recipe
-from pgm_motion.inference.scenes import estimate_presence, estimate_scene
 from pgm_motion.models.body import Body
+from pgm_motion.models.declarations import restore
 from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.scene import Frames, Scene
+from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.body import body_tree
-
-USUAL_DRAWS = 100
-MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
 
 
 def fit(model: Body, recordings: RecordingLike | Iterable[RecordingLike], *, seed: int = 0) -> FittedBody:
@@ -37,7 +34,8 @@ def infer(
     recording: RecordingLike,
     *,
     recipe: Recipe | PathLike | None = None,
-    scene: Scene | None = None,
+    scene: Scene | Mapping[str, Any] | None = None,
+    single_frames: bool = False,
     draws: int | None = None,
     seed: int = 0,
 ) -> xr.DataTree:
@@ -48,22 +46,21 @@ def infer(
         recording: Anything that `read` takes. Its own labels are not used.
         recipe: A name, a TOML file or a recipe object. By default, "search".
         scene: What you know of the clutter and occlusion. The rest is estimated from the recording.
+        single_frames: The frames are unrelated. Otherwise points are linked through time, and pool their evidence.
         draws: The most samples to keep of each of four chains. By default 100, or fewer for long recordings. Labels
             and marginals do not depend on it.
         seed: Of the samples, and of recipes that use chance.
     """
     if not isinstance(fitted, FittedBody):
         raise InputError(f"infer takes a model from fit or load, not a {type(fitted).__name__}")
-    chosen, given, points = as_recipe(recipe), scene or Scene(), read(recording)
+    if draws is not None and draws < 0:
+        raise InputError(f"draws must be zero or more, not {draws}")
+    chosen, given = as_recipe(recipe), Scene(**scene) if isinstance(scene, Mapping) else scene or Scene()
     chosen.check(fitted)
-    frames = Frames.of(points, fitted.features)
-    if draws is None:
-        draws = int(np.clip(MOST_LABEL_DRAWS // (CHAINS * len(frames) * len(fitted.parts)), 1, USUAL_DRAWS))
-    scene = estimate_scene(fitted, frames, given)
-    bursts = given.clutter is None
-    run = run_recipe(chosen, fitted, frames, scene, bursts=bursts, draws=draws, seed=seed, description="Labeling")
-    scene = Scene(presence=given.presence or estimate_presence(run)).over(scene)
-    return body_tree(fitted, points, run, scene, chosen, known_presence=given.presence is not None, seed=seed)
+    labeling = label_recording(
+        fitted, read(recording), chosen, given, single_frames=single_frames, draws=draws, seed=seed
+    )
+    return body_tree(labeling, chosen, seed)
 
 
 def load(path: PathLike) -> FittedBody | xr.DataTree:
@@ -72,6 +69,6 @@ def load(path: PathLike) -> FittedBody | xr.DataTree:
     if tree.attrs["pgm_motion_kind"] == "posterior":
         return tree
     try:
-        return FittedBody.from_dataset(tree.to_dataset())
+        return restore(tree.to_dataset())
     except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from error

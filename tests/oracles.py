@@ -72,8 +72,14 @@ def small_body(seed=0, parents=TRIANGLES, invariance="global", dimensions=2, vel
     roots = rng.normal(0, 0.3 / np.sqrt(size), (2, size, size))
     mixture = Mixture(np.array([0.6, 0.4]), rng.normal(0, 0.4, (2, size)), roots @ roots.mT + 0.05 * np.eye(size))
     names = [f"p{n}" for n in range(parts)]
-    return pgm.models.FittedBody(
-        pgm.models.Body(invariance=invariance), names, dimensions, mixture, parents, (0.1, 0.2)
+    return pgm.models.GaussianBody(
+        pgm.models.Body(invariance=invariance),
+        names,
+        dimensions,
+        mixture,
+        parents,
+        (0.1, 0.2),
+        np.array([[0.9, 0.1], [0.15, 0.85]]),
     )
 
 

@@ -112,7 +112,7 @@ def test_simulated_displays_are_calibrated_under_exact_inference():
     fitted = small_body(7)
     scene = small_scene(fitted)
     displays = fitted.simulate(3000, scene, seed=1)
-    posterior = pgm.infer(fitted, displays, recipe=Search(beam=2000), scene=scene, draws=0)
+    posterior = pgm.infer(fitted, displays, recipe=Search(beam=2000), scene=scene, single_frames=True, draws=0)
     table = pgm.posterior.labeled_points(posterior, displays).dropna()
     assert len(table) / 3000 == pytest.approx(1.5 + 0.5 * 2.6, abs=4 * np.sqrt(3.7 / 3000))
     # Parts outside the clutter's window would be surer than the model, which has no edge, allows.

@@ -55,7 +55,7 @@ def test_simulation_based_calibration():
         displays = program.simulate(500, seed=0)
     truth = {name: site["value"].numpy() for name, site in recorded.trace.nodes.items()}
     recipe = SamplePropagationRecipe(warmup=20, tours=80, beam=4)
-    drawn = pgm.infer(fitted, displays, recipe=recipe, scene=scene, draws=6)["posterior"]
+    drawn = pgm.infer(fitted, displays, recipe=recipe, scene=scene, single_frames=True, draws=6)["posterior"]
     pairs = [
         (truth["centroid"][:, 0], drawn["centroid"].values[..., 0]),
         (truth["scale"], drawn["scale"].values),
@@ -76,7 +76,9 @@ def swappable():
         np.array([0.5, 0.5]), np.array([pose.ravel(), np.roll(pose, 4, 0).ravel()]), np.array([0.01 * np.eye(16)] * 2)
     )
     parents = ((), *((n,) for n in range(7)))
-    fitted = pgm.models.FittedBody(pgm.models.Body(), list("abcdefgh"), 2, mixture, parents, (0.05, 0.1))
+    fitted = pgm.models.GaussianBody(
+        pgm.models.Body(invariance="global"), list("abcdefgh"), 2, mixture, parents, (0.05, 0.1), np.eye(2)
+    )
     scene = pgm.models.Scene(detection=0.999, clutter=0.1, centre=(0, 0), presence=1).over(fitted.usual_scene())
     return fitted, scene, pgm.read(pd.DataFrame(pose, columns=["x", "y"]).assign(frame=0))
 

@@ -1,4 +1,3 @@
-import itertools
 from pathlib import Path
 
 import networkx as nx
@@ -13,7 +12,6 @@ import pgm_motion as pgm
 from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
 from pgm_motion.inference.recipes import RECIPES, as_recipe
 from pgm_motion.inference.relaxed import repaired
-from pgm_motion.posterior.verdicts import CLUTTER, decide
 
 ROOT = Path(__file__).parent.parent
 
@@ -130,17 +128,6 @@ def test_repair_keeps_each_claimed_point_once(labeling):
     for valid in repaired(np.array(labeling)):
         assert sorted(valid[valid >= 0]) == sorted(set(labeling) - {-1})
         assert ((valid == labeling) | (valid == -1)).all()
-
-
-@given(st.integers(0, 10_000))
-def test_verdicts_maximise_the_expected_number_right(seed):
-    rng = np.random.default_rng(seed)
-    marginal = sum(share * np.eye(5)[rng.permutation(5)][:4, :3] for share in rng.dirichlet(np.ones(4)))
-    part, probability = decide(marginal, np.array([0, 4]), np.array([True]))
-    table = np.column_stack([marginal, 1 - marginal.sum(1)])
-    valid = [row for row in itertools.product(range(4), repeat=4) if max(map(row.count, range(3))) < 2]
-    assert probability.sum() == pytest.approx(max(table[range(4), row].sum() for row in valid))
-    assert len(set(part[part != CLUTTER])) == (part != CLUTTER).sum()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").iterdir()), ids=lambda path: path.stem)

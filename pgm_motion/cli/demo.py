@@ -32,7 +32,7 @@ def run_demo(folder: Path, seed: int) -> list[str]:
     right = (named & (table["label"] == table["input_label"])).sum()
     frames = len(display.frames)
     return [
-        f"Learned {len(fitted.parts)} joints in {len(fitted.means)} phases from {len(walks)} simulated walkers.",
+        f"Learned {len(fitted.parts)} joints in {len(fitted.weights)} phases from {len(walks)} simulated walkers.",
         f"Labeled another in {frames} frames, each with {joints.sum() // frames} joints "
         f"among {(~joints).sum() // frames} clutter points:",
         f"  recall     {right / joints.sum():.3f}  (joints that got their name)",

@@ -1,13 +1,20 @@
-"""The work of `label`: all of a file's outputs appear, or none."""
+"""The work of `label`: one file or many, each with all of its outputs or none."""
 
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
+
+import xarray as xr
 
 import pgm_motion as pgm
 from pgm_motion.data.delimited import write_delimited
 from pgm_motion.data.files import check_outputs, replacing, write_netcdf
+from pgm_motion.data.readers import READERS, recordings_in
+from pgm_motion.data.recording import Recording
+from pgm_motion.data.writers import MARKER_WRITERS, check_writable
 from pgm_motion.errors import InputError
+from pgm_motion.inference.recipes import as_recipe
 from pgm_motion.models import FittedBody, Scene
 
 
@@ -15,28 +22,96 @@ class Outputs(NamedTuple):
     points: Path
     scores: Path | None
     posterior: Path | None
+    filled: Path | None = None  # the modelled points with their uncertainty, which C3D and TRC have no place for
 
 
-def label_file(
-    model: Path, file: Path, outputs: Outputs, recipe: str, scene: Scene, fps: float | None, seed: int
-) -> str:
-    """Label one file, and return a line that says what was found."""
-    check_outputs([path for path in outputs if path], [model, file, Path(recipe)])
-    fitted = pgm.load(model)
-    if not isinstance(fitted, FittedBody):
-        raise InputError(f"{model} is a posterior, not a model")
-    recording = pgm.read(file, fps=fps)
-    posterior = pgm.infer(
-        fitted, recording, recipe=recipe, scene=scene, draws=None if outputs.posterior else 0, seed=seed
+@dataclass(frozen=True)
+class Labeler:
+    fitted: FittedBody
+    recipe: str
+    scene: Scene
+    single_frames: bool
+    fill_gaps: float
+    fps: float | None
+    seed: int
+
+    @classmethod
+    def of(
+        cls, model: Path, recipe: str, scene: Scene, single_frames: bool, fill_gaps: float, fps: float | None, seed: int
+    ) -> "Labeler":
+        """Refuse here whatever would fail for every file."""
+        fitted = pgm.load(model)
+        if not isinstance(fitted, FittedBody):
+            raise InputError(f"{model} is a posterior, not a model")
+        as_recipe(recipe).check(fitted)
+        if fill_gaps and single_frames:
+            raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
+        return cls(fitted, recipe, scene, single_frames, fill_gaps, fps, seed)
+
+    def plan(self, sources: list[Path], outputs: Outputs, protected: list[Path]) -> list[tuple[Path, Outputs]]:
+        """Each file with its outputs. For several files, or a folder of them, the outputs name folders."""
+        files = recordings_in(sources)
+        jobs = [(files[0], outputs)] if files == sources[:1] else [(file, _in_folders(file, outputs)) for file in files]
+        if self.fill_gaps:
+            jobs = [(file, _with_filled(own)) for file, own in jobs]
+        check_outputs([path for _, own in jobs for path in own if path], [*files, *protected])
+        check_writable(jobs[0][1].points)
+        return jobs
+
+    def label(self, file: Path, outputs: Outputs) -> str:
+        """Label one file, and return a line that says what was found."""
+        recording, draws = pgm.read(file, fps=self.fps), None if outputs.posterior else 0
+        options = {"recipe": self.recipe, "scene": self.scene, "single_frames": self.single_frames, "seed": self.seed}
+        posterior = pgm.infer(self.fitted, recording, draws=draws, **options)  # type: ignore[arg-type]
+        labeled = pgm.posterior.labeled_recording(posterior, recording)
+        line = f"Wrote {outputs.points}: {_findings(labeled, posterior)}"
+        with ExitStack() as stack:
+            if outputs.scores:
+                write_delimited(pgm.posterior.frame_scores(posterior), stack.enter_context(replacing(outputs.scores)))
+            if outputs.posterior:
+                write_netcdf(posterior, stack.enter_context(replacing(outputs.posterior)))
+            if outputs.points.suffix.lower() in MARKER_WRITERS:
+                labeled = replace(labeled, table=labeled.table.assign(tracklet=posterior["labels"]["tracklet"].values))
+            del posterior
+            if self.fill_gaps:
+                labeled = pgm.posterior.fill_gaps(labeled, self.fill_gaps)
+                modelled = labeled.table[labeled.table["modelled"] == 1]
+                line += f" Filled in {len(modelled):,} more."
+                if outputs.filled:
+                    kept = modelled.filter(["frame", "individual", "label", "x", "y", "z", "sd"])
+                    write_delimited(kept, stack.enter_context(replacing(outputs.filled)))
+            if recording.fps == self.fps and outputs.points.suffix.lower() not in MARKER_WRITERS:
+                labeled = replace(labeled, fps=None)  # the input had no times, so the table gains none
+            pgm.write(labeled, stack.enter_context(replacing(outputs.points)))
+        return line
+
+
+def _in_folders(file: Path, folders: Outputs) -> Outputs:
+    stem, suffix = Path(file.name.removesuffix(".gz")).stem, file.suffix.lower()
+    keeps_format = file.is_file() and (suffix in MARKER_WRITERS or suffix not in READERS)
+    return Outputs(
+        folders.points / (file.name if keeps_format else f"{stem}.csv"),
+        folders.scores and folders.scores / f"{stem}.scores.csv",
+        folders.posterior and folders.posterior / f"{stem}.nc",
     )
-    table = pgm.posterior.labeled_points(posterior, recording)
-    with ExitStack() as stack:
-        write_delimited(table, stack.enter_context(replacing(outputs.points)))
-        if outputs.scores:
-            write_delimited(pgm.posterior.frame_scores(posterior), stack.enter_context(replacing(outputs.scores)))
-        if outputs.posterior:
-            write_netcdf(posterior, stack.enter_context(replacing(outputs.posterior)))
-    named = table["frame"][table["label"] != ""]
-    found = f"{len(named):,} of {len(table):,} points named, in {named.nunique():,} of {len(recording.frames):,} frames"
-    unit = Scene.model_validate_json(posterior.attrs["scene"]).unit
-    return f"Wrote {outputs.points}: {found}." + (f" Its lengths are {unit:g} times the model's." if unit != 1 else "")
+
+
+def _with_filled(outputs: Outputs) -> Outputs:
+    needed = outputs.points.suffix.lower() in MARKER_WRITERS
+    return outputs._replace(filled=outputs.points.with_suffix(".filled.csv") if needed else None)
+
+
+def _findings(labeled: Recording, posterior: xr.DataTree) -> str:
+    scene, named = Scene.model_validate_json(posterior.attrs["scene"]), (labeled.table["label"] != "").to_numpy()
+    marginals = pgm.posterior.by_individual(posterior)
+    frames = int((marginals["missing"] < 0.6).any(("individual", "part")).sum())
+    line = (
+        f"{named.sum():,} of {len(named):,} points named, with a body in {frames:,} of {len(labeled.frames):,} frames."
+    )
+    if scene.bodies != 1:
+        line += f" There are {scene.bodies} individuals."
+    if scene.unit != 1:
+        line += f" Its lengths are {scene.unit:g} times the model's."
+    if unusable := int((posterior["labels"]["tracklet"] < 0).sum()):
+        line += f" {unusable:,} rows lack a coordinate or velocity."
+    return line if named.any() else f"{line} If there is one, check the model's view of it, and --unit."

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -39,48 +40,76 @@ def demo(
 @app.command()
 def fit(
     model: Annotated[str, typer.Argument(metavar="body|DECLARATION.toml", help="The model to fit.")],
-    files: Annotated[list[Path], typer.Argument(help="Labeled points or poses.")],
+    files: Annotated[list[Path], typer.Argument(help="Labeled recordings, or a folder of them.")],
     output: Output,
     fps: Fps = None,
     seed: Seed = 0,
 ) -> None:
     """Learn a model from recordings."""
     from pgm_motion.data.files import check_outputs
+    from pgm_motion.data.readers import recordings_in
     from pgm_motion.models.declarations import MODELS
 
     declared = model.lower().endswith(".toml")
     if not declared and model not in MODELS:
         raise InputError(f"unknown model {model!r}; {suggest(model, MODELS)} (or give a .toml declaration)")
     declaration = pgm.declare(model) if declared else MODELS[model]()
+    files = recordings_in(files)
     check_outputs([output], [*files, *[Path(model)] * declared])
     with progress.shown():
         recordings = [pgm.read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]
         fitted = pgm.fit(declaration, recordings, seed=seed)
     fitted.save(output)
-    typer.echo(f"Wrote {output}: {len(fitted.parts)} parts, {len(fitted.mixture.weight)} phases.")
+    typer.echo(f"Wrote {output}: {fitted.describe()}.")
 
 
 @app.command()
 def label(
     model: Annotated[Path, typer.Argument(help="A model from `fit body`.")],
-    file: Annotated[Path, typer.Argument(help="The points to label.")],
-    output: Output,
+    files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A .csv, .c3d or .trc; a folder for several files.")],
     scores: Annotated[Path | None, typer.Option(help="Also write each frame's log odds, phase and centroid.")] = None,
     posterior: Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")] = None,
     recipe: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="How to infer.")] = "search",
     single_frames: Annotated[bool, typer.Option("--single-frames", help="The frames are unrelated.")] = False,
+    fill_gaps: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Fill gaps up to this long.")] = 0,
+    bodies: Annotated[int | None, typer.Option(help="The most bodies in a frame, if you know it.")] = None,
     detection: Annotated[float | None, typer.Option(help="The chance that a part is seen, if you know it.")] = None,
     clutter: Annotated[float | None, typer.Option(help="Clutter points in a frame, if you know it.")] = None,
+    unit: Annotated[float | None, typer.Option(help="The file's lengths over the model's, if you know it.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
 ) -> None:
     """Say which point is which part."""
-    from pgm_motion.cli.labeling import Outputs, label_file
+    from pgm_motion.cli.labeling import Labeler, Outputs
 
-    scene = pgm.models.Scene(detection=detection, clutter=clutter)
-    with progress.shown():
-        line = label_file(model, file, Outputs(output, scores, posterior), recipe, scene, fps, seed)
-    typer.echo(line)
+    scene = pgm.models.Scene(detection=detection, clutter=clutter, bodies=bodies, unit=unit)
+    labeler = Labeler.of(model, recipe, scene, single_frames, fill_gaps, fps, seed)
+    failed = False
+    for file, outputs in labeler.plan(files, Outputs(output, scores, posterior), [model, Path(recipe)]):
+        try:
+            with progress.shown():
+                line = labeler.label(file, outputs)
+            typer.echo(line)
+        except (InputError, OSError) as error:  # one bad file must not stop the others
+            _complain("error", error)
+            failed = True
+    raise typer.Exit(failed)
+
+
+@app.command()
+def convert(
+    file: Annotated[Path, typer.Argument(help="Any recording.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A points table, or a .c3d or .trc.")],
+    fps: Fps = None,
+) -> None:
+    """Write a recording in another format."""
+    from pgm_motion.data.files import check_outputs
+
+    check_outputs([output], [file])
+    recording = pgm.read(file, fps=fps)
+    pgm.write(recording, output)
+    typer.echo(f"Wrote {output}: {len(recording.table):,} points in {len(recording.frames):,} frames.")
 
 
 @app.command()
@@ -98,10 +127,16 @@ def report(
     typer.echo(f"Wrote {output}.")
 
 
+def _complain(kind: str, message: object) -> None:
+    typer.echo(f"{kind}: {' '.join(str(message).split())}", err=True)
+
+
 def main() -> None:
     """Run a command. What a user can mend ends in one line, with no traceback."""
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            app()
     except (InputError, OSError) as error:
-        typer.echo(f"error: {' '.join(str(error).split())}", err=True)
+        _complain("error", error)
         sys.exit(1)

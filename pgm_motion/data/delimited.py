@@ -36,19 +36,23 @@ class _Header:
 
 
 def read_delimited(
-    path: Path, canonical: Callable[[str], str | None], is_numeric: Callable[[str], bool]
+    path: Path,
+    canonical: Callable[[str], str | None],
+    numeric_among: Callable[[list[str]], list[str]],
+    stacked: Callable[[list[list[str]]], list[str]],
 ) -> pd.DataFrame:
     """Read a table, indexed by line number.
 
     `canonical` gives the usual spelling of a header cell that the caller knows, or None; the line with most such
-    cells is the header. Columns that are `is_numeric` become floats, and the others stay text.
+    cells is the header, unless DeepLabCut's stack of lines is, which `stacked` turns into names. The columns that
+    `numeric_among` picks become floats, and the others stay text.
     """
-    content = (UnicodeDammit(_content(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or "").encode()
+    content = read_text(path).encode()
     try:
         with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
-            header = _find_header(text, canonical, path)
+            header = _find_header(text, canonical, stacked, path)
             names = _column_names(header, canonical, path)
-            numeric = [name for name in names if is_numeric(name)]
+            numeric = numeric_among(names)
             table = _read_rows(text, header, names, numeric)
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
@@ -56,23 +60,38 @@ def read_delimited(
     _check_last_row(content[-100_000:], header, path)
     for name in table.columns.difference(numeric):
         table[name] = table[name].fillna("").str.replace(f"^'(?={_FORMULA})", "", regex=True)
-    table[numeric] = _numbers(table[numeric], header.separator, path)
+    table[numeric] = as_numbers(table[numeric], header.separator, path)
     blank = table.isna() | (table == "")
     unnamed = [name for name, cell in zip(names, header.cells, strict=True) if not cell and blank[name].all()]
-    return table[~blank.all(axis=1)].drop(columns=unnamed)
+    kept = ~blank.all(axis=1)
+    if not {"frame", "time"} & set(names) and not kept.all():
+        # Where rows are counted to number the frames, a row of empty cells is a frame in which nothing was seen.
+        lines, inner = content.splitlines(), kept.cummax() & kept[::-1].cummax()
+        kept |= inner & [number <= len(lines) and bool(lines[number - 1].strip()) for number in table.index]
+    return table[kept].drop(columns=unnamed)
+
+
+def read_text(path: Path) -> str:
+    return UnicodeDammit(_content(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def write_delimited(table: pd.DataFrame, path: PathLike) -> None:
     """Write CSV (TSV or gzipped, by the name) atomically. Text that a spreadsheet would run gains an apostrophe."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].map({cell: _as_text(cell) for cell in table[name].dropna().unique()})
-    safe.columns = [_as_text(name) for name in table.columns]
+        safe[name] = table[name].map({cell: as_text(cell) for cell in table[name].dropna().unique()})
+    safe.columns = [as_text(name) for name in table.columns]
     with replacing(path) as scratch:
         safe.to_csv(scratch, index=False, sep="\t" if ".tsv" in Path(path).suffixes else ",")
 
 
-def _as_text(cell: object) -> object:
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return re.sub(f"^'(?={_FORMULA})", "", cell)
+
+
+def as_text(cell: object) -> object:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
     is_formula = isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(_NUMBER, cell)
     return f"'{cell}" if is_formula else cell
 
@@ -88,12 +107,28 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _find_header(text: io.TextIOWrapper, canonical: Callable[[str], str | None], path: Path) -> _Header:
+def _find_header(
+    text: io.TextIOWrapper,
+    canonical: Callable[[str], str | None],
+    stacked: Callable[[list[list[str]]], list[str]],
+    path: Path,
+) -> _Header:
     headers = [
         _Header(number, separator, _cells(line.lstrip("#"), separator))
         for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
         for separator in SEPARATORS
     ]
+    for last in (
+        header for header in headers if [cell.lower() for cell in header.cells[:1]] == ["coords"] and header.cells[1:]
+    ):
+        levels = [
+            each.cells
+            for each in headers
+            if each.separator == last.separator and each.line <= last.line and any(each.cells[:1])
+        ]
+        stack = [cells for cells in levels if cells[0].lower() in ("individuals", "bodyparts", "coords")]
+        if len(stack) in (2, 3) and len({len(cells) for cells in stack}) == 1:
+            return _Header(last.line, last.separator, stacked(stack))
     known = [len({canonical(cell) for cell in header.cells} - {None}) for header in headers]
     if not any(known):
         raise InputError(f"{path}: found no header with the columns frame, x and y, or <part>_x and <part>_y")
@@ -106,7 +141,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _column_names(header: _Header, canonical: Callable[[str], str | None], path: Path) -> list[str]:
-    cells = [re.sub(f"^'(?={_FORMULA})", "", cell) for cell in header.cells]
+    cells = [from_text(cell) for cell in header.cells]
     names = [canonical(cell) or cell or f"column {number}" for number, cell in enumerate(cells, 1)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path}: two columns are named {twice[0]!r}")
@@ -119,7 +154,7 @@ def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeri
         text.readline()
     with warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the cells beyond the header
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `_numbers` settles columns of mixed types
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `as_numbers` settles columns of mixed types
         table = pd.read_csv(
             text,
             sep=r"\s+" if header.separator == " " else header.separator,
@@ -143,7 +178,7 @@ def _check_last_row(tail: bytes, header: _Header, path: Path) -> None:
         raise InputError(f"{path} seems to be truncated: its last line has fewer cells than the header")
 
 
-def _numbers(table: pd.DataFrame, separator: str, path: Path) -> pd.DataFrame:
+def as_numbers(table: pd.DataFrame, separator: str, path: Path) -> pd.DataFrame:
     """Convert the columns that pandas left as text, all with the one decimal mark that the file shows."""
     texts = {
         name: column.dropna().astype(str).str.strip().str.replace("\u2212", "-").str.replace(_DIGIT_GAP, "", regex=True)

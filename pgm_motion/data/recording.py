@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,12 +28,15 @@ class Recording:
 
     `table` has the columns `frame`, `x` and `y`, and optionally `z`, `vx`, `vy`, `vz` (per second), `time`, `label`
     (empty for none) and any others. Rows come in any order, and NaN marks a missing value. `name` says in messages
-    where the points came from.
+    where the points came from. `extent` is the first and last frame, where those may have no row. `capture` is what
+    a motion-capture file held besides its markers, for writing back.
     """
 
     table: pd.DataFrame
     name: str = "the recording"
     fps: float | None = None
+    extent: tuple[int, int] | None = None
+    capture: Any = None
 
     def __post_init__(self) -> None:
         wanted = ["frame", *feature_names(self.dimensions, self.has_velocity), *["z"] * ("vz" in self.table)]
@@ -43,16 +47,18 @@ class Recording:
             raise InputError(f"{self.name} has no rows")
         if self.fps is not None and not 0 < self.fps < np.inf:
             raise InputError(f"the frame rate must be a positive number, not {self.fps}")
-        frame = self.table["frame"].to_numpy(float)
-        if (bad := (frame != np.round(frame)) | (np.abs(frame) > MAX_MAGNITUDE)).any():
+        frame = self.table["frame"].to_numpy()
+        if frame.dtype.kind != "i" and (bad := (frame != np.round(frame)) | (np.abs(frame) > MAX_MAGNITUDE)).any():
             raise InputError(f"{self.name}: frame numbers must be whole numbers, and one is {frame[bad][0]:g}")
-        if np.ptp(frame) >= MAX_FRAME_SPAN:
-            span = f"{frame.min():.0f} to {frame.max():.0f}"
+        first, last = self.extent or (frame.min(), frame.max())
+        if last - first >= MAX_FRAME_SPAN:
+            span = f"{first:.0f} to {last:.0f}"
             raise InputError(f"{self.name}: frames run from {span}; the limit is {MAX_FRAME_SPAN:,} frames")
         for column in wanted[1:]:
             if (bad := self.table[column].abs().to_numpy() > MAX_MAGNITUDE).any():
                 raise InputError(f"{self.name}: {column} is infinite or absurdly large in frame {frame[bad][0]:.0f}")
-        object.__setattr__(self, "table", self.table.astype({"frame": np.int64}).reset_index(drop=True))
+        table = self.table if frame.dtype == np.int64 else self.table.astype({"frame": np.int64})
+        object.__setattr__(self, "table", table.reset_index(drop=True))
 
     def __repr__(self) -> str:
         return f"<Recording {self.name!r}: {len(self.table)} points in {len(self.frames)} frames, {self.dimensions}D>"
@@ -75,11 +81,36 @@ class Recording:
         """The labels in use, in order of appearance."""
         return [name for name in self.table["label"].unique() if name] if "label" in self.table else []
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first frame's number and the last's."""
+        return self.extent or (int(self.frames[0]), int(self.frames[-1]))
+
+    def rate(self) -> float | None:
+        """Frames a second, from the table's times or else `fps`."""
+        if "time" in self.table and len(self.frames) > 1:
+            times, frames = self.times(), self.frames
+            assert times is not None
+            times, frames = times[~np.isnan(times)], frames[~np.isnan(times)]
+            if len(times) > 1 and times[-1] > times[0]:
+                return float(f"{(frames[-1] - frames[0]) / (times[-1] - times[0]):.5g}")
+        return self.fps
+
+    def start_time(self) -> float:
+        """Seconds at the first frame of the span. Motion capture counts frames from one."""
+        fps, first = self.rate() or np.inf, self.span[0]
+        if "time" in self.table and self.table["time"].notna().any():
+            row = self.table.loc[self.table["time"].first_valid_index()]
+            return float(row["time"] - (row["frame"] - first) / fps)
+        if self.capture and self.capture.start_time is not None:
+            return float(self.capture.start_time)
+        return (first - bool(self.capture)) / fps
+
     def times(self) -> np.ndarray | None:
         """Seconds at each of `frames`, if the table or a frame rate says."""
         if "time" in self.table:
             return self.table.groupby("frame")["time"].first().to_numpy(float)
-        return None if self.fps is None else self.frames / self.fps
+        return None if self.fps is None else self.start_time() + (self.frames - self.span[0]) / self.fps
 
     def features(self, names: list[str]) -> np.ndarray:
         """Return (row, feature) for a model on `names`, or say why the points do not suit it."""
@@ -91,23 +122,34 @@ class Recording:
                 f"{self.name}: no column {missing[0]!r}, and the model uses velocities; "
                 "add them, or fit a model declared with velocity = false"
             )
-        return self.table[names].to_numpy(float)
+        single = all(self.table[name].dtype == np.float32 for name in names)  # as long C3D trials are
+        values = np.empty((len(self.table), len(names)), np.float32 if single else float)
+        for column, name in enumerate(names):
+            values[:, column] = self.table[name]
+        return values
 
     def poses(self, parts: list[str], names: list[str]) -> np.ndarray:
         """Return the labeled points as (pose, part, feature), with NaN for missing ones.
 
-        Each individual in each frame is one pose. Points with other labels, or none, are left out.
+        Each individual in each frame is one pose, individual by individual. Points with other labels are left out.
         """
+        rows, pose, part = self._posed(parts, names)
+        poses = np.full((pose.max(initial=-1) + 1, len(parts), len(names)), np.nan)
+        poses[pose, part] = rows[names].to_numpy(float)
+        return poses
+
+    def pose_frames(self, parts: list[str], names: list[str]) -> np.ndarray:
+        """The frame number of each of `poses`."""
+        rows, pose, _ = self._posed(parts, names)
+        return rows["frame"].groupby(pose).first().to_numpy()
+
+    def _posed(self, parts: list[str], names: list[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         if not self.parts:
             raise InputError(f"{self.name} has no labeled points: it needs a 'label' column, or a column for each part")
         part = pd.Index(parts).get_indexer(self.table["label"])
-        values = self.features(names)
-        used = (part >= 0) & ~np.isnan(values).all(1)
-        rows, keys = self.table[used], [key for key in ("frame", "individual") if key in self.table]
+        used = (part >= 0) & ~np.isnan(self.features(names)).all(1)
+        rows, keys = self.table[used], [key for key in ("individual", "frame") if key in self.table]
         if (twice := rows.duplicated([*keys, "label"])).any():
             row = rows[twice].iloc[0]
             raise InputError(f"{self.name}: frame {row['frame']} has two points named {row['label']!r}")
-        pose = rows.groupby(keys, dropna=False).ngroup().to_numpy()
-        poses = np.full((pose.max(initial=-1) + 1, len(parts), len(names)), np.nan)
-        poses[pose, part[used]] = values[used]
-        return poses
+        return rows, rows.groupby(keys, dropna=False, observed=True).ngroup().to_numpy(), part[used]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,23 @@ from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.recording import COLUMNS, NUMERIC_COLUMNS, POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
 
-_POSE_COLUMN = re.compile(r"(.+)_(v?[xyz])", re.IGNORECASE)
+_POSE_COLUMN = re.compile(r"(.+)[_ .](v?[xyz]|confidence|likelihood)", re.IGNORECASE)
 
 
 def read_table(path: Path, fps: float | None) -> Recording:
     """Read a points table (a row for each point) or a poses table (a row for each frame)."""
-    return from_table(read_delimited(path, _canonical, _is_numeric), str(path), fps)
+    return from_table(read_delimited(path, _canonical, _numeric_among, _stacked), str(path), fps)
+
+
+def tracker_column(*cells: str) -> str:
+    """The poses column for DeepLabCut's (individual, part, coordinate), or just the last two."""
+    return f"{':'.join(cells[:-1])}_{cells[-1]}"
+
+
+def _stacked(lines: list[list[str]]) -> list[str]:
+    """Files of hand-marked images have their paths, and not frame numbers, in the leading columns."""
+    names = [tracker_column(*cells) if all(cells) else "" for cells in zip(*lines, strict=True)][1:]
+    return ["frame" if any(cell.lower() == "likelihood" for cell in lines[-1]) else "image", *names]
 
 
 def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
@@ -25,21 +37,27 @@ def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
     table = table.rename(columns=lambda column: _canonical(str(column)) or str(column))
     if table.columns.has_duplicates:
         raise InputError(f"{name}: two columns are named {table.columns[table.columns.duplicated()][0]!r}")
-    if not {"x", "y"} & set(table) and any(map(_POSE_COLUMN.fullmatch, table)):
-        table = _points_of_poses(table, name)
+    extent = None
+    if _is_poses(list(table)):
+        table, extent = _points_of_poses(table, name)
     for column in table.columns.intersection(NUMERIC_COLUMNS):
         try:
             table[column] = table[column].astype(float)
         except (TypeError, ValueError) as error:
             raise InputError(f"{name}: column {column!r} is not numeric: {error}") from error
     if "label" in table:
-        table["label"] = table["label"].astype(object).fillna("").astype(str).str.strip()
+        whole = (
+            table["label"].dtype.kind == "f" and not (table["label"] % 1 > 0).any()
+        )  # numbers with blanks among them
+        table["label"] = (
+            table["label"].astype("Int64" if whole else object).astype(object).fillna("").astype(str).str.strip()
+        )
     if "frame" in table and (unnumbered := table["frame"].isna()).any():
         placed = unnumbered & table.filter(POSITIONS).notna().any(axis=1)
         if placed.any():
             raise InputError(f"{name}, row {placed.idxmax()}: a point has no frame number")
         table = table[~unnumbered]
-    return Recording(table, name, fps)
+    return Recording(table, name, fps, extent)
 
 
 def from_array(poses: np.ndarray, name: str, fps: float | None, parts: Sequence[str] | None = None) -> Recording:
@@ -50,7 +68,9 @@ def from_array(poses: np.ndarray, name: str, fps: float | None, parts: Sequence[
     table = pd.DataFrame(poses.reshape(-1, dimensions), columns=POSITIONS[:dimensions])
     table.insert(0, "frame", np.repeat(np.arange(frames), points))
     table["label"] = np.tile(np.arange(points).astype(str) if parts is None else parts, frames)
-    return from_table(table.dropna(how="all", subset=list(POSITIONS[:dimensions])), name, fps)
+    return replace(
+        from_table(table.dropna(how="all", subset=list(POSITIONS[:dimensions])), name, fps), extent=(0, frames - 1)
+    )
 
 
 def from_dataset(dataset: xr.Dataset, name: str, fps: float | None) -> Recording:
@@ -69,9 +89,10 @@ def from_dataset(dataset: xr.Dataset, name: str, fps: float | None) -> Recording
     flat = xr.Dataset({"frame": ("time", np.arange(dataset.sizes["time"])), **columns})
     order = [dimension for dimension in ("time", "individual", "label") if dimension in flat.dims]
     table = flat.to_dataframe(order).reset_index().dropna(subset=["x"])
+    table = table[["frame", *columns, *order]]
     if dataset.attrs.get("time_unit", "frames") == "frames":
         table = table.drop(columns="time")
-    return from_table(table, name, fps or dataset.attrs.get("fps"))
+    return replace(from_table(table, name, fps or dataset.attrs.get("fps")), extent=(0, dataset.sizes["time"] - 1))
 
 
 def _canonical(cell: str) -> str | None:
@@ -79,18 +100,30 @@ def _canonical(cell: str) -> str | None:
     if cell.lower() in COLUMNS or cell.lower().startswith("appearance_"):
         return cell.lower()
     match = _POSE_COLUMN.fullmatch(cell)
-    return f"{match[1]}_{match[2].lower()}" if match and not re.search(r"[,;\t|]|_v?[xyz] ", cell, re.I) else None
+    if not match or re.search(r"[,;\t|]|_v?[xyz] ", cell, re.IGNORECASE):  # a whole line, split at the wrong separator
+        return None
+    return f"{match[1]}_{match[2].lower().replace('likelihood', 'confidence')}"
 
 
-def _is_numeric(column: str) -> bool:
-    return column in NUMERIC_COLUMNS or column.startswith("appearance_") or bool(_POSE_COLUMN.fullmatch(column))
+def _is_poses(columns: list[str]) -> bool:
+    return not {"x", "y"} & set(columns) and any(map(_POSE_COLUMN.fullmatch, columns))
 
 
-def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
+def _numeric_among(columns: list[str]) -> list[str]:
+    poses = _is_poses(columns)
+    return [
+        c
+        for c in columns
+        if c in NUMERIC_COLUMNS or c.startswith("appearance_") or (poses and _POSE_COLUMN.fullmatch(c))
+    ]
+
+
+def _points_of_poses(table: pd.DataFrame, name: str) -> tuple[pd.DataFrame, tuple[int, int] | None]:
+    """Also returns the first and last frame. A part is `part` or `individual:part`."""
     matches = [match for column in table if (match := _POSE_COLUMN.fullmatch(column))]
     parts = list(dict.fromkeys(match[1] for match in matches))
     used = {"x", "y"} | {match[2] for match in matches}
-    axes = [axis for axis in (*POSITIONS, *VELOCITIES) if axis in used]
+    axes = [axis for axis in (*POSITIONS, *VELOCITIES, "confidence") if axis in used]
     wanted = [f"{part}_{axis}" for part in parts for axis in axes]
     if missing := [column for column in wanted if column not in table]:
         raise InputError(f"{name}: no column {missing[0]!r}")
@@ -99,5 +132,14 @@ def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
     rest = table.drop(columns=wanted)
     points = rest[["frame", *rest.columns.drop("frame")]].iloc[np.repeat(np.arange(len(table)), len(parts))]
     values = table[wanted].to_numpy().reshape(-1, len(axes))
-    points = points.assign(**dict(zip(axes, values.T, strict=True)), label=np.tile(parts, len(table)))
-    return points[points[axes].notna().any(axis=1)]
+    individuals, _, labels = zip(*(part.rpartition(":") for part in parts), strict=True)
+    points = points.assign(**dict(zip(axes, values.T, strict=True)), label=np.tile(labels, len(table)))
+    if any(individuals):
+        points["individual"] = np.tile(individuals, len(table))
+    seen = points[["x", "y"]].notna().any(axis=1)
+    if "confidence" in axes:  # trackers write a missing point as zeros, or with a confidence of -1
+        seen &= ~((points["confidence"] < 0) | (points[["x", "y", "confidence"]] == 0).all(axis=1))
+    numbers = pd.to_numeric(table["frame"], errors="coerce").dropna()
+    return points[seen], (int(numbers.min()), int(numbers.max())) if len(numbers) and np.isfinite(
+        numbers
+    ).all() else None

@@ -1,14 +1,17 @@
 """Running a recipe over a recording, in blocks of frames, on every core."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.special import expit, logit
 
+from pgm_motion.data.frames import Frames
 from pgm_motion.inference.recipe import Problem, Recipe
 from pgm_motion.inference.summary import Draws, Summary
 from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.scene import Frames, Scene
+from pgm_motion.models.gaussian import GaussianBody
+from pgm_motion.models.scene import Scene
 from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.progress import steps
 
@@ -42,16 +45,23 @@ def run_recipe(
     bursts: bool,
     draws: int = 0,
     seed: int = 0,
+    tracklet: np.ndarray | None = None,
     description: str | None = None,
 ) -> Run:
-    """Each block has a random stream of its own, so the result does not depend on the number of cores."""
+    """Each block has a random stream of its own, so the result does not depend on the number of cores.
+
+    `tracklet` is indexed by the frames' `rows`.
+    """
     families, size = fitted.families(scene), recipe.block_size(fitted)
-    placing = families if fitted.declaration.invariance == "global" else fitted.families(scene, "global")
+    local = isinstance(fitted, GaussianBody) and fitted.declaration.invariance == "local"
+    placing = cast(GaussianBody, fitted).families(scene, "global") if local else families
     firsts = range(0, len(frames), size)
 
     def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
-        displays = fitted.displays(frames.take(np.arange(first, min(first + size, len(frames)))), scene, bursts=bursts)
-        summary = recipe.run(Problem(fitted, families, placing, displays), draws, np.random.default_rng([seed, first]))
+        own = frames.take(np.arange(first, min(first + size, len(frames))))
+        displays, linked = fitted.displays(own, scene, bursts=bursts), None if tracklet is None else tracklet[own.rows]
+        problem = Problem(fitted, families, placing, displays, linked, several=(scene.bodies or 1) > 1)
+        summary = recipe.run(problem, draws, np.random.default_rng([seed, first]))
         return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
 
     summaries, *rest = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)

@@ -18,7 +18,8 @@ from pgm_motion.inference.recipe import Problem
 from pgm_motion.inference.sampling import Sampler
 from pgm_motion.inference.summary import draw
 from pgm_motion.inference.tracing import Tracing
-from pgm_motion.models.program import BodyProgram, Observed
+from pgm_motion.models.gaussian_program import GaussianProgram
+from pgm_motion.models.program import Observed
 from pgm_motion.ops.factors import check_possible
 from pgm_motion.ops.families import MISSING
 from pgm_motion.ops.propagation import Walk, possible_start
@@ -126,7 +127,7 @@ def _check(tracing: Tracing, summed: Collection[str]) -> None:
 class BodyChain:
     """The compiled chain on a `BodyProgram`. The phase and globals are drawn from their exact conditional."""
 
-    def __init__(self, program: BodyProgram, observed: Observed) -> None:
+    def __init__(self, program: GaussianProgram, observed: Observed) -> None:
         assert program.scene.presence is not None
         self.parts, self.slots, self.presence = program.fitted.parts, observed.points.shape[1], program.scene.presence
         self.rng = np.random.default_rng(int(torch.randint(2**62, ())))

@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from sklearn.cluster import KMeans
+from scipy.special import softmax
 
-from pgm_motion.data.recording import Recording, feature_names
+from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body import MAX_PARTS, Body
-from pgm_motion.models.fitted import ANYWHERE, FittedBody
+from pgm_motion.inference.training import names_of, training_poses
+from pgm_motion.models.body import Body
+from pgm_motion.models.fitted import FittedBody
+from pgm_motion.models.gaussian import ANYWHERE, GaussianBody
+from pgm_motion.models.rigid import RigidBody
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.families import global_loadings
 from pgm_motion.ops.graphs import Parents, entropy_cost, greedy_graph
-from pgm_motion.ops.mixture import Mixture, em_step
+from pgm_motion.ops.mixture import Mixture, em_step, log_joint
 
 USUAL_PHASES = 24
 USUAL_FRAMES_A_PHASE = 20
 LEAST_FRAMES_A_PHASE = 5
 LEAST_FRAMES = 10
+RIGID_POSES = 1800
 MOST_FRAMES = 20_000  # a random sample of more frames gives the same model
 POOLING = 0.5  # of a phase's frames: the weight of the covariance that all phases share
 
@@ -26,41 +31,45 @@ POOLING = 0.5  # of a phase's frames: the weight of the covariance that all phas
 def fit_body(body: Body, recordings: Sequence[Recording], seed: int) -> FittedBody:
     """Learn a declared body from recordings whose points are labeled."""
     rng, dimensions = np.random.default_rng(seed), recordings[0].dimensions
-    parts, poses = _training_poses(body, recordings)
+    body = body.resolved(dimensions)
+    parts, poses, follows = training_poses(body, recordings)
+    if body.invariance == "rigid":
+        return RigidBody.learn(body, parts, _even_sample(poses, [len(each) for each in follows]))
     phases = body.phases or int(np.clip(len(poses) // USUAL_FRAMES_A_PHASE, 1, USUAL_PHASES))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):
         have = f"{len(poses)} frames have two or more labeled parts"
-        raise InputError(f"{_names(recordings)}: too few frames: {have}, and {needed} are needed for {phases} phase(s)")
-    if len(poses) > MOST_FRAMES:
-        poses = poses[rng.choice(len(poses), MOST_FRAMES, replace=False)]
-    if (rare := (~np.isnan(poses)).sum(0).min(1) < 2).any():
-        raise InputError(f"{_names(recordings)}: the part {parts[rare.argmax()]!r} is seen in fewer than two frames")
-    poses = _centred(poses, dimensions)
-    unit = _units(poses, dimensions, recordings)
-    mixture, history = _fit_phases(body, poses / unit, dimensions, phases, rng)
+        raise InputError(
+            f"{names_of(recordings)}: too few frames: {have}, and {needed} are needed for {phases} phase(s)"
+        )
+    kept = _runs(len(poses), rng)
+    poses = _centred(poses[kept], dimensions)
+    unit = _units(poses, dimensions)
+    mixture, history, shares = _fit_phases(body, poses / unit, dimensions, phases, rng)
+    transition = _transition(shares, np.concatenate(follows)[kept][1:] & (np.diff(kept) == 1), mixture.weight)
     mixture, variation = _extract_globals(body, mixture, len(parts), dimensions)
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
-    fitted = FittedBody(body, parts, dimensions, mixture, (), variation, history)
+    fps = float(np.median([each.rate() or np.nan for each in recordings]))
+    fitted = GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history)
     return replace(fitted, parents=_graph(fitted))
 
 
-def _names(recordings: Sequence[Recording]) -> str:
-    return recordings[0].name + (f" and {len(recordings) - 1} more" if len(recordings) > 1 else "")
+def _even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
+    """As many poses from each recording, spread through it, and one that shows each part."""
+    starts, share = np.cumsum([0, *counts]), max(1, RIGID_POSES // len(counts))
+    chosen = [np.linspace(first, last - 1, share).astype(int) for first, last in pairwise(starts) if last > first]
+    return poses[np.union1d(np.concatenate(chosen), (~np.isnan(poses[..., 0])).argmax(0))]
 
 
-def _training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[str], np.ndarray]:
-    first = recordings[0]
-    for recording in recordings:
-        if recording.dimensions != first.dimensions:
-            raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {first.dimensions}D")
-    labels = list(dict.fromkeys(name for recording in recordings for name in recording.parts))
-    parts = list(body.parts or dict.fromkeys([*body.named_parts, *([] if body.graph else sorted(labels))]))
-    if len(parts) > MAX_PARTS:
-        raise InputError(f"{_names(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
-    velocity = any(recording.has_velocity for recording in recordings) if body.velocity is None else body.velocity
-    poses = np.concatenate([each.poses(parts, feature_names(first.dimensions, velocity)) for each in recordings])
-    return parts, poses[(~np.isnan(poses[..., : first.dimensions]).any(-1)).sum(1) >= 2]
+def _runs(count: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of all frames or, if they are too many, of random runs of ten."""
+    return np.flatnonzero(rng.permutation(count // 10 + 1).repeat(10)[:count] < MOST_FRAMES // 10)
+
+
+def _transition(shares: np.ndarray, follows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The phases' Markov chain, with a small chance of any jump so that it forgives a glitch."""
+    counts = shares[:-1][follows].T @ shares[1:][follows] + weight
+    return 0.99 * counts / counts.sum(1, keepdims=True) + 0.01 * weight
 
 
 def _centred(poses: np.ndarray, dimensions: int) -> np.ndarray:
@@ -75,18 +84,18 @@ def _centred(poses: np.ndarray, dimensions: int) -> np.ndarray:
     return poses
 
 
-def _units(poses: np.ndarray, dimensions: int, recordings: Sequence[Recording]) -> np.ndarray:
+def _units(poses: np.ndarray, dimensions: int) -> np.ndarray:
     """For each feature, the body's root-mean-square radius or speed."""
     squares = np.nanmean(poses**2, axis=(0, 1))
     radius, speed = np.sqrt(squares[:dimensions].sum()), np.sqrt(squares[dimensions:].sum())
-    if not radius > 0:
-        raise InputError(f"{_names(recordings)}: in every frame, all the parts are at one place")
     return np.repeat([radius, speed or radius], dimensions)[: len(squares)]
 
 
 def _fit_phases(
     body: Body, poses: np.ndarray, dimensions: int, phases: int, rng: np.random.Generator
-) -> tuple[Mixture, tuple[float, ...]]:
+) -> tuple[Mixture, tuple[float, ...], np.ndarray]:
+    from sklearn.cluster import KMeans  # slow to import, and a rigid body has no need of it
+
     frames, parts, features = poses.shape
     flat = poses.reshape(frames, -1)
     floor = _floor(body, parts, features, dimensions)
@@ -104,7 +113,8 @@ def _fit_phases(
         tolerance=5e-4 * flat.shape[1],
         description="Fitting phases",
     )
-    return climb.parameters, tuple(climb.objectives)
+    shares = softmax(log_joint(flat, climb.parameters, translation), axis=1)
+    return climb.parameters, tuple(climb.objectives), shares
 
 
 def _floor(body: Body, parts: int, features: int, dimensions: int) -> np.ndarray:
@@ -126,7 +136,7 @@ def _extract_globals(body: Body, mixture: Mixture, parts: int, dimensions: int) 
     return mixture._replace(covariance=rest @ scatter @ rest.mT + floor), (scale_sd, speed_sd)
 
 
-def _graph(fitted: FittedBody) -> Parents:
+def _graph(fitted: GaussianBody) -> Parents:
     body = fitted.declaration
     if body.graph:
         return tuple(tuple(sorted(map(fitted.parts.index, body.graph.get(part, ())))) for part in fitted.parts)

@@ -10,7 +10,7 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.chains import BodyChain, Chain, TableChain, Values
 from pgm_motion.inference.probe import Model
-from pgm_motion.models.program import BodyProgram
+from pgm_motion.models.gaussian_program import GaussianProgram
 from pgm_motion.ops.propagation import BLOCK_STATES
 
 
@@ -37,7 +37,7 @@ class SamplePropagation(MCMCKernel):
 
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
         """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
-        if isinstance(self.model, BodyProgram) and not self.model.relaxed:
+        if isinstance(self.model, GaussianProgram) and not self.model.relaxed:
             if self.sum_out or self._start:
                 raise InputError("the body's chain chooses its own start and what to sum out")
             self._chain = BodyChain(self.model, *args, **kwargs)

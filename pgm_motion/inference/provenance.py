@@ -48,7 +48,9 @@ class Provenance(TorchFunctionMode):
                 f"the model passes the discrete site {min(sources)!r} through {name}, so its effects cannot be "
                 "traced; use tensor indexing and torch.where in place of if, .item(), NumPy or writing to a slice"
             )
-        if name == "broadcast_tensors":
+        if name in ("type_as", "to", "expand_as"):  # the other tensor lends only its type or shape
+            self.mark(result, self.of(args[0]))
+        elif name == "broadcast_tensors":
             for given, made in zip(args, result, strict=True):
                 self.mark(made, self.of(given))
         elif in_place:

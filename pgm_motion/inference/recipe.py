@@ -1,29 +1,45 @@
 """What a recipe for the body model is, and the default one."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from pgm_motion.errors import InputError
 from pgm_motion.inference.summary import Summary, summarise
 from pgm_motion.models.fitted import FittedBody
+from pgm_motion.models.rigid import RigidBody
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.beliefs import Hypotheses, rescore
-from pgm_motion.ops.families import Displays, Families
+from pgm_motion.ops.families import MISSING, Displays
+from pgm_motion.ops.rigid_search import search_rigid
 from pgm_motion.ops.search import search
 
 CHAINS = 4
+RIGID_BLOCK = 12  # each block starts with a full search, which ends any drift
 
 
 @dataclass(frozen=True)
 class Problem:
     """A block of frames to label. `placing` has the global invariance that `families` may lack."""
 
-    fitted: FittedBody
-    families: Families
-    placing: Families
+    fitted: Any  # a GaussianBody or a RigidBody, with its own kind of families
+    families: Any
+    placing: Any
     displays: Displays
+    tracklet: np.ndarray | None = None  # of each point, if the frames follow one another
+    several: bool = False  # whether a frame may hold other bodies too
+
+    def of_one_body(self, found: Hypotheses) -> Hypotheses:
+        """Among several bodies, keep each frame's hypotheses about the best one, so that they share no probability."""
+        if not self.several:
+            return found
+        first = np.searchsorted(found.frame, np.arange(len(self.displays.origin)))
+        best = found.labels[np.lexsort((-found.score, found.frame))[first]][found.frame]
+        seen = found.labels != MISSING
+        shared = ((found.labels[:, :, None] == best[:, None]).any(2) & seen).sum(1)
+        return Hypotheses(*(array[2 * shared >= seen.sum(1)] for array in found))
 
     def placed(self, found: Hypotheses) -> Hypotheses:
         """Give hypotheses of a local model, which has no centroid, the beliefs that a global one would have."""
@@ -32,7 +48,9 @@ class Problem:
         return rescore(self.placing, self.displays, found.frame, found.labels, found.phase)._replace(score=found.score)
 
     def summarise(self, found: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
-        return summarise(self.placed(found), self.displays, len(self.families.log_weight), (CHAINS, draws), rng)
+        return summarise(
+            self.placed(self.of_one_body(found)), self.displays, len(self.families.log_weight), (CHAINS, draws), rng
+        )
 
 
 class Recipe(Declaration):
@@ -43,6 +61,11 @@ class Recipe(Declaration):
 
     def check(self, fitted: FittedBody) -> None:
         """Raise an `InputError` that names another recipe, if this one cannot serve the model."""
+        if isinstance(fitted, RigidBody):
+            raise InputError(
+                f"the recipe {self.name!r} passes messages between families, and a rigid body's are too wide for "
+                "that; use the recipe 'search'"
+            )
 
     def block_size(self, fitted: FittedBody) -> int:
         """How many frames to take at once."""
@@ -67,10 +90,15 @@ class Search(Recipe):
     margin: float = Field(default=12.0, gt=0)
     gate: float = Field(default=6.0, gt=0)
 
+    def check(self, fitted: FittedBody) -> None:
+        """It serves every body."""
+
     def block_size(self, fitted: FittedBody) -> int:
-        return int(np.clip(2**16 // self.beam, 1, 128))
+        return RIGID_BLOCK if isinstance(fitted, RigidBody) else int(np.clip(2**16 // self.beam, 1, 128))
 
     def find(self, problem: Problem) -> Hypotheses:
+        if isinstance(problem.fitted, RigidBody):
+            return search_rigid(problem.families, problem.displays, problem.tracklet, self.beam, self.margin)
         return search(problem.families, problem.fitted.pairs, problem.displays, self.beam, self.margin, self.gate)
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:

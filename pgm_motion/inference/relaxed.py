@@ -63,11 +63,11 @@ class _Relaxed(Recipe):
     gate: float = Field(default=6.0, gt=0)
 
     def block_size(self, fitted: FittedBody) -> int:
-        return 32 if fitted.declaration.invariance == "global" else 1
+        return 32 if fitted.declaration.invariance != "local" else 1
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
         families, displays, frames = problem.families, problem.displays, len(problem.displays.origin)
-        rounds = self.iterations if problem.fitted.declaration.invariance == "global" else 1
+        rounds = self.iterations if problem.fitted.declaration.invariance != "local" else 1
         starts, converged = self._starts(problem, rng), np.ones(frames, bool)
         met = [(np.arange(frames), np.full((frames, len(families.order)), MISSING))]
         for remaining in reversed(range(rounds)):
@@ -164,7 +164,8 @@ class DynamicProgrammingRecipe(_Relaxed):
     samples: Literal[0] = 0
 
     def check(self, fitted: FittedBody) -> None:
-        if not is_decomposable(fitted.parents):
+        super().check(fitted)
+        if not is_decomposable(fitted.edges):
             raise InputError(
                 "the recipe 'dynamic-programming' needs a decomposable graph, and this model's has loops; "
                 f"{_ALTERNATIVE} or 'loopy'"
@@ -205,6 +206,7 @@ class CentroidEMRecipe(LoopyRecipe):
     temperature: float = Field(default=1.0, gt=0)
 
     def check(self, fitted: FittedBody) -> None:
+        super().check(fitted)
         if fitted.declaration.invariance == "local":
             raise InputError(
                 "the recipe 'centroid-em' estimates a centroid, which a model with local invariance does not have; "
@@ -212,7 +214,7 @@ class CentroidEMRecipe(LoopyRecipe):
             )
 
     def _loopy(self, fitted: FittedBody) -> dict[str, object] | None:
-        return None if is_decomposable(fitted.parents) else super()._loopy(fitted)
+        return None if is_decomposable(fitted.edges) else super()._loopy(fitted)
 
     def _noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.temperature * rng.gumbel(size=count)

@@ -22,7 +22,7 @@ class Sampler:
     def __init__(self, problem: Problem, beam: int, log_absent: float = -np.inf) -> None:
         self.problem, self.log_absent = problem, log_absent
         self.whitened, self.route = whiten_families(problem.families), build_route(problem.families)
-        found = Search(beam=beam).find(problem)
+        found = problem.of_one_body(Search(beam=beam).find(problem))
         frame, labels, _ = distinct(found.frame, found.labels)
         scores = logsumexp(self.score(frame, labels)[1], axis=1)
         bounds = np.searchsorted(frame, np.arange(len(problem.displays.origin) + 1))

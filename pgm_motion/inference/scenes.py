@@ -1,16 +1,24 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import brentq
 
+from pgm_motion.data.frames import Frames
 from pgm_motion.inference.blocks import Run, run_recipe
+from pgm_motion.inference.bodies import holds_body, peel
 from pgm_motion.inference.recipe import Search
 from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.scene import Frames, Scene
+from pgm_motion.models.gaussian import GaussianBody
+from pgm_motion.models.scene import MAX_BODIES, Scene
 from pgm_motion.ops.em import run_em
+from pgm_motion.ops.families import MISSING
 
 SAMPLE = 256
 UNIT_SAMPLE = 48
+ZOOM_SAMPLE = 12
+ZOOM_STEP = 1.2
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
 VELOCITY_BINS = 8
 FIRST_DETECTION = 0.6
@@ -21,12 +29,11 @@ LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom 
 _PILOT = Search(beam=32, margin=10)
 
 
-def estimate_scene(fitted: FittedBody, frames: Frames, given: Scene) -> Scene:
+def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     """Fill in what `given` leaves out."""
-    given.check_axes(fitted.dimensions)
     if given.unit is None:
-        given = Scene(unit=_unit(fitted, _sample(frames, UNIT_SAMPLE), given)).over(given)
-    sample = _sample(frames, SAMPLE)
+        given = Scene(unit=_unit(fitted, sample_of(frames, UNIT_SAMPLE), given)).over(given)
+    sample = sample_of(frames, SAMPLE)
 
     def step(scene: Scene) -> tuple[Scene, float]:
         run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
@@ -35,7 +42,16 @@ def estimate_scene(fitted: FittedBody, frames: Frames, given: Scene) -> Scene:
         return given.over(_refit(fitted, run, scene, presence)), float(objective)
 
     start = _first_guess(fitted, sample, given)
-    return run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
+    scene = run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
+    if given.bodies is None:
+        several = Scene(bodies=MAX_BODIES).over(scene)
+        search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
+        runs = peel(search, sample, MAX_BODIES, fitted.radius * (scene.unit or 1.0))
+        scene = Scene(bodies=len(runs)).over(scene)
+        if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
+            named = sum((run.summary.best[holds_body(run, n)] != MISSING).sum() for n, run in enumerate(runs))
+            scene = Scene(clutter=max(LEAST_CLUTTER, (len(sample.points) - named) / len(sample))).over(scene)
+    return scene
 
 
 def estimate_presence(run: Run) -> float:
@@ -44,23 +60,38 @@ def estimate_presence(run: Run) -> float:
     return brentq(lambda share: (run.present(share).sum() + 1) / (frames + 2) - share, 1e-12, 1 - 1e-12)
 
 
-def _sample(frames: Frames, count: int) -> Frames:
+def sample_of(frames: Frames, count: int, also: np.ndarray | tuple[()] = ()) -> Frames:
     """Frames that have points, at random so that no rhythm in the recording can bias the sample."""
     filled = np.flatnonzero(frames.counts) if len(frames.points) else np.array([0])
-    return frames.take(np.sort(np.random.default_rng(0).permutation(filled)[:count]))
+    return frames.take(np.union1d(np.random.default_rng(0).permutation(filled)[:count], also).astype(int))
 
 
-def _unit(fitted: FittedBody, sample: Frames, given: Scene) -> float:
-    """One, unless the points only make a body in a unit that differs from the model's by a power of ten."""
+def likely_unit(fitted: FittedBody, frames: Frames) -> float:
+    """A first guess from the points' extent alone: one, unless that is absurd beside the model's."""
+    size = np.linalg.norm(_extent(sample_of(frames, UNIT_SAMPLE), fitted.dimensions)) / fitted.radius
+    return 1.0 if size == 0 or 0.5 < size < 100 else 10.0 ** np.floor(np.log10(size / 2))
+
+
+def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
+    """One, unless the points clearly make a body only in another unit: a power of ten if one will do."""
     size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
-    others = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
 
-    def evidence(unit: float) -> float:
-        scene = _first_guess(fitted, sample, Scene(unit=unit).over(given))
-        run = run_recipe(_PILOT, fitted, sample, scene, bursts=True)
-        return float(run.log_ratio(estimate_presence(run)).sum()) - UNIT_EVIDENCE * (unit != 1)
+    def evidence(frames: Frames, unit: float) -> float:
+        run = run_recipe(
+            _PILOT, fitted, frames, _first_guess(fitted, frames, Scene(unit=unit).over(given)), bursts=True
+        )
+        return float(run.log_ratio(estimate_presence(run)).sum())
 
-    return max([1.0, *others], key=evidence) if others else 1.0
+    powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
+    unit = max([1.0, *powers], key=lambda each: evidence(sample, each) - UNIT_EVIDENCE * (each != 1))
+    few = sample_of(sample, ZOOM_SAMPLE)
+    zooms = [each for each in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / each < 60]
+    zoom = float(max([unit, *zooms], key=partial(evidence, few)))
+    return (
+        zoom
+        if zoom != unit and evidence(sample, zoom) > 1.25 * max(evidence(sample, unit), 0) + 2 * UNIT_EVIDENCE
+        else unit
+    )
 
 
 def _extent(frames: Frames, dimensions: int) -> np.ndarray:
@@ -73,7 +104,7 @@ def _extent(frames: Frames, dimensions: int) -> np.ndarray:
     return np.median(sizes, axis=0) if sizes else np.zeros(dimensions)
 
 
-def _first_guess(fitted: FittedBody, sample: Frames, given: Scene) -> Scene:
+def _first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
     assert given.unit is not None
     body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
     guess = Scene(
@@ -86,7 +117,7 @@ def _first_guess(fitted: FittedBody, sample: Frames, given: Scene) -> Scene:
     return given.over(guess)
 
 
-def _refit(fitted: FittedBody, run: Run, scene: Scene, presence: float) -> Scene:
+def _refit(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
     """The M-step."""
     assert scene.unit is not None
     present, parts = run.present(presence), len(fitted.parts)
@@ -115,7 +146,7 @@ def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:
     return np.sqrt(ratio).clip(LEAST_REACH, 3).tolist()
 
 
-def _velocity_bins(fitted: FittedBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
+def _velocity_bins(fitted: GaussianBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
     """Weighted quantiles of each velocity, spread so that clutter is never more peaked than a part can be."""
     velocities = points[:, fitted.dimensions :]
     if not velocities.size:

@@ -1,6 +1,9 @@
 from .body import Body as Body
 from .fitted import FittedBody as FittedBody
+from .gaussian import GaussianBody as GaussianBody
 from .program import BodyProgram as BodyProgram
+from .rigid import RigidBody as RigidBody
 from .scene import Scene as Scene
 from .simulated import among_clutter as among_clutter
 from .simulated import walker as walker
+from .temporal import TemporalProgram as TemporalProgram

@@ -23,7 +23,8 @@ class Body(Declaration):
         fan_in: The most parents that a part has in a learned graph.
         decomposable: Whether a learned graph is triangulated, as exact recipes want, or may have loops.
         invariance: "global" ties all parts to one centroid, scale and speed. "local" is Song's model, in which a part
-            is placed only relative to its visible parents.
+            is placed only relative to its visible parents. "rigid" allows any position, heading and pose; it uses
+            positions alone and learns its own graph. By default, 3D bodies are rigid unless a setting needs phases.
         velocity: Whether to use the points' velocities. By default, if every training file has them.
         position_noise: The least deviation of a position, as a share of the body's root-mean-square radius.
         velocity_noise: The least deviation of a velocity, as a share of the parts' root-mean-square speed.
@@ -36,7 +37,7 @@ class Body(Declaration):
     graph: dict[str, tuple[str, ...]] | None = None
     fan_in: int = Field(default=2, ge=0, le=MAX_FAN_IN)
     decomposable: bool = True
-    invariance: Literal["global", "local"] = "global"
+    invariance: Literal["global", "local", "rigid"] | None = None
     velocity: bool | None = None
     position_noise: float = Field(default=0.05, gt=0)
     velocity_noise: float = Field(default=0.06, gt=0)
@@ -49,9 +50,22 @@ class Body(Declaration):
         graph = self.graph or {}
         return list(self.parts or dict.fromkeys([*graph, *(name for family in graph.values() for name in family)]))
 
+    def resolved(self, dimensions: int) -> "Body":
+        """The declaration with its invariance settled."""
+        rigid = dimensions == 3 and not self._needs_phases()
+        return self.model_copy(update={"invariance": self.invariance or ("rigid" if rigid else "global")})
+
+    def _needs_phases(self) -> list[str]:
+        """The settings that differ from their defaults, and that a rigid body has no use for."""
+        fields = type(self).model_fields
+        changed = [name for name in fields if getattr(self, name) not in (fields[name].default, False)]
+        return [name for name in changed if name not in ("parts", "invariance")]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         parts = self.named_parts
+        if self.invariance == "rigid" and (unused := self._needs_phases()):
+            raise ValueError(f"{unused[0]} does not apply to a body with rigid invariance")
         if bad := [name for name, count in Counter(parts).items() if count > 1 or not name]:
             raise ValueError(f"parts: the name {bad[0]!r} is empty or stands twice")
         for part, family in (self.graph or {}).items():

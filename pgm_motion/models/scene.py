@@ -1,17 +1,15 @@
 """What belongs to the recording being labeled, and not to the body: clutter, occlusion and where a body may be."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
 
-MAX_POINTS = 2000
+MAX_BODIES = 32
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -27,17 +25,22 @@ class Scene(Declaration):
         centre: The middle of the window, and of the centroid's range. By default, the mean of each frame's points.
         centroid_sd: The centroid's deviation from `centre` along each axis. By default it follows `reach`.
         reach: That deviation as a share of the deviation of each frame's points.
+        bodies: The most bodies in one frame.
+        tolerance: How far a rigid body may depart from its training data: noise on each point in body radii, a share of
+            its size, and an angle in radians at each joint.
         unit: How many of the recording's units of length make one of the model's. Lengths above are in the model's.
     """
 
     presence: Rate | None = None
     detection: Rate | dict[str, Rate] | None = None
-    clutter: PositiveFloat | None = None
+    clutter: NonNegativeFloat | None = None
     window: Sequence[PositiveFloat] | None = None
     clutter_velocity: Sequence[Sequence[float]] | None = None
     centre: Sequence[float] | None = None
     centroid_sd: Sequence[PositiveFloat] | None = None
     reach: Sequence[PositiveFloat] | None = None
+    bodies: int | None = Field(default=None, ge=1, le=MAX_BODIES)
+    tolerance: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] | None = None
     unit: PositiveFloat | None = None
 
     @model_validator(mode="after")
@@ -72,50 +75,3 @@ class Scene(Declaration):
             widths = np.diff(edges)
             density -= np.log(len(widths) * widths)[np.searchsorted(edges[1:-1], values)]
         return density
-
-
-@dataclass(frozen=True)
-class Frames:
-    """A recording's usable points, grouped by frame."""
-
-    start: np.ndarray  # (frame + 1,)
-    points: np.ndarray  # (point, feature)
-    rows: np.ndarray  # (point,), in the recording's table
-
-    @classmethod
-    def of(cls, recording: Recording, features: list[str]) -> Self:
-        values, frame = recording.features(features), recording.table["frame"].to_numpy()
-        rows = np.flatnonzero(~np.isnan(values).any(1))
-        rows = rows[np.argsort(frame[rows], kind="stable")]
-        start = np.append(np.searchsorted(frame[rows], recording.frames), len(rows))
-        if (counts := np.diff(start)).max() > MAX_POINTS:
-            crowded = f"frame {recording.frames[counts.argmax()]} has {counts.max()} points"
-            raise InputError(f"{recording.name}: {crowded}; the limit is {MAX_POINTS}")
-        return cls(start, values[rows], rows)
-
-    def __len__(self) -> int:
-        return len(self.start) - 1
-
-    @property
-    def counts(self) -> np.ndarray:
-        return np.diff(self.start)
-
-    @property
-    def frame_of_point(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self)), self.counts)
-
-    def take(self, frames: np.ndarray) -> "Frames":
-        counts = self.counts[frames]
-        start = np.append(0, counts.cumsum())
-        points = np.arange(start[-1]) + np.repeat(self.start[frames] - start[:-1], counts)
-        return Frames(start, self.points[points], self.rows[points])
-
-    def mean(self, values: np.ndarray) -> np.ndarray:
-        """Average (point, column) values over each frame; zero where it is empty."""
-        frame = self.frame_of_point
-        sums = np.stack([np.bincount(frame, column, len(self)) for column in values.T], axis=1)
-        return sums / np.maximum(self.counts, 1)[:, None]
-
-    def deviation(self, values: np.ndarray) -> np.ndarray:
-        """The standard deviation of (point, column) values in each frame."""
-        return np.sqrt(self.mean((values - self.mean(values)[self.frame_of_point]) ** 2))

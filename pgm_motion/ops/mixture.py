@@ -67,6 +67,13 @@ def _integrate_missing(
                         spread[gone[b], gone[c]] += weights[row] * root[a, b] * root[a, c]
 
 
+def log_joint(poses: np.ndarray, mixture: Mixture, translation: np.ndarray) -> np.ndarray:
+    """Each (pose, phase) log density, with the translation integrated out."""
+    covariances = mixture.covariance + translation @ translation.T
+    densities = in_parallel(lambda k: log_density(poses, mixture.mean[k], covariances[k]), range(len(covariances)))
+    return np.log(mixture.weight) + np.transpose(list(densities))
+
+
 def em_step(
     poses: np.ndarray, mixture: Mixture, translation: np.ndarray, floor: np.ndarray, pooling: float
 ) -> tuple[Mixture, float]:
@@ -77,8 +84,7 @@ def em_step(
     """
     covariances = mixture.covariance + translation @ translation.T
     phases = range(len(mixture.weight))
-    densities = list(in_parallel(lambda k: log_density(poses, mixture.mean[k], covariances[k]), phases))
-    joint = np.log(mixture.weight) + np.transpose(densities)
+    joint = log_joint(poses, mixture, translation)
     shares = softmax(joint, axis=1)
     centring = np.eye(len(translation)) - translation @ np.linalg.pinv(translation)
 

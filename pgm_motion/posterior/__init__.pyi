@@ -1,11 +1,15 @@
 from .convert import to_datatree as to_datatree
 from .diagnostics import diagnose as diagnose
 from .diagnostics import indicators as indicators
+from .filling import fill_gaps as fill_gaps
+from .groups import by_individual as by_individual
 from .plots import animate as animate
 from .plots import plot_frame as plot_frame
 from .plots import plot_phases as plot_phases
 from .plots import plot_timeline as plot_timeline
 from .report import write_report as write_report
 from .tables import doubtful_frames as doubtful_frames
+from .tables import doubtful_spans as doubtful_spans
 from .tables import frame_scores as frame_scores
 from .tables import labeled_points as labeled_points
+from .tables import labeled_recording as labeled_recording

@@ -1,124 +1,119 @@
-"""A run of the body model as an ArviZ tree. docs/posteriors.md lists its groups."""
+"""A labeled recording as an ArviZ tree. docs/posteriors.md lists its groups."""
 
 import numpy as np
 import xarray as xr
 from scipy.special import expit, logit, softmax
 
 from pgm_motion.data.files import stamp
-from pgm_motion.data.recording import POSITIONS, Recording
-from pgm_motion.inference.blocks import Run
+from pgm_motion.data.recording import POSITIONS
+from pgm_motion.inference.labeling import Labeling
 from pgm_motion.inference.recipe import Recipe
-from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.scene import Scene
+from pgm_motion.inference.states import rows_of, states_of
+from pgm_motion.models.rigid import RigidBody
 from pgm_motion.ops.families import MISSING
 from pgm_motion.posterior.groups import SAMPLE, untied
-from pgm_motion.posterior.verdicts import decide
+
+_NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
 
 
-def body_tree(
-    fitted: FittedBody, recording: Recording, run: Run, scene: Scene, recipe: Recipe, *, known_presence: bool, seed: int
-) -> xr.DataTree:
-    """Gather a run's results, in the recording's own unit, frame numbers and rows."""
-    assert scene.presence is not None
-    present, frames = run.present(scene.presence), run.frames
-    marginal = run.summary.marginal
-    marginal *= present.astype(np.float32)[frames.frame_of_point, None]  # in place: it is the largest array
+def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
+    """Gather the results, in the recording's own unit, frame numbers and rows."""
+    fitted, recording, frames = labeling.fitted, labeling.recording, labeling.tracklets.frames
     coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
+    in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
     observed = {
-        "points": (("point", "feature"), recording.features(fitted.features)),
+        "points": (("point", "feature"), frames.points if in_order else recording.features(fitted.features)),
         "point_frame": ("point", recording.table["frame"].to_numpy()),
     }
-    groups = {
-        "labels": _labels(fitted, run, marginal, len(recording.table), scene),
-        "marginals": _marginals(run, marginal, present, len(recording.table), scene).assign_coords(coords),
-        "observed_data": xr.Dataset(observed, {"feature": fitted.features}),
-        "model": fitted.to_dataset(),
-    }
+    groups = {"marginals": _marginals(labeling).assign_coords(coords), "labels": _labels(labeling, in_order)}
     if (times := recording.times()) is not None:
         groups["marginals"].coords["time"] = ("frame", times)
-    if run.summary.draws.phase.size:
-        for name, group in _samples(fitted, run, scene, known_presence, np.random.default_rng(seed)).items():
+    if labeling.runs[0].summary.draws.phase.size:
+        coords["frame"] = recording.frames[labeling.searched]
+        for name, group in _samples(labeling, np.random.default_rng(seed)).items():
             indices = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE}
             groups[name] = group.assign_coords(indices | {dim: coords[dim] for dim in coords if dim in group.dims})
+    if isinstance(fitted, RigidBody):
+        groups = {name: group.drop_vars(_NOT_RIGID, errors="ignore") for name, group in groups.items()}
+    groups |= {"observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_dataset()}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(
         source=recording.name,
+        frame_span=np.array(recording.span),
         recipe=recipe.name,
         markov_chains=int(recipe.markov_chains),
         recipe_settings=recipe.model_dump_json(),
-        scene=scene.model_dump_json(),
-        empty_frame_log_odds=float(fitted.families(scene).log_missing.sum()),
+        scene=labeling.scene.model_dump_json(),
+        empty_frame_log_odds=float(fitted.families(labeling.scene).log_missing.sum()),
     )
     return stamp(tree, "posterior")
 
 
-def _labels(fitted: FittedBody, run: Run, marginal: np.ndarray, rows: int, scene: Scene) -> xr.Dataset:
+def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
+    fitted, scene, verdicts, tracklets = labeling.fitted, labeling.scene, labeling.verdicts, labeling.tracklets
     assert scene.clutter is not None and scene.presence is not None
-    part, probability = decide(marginal, run.frames.start, run.summary.log_odds > 0)
+    tracklet = tracklets.of_point
+    if not in_order:
+        tracklet = np.full(len(labeling.recording.table), MISSING, np.int32)
+        tracklet[tracklets.frames.rows] = tracklets.of_point
     # A row with a missing value cannot be scored, so only the scene speaks for its being clutter.
     prior = scene.clutter / (scene.clutter + scene.presence * scene.detection_rates(fitted.parts).sum())
-    labels, sure = np.full(rows, "", object), np.full(rows, prior, np.float32)
-    labels[run.frames.rows], sure[run.frames.rows] = np.array([*fitted.parts, ""], object)[part], probability
-    return xr.Dataset({"label": ("point", labels), "probability": ("point", sure)})
-
-
-def _marginals(run: Run, marginal: np.ndarray, present: np.ndarray, rows: int, scene: Scene) -> xr.Dataset:
-    summary, frames = run.summary, run.frames
-    seen = np.zeros(summary.best.shape, np.float32)
-    seen[frames.counts > 0] = np.add.reduceat(marginal, frames.start[:-1][frames.counts > 0])
-    by_row = marginal
-    if not np.array_equal(frames.rows, np.arange(rows)):
-        by_row = np.zeros((rows, marginal.shape[1]), np.float32)
-        by_row[frames.rows] = marginal
+    sure = np.append(verdicts.probability[np.arange(len(tracklets)), verdicts.name], np.float32(prior)).clip(0, 1)
+    identity, part = np.divmod(np.append(verdicts.name, np.int16(-1)), np.int16(len(fitted.parts)))
+    names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
+    variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
     return xr.Dataset(
-        {
-            "log_odds": ("frame", summary.log_odds),
-            "present": ("frame", present),
-            "assignment": (("point", "part"), by_row),
-            "missing": (("frame", "part"), (1 - seen).clip(0, 1)),
-            "best_labeling": (("frame", "part"), _rows(run, summary.best)),
-            "phase_probability": (("frame", "phase"), summary.phase),
-            "centroid": (("frame", "axis"), (summary.mean[:, :-2] + run.origin) * scene.unit),
-            "centroid_sd": (("frame", "axis"), summary.deviation[:, :-2] * scene.unit),
-            "scale": ("frame", 1 + summary.mean[:, -2]),
-            "speed": ("frame", 1 + summary.mean[:, -1]),
-            "converged": ("frame", summary.converged),
-        }
+        {name: ("point", each[tracklet]) for name, each in variables.items()} | {"tracklet": ("point", tracklet)}
     )
 
 
-def _rows(run: Run, labels: np.ndarray) -> np.ndarray:
-    """Turn (..., frame, part) points within their frames into rows of the recording."""
-    rows = np.append(run.frames.rows, MISSING).astype(np.int32)
-    result = np.empty(labels.shape, np.int32)
-    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
-        result[sample] = rows[
-            np.where(labels[sample] == MISSING, MISSING, labels[sample] + run.frames.start[:-1, None])
-        ]
-    return result
+def _marginals(labeling: Labeling) -> xr.Dataset:
+    states, verdicts, unit = states_of(labeling), labeling.verdicts, labeling.scene.unit
+    each, shape = ("individual", "frame"), verdicts.seen.shape[1:]
+    missing = np.subtract(1, verdicts.seen, out=verdicts.seen).clip(0, 1, out=verdicts.seen)
+    marginals = xr.Dataset(
+        {
+            "log_odds": (each, states.log_odds),
+            "present": (each, expit(states.log_odds + logit(labeling.scene.presence))),
+            "assignment": (("tracklet", "individual", "part"), verdicts.probability[:, :-1].reshape(-1, *shape)),
+            "missing": ((*each, "part"), missing.swapaxes(0, 1)),
+            "best_labeling": ((*each, "part"), states.best),
+            "phase_probability": ((*each, "phase"), states.phase),
+            "centroid": ((*each, "axis"), states.mean[..., :-2] * unit),
+            "centroid_sd": ((*each, "axis"), states.deviation[..., :-2] * unit),
+            "scale": (each, 1 + states.mean[..., -2]),
+            "speed": (each, 1 + states.mean[..., -1]),
+            "converged": (each, states.converged),
+        }
+    )
+    return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
 
 
-def _samples(
-    fitted: FittedBody, run: Run, scene: Scene, known_presence: bool, rng: np.random.Generator
-) -> dict[str, xr.Dataset]:
+def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+    run, scene, weights = labeling.runs[0], labeling.scene, labeling.fitted.weights
     assert scene.presence is not None and scene.unit is not None
     phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
     rate = np.full(phase.shape[:2], scene.presence)
-    if not known_presence:
+    if labeling.given.presence is None:
         grid = expit(logit(scene.presence) + np.sinh(np.linspace(-6, 6, 241)) / 20)  # finest at the peak
         log_density = np.array([run.log_ratio(share).sum() for share in grid]) + np.log(np.gradient(grid))
         rate = np.interp(rng.random(rate.shape), softmax(log_density).cumsum(), grid)
     present = rng.random(phase.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
     absent = np.nonzero(~present)  # with no body, the points say nothing of its phase and globals
-    phase[absent] = rng.choice(len(fitted.means), len(absent[0]), p=fitted.mixture.weight)
+    phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
     shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
+    rows = labeling.tracklets.frames.rows[run.frames.rows]
     each = (*SAMPLE, "frame")
     posterior = {
         "presence_rate": (SAMPLE, rate),
         "present": (each, present.astype(np.int8)),
         "phase": (each, phase, {"unordered": 1}),
-        "label": ((*each, "part"), _rows(run, np.where(present[..., None], labels, MISSING)), {"unordered": 1}),
+        "label": (
+            (*each, "part"),
+            rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
+            {"unordered": 1},
+        ),
         "centroid": ((*each, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
         "scale": (each, 1 + shared[..., -2]),
         "speed": (each, 1 + shared[..., -1]),

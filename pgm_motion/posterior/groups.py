@@ -14,6 +14,14 @@ def group(posterior: xr.DataTree, name: str) -> xr.Dataset:
     return posterior.children[name].dataset
 
 
+def by_individual(posterior: xr.DataTree) -> xr.Dataset:
+    """A body's marginals with the dimension `individual`, even if there is only one."""
+    marginals = group(posterior, "marginals")
+    if "individual" in marginals.dims:
+        return marginals
+    return marginals.expand_dims(individual=[0]).transpose("tracklet", "individual", ...)
+
+
 def untied(log_likelihood: np.ndarray) -> np.ndarray:
     """Add under 1e-8 at random. Discrete models repeat values exactly, and ArviZ's LOO fails on a tail of ties."""
     return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)

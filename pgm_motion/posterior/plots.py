@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.animation import PillowWriter
@@ -13,8 +14,11 @@ from matplotlib.patches import Ellipse
 
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
+from pgm_motion.models.declarations import restore
 from pgm_motion.models.fitted import FittedBody
-from pgm_motion.posterior.groups import group
+from pgm_motion.models.gaussian import GaussianBody
+from pgm_motion.models.rigid import RigidBody
+from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.progress import steps
 
 ARROW_SECONDS = 0.08
@@ -26,30 +30,32 @@ def plot_frame(posterior: xr.DataTree, frame: int | None = None, *, ax: Axes | N
 
     By default this is the frame that most surely holds a body. Returns the figure.
     """
-    marginals = group(posterior, "marginals")
-    frame = int(marginals["log_odds"].idxmax()) if frame is None else frame
+    frame = int(by_individual(posterior)["log_odds"].clip(0).sum("individual").idxmax()) if frame is None else frame
     ax = ax or Figure(figsize=(7.5, 6), layout="constrained").subplots()
-    _draw_frame(ax, posterior, FittedBody.from_dataset(group(posterior, "model")), frame, names=True)
+    _draw_frame(ax, posterior, restore(group(posterior, "model")), frame, names=True)
     return ax.get_figure(root=True)  # type: ignore[return-value]
 
 
 def plot_phases(fitted: FittedBody) -> Figure:
-    """Draw each phase's mean pose and velocities, with ellipses of two deviations and the graph."""
-    view, colours, count = _view(fitted), _colours(fitted), len(fitted.means)
+    """Draw each phase's mean pose and velocities, with ellipses of two deviations and the graph.
+
+    A rigid body has no phases, so one of its training poses is drawn.
+    """
+    view, colours, count = view_of(fitted), _colours(fitted), len(fitted.means)
     columns = min(count, 8)
     rows = -(-count // columns)
-    figure = Figure(figsize=(1.6 * columns + 1.8, 3.2 * rows + 0.4), layout="constrained")
+    figure = Figure(figsize=(max(1.6 * columns + 1.8, 7), 3.2 * rows + 0.4), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for phase, (ax, mean) in enumerate(zip(panels, fitted.means, strict=False)):
-        covariance = fitted.mixture.covariance[phase].reshape(*mean.shape, *mean.shape)
         _draw_graph(ax, fitted, mean[:, view])
         _draw_velocities(ax, mean, view, fitted.dimensions, "0.3")
+        covariance = _covariance(fitted, phase)
         for part, name in enumerate(fitted.parts):
             variances, axes = np.linalg.eigh(covariance[part, :, part][np.ix_(view, view)])
             angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
             centre, size = tuple(mean[part, view]), 4 * np.sqrt(variances)
             ax.add_patch(Ellipse(centre, *size, angle=angle, color=colours[part], alpha=0.7, lw=0, label=name))
-        ax.set_title(f"phase {phase}: {fitted.mixture.weight[phase]:.0%}", fontsize=9)
+        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}", fontsize=9)
         ax.set_aspect("equal")
         ax.autoscale_view()
     for ax in panels:
@@ -64,28 +70,34 @@ def plot_phases(fitted: FittedBody) -> Figure:
 
 def plot_timeline(posterior: xr.DataTree) -> Figure:
     """Draw, against the frame, the log odds of a body and the probability that each part is seen."""
-    marginals = group(posterior, "marginals")
-    frames, parts = marginals["frame"].values, marginals["part"].values
+    marginals = by_individual(posterior)
+    frames, prefixes = (
+        marginals["frame"].values,
+        [f"{each}:" * (marginals.sizes["individual"] > 1) for each in marginals["individual"].values],
+    )
+    parts = [prefix + part for prefix in prefixes for part in marginals["part"].values]
+    step = 1 + len(frames) // 3000  # a long recording has more frames than the picture has pixels
+    missing = marginals["missing"].coarsen(frame=step, boundary="pad").mean().transpose("individual", "part", "frame")  # type: ignore[attr-defined]
     figure = Figure(figsize=(10, 2.4 + 0.16 * len(parts)), layout="constrained")
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=[1.5, 0.3 + 0.16 * len(parts)])
-    top.plot(marginals["log_odds"].values, ".", ms=3)
+    top.plot(marginals["log_odds"].values.T[::step], ".", ms=3)
     top.axhline(0, color="0.5", lw=0.8)
     top.set_ylabel("log odds")
     image = bottom.imshow(
-        1 - marginals["missing"].values.T, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="nearest"
+        1 - missing.values.reshape(len(parts), -1), aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="nearest"
     )
     bottom.set_yticks(range(len(parts)), parts, fontsize=8, parse_math=False)
     ticks = np.unique(np.linspace(0, len(frames) - 1, 9).astype(int))
-    bottom.set(xticks=ticks, xticklabels=frames[ticks], xlabel="frame")
+    bottom.set(xticks=ticks / step, xticklabels=frames[ticks], xlabel="frame")
     figure.colorbar(image, ax=bottom, label="P(seen)", pad=0.01)
     return figure
 
 
 def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | None = None, fps: float = 20) -> None:
     """Write a GIF of these frames, by default the first 300: the bare points beside the labeled ones."""
-    fitted = FittedBody.from_dataset(group(posterior, "model"))
+    fitted = restore(group(posterior, "model"))
     frames = group(posterior, "marginals")["frame"].values[:MOST_ANIMATED].tolist() if frames is None else frames
-    observed, view = group(posterior, "observed_data"), _view(fitted)
+    observed, view = group(posterior, "observed_data"), view_of(fitted)
     points, point_frame = observed["points"].values[:, view], observed["point_frame"].values
     shown = points[np.isin(point_frame, frames)]
     figure = Figure(figsize=(9, 3.8))
@@ -93,7 +105,7 @@ def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | N
     writer = PillowWriter(fps=round(fps))
     with replacing(path) as scratch, writer.saving(figure, scratch, dpi=80):
         for frame in steps(frames, "Animating", len(frames)):
-            for artist in (*bare.collections, *labeled.collections):
+            for artist in (*bare.collections, *labeled.collections, *labeled.texts):
                 artist.remove()
             bare.scatter(*points[point_frame == frame].T, s=14, color="0.2")
             _draw_frame(labeled, posterior, fitted, frame, names=False)
@@ -106,27 +118,51 @@ def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | N
 
 
 def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int, *, names: bool) -> None:
-    if frame not in group(posterior, "marginals")["frame"]:
+    marginals, observed, labels = (
+        by_individual(posterior),
+        group(posterior, "observed_data"),
+        group(posterior, "labels"),
+    )
+    if frame not in marginals["frame"]:
         raise InputError(f"{posterior.attrs['source']} has no points in frame {frame}")
-    rows = np.flatnonzero(group(posterior, "observed_data")["point_frame"].values == frame)
-    points, view, colours = group(posterior, "observed_data")["points"].values[rows], _view(fitted), _colours(fitted)
-    labels, probabilities = (group(posterior, "labels")[name].values[rows] for name in ("label", "probability"))
-    parts = [fitted.parts.index(label) for label in labels if label]
-    places = np.full((len(fitted.parts), 2), np.nan)
-    places[parts] = points[labels != ""][:, view]
-    _draw_graph(ax, fitted, places)
+    rows = np.flatnonzero(observed["point_frame"].values == frame)
+    points, labels, colours = observed["points"].values[rows], labels.isel(point=rows), _colours(fitted)
+    named = labels["label"].values != ""
+    view = view_of(fitted, points[named], np.zeros(named.sum())) if names else view_of(fitted)
     _draw_velocities(ax, points, view, fitted.dimensions, "0.75")
-    ax.scatter(points[labels == "", view[0]], points[labels == "", view[1]], s=12, color="0.6")
-    ax.scatter(places[:, 0], places[:, 1], s=55 if names else 28, c=colours, edgecolors="k", linewidths=0.5, zorder=3)
+    ax.scatter(points[~named, view[0]], points[~named, view[1]], s=12, color="0.6")
+    for individual in marginals["individual"].values:
+        own = named & (labels["individual"].values == individual if "individual" in labels else True)
+        parts, places = (
+            [fitted.parts.index(label) for label in labels["label"].values[own]],
+            np.full((len(colours), 2), np.nan),
+        )
+        places[parts] = points[own][:, view]
+        _draw_graph(ax, fitted, places)
+        ax.scatter(
+            places[:, 0],
+            places[:, 1],
+            s=min(55, 1200 / len(colours)) / (2 - names),
+            c=colours,
+            edgecolors="k",
+            linewidths=0.5,
+            zorder=3,
+        )
+        if names and "individual" not in labels:
+            sure = zip(parts, labels["probability"].values[own], strict=True)
+            _draw_names(ax, {part: f"{fitted.parts[part]} {p:.2f}" for part, p in sure}, places, colours)
+        elif own.any() and "individual" in labels:
+            ax.annotate(
+                f"individual {individual}",
+                tuple(places[np.nanargmax(places[:, 1])]),
+                (0, 8),
+                textcoords="offset points",
+                ha="center",
+            )
     if names:
-        texts = {
-            part: f"{fitted.parts[part]} {p:.2f}" for part, p in zip(parts, probabilities[labels != ""], strict=True)
-        }
-        _draw_names(ax, texts, places, colours)
         ax.set(xlabel=fitted.features[view[0]], ylabel=fitted.features[view[1]])
         ax.set_aspect("equal", "datalim")
-    present = float(group(posterior, "marginals")["present"].sel(frame=frame))
-    ax.set_title(f"frame {frame}: P(body) = {present:.2f}", fontsize=10)
+    ax.set_title(f"frame {frame}: P(body) = {float(marginals['present'].sel(frame=frame).max()):.2f}", fontsize=10)
 
 
 def _draw_names(ax: Axes, texts: dict[int, str], places: np.ndarray, colours: np.ndarray) -> None:
@@ -138,14 +174,21 @@ def _draw_names(ax: Axes, texts: dict[int, str], places: np.ndarray, colours: np
             (1.03, 1 - (rank + 0.5) / len(texts)),
             textcoords="axes fraction",
             va="center",
-            fontsize=8,
+            fontsize=min(8, 330 / len(texts)),
             parse_math=False,
             arrowprops={"arrowstyle": "-", "color": colours[part], "lw": 0.6, "alpha": 0.7, "relpos": (0, 0.5)},
         )
 
 
+def _covariance(fitted: FittedBody, phase: int) -> np.ndarray:
+    shape = fitted.means.shape[1:]
+    if isinstance(fitted, GaussianBody):
+        return fitted.mixture.covariance[phase].reshape(*shape, *shape)
+    return (0.015 * fitted.radius) ** 2 * np.eye(np.prod(shape)).reshape(*shape, *shape)
+
+
 def _draw_graph(ax: Axes, fitted: FittedBody, places: np.ndarray) -> None:
-    edges = [places[[parent, part]] for part, family in enumerate(fitted.parents) for parent in family]
+    edges = [places[[parent, part]] for part, family in enumerate(bones(fitted)) for parent in family]
     ax.add_collection(LineCollection([edge for edge in edges if np.isfinite(edge).all()], colors="0.35", lw=0.8))
 
 
@@ -155,9 +198,18 @@ def _draw_velocities(ax: Axes, points: np.ndarray, view: np.ndarray, dimensions:
         ax.add_collection(LineCollection(list(tails[np.isfinite(tails).all((1, 2))]), colors=colour, lw=0.6, ls=":"))
 
 
-def _view(fitted: FittedBody) -> np.ndarray:
-    """The horizontal and the vertical axis. In 3D, the body's longest is upright."""
-    return np.argsort(fitted.spread[:3])[1:] if fitted.dimensions == 3 else np.arange(2)
+def view_of(fitted: FittedBody, positions: np.ndarray | None = None, frame: np.ndarray | None = None) -> np.ndarray:
+    """The horizontal and the vertical axis. In 3D, the one along which a frame's points spread most is upright."""
+    if fitted.dimensions == 2:
+        return np.arange(2)
+    if positions is None or frame is None or len(positions) < 2:
+        return np.argsort(np.nanvar(fitted.means[..., :3], axis=(0, 1)))[1:]
+    return pd.DataFrame(positions[:, :3]).groupby(frame).var().fillna(0).median().to_numpy().argsort()[1:]
+
+
+def bones(fitted: FittedBody) -> list[list[int]]:
+    """What to join each part to in a picture: its parents, or only the nearer ones of a rigid body's."""
+    return [list(family[:2] if isinstance(fitted, RigidBody) else family) for family in fitted.edges]
 
 
 def _colours(fitted: FittedBody) -> np.ndarray:

@@ -14,11 +14,13 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
 from pgm_motion.data.files import PathLike, replacing
-from pgm_motion.models.fitted import FittedBody
+from pgm_motion.models.declarations import restore
+from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
-from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.groups import by_individual, group
+from pgm_motion.posterior.player import motion_of
 from pgm_motion.posterior.plots import plot_frame, plot_phases, plot_timeline
-from pgm_motion.posterior.tables import DOUBT, doubtful_frames
+from pgm_motion.posterior.tables import DOUBT, doubtful_frames, doubtful_spans
 
 ENOUGH_DRAWS = 100
 MOST_ROWS = 25
@@ -26,7 +28,7 @@ MOST_TRACES = 6
 
 
 def write_report(posterior: xr.DataTree, path: PathLike) -> None:
-    """Write the page for a posterior from `infer` or `to_datatree`. It needs no network and runs no script."""
+    """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
     with plt.rc_context({"text.parse_math": False}):
         content = _body(posterior) if "labels" in posterior.children else _general(posterior)
         content["sampling"] = _sampling(posterior)
@@ -53,12 +55,10 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _body(posterior: xr.DataTree) -> dict[str, Any]:
-    fitted, marginals = FittedBody.from_dataset(group(posterior, "model")), group(posterior, "marginals")
-    probability, named = (
-        group(posterior, "labels")["probability"].values,
-        group(posterior, "labels")["label"].values != "",
-    )
-    present, doubtful = marginals["present"].values, doubtful_frames(posterior)
+    fitted, marginals = restore(group(posterior, "model")), by_individual(posterior)
+    labels = group(posterior, "labels")
+    probability, named = labels["probability"].values, labels["label"].values != ""
+    present, doubtful = marginals["present"].values.max(0), doubtful_frames(posterior)
     scene = json.loads(posterior.attrs["scene"])
     verdict = [f"A body is probably there in {(present > 0.5).sum():,} of {len(present):,} frames."]
     if named.any():
@@ -71,11 +71,14 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
     verdict.append(f"{len(doubtful):,} frames have a verdict that is under {DOUBT:.0%} sure.")
     if unsettled := int((~marginals["converged"].values.astype(bool)).sum()):
         verdict.append(f"Loopy propagation did not converge in {unsettled:,} frames.")
+    if scene["bodies"] != 1:
+        verdict.append(f"There are {scene['bodies']} individuals.")
     if scene["unit"] != 1:
         verdict.append(f"The recording's lengths were taken as {scene['unit']:g} times the model's.")
     pictures = [_image(plot_timeline(posterior), "The evidence for a body, and each part's chance of being seen.")]
     pictures.append(_image(plot_frame(posterior), "The frame that most surely holds a body."))
-    seen = (1 - marginals["missing"].values).sum(0) / max(present.sum(), 1e-9)
+    seen = (1 - marginals["missing"].values).sum((0, 1), float) / max(float(marginals["present"].sum()), 1e-9)
+    linked = marginals.sizes["tracklet"] < (labels["tracklet"].values >= 0).sum()
     return {
         "title": f"Labels for {posterior.attrs['source']}",
         "verdict": verdict,
@@ -84,7 +87,10 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
         "doubtful_pictures": [
             _image(plot_frame(posterior, frame), f"Frame {frame}.") for frame in doubtful["frame"][:2]
         ],
-        "phases": _image(plot_phases(fitted), "The model's phases, with ellipses of two deviations and its graph."),
+        "spans": _table(doubtful_spans(posterior).head(4 * MOST_ROWS)) if linked else None,
+        "motion": motion_of(posterior, fitted) if fitted.dimensions == 3 else None,
+        "phases": isinstance(fitted, GaussianBody)
+        and _image(plot_phases(fitted), "Each phase, with ellipses of two deviations."),
         "clutter": scene["clutter"],
         "estimates": _table(pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen})),
     }
@@ -111,7 +117,7 @@ def _general(posterior: xr.DataTree) -> dict[str, Any]:
 
 def _sampling(posterior: xr.DataTree) -> dict[str, Any]:
     if "posterior" not in posterior.children or group(posterior, "posterior").sizes["draw"] < LEAST_DRAWS:
-        return {"verdict": "Too few draws were kept for convergence diagnostics.", "trouble": False}
+        return {"verdict": "There are too few draws for convergence diagnostics.", "trouble": False}
     markov = bool(posterior.attrs.get("markov_chains"))
     table = diagnose(posterior, most=500 if markov else 100)
     stats = group(posterior, "sample_stats") if "sample_stats" in posterior.children else xr.Dataset()

@@ -1,65 +1,125 @@
-"""A body's posterior as the tables that `label` writes."""
+"""A body's posterior as the recording and the tables that `label` writes."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.groups import by_individual, group
 
 DOUBT = 0.9
 
 
-def labeled_points(posterior: xr.DataTree, recording: Recording | None = None) -> pd.DataFrame:
+def labeled_recording(posterior: xr.DataTree, recording: RecordingLike) -> Recording:
+    """The recording with `labeled_points` as its table, for `pgm_motion.write` or `fill_gaps`."""
+    points = read(recording)
+    if not np.array_equal(points.table["frame"], group(posterior, "observed_data")["point_frame"].values):
+        raise InputError(f"this posterior is not of {points.name}")
+    table = _with_verdicts(points.table, posterior)
+    if points.capture and "individual" in points.table and "individual" not in group(posterior, "labels"):
+        # The subject's name goes on all of its markers, those that were unlabeled too.
+        subjects = [name for name in points.table["individual"].unique() if name]
+        named = (table["label"] != "").to_numpy(np.int8) * (len(subjects) == 1)
+        table["individual"] = pd.Categorical.from_codes(named, ["", *subjects])
+    return replace(points, table=table)
+
+
+def labeled_points(posterior: xr.DataTree, recording: RecordingLike | None = None) -> pd.DataFrame:
     """The input's rows in their order, with `label` (empty for clutter) and the `probability` that it is right.
 
-    Given the recording, its other columns pass through, and a `label` of its own is kept as `input_label`.
+    With several bodies there is an `individual` too. Given the recording, its other columns pass through, and one
+    with the name of a new column gains the prefix `input_`.
     """
-    observed, labels = group(posterior, "observed_data"), group(posterior, "labels")
-    if recording is None:
+    if recording is not None:
+        table = labeled_recording(posterior, recording).table
+    else:
+        observed = group(posterior, "observed_data")
         table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
         table.insert(0, "frame", observed["point_frame"].values)
-    elif np.array_equal(recording.table["frame"], observed["point_frame"].values):
-        table = recording.table
-    else:
-        raise InputError(f"this posterior is not of {recording.name}")
-    for name in ("label", "probability"):
+        table = _with_verdicts(table, posterior)
+    return table.astype(dict.fromkeys(table.select_dtypes("category"), str))
+
+
+def _with_verdicts(table: pd.DataFrame, posterior: xr.DataTree) -> pd.DataFrame:
+    """Names are categories, since an hour of markers has twenty million of them."""
+    labels, marginals = group(posterior, "labels"), group(posterior, "marginals")
+    names = pd.Index(["", *marginals["part"].values], dtype=object)
+    codes = np.concatenate(
+        [names.get_indexer(each).astype(np.int16) for each in np.array_split(labels["label"].values, 64)]
+    )
+    columns = {"label": pd.Categorical.from_codes(codes, names), "probability": labels["probability"].values}
+    if "individual" in labels:
+        individuals = ["", *map(str, marginals["individual"].values)]
+        columns["individual"] = pd.Categorical.from_codes(labels["individual"].values + 1, individuals)
+    for name in columns:
         kept = name
         while kept in table:
             kept = f"input_{kept}"
         table = table.rename(columns={name: kept})
-    return table.assign(label=labels["label"].values, probability=labels["probability"].values.astype(float).round(6))
+    return table.assign(**columns)
 
 
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     """Every frame from the first to the last: the log odds of a body and, given one, its phase and centroid."""
-    marginals = group(posterior, "marginals")
-    phases = marginals["phase_probability"].values
-    columns = {"log_odds": marginals["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
-    columns["phase_probability"] = phases.max(1).round(6)
-    for axis, centroid in zip(marginals["axis"].values, marginals["centroid"].values.T, strict=True):
-        columns[f"centroid_{axis}"] = centroid
-    frames = marginals["frame"].values
-    filled = np.isin(frames, group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
-    table = pd.DataFrame(columns, frames)[filled].reindex(pd.RangeIndex(frames[0], frames[-1] + 1, name="frame"))
-    return table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).reset_index()
+    marginals, (first, last), tables = by_individual(posterior), posterior.attrs["frame_span"], []
+    filled = np.isin(marginals["frame"], group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
+    for individual in marginals["individual"].values:
+        own = marginals.sel(individual=individual)
+        phases = own["phase_probability"].values if "phase_probability" in own else np.ones((len(filled), 1))
+        columns = {"log_odds": own["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
+        columns["phase_probability"] = phases.max(1).round(6)
+        columns |= {f"centroid_{axis}": own["centroid"].sel(axis=axis).values for axis in own["axis"].values}
+        table = pd.DataFrame(columns, own["frame"].values)[filled].reindex(pd.RangeIndex(first, last + 1, name="frame"))
+        tables.append(table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).assign(individual=individual))
+    table = pd.concat(tables).sort_index(kind="stable").reset_index()
+    return table if len(tables) > 1 else table.drop(columns="individual")
 
 
 def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
     """The frames with a verdict that is under 90% sure, those with the most expected mistakes first."""
-    points = labeled_points(posterior)[_scored(posterior)]
+    points = _doubtful_points(posterior)
     weakest = points.loc[points.groupby("frame")["probability"].idxmin()].set_index("frame")
     table = pd.DataFrame(
         {
             "expected_mistakes": (1 - points["probability"]).groupby(points["frame"]).sum(),
-            "body_probability": group(posterior, "marginals")["present"].to_series(),
-            "least_sure_verdict": weakest["label"].replace("", "(clutter)"),
+            "body_probability": by_individual(posterior)["present"].max("individual").to_series()[weakest.index],
+            "least_sure_verdict": weakest["label"],
             "its_probability": weakest["probability"],
         }
     )
-    return table[table["its_probability"] < DOUBT].sort_values("expected_mistakes", ascending=False).reset_index()
+    return table.sort_values("expected_mistakes", ascending=False).rename_axis("frame").reset_index()
+
+
+def doubtful_spans(posterior: xr.DataTree) -> pd.DataFrame:
+    """The tracklets whose verdict is under 90% sure, the longest first: what to check by hand."""
+    points, marginals = _doubtful_points(posterior), by_individual(posterior)
+    spans = points.groupby("tracklet").agg(
+        first_frame=("frame", "min"),
+        last_frame=("frame", "max"),
+        verdict=("label", "first"),
+        probability=("probability", "first"),
+    )
+    chances, parts = marginals["assignment"].values[spans.index].sum(1), marginals["part"].values
+    others = np.where(spans["verdict"].to_numpy()[:, None] == parts, 0, chances)
+    spans["alternative"] = np.where(
+        others.max(1) > 1 - chances.sum(1) - spans["verdict"].eq("(clutter)"), parts[others.argmax(1)], "(clutter)"
+    )
+    return spans.iloc[(spans["first_frame"] - spans["last_frame"]).argsort(kind="stable")].reset_index(drop=True)
+
+
+def _doubtful_points(posterior: xr.DataTree) -> pd.DataFrame:
+    labels = group(posterior, "labels")
+    rows = np.flatnonzero(_scored(posterior) & (labels["probability"].values < DOUBT))
+    table = pd.DataFrame({name: labels[name].values[rows] for name in ("label", "probability", "tracklet")})
+    table["label"] = table["label"].replace("", "(clutter)")
+    return table.astype({"probability": float}).assign(
+        frame=group(posterior, "observed_data")["point_frame"].values[rows]
+    )
 
 
 def _scored(posterior: xr.DataTree) -> np.ndarray:
-    return ~np.isnan(group(posterior, "observed_data")["points"].values).any(1)
+    return group(posterior, "labels")["tracklet"].values >= 0

@@ -1,0 +1,156 @@
+"""Labeling a recording: estimate its scene, search its frames, and pool what they say over tracklets."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.errors import InputError
+from pgm_motion.inference.blocks import Run, run_recipe
+from pgm_motion.inference.bodies import holds_body, identify, peel
+from pgm_motion.inference.linking import Tracklets, link_frames, with_velocities
+from pgm_motion.inference.recipe import CHAINS, Recipe
+from pgm_motion.inference.rigid_scenes import estimate_rigid_scene, rates_from
+from pgm_motion.inference.scenes import estimate_presence, estimate_scene, likely_unit
+from pgm_motion.models.fitted import FittedBody
+from pgm_motion.models.gaussian import GaussianBody
+from pgm_motion.models.rigid import TOLERANCES, RigidBody
+from pgm_motion.models.scene import Scene
+from pgm_motion.ops.pooling import CLUTTER, FLOOR, add_evidence, by_frame, decide, pool
+
+USUAL_DRAWS = 100
+MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
+ADAPTING_FRAMES = 160  # searched to learn a new person
+ADAPTING_POSES = 480
+LEAST_UNRELATED = 50  # frames, below which a refit would only repeat their mistakes
+
+
+class Verdicts(NamedTuple):
+    """A name is an identity and a part, numbered identity by identity."""
+
+    probability: np.ndarray  # (tracklet, name), and last of clutter
+    name: np.ndarray  # (tracklet,), or CLUTTER
+    labels: np.ndarray  # (frame, identity, part): a point of that frame, or MISSING
+    seen: np.ndarray  # (frame, identity, part)
+    identity: np.ndarray  # (run, searched frame)
+
+
+@dataclass(frozen=True, eq=False)
+class Labeling:
+    """`runs` has a run for each body of the frames that were `searched`. `fitted` may have adapted to the recording."""
+
+    fitted: FittedBody
+    recording: Recording
+    scene: Scene
+    given: Scene
+    tracklets: Tracklets
+    searched: np.ndarray
+    runs: list[Run]
+    verdicts: Verdicts
+
+
+def label_recording(
+    fitted: FittedBody,
+    recording: Recording,
+    recipe: Recipe,
+    given: Scene,
+    *,
+    single_frames: bool,
+    draws: int | None,
+    seed: int,
+) -> Labeling:
+    given.check_axes(fitted.dimensions)
+    if len(fitted.features) > fitted.dimensions and not single_frames:
+        positions = Frames.of(recording, list(POSITIONS[: fitted.dimensions]))
+        recording = with_velocities(recording, fitted.radius * (given.unit or likely_unit(fitted, positions)))
+    frames = Frames.of(recording, fitted.features)
+    if not len(frames.points) and recording.table[list(POSITIONS[: fitted.dimensions])].notna().all(axis=1).any():
+        raise InputError(f"{recording.name}: no point has a velocity, and the model uses them")
+    if isinstance(fitted, RigidBody):
+        scene = estimate_rigid_scene(fitted, frames, given)
+    else:
+        assert isinstance(fitted, GaussianBody)
+        scene = estimate_scene(fitted, frames, given)
+    radius, searched = fitted.radius * (scene.unit or 1.0), np.arange(len(frames))
+    tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, radius)
+    job = _Job(recipe, given, tracklets, seed)
+    if isinstance(fitted, RigidBody):
+        linked = len(tracklets) < len(frames.points)
+        searched = tracklets.key_frames(recording.rate()) if linked else searched
+        if linked or (len(frames) >= LEAST_UNRELATED and scene.tolerance != TOLERANCES[0]):
+            fitted, scene = _adapt(job, fitted, scene, searched)
+    if draws is None:
+        draws = int(np.clip(MOST_LABEL_DRAWS // (CHAINS * len(searched) * len(fitted.parts)), 1, USUAL_DRAWS))
+    runs = job.search(fitted, scene, searched, draws if scene.bodies == 1 else 0, "Labeling")
+    scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
+    return Labeling(fitted, recording, scene, given, tracklets, searched, runs, job.conclude(fitted, scene, runs))
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    recipe: Recipe
+    given: Scene
+    tracklets: Tracklets
+    seed: int
+
+    def search(self, fitted: FittedBody, scene: Scene, searched: np.ndarray, draws: int, description: str) -> list[Run]:
+        """Each run's `frames.rows` index the points of all frames."""
+        frames = self.tracklets.frames
+        chosen = replace(frames, rows=np.arange(len(frames.points), dtype=np.int32))
+        linked = self.tracklets.of_point if len(self.tracklets) < len(frames.points) else None
+        options = {"bursts": self.given.clutter is None, "draws": draws, "seed": self.seed, "description": description}
+        search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
+        chosen = chosen if len(searched) == len(frames) else chosen.take(searched)
+        return peel(search, chosen, scene.bodies or 1, fitted.radius * (scene.unit or 1.0))
+
+    def conclude(self, fitted: FittedBody, scene: Scene, runs: list[Run]) -> Verdicts:
+        tracklets, parts, identities = self.tracklets, len(fitted.parts), scene.bodies or 1
+        numbers = [tracklets.of_point[run.frames.rows] for run in runs]
+        identity = identify(runs, numbers, identities, fitted.radius)
+        evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
+        clutter = np.ones(len(numbers[0]), np.float32)
+        for layer, (run, own) in enumerate(zip(runs, numbers, strict=True)):
+            present = run.present(self.given.presence or estimate_presence(run)) * holds_body(run, layer)
+            frame, marginal = run.frames.frame_of_point, run.summary.marginal
+            marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
+            point = np.searchsorted(runs[0].frames.rows, run.frames.rows)
+            add_evidence(evidence, clutter, marginal, own, point, (identity[layer] * parts)[frame])
+        evidence[:, -1] = np.bincount(numbers[0], np.log1p(clutter.clip(0) / FLOOR), len(tracklets))
+        order = np.argsort(-evidence[:, :-1].max(1), kind="stable")  # the best supported choose first
+        pool(evidence, np.bincount(numbers[0], minlength=len(tracklets)))
+        name = decide(evidence, order, *tracklets.spans[:2], len(tracklets.frames))
+        labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
+        return Verdicts(
+            evidence, name, labels.reshape(-1, identities, parts), seen.reshape(-1, identities, parts), identity
+        )
+
+
+def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tuple[RigidBody, Scene]:
+    """Refit a rigid body to the recording's own pooled labels, twice if it fitted badly to begin with."""
+    frames, anchors = job.tracklets.frames, fitted.poses
+    sample = keys[np.unique(np.linspace(0, len(keys) - 1, ADAPTING_FRAMES).astype(int))]
+    for remaining in reversed(range(1 + (scene.tolerance == TOLERANCES[-1]))):
+        runs = job.search(fitted, scene, sample, 0, "Adapting")
+        verdicts = job.conclude(fitted, scene, runs)
+        frame, _ = np.nonzero((verdicts.labels[sample] != CLUTTER).mean(2) > 0.5)
+        if len(frame) < 3:
+            break
+        chosen = np.unique(np.linspace(0, len(frames) - 1, ADAPTING_POSES // (scene.bodies or 1)).astype(int))
+        chosen = np.union1d(chosen, sample[frame])
+        labels, sure = verdicts.labels[chosen], verdicts.seen[chosen] > 0.9
+        poses = frames.points[
+            frames.start[chosen, None, None] + labels.clip(0) - (frames.counts[chosen] == 0)[:, None, None]
+        ]
+        poses = np.where(((labels != CLUTTER) & sure)[..., None], poses / (scene.unit or 1.0), np.nan).reshape(
+            -1, *anchors.shape[1:]
+        )
+        poses = poses[(~np.isnan(poses[..., 0])).mean(1) > 0.5]
+        if len(poses) < 3:
+            break
+        fitted = replace(RigidBody.learn(fitted.declaration, fitted.parts, np.vstack([poses, anchors])), poses=anchors)
+        tolerance = TOLERANCES[2] if remaining else TOLERANCES[1]
+        scene = job.given.over(Scene(tolerance=tolerance).over(rates_from(fitted, runs).over(scene)))
+    return fitted, scene

@@ -1,0 +1,66 @@
+"""Gathering labeled recordings into one clean array of poses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgm_motion.data.recording import Recording, feature_names
+from pgm_motion.errors import InputError
+from pgm_motion.inference.linking import with_velocities
+from pgm_motion.models.body import MAX_PARTS, Body
+
+WILD = 8.0  # times as far out as most values, beyond which one is a glitch or a code for "missing"
+
+
+def names_of(recordings: Sequence[Recording]) -> str:
+    return recordings[0].name + (f" and {len(recordings) - 1} more" if len(recordings) > 1 else "")
+
+
+def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[str], np.ndarray, list[np.ndarray]]:
+    """Return the parts, the (pose, part, feature) poses, and for each recording which poses follow the one before.
+
+    All are in the first recording's unit. A label that is hardly ever seen is not a part, unless it is declared.
+    """
+    first, dimensions = recordings[0], recordings[0].dimensions
+    for recording in recordings:
+        if recording.dimensions != dimensions:
+            raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
+    parts = body.named_parts or sorted({name for recording in recordings for name in recording.parts})
+    if len(parts) > MAX_PARTS:
+        raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
+    given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)
+    features = feature_names(dimensions, given if body.velocity is None else body.velocity)
+    sets, follows, sizes = [], [], []
+    for recording in recordings:
+        moving = with_velocities(recording, None) if len(features) > dimensions and recording.parts else recording
+        poses, frames = moving.poses(parts, features), moving.pose_frames(parts, features)
+        usable = (~np.isnan(poses[..., :dimensions]).any(-1)).sum(1) >= 2
+        if usable.any():
+            sets.append(poses[usable])
+            follows.append(np.diff(frames[usable], prepend=np.nan) == 1)
+            sizes.append(_drop_wild_values(sets[-1], dimensions, recording.name))
+            sets[-1] /= 10.0 ** round(np.log10(sizes[-1] / sizes[0])) if not 0.2 < sizes[-1] / sizes[0] < 5 else 1
+    if not sets:
+        raise InputError(f"{names_of(recordings)}: too few frames: none has two of the parts labeled")
+    poses = np.concatenate(sets)
+    rare = (~np.isnan(poses)).sum(0).min(1) < min(2, len(poses))
+    if body.named_parts and rare.any():
+        raise InputError(f"{names_of(recordings)}: the part {parts[rare.argmax()]!r} is seen in fewer than two frames")
+    usable = (~np.isnan(poses[:, ~rare, 0])).sum(1) >= 2
+    if not usable.any():
+        raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
+    follows = [own[kept] for own, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)]
+    return [name for name, gone in zip(parts, rare, strict=True) if not gone], poses[usable][:, ~rare], follows
+
+
+def _drop_wild_values(poses: np.ndarray, dimensions: int, name: str) -> float:
+    """Make glitches missing, in place. Returns the body's size."""
+    positions = poses[..., :dimensions]
+    distance = np.linalg.norm(positions - np.nanmedian(positions, axis=1, keepdims=True), axis=-1)
+    if not (size := np.nanquantile(distance, 0.8)) > 0:
+        raise InputError(f"{name}: in nearly every frame, all the parts are at one place")
+    poses[(distance > WILD * size) | np.isnan(distance)] = np.nan
+    speed = np.linalg.norm(poses[..., dimensions:], axis=-1)
+    if (speed > 0).any():
+        poses[speed > WILD * np.quantile(speed[speed > 0], 0.98), dimensions:] = np.nan
+    return float(size)

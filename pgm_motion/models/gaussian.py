@@ -1,0 +1,128 @@
+"""A fitted body with global or local invariance: a Gaussian for each phase."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+import xarray as xr
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.models.fitted import FittedBody, header_of
+from pgm_motion.models.scene import Scene
+from pgm_motion.ops.families import Displays, Families, build_families, global_loadings
+from pgm_motion.ops.graphs import Parents, directed
+from pgm_motion.ops.mixture import Mixture
+from pgm_motion.ops.seeds import Pairs, build_pairs
+
+ANYWHERE = 30.0  # a deviation, in body radii, beside which the body's own are negligible
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianBody(FittedBody):
+    """Attributes:
+    mixture: Each phase's Gaussian over centred poses, flattened part by part, given the scale and speed.
+    parents: The graph, as indices of `parts`.
+    variation: The prior deviations of the scale and of the speed.
+    transition: The phases' Markov chain, from one training frame to the next.
+    fps: The training frames' rate, or NaN if it is unknown.
+    history: EM's mean log density at each iteration.
+    """
+
+    mixture: Mixture
+    parents: Parents
+    variation: tuple[float, float]
+    transition: np.ndarray
+    fps: float = np.nan
+    history: tuple[float, ...] = ()
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.mixture.weight
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.mixture.mean.reshape(len(self.weights), len(self.parts), -1)
+
+    @property
+    def edges(self) -> Parents:
+        return self.parents
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        variance = self.mixture.covariance.diagonal(0, 1, 2).reshape(self.means.shape)
+        return np.sqrt(self.weights @ (self.means**2 + variance).mean(1))
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return build_pairs(self.means, self.marginal_covariance(ANYWHERE * self.radius))
+
+    def transition_at(self, fps: float | None) -> np.ndarray:
+        """The phases' chain from one frame to the next at another frame rate."""
+        whole, share = divmod(self.fps / fps if fps and np.isfinite(self.fps) else 1.0, 1)
+        partial = (1 - share) * np.eye(len(self.weights)) + share * self.transition
+        return np.linalg.matrix_power(self.transition, int(whole)) @ partial
+
+    def global_variance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
+        """The prior variances of the centroid's axes, the scale and the speed, for (..., axis) deviations."""
+        deviations = np.empty((*np.shape(centroid_sd)[:-1], self.dimensions + 2))
+        deviations[..., :-2], deviations[..., -2:] = centroid_sd, self.variation
+        return deviations**2
+
+    def marginal_covariance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
+        """Each phase's covariance with the globals integrated out."""
+        loading = global_loadings(self.means, self.dimensions).reshape(*self.mixture.mean.shape, -1)
+        return self.mixture.covariance + loading * self.global_variance(centroid_sd) @ loading.mT
+
+    def families(self, scene: Scene, invariance: str | None = None) -> Families:
+        """Under local invariance, each family integrates over globals of its own."""
+        mixture, loading = self.mixture, global_loadings(self.means, self.dimensions)
+        if (invariance or self.declaration.invariance) == "local":
+            centroid_sd = np.array(scene.centroid_sd or np.array(scene.window) / np.sqrt(12))
+            mixture, loading = mixture._replace(covariance=self.marginal_covariance(centroid_sd)), 0 * loading
+        return build_families(mixture, loading, self.parents, scene.detection_rates(self.parts))
+
+    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+        points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
+        positions = points[:, : self.dimensions]
+        origin = frames.mean(positions) if scene.centre is None else np.tile(scene.centre, (len(frames), 1))
+        positions -= np.repeat(origin, frames.counts, axis=0)
+        if scene.centroid_sd is None:
+            # The middle of a few visible parts can lie a body's extent from its centroid.
+            least = self.spread[: self.dimensions] * 2 / np.sqrt(np.maximum(frames.counts, 4))[:, None]
+            deviation = np.maximum(frames.deviation(positions) * (scene.reach or 1.0), least)
+        else:
+            deviation = np.tile(scene.centroid_sd, (len(frames), 1))
+        rate = self._clutter_rate(frames, scene, bursts)
+        log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, self.dimensions :])
+        return Displays(frames.start, points, log_clutter, self.global_variance(deviation), rate, origin)
+
+    def _variables(self) -> dict[str, Any]:
+        shape, pose = self.means.shape, ("phase", "part", "feature")
+        return {
+            "weight": ("phase", self.weights),
+            "mean": (pose, self.means),
+            "covariance": ((*pose, "other_part", "other_feature"), self.mixture.covariance.reshape(*shape, *shape[1:])),
+            "is_parent": (("part", "other_part"), nx.to_numpy_array(directed(self.parents), dtype=np.int8).T),
+            "scale_sd": self.variation[0],
+            "speed_sd": self.variation[1],
+            "transition": (("phase", "next_phase"), self.transition),
+            "fps": self.fps,
+            "log_density": ("iteration", np.array(self.history, float)),
+        }
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        mean = dataset["mean"].to_numpy().reshape(dataset.sizes["phase"], -1)
+        return cls(
+            *header_of(dataset),
+            mixture=Mixture(
+                dataset["weight"].to_numpy(), mean, dataset["covariance"].to_numpy().reshape(*mean.shape, -1)
+            ),
+            parents=tuple(tuple(np.flatnonzero(row).tolist()) for row in dataset["is_parent"].to_numpy()),
+            variation=(float(dataset["scale_sd"]), float(dataset["speed_sd"])),
+            transition=dataset["transition"].to_numpy(),
+            fps=float(dataset["fps"]),
+            history=tuple(dataset["log_density"].to_numpy().tolist()),
+        )
