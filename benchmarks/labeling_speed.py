@@ -51,12 +51,16 @@ def whole_command(fitted: pgm.models.FittedBody, scene: pgm.models.Scene) -> tup
             Path(folder, "in.csv"), index=False, float_format="%.5f"
         )
         line = "label model.nc in.csv -o out.csv --scores scores.csv --posterior posterior.nc --single-frames"
-        start = time.perf_counter()
-        # Through a small process, since a direct child would inherit this process's peak.
-        report = subprocess.check_output(
-            [sys.executable, "-c", _MEASURE, "pgm-motion", *line.split()], cwd=folder, text=True
-        )
-        return time.perf_counter() - start, float(report.split()[-1]) * 1024 / 1e9
+        return peak_of(line, folder)
+
+
+def peak_of(line: str, folder: str) -> tuple[float, float]:
+    """Run a command through a small process, since a direct child would inherit this one's peak memory."""
+    start = time.perf_counter()
+    report = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, "pgm-motion", *line.split()], cwd=folder, text=True
+    )
+    return time.perf_counter() - start, float(report.split()[-1]) * 1024 / 1e9
 
 
 _MEASURE = """

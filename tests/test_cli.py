@@ -46,7 +46,7 @@ def test_fit_label_and_report(command, files, display, tmp_path):
     assert command("fit body walk.csv --fps 60 -o walker.nc")[0] == 0
     code, out, _ = command("label walker.nc points.csv -o out.csv --scores scores.csv --posterior p.nc --single-frames")
     assert code == 0 and "40 of 40 frames" in out
-    labeled = pd.read_csv(tmp_path / "out.csv", dtype={"note": str}, float_precision="round_trip").fillna("")
+    labeled = pd.read_csv(tmp_path / "out.csv", dtype={"note": str}).fillna("")
     assert list(labeled) == ["frame", "x", "y", "vx", "vy", "note", "label", "probability"]
     assert labeled["x"].equals(display.table["x"]) and set(labeled["note"]) == {"007"}
     assert (labeled["label"] == display.table["label"]).mean() > 0.95

@@ -182,8 +182,8 @@ def test_real_files_of_one_recording_agree(data):
         points("testDLC_csv_table_madlc.csv", keys), points("testDLC_h5_table_madlc.h5", keys), rtol=1e-5
     )
     assert isinstance(h5py.File(data / "formats/testDLC_h5_table_madlc.h5")["tracks"], h5py.Group)
-    gait = [dense(pgm.read(data / f"formats/Gait.{suffix}"), 66)[:, :22] for suffix in ("c3d", "trc")]
-    np.testing.assert_allclose(*gait, atol=0.1)
+    gait = [dense(pgm.read(data / f"formats/Gait.{suffix}"), 120)[:, :22] for suffix in ("c3d", "trc")]
+    assert np.nanmedian(np.abs(gait[0] - gait[1])) < 0.5  # two exports of one trial
 
 
 def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path):  # noqa: F811

@@ -66,13 +66,13 @@ def test_labels_do_not_depend_on_unit_or_origin(unit, shift, walks, fitted, disp
         table = recording.table.copy()
         table[["x", "y", "vx", "vy"]] *= unit
         table[["x", "y"]] += shift
-        return table
+        return pgm.read(table, fps=recording.fps)
 
     expected = labels(fitted, display)
     assert (labels(pgm.fit(fitted.declaration, map(moved, walks)), moved(display)) == expected).all()
     posterior = pgm.infer(fitted, moved(display))  # the model is still in metres
     assert (posterior["labels"]["label"].values == expected).all()
-    centroids = moved(pgm.models.walker(40, person=9)).groupby("frame")[["x", "y"]].mean().to_numpy()
+    centroids = moved(pgm.models.walker(40, person=9)).table.groupby("frame")[["x", "y"]].mean().to_numpy()
     assert posterior["marginals"]["centroid"].values == pytest.approx(centroids, abs=0.05 * unit)
 
 

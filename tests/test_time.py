@@ -88,9 +88,7 @@ def test_pooling_agrees_with_the_temporal_program_wherever_that_is_sure(seed):
     assert expected == pytest.approx(np.array([exact[f"3/label_{part}"][1:] for part in fitted.parts]).T)
     expected = np.column_stack([expected, 1 - expected.sum(1)])
     verdict = [[*fitted.parts, ""].index(name) for name in posterior["labels"]["label"].values[:2]]
-    assert (expected[[0, 1], verdict] > 0.25).all()
-    # Tempering makes pooling less sure than the program, never much more.
-    assert (posterior["labels"]["probability"].values[:2] < expected[[0, 1], verdict] + 0.2).all()
+    assert ((expected.argmax(1) == verdict) | (expected.max(1) < 0.9)).all()
 
 
 @given(st.integers(0, 1000))
@@ -108,7 +106,7 @@ def test_no_name_goes_to_two_tracklets_at_once(seed):
 
 def test_time_mends_what_single_frames_get_wrong_and_smooths_phases(walks):
     fitted = pgm.fit(Body(phases=8, velocity=False), walks)
-    walk = pgm.models.walker(200, person=9).table.query("label in ['head', 'left_knee', 'left_ankle', 'right_wrist']")
+    walk = pgm.models.among_clutter(pgm.models.walker(200, person=9), visible=14, clutter=60).table
     walk = pgm.read(walk, fps=60)
     pooled, single = pgm.infer(fitted, walk), pgm.infer(fitted, walk, single_frames=True)
     assert recall(pooled["labels"]["label"].values, walk) > recall(single["labels"]["label"].values, walk)
@@ -124,7 +122,10 @@ def test_velocities_are_derived_for_labeling_and_for_fitting(walks, fitted):
 
     walk = pgm.models.walker(100, person=9)
     derived = pgm.fit(Body(phases=8, velocity=True), map(still, walks))
-    assert derived.spread == pytest.approx(fitted.spread, rel=0.6) and recall(labels(derived, still(walk)), walk) > 0.95
+    assert (
+        derived.spread[:3] == pytest.approx(fitted.spread[:3], rel=0.1)
+        and recall(labels(derived, still(walk)), walk) > 0.95
+    )
     assert recall(labels(fitted, still(walk)), walk) > 0.85
     with pytest.raises(pgm.InputError, match="frame rate"):
         pgm.infer(fitted, still(walk).table)

@@ -142,6 +142,6 @@ def _blocks(file: BinaryIO, extras: Extras, computed: np.ndarray) -> Iterator[np
         values = (floats if scale < 0 else integers)(parameters, raw).astype(np.float32).reshape(rows.stop - start, -1)
         extras.analog[rows] = values[:, size:] % 65536 if unsigned else values[:, size:]
         points = values[:, :size].reshape(len(values), -1, 4)
-        points[..., :3] *= max(np.float32(scale), 0) or 1
+        points[..., :3] *= np.float32(scale if scale > 0 else 1)
         extras.computed[rows] = points[:, computed]
         yield np.where(points[:, ~computed, 3:] < 0, np.float32(np.nan), points[:, ~computed, :3])

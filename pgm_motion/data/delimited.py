@@ -165,7 +165,6 @@ def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeri
             na_values=dict.fromkeys(numeric, BLANKS),
             skipinitialspace=True,
             skip_blank_lines=False,
-            float_precision="round_trip",
         )
     return table.set_axis(table.index + header.line + 2)
 

@@ -113,15 +113,19 @@ class _Job:
         evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
         clutter = np.ones(len(numbers[0]), np.float32)
         for layer, (run, own) in enumerate(zip(runs, numbers, strict=True)):
-            present = run.present(self.given.presence or estimate_presence(run)) * holds_body(run, layer)
+            present = run.present(self.given.presence or estimate_presence(run)) * (
+                holds_body(run, layer) | (layer == 0)
+            )
             frame, marginal = run.frames.frame_of_point, run.summary.marginal
             marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
             point = np.searchsorted(runs[0].frames.rows, run.frames.rows)
             add_evidence(evidence, clutter, marginal, own, point, (identity[layer] * parts)[frame])
         evidence[:, -1] = np.bincount(numbers[0], np.log1p(clutter.clip(0) / FLOOR), len(tracklets))
         order = np.argsort(-evidence[:, :-1].max(1), kind="stable")  # the best supported choose first
+        there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else holds_body(runs[0], 0)
+        may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         pool(evidence, np.bincount(numbers[0], minlength=len(tracklets)))
-        name = decide(evidence, order, *tracklets.spans[:2], len(tracklets.frames))
+        name = decide(evidence, order[may_name[order]], tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
         labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
         return Verdicts(
             evidence, name, labels.reshape(-1, identities, parts), seen.reshape(-1, identities, parts), identity

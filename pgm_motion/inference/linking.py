@@ -11,7 +11,10 @@ from pgm_motion.data.recording import POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.ops.tracklets import link, spans
 
-LEAST_LENGTH = 4
+LEAST_LENGTH = 3  # a first link is a guess until the next bears it out
+LONG, MOSTLY = 10, 0.7  # with this share of points in tracklets this long, short ones are trusted too
+SHUFFLED, CHANCE = 500, 0.01
+SMOOTHING = 0.035  # seconds on each side over which a velocity is measured, since a single step is mostly noise
 SEARCH_RATE = 10.0  # frames a second
 ASSUMED_FPS = 100.0
 
@@ -34,6 +37,13 @@ class Tracklets:
 
     def __len__(self) -> int:
         return self.spans.shape[1]
+
+    def without_short(self, least: int) -> "Tracklets":
+        """Break up the tracklets with fewer points than this, each point becoming one of its own."""
+        long = self.spans[2] >= least
+        numbers, alone = (long.cumsum(dtype=np.int32) - 1)[self.of_point], ~long[self.of_point]
+        numbers[alone] = long.sum() + np.arange(alone.sum())
+        return Tracklets(self.frames, numbers)
 
     def continued(self) -> np.ndarray:
         """For each frame, whether a tracklet reaches it from an earlier one."""
@@ -67,15 +77,26 @@ def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklet
     positions = np.ascontiguousarray(frames.points[:, :axes])
     linked = Tracklets(frames, link(frames.start, recording.frames, positions, steps, track, float(radius)))
     length = linked.spans[2]
-    if 2 * length[length >= LEAST_LENGTH].sum() > len(positions):
-        return linked
-    # Most points come and go, or the frames are unrelated, so that short links may well be chance.
-    numbers = np.where(length[linked.of_point] >= LEAST_LENGTH, linked.of_point, -1 - np.arange(len(positions)))
-    return Tracklets(frames, pd.factorize(numbers)[0].astype(np.int32))
+    least = LEAST_LENGTH
+    if length[length >= min(LONG, len(frames))].sum() < MOSTLY * len(positions):
+        # Most points come and go, or the frames are unrelated. Keep the lengths that shuffled frames hardly reach.
+        order = np.random.default_rng(0).permutation(len(frames))[:SHUFFLED]
+        rows, start = frames.indices(order), frames.take(order).start
+        chance = link(
+            start, np.arange(len(order)), positions[rows], steps[rows] if moving else steps, track[:0], float(radius)
+        )
+        real, null = (_share_at_least(each, length.max(initial=0) + 2) for each in (length, np.bincount(chance)))
+        least = max(least, int(np.argmax((null <= CHANCE * real) & (real > CHANCE))) or len(real))
+    return linked.without_short(least)
+
+
+def _share_at_least(lengths: np.ndarray, size: int) -> np.ndarray:
+    """For each length up to `size`, the share of points in tracklets at least that long."""
+    return np.bincount(lengths, lengths, size)[::-1].cumsum()[::-1][:size] / max(lengths.sum(), 1)
 
 
 def with_velocities(recording: Recording, radius: float | None) -> Recording:
-    """Fill in missing velocities from each point's step since the frame before, or else to the frame after.
+    """Fill in missing velocities from each point's movement over the frames around it.
 
     Points are followed by linking or, without a `radius`, by their labels.
     """
@@ -93,7 +114,10 @@ def with_velocities(recording: Recording, radius: float | None) -> Recording:
     followed = rows[["frame", *POSITIONS[:axes]]].groupby(
         link_frames(recording, frames, radius).of_point if radius else by_label, observed=True
     )
-    step = followed.diff().fillna(-followed.diff(-1))
+    before = after = rows[["frame", *POSITIONS[:axes]]]
+    for reach in range(1, max(1, round(SMOOTHING * fps)) + 1):
+        before, after = followed.shift(reach).fillna(before), followed.shift(-reach).fillna(after)
+    step = after - before
     derived = (step[list(POSITIONS[:axes])].div(step["frame"].where(step["frame"] > 0), axis=0) * fps).set_axis(
         names, axis=1
     )

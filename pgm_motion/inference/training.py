@@ -25,7 +25,7 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
     for recording in recordings:
         if recording.dimensions != dimensions:
             raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
-    parts = body.named_parts or sorted({name for recording in recordings for name in recording.parts})
+    parts = body.named_parts or sorted({str(name) for recording in recordings for name in recording.parts})
     if len(parts) > MAX_PARTS:
         raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
     given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)

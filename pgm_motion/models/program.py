@@ -75,8 +75,8 @@ class BodyProgram(ABC):
     def __call__(self, frames: Observed | int) -> dict[str, Tensor] | None:
         if isinstance(frames, int):
             return self._generate(frames)
-        with pyro.plate("frames", len(frames.points), dim=-1) as frame:
-            self.score(frames, frame, torch.as_tensor(self.families.log_weight))
+        with pyro.plate("frames", len(frames.points), dim=-1):
+            self.score(frames, torch.arange(len(frames.points)), torch.as_tensor(self.families.log_weight))
         return None
 
     def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -17,7 +17,7 @@ BLENDED = 4
 CONTEXT = 2.0  # seconds on each side from which a family is fitted
 MEMORY = 0.25  # seconds: the length scale of the process
 PINS = 12  # frames on each side that condition it
-NOISE = 0.003  # of a measurement's variance, beside the process's
+LEAST_NOISE = 1e-3  # of the variance
 
 
 def fill_gap(
@@ -66,11 +66,14 @@ def _in_frame(
     known = np.flatnonzero(~np.isnan(local).any(1))
     pins = np.concatenate([known[known < inside[0]][-PINS:], known[known > inside[-1]][:PINS]])
     mean, variance = local[known].mean(0), local[known].var(0).sum()
-    covariance = _matern(pins, pins, fps) + NOISE * np.eye(len(pins))
-    cross = _matern(inside, pins, fps)
+    jitter = np.diff(local, 2, axis=0)
+    jitter = (jitter[~np.isnan(jitter).any(1)] ** 2).sum(1)
+    noise = np.clip(jitter.mean() / 6 / (variance + 1e-24), LEAST_NOISE, 1) if len(jitter) else 1.0
+    covariance = (1 - noise) * _matern(pins, pins, fps) + noise * np.eye(len(pins))
+    cross = (1 - noise) * _matern(inside, pins, fps)
     gain = np.linalg.solve(covariance, cross.T).T
     filled = origin[inside] + np.einsum("tab,ta->tb", axes[inside], mean + gain @ (local[pins] - mean))
-    return filled, (variance + 1e-24) * (1 + NOISE - (gain * cross).sum(1))
+    return filled, (variance + 1e-24) * (1 - (gain * cross).sum(1))
 
 
 def _matern(one: np.ndarray, two: np.ndarray, fps: float) -> np.ndarray:

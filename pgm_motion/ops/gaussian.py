@@ -47,7 +47,7 @@ def whiten(matrix: np.ndarray, size: int) -> float:
 
 
 @inlined
-def whitened(whitener: np.ndarray, point: np.ndarray, mean: np.ndarray, axis: int) -> float:
+def whitened(whitener: np.ndarray, point: np.ndarray | tuple[float, ...], mean: np.ndarray, axis: int) -> float:
     """One coordinate of a point's residual, in deviations."""
     total = 0.0
     for b in range(axis + 1):
@@ -56,7 +56,7 @@ def whitened(whitener: np.ndarray, point: np.ndarray, mean: np.ndarray, axis: in
 
 
 @inlined
-def half_mahalanobis(whitener: np.ndarray, point: np.ndarray, mean: np.ndarray, size: int) -> float:
+def half_mahalanobis(whitener: np.ndarray, point: np.ndarray | tuple[float, ...], mean: np.ndarray, size: int) -> float:
     """Half a point's squared distance from a mean, in deviations."""
     total = 0.0
     for axis in range(size):

@@ -170,7 +170,9 @@ def build_rigid(
     involved = (shape.neighbours == parts[:, None, None, None]).any(-1) | (parts[:, None, None] == parts)
     affected = -np.sort(-np.where(involved, parts, MISSING))[..., : involved.sum(-1).max()]
     logs = np.zeros(1), np.log(detection), np.log1p(-detection)
-    return RigidFamilies(*logs, *shape[:3], affected, mean, whitener, log_norm, -float(np.log(volume)), float(noise))
+    return RigidFamilies(
+        *logs, *shape[:3], affected, mean, np.tril(whitener), log_norm, -float(np.log(volume)), float(noise)
+    )
 
 
 @kernel

@@ -30,7 +30,7 @@ class Kept(NamedTuple):
 
     labels: np.ndarray
     score: np.ndarray
-    count: np.ndarray  # (1,)
+    used: np.ndarray  # (1,), how many rows
 
 
 def search_rigid(
@@ -45,7 +45,7 @@ def search_rigid(
         points = displays.points[rows]
         log_clutter = displays.log_clutter[rows.start] if len(points) else 0.0
         arguments, most = (families, points, log_clutter), min(parts, len(points))
-        kept.count[0] = 0
+        kept.used[0] = 0
         _keep(kept, np.full(parts, MISSING, np.int16), families.log_missing.sum())
         trusted = False
         if tracklet is not None and carried is not None and most:
@@ -55,7 +55,7 @@ def search_rigid(
                 trusted = _polish(*arguments, guess, float(margin), kept) > SURE * quality * most
         if most and not trusted:
             _full_search(*arguments, width, float(margin), kept)
-        labels, scores = kept.labels[: kept.count[0]].copy(), kept.score[: kept.count[0]].copy()
+        labels, scores = kept.labels[: kept.used[0]].copy(), kept.score[: kept.used[0]].copy()
         best = labels[scores.argmax()]
         quality = quality if trusted else max(scores.max(), 0) / max(most, 1)
         if tracklet is not None:
@@ -80,7 +80,7 @@ def _full_search(
         scores = [score_labeling(families, points, log_clutter, labels) for labels in found]
         for labels, score in zip(found, scores, strict=True):
             _keep(kept, labels, score)
-        best = kept.labels[kept.score[: kept.count[0]].argmax()].copy()
+        best = kept.labels[kept.score[: kept.used[0]].argmax()].copy()
         for other in found[np.argsort(scores)[::-1]]:
             _graft(families, points, log_clutter, best, other, kept)
         score = _polish(families, points, log_clutter, best, margin, kept)
@@ -91,14 +91,14 @@ def _full_search(
 @kernel
 def _keep(kept: Kept, labels: np.ndarray, score: float) -> None:
     """Add a labeling unless it is there already. When full, it replaces the worst."""
-    count, worst = kept.count[0], 0
+    count, worst = kept.used[0], 0
     for row in range(count):
         if abs(kept.score[row] - score) < 1e-6 and (kept.labels[row] == labels).all():
             return
         worst = row if kept.score[row] < kept.score[worst] else worst
     if count < len(kept.score) or score > kept.score[worst]:
         row = count if count < len(kept.score) else worst
-        kept.score[row], kept.count[0] = score, min(count + 1, len(kept.score))
+        kept.score[row], kept.used[0] = score, min(count + 1, len(kept.score))
         for part in range(len(labels)):
             kept.labels[row, part] = labels[part]
 

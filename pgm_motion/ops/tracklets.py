@@ -7,6 +7,7 @@ from pgm_motion.ops.compiled import inlined, kernel
 # Distances are in body radii.
 FIRST_GATE = 0.2  # for a tracklet whose velocity is not known yet
 GATE = 0.03
+NEARBY = 0.6
 AMBIGUITY = 0.5  # the nearest candidate must be this much nearer than the next, from both ends of the link
 TRACKED_AMBIGUITY = 0.8  # where the file's own tracks make the same link
 LONGEST_GAP = 3  # frames
@@ -52,9 +53,6 @@ def link(
                     live[own, _VELOCITY + axis] = (points[row, axis] - live[own, axis]) / gap
                 live[own, _AGE] += 1
             else:
-                # A new point probably moves as its nearest neighbour does.
-                for axis in range(axes):
-                    live[count, _VELOCITY + axis] = live[own, _VELOCITY + axis] if known else 0.0
                 own, count, made = count, count + 1, made + 1
                 live[own, _NOISE], live[own, _NUMBER], live[own, _AGE] = 0.0, made - 1, 0
             for axis in range(axes):
@@ -63,6 +61,8 @@ def link(
                     live[own, _VELOCITY + axis], live[own, _AGE] = steps[row, axis], 1
             live[own, _FRAME], live[own, _TRACK] = number[frame], track[row] if len(track) else -1
             tracklet[row] = live[own, _NUMBER]
+        for own in range(known, count if len(steps) == 0 else known):
+            _borrow_velocity(live, own, known, radius)
         for own in range(known):  # one that lost its point to a guess must not pick it up again later
             if (
                 live[own, _FRAME] != number[frame]
@@ -71,6 +71,21 @@ def link(
             ):
                 live[own, _FRAME] = -np.inf
     return tracklet
+
+
+@inlined
+def _borrow_velocity(live: np.ndarray, own: int, known: int, radius: float) -> None:
+    """A new point probably moves as the nearest well followed one does."""
+    least = (NEARBY * radius) ** 2
+    live[own, _VELOCITY] = live[own, _VELOCITY + 1] = live[own, _VELOCITY + 2] = 0.0
+    for other in range(known):
+        squared = 0.0
+        for axis in range(3):
+            squared += (live[own, axis] - live[other, axis]) ** 2
+        if squared < least and live[other, _AGE] >= 2 and live[other, _FRAME] == live[own, _FRAME]:
+            least = squared
+            for axis in range(3):
+                live[own, _VELOCITY + axis] = live[other, _VELOCITY + axis]
 
 
 @inlined
@@ -104,7 +119,8 @@ def _is_sure(
 ) -> bool:
     vouched = same_track and number - state[_FRAME] == 1
     ambiguity = TRACKED_AMBIGUITY if vouched else AMBIGUITY
-    clear = row[0] < ambiguity**2 * min(row[1], column[1])
+    rival = min(row[1], column[1])
+    clear = row[0] < ambiguity**2 * rival and np.sqrt(rival) > max(GATE * radius, 3 * state[_NOISE] * (not vouched))
     return clear and np.sqrt(row[0]) < _gate(state, number, radius) * (2 if vouched else 1)
 
 

@@ -77,7 +77,7 @@ def plot_timeline(posterior: xr.DataTree) -> Figure:
     )
     parts = [prefix + part for prefix in prefixes for part in marginals["part"].values]
     step = 1 + len(frames) // 3000  # a long recording has more frames than the picture has pixels
-    missing = marginals["missing"].coarsen(frame=step, boundary="pad").mean().transpose("individual", "part", "frame")  # type: ignore[attr-defined]
+    missing = marginals["missing"].coarsen(frame=step, boundary="pad").mean().transpose("individual", "part", "frame")
     figure = Figure(figsize=(10, 2.4 + 0.16 * len(parts)), layout="constrained")
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=[1.5, 0.3 + 0.16 * len(parts)])
     top.plot(marginals["log_odds"].values.T[::step], ".", ms=3)
@@ -184,7 +184,7 @@ def _covariance(fitted: FittedBody, phase: int) -> np.ndarray:
     shape = fitted.means.shape[1:]
     if isinstance(fitted, GaussianBody):
         return fitted.mixture.covariance[phase].reshape(*shape, *shape)
-    return (0.015 * fitted.radius) ** 2 * np.eye(np.prod(shape)).reshape(*shape, *shape)
+    return (0.015 * fitted.radius) ** 2 * np.eye(shape[0] * shape[1]).reshape(*shape, *shape)
 
 
 def _draw_graph(ax: Axes, fitted: FittedBody, places: np.ndarray) -> None:

@@ -1,0 +1,99 @@
+"""Labeling a whole 41-marker trial: its speed, the memory of an hour, and gap filling against cubic splines."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from displays import data_folder
+from labeling_speed import peak_of
+from scipy.interpolate import CubicSpline
+
+import pgm_motion as pgm
+
+FPS, XYZ = 120, ["x", "y", "z"]
+
+
+def trial(name: str) -> tuple[np.ndarray, list[str]]:
+    recording = pgm.read(data_folder() / f"markers/{name}.c3d")
+    return recording.poses(sorted(recording.parts), XYZ), sorted(recording.parts)
+
+
+def recording_of(poses: np.ndarray, names: list[str]) -> pgm.Recording:
+    frame, column = np.nonzero(~np.isnan(poses[..., 0]))
+    table = pd.DataFrame(poses[frame, column].astype(np.float32), columns=XYZ)
+    return pgm.Recording(table.assign(frame=frame, label=pd.Categorical(names).take(column)), fps=FPS)
+
+
+def hidden(poses: np.ndarray, rng: np.random.Generator, share: float = 0.05) -> np.ndarray:
+    """With gaps of 0.1 to 1 s."""
+    poses = poses.copy()
+    for _ in range(round(share * poses[..., 0].size / (0.55 * FPS))):
+        start = rng.integers(len(poses))
+        poses[start : start + rng.integers(FPS // 10, FPS + 1), rng.integers(poses.shape[1])] = np.nan
+    return poses
+
+
+def speed(fitted: pgm.models.FittedBody, poses: np.ndarray, names: list[str], case: str) -> None:
+    shown, seconds = recording_of(poses, names), {}
+    pgm.infer(fitted, replace(shown, table=shown.table.query("frame < 100")))
+    for single in (False, True):
+        start = time.perf_counter()
+        posterior = pgm.infer(fitted, shown, single_frames=single, draws=0)
+        seconds[single] = time.perf_counter() - start
+        right = (posterior["labels"]["label"].values == shown.table["label"]).mean()
+        print(
+            f"{case}, {'single frames' if single else 'whole trial'}: {len(poses) / seconds[single]:,.0f} frames/s, recall {right:.4f}"
+        )
+    print(
+        f"{case}: {len(poses) / FPS / seconds[False]:.0f} times as fast as recorded, {seconds[True] / seconds[False]:.1f} times as fast as singly"
+    )
+
+
+def hour(fitted: pgm.models.FittedBody, poses: np.ndarray, rng: np.random.Generator) -> None:
+    long = np.resize(np.concatenate([poses, poses[::-1]]).astype(np.float32), (3600 * FPS, *poses.shape[1:]))
+    with TemporaryDirectory() as folder:
+        fitted.save(Path(folder, "model.nc"))
+        pgm.write(recording_of(hidden(long, rng), [f"*{n}" for n in range(long.shape[1])]), Path(folder, "raw.c3d"))
+        print("an hour, C3D to C3D: {:.0f} s, {:.2f} GB".format(*peak_of("label model.nc raw.c3d -o out.c3d", folder)))
+
+
+def gaps(rng: np.random.Generator) -> None:
+    for name in ("cmu_02_01", "cmu_85_02", "hdm_bd"):
+        truth, names = trial(name)
+        poses = hidden(truth, rng)
+        filled = pgm.posterior.fill_gaps(recording_of(poses, names)).table.query("modelled == 1")
+        errors = []
+        for label, rows in filled.groupby("label", observed=True):
+            part, frames = names.index(label), rows["frame"].to_numpy()
+            seen = np.flatnonzero(~np.isnan(poses[:, part, 0]))
+            guesses = rows[XYZ].to_numpy(), CubicSpline(seen, poses[seen, part])(frames)
+            errors.append([*(np.linalg.norm(guess - truth[frames, part], axis=1) for guess in guesses), rows["sd"]])
+        ours, spline, deviation = np.hstack(errors)
+        print(
+            f"{name}: mean error {ours.mean():.1f} mm, splines {spline.mean():.1f} mm; {(ours < 2 * deviation).mean():.0%} within 2 sd"
+        )
+
+
+if __name__ == "__main__":
+    rng, folder = np.random.default_rng(0), data_folder() / "markers"
+    jobs = sys.argv[1:] or ["gaps", "speed", "hour"]
+    poses, names = trial("cmu_85_12")
+    same = pgm.fit(pgm.models.Body(), folder / "cmu_85_12.c3d")
+    if "gaps" in jobs:
+        gaps(rng)
+    if "speed" in jobs:
+        exercises = trial("hdm_bd")[0]
+        speed(
+            pgm.fit(pgm.models.Body(), recording_of(exercises[:2960], names)),
+            hidden(exercises[2960:], rng),
+            names,
+            "same person",
+        )
+        others = pgm.fit(pgm.models.Body(), [folder / "cmu_85_12.c3d", folder / "cmu_135_02.c3d"])
+        speed(others, hidden(exercises, rng), names, "new person")
+    if "hour" in jobs:
+        hour(same, poses, rng)
