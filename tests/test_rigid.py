@@ -166,4 +166,6 @@ def test_a_raw_trial_of_another_person_holds_its_clusters_together(data):
     for prefix in ("LTH", "RTH", "LSH", "RSH", "LUA", "RUA", "LFA", "RFA", "PV", "LB"):
         cluster = poses[:, [name.startswith(prefix) for name in fitted.parts]]
         distances = np.linalg.norm(cluster[:, :, None] - cluster[:, None], axis=-1)
-        assert cluster.shape[1] == 4 and np.nanstd(distances, axis=0).max() < 5, prefix
+        assert cluster.shape[1] == 4 and np.nanmax(np.nanstd(distances, axis=0)) < 5, prefix
+    heights = [np.nanmean(poses[:, fitted.parts.index(name), 2]) for name in ("LHEE", "LTHDP", "PVUL", "LBUL", "BHD")]
+    assert heights == sorted(heights)

@@ -55,6 +55,7 @@ def run_recipe(
     families, size = fitted.families(scene), recipe.block_size(fitted)
     local = isinstance(fitted, GaussianBody) and fitted.declaration.invariance == "local"
     placing = cast(GaussianBody, fitted).families(scene, "global") if local else families
+    size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
     firsts = range(0, len(frames), size)
 
     def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:

@@ -23,8 +23,8 @@ from pgm_motion.ops.pooling import CLUTTER, FLOOR, add_evidence, by_frame, decid
 
 USUAL_DRAWS = 100
 MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
-ADAPTING_FRAMES = 160  # searched to learn a new person
-ADAPTING_POSES = 480
+ADAPTING_FRAMES = 72  # searched to learn a new person
+ADAPTING_POSES = 360
 LEAST_UNRELATED = 50  # frames, below which a refit would only repeat their mistakes
 
 
@@ -80,7 +80,7 @@ def label_recording(
     if isinstance(fitted, RigidBody):
         linked = len(tracklets) < len(frames.points)
         searched = tracklets.key_frames(recording.rate()) if linked else searched
-        if linked or (len(frames) >= LEAST_UNRELATED and scene.tolerance != TOLERANCES[0]):
+        if scene.tolerance != TOLERANCES[0] and (linked or len(frames) >= LEAST_UNRELATED):
             fitted, scene = _adapt(job, fitted, scene, searched)
     if draws is None:
         draws = int(np.clip(MOST_LABEL_DRAWS // (CHAINS * len(searched) * len(fitted.parts)), 1, USUAL_DRAWS))

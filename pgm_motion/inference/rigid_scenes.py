@@ -13,7 +13,7 @@ from pgm_motion.models.scene import MAX_BODIES, Scene
 from pgm_motion.ops.families import MISSING
 from pgm_motion.ops.rigid import score_labelings
 
-SAMPLE = 16
+SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 LEAST_DETECTION, MOST_DETECTION = 0.5, 0.95

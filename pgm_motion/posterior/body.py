@@ -1,5 +1,7 @@
 """A labeled recording as an ArviZ tree. docs/posteriors.md lists its groups."""
 
+from pathlib import PurePath
+
 import numpy as np
 import xarray as xr
 from scipy.special import expit, logit, softmax
@@ -38,7 +40,7 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     groups |= {"observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_dataset()}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(
-        source=recording.name,
+        source=PurePath(recording.name).name,  # a report is shared, and its reader need not know the folders
         frame_span=np.array(recording.span),
         recipe=recipe.name,
         markov_chains=int(recipe.markov_chains),
