@@ -45,12 +45,10 @@ def speed(fitted: pgm.models.FittedBody, poses: np.ndarray, names: list[str], ca
         posterior = pgm.infer(fitted, shown, single_frames=single, draws=0)
         seconds[single] = time.perf_counter() - start
         right = (posterior["labels"]["label"].values == shown.table["label"]).mean()
-        print(
-            f"{case}, {'single frames' if single else 'whole trial'}: {len(poses) / seconds[single]:,.0f} frames/s, recall {right:.4f}"
-        )
-    print(
-        f"{case}: {len(poses) / FPS / seconds[False]:.0f} times as fast as recorded, {seconds[True] / seconds[False]:.1f} times as fast as singly"
-    )
+        mode = "single frames" if single else "whole trial"
+        print(f"{case}, {mode}: {len(poses) / seconds[single]:,.0f} frames/s, recall {right:.4f}")
+    real_time, singly = len(poses) / FPS / seconds[False], seconds[True] / seconds[False]
+    print(f"{case}: {real_time:.0f} times as fast as recorded, {singly:.1f} times as fast as singly")
 
 
 def hour(fitted: pgm.models.FittedBody, poses: np.ndarray, rng: np.random.Generator) -> None:
@@ -73,14 +71,13 @@ def gaps(rng: np.random.Generator) -> None:
             guesses = rows[XYZ].to_numpy(), CubicSpline(seen, poses[seen, part])(frames)
             errors.append([*(np.linalg.norm(guess - truth[frames, part], axis=1) for guess in guesses), rows["sd"]])
         ours, spline, deviation = np.hstack(errors)
-        print(
-            f"{name}: mean error {ours.mean():.1f} mm, splines {spline.mean():.1f} mm; {(ours < 2 * deviation).mean():.0%} within 2 sd"
-        )
+        covered = (ours < 2 * deviation).mean()
+        print(f"{name}: mean error {ours.mean():.1f} mm, splines {spline.mean():.1f} mm; {covered:.0%} within 2 sd")
 
 
 if __name__ == "__main__":
     rng, folder = np.random.default_rng(0), data_folder() / "markers"
-    jobs = sys.argv[1:] or ["gaps", "speed", "hour"]
+    jobs = sys.argv[1:] or ["gaps", "speed", "static", "hour"]
     poses, names = trial("cmu_85_12")
     same = pgm.fit(pgm.models.Body(), folder / "cmu_85_12.c3d")
     if "gaps" in jobs:
@@ -95,5 +92,9 @@ if __name__ == "__main__":
         )
         others = pgm.fit(pgm.models.Body(), [folder / "cmu_85_12.c3d", folder / "cmu_135_02.c3d"])
         speed(others, hidden(exercises, rng), names, "new person")
+    if "static" in jobs:
+        static, moving = trial("cmu_135_02")[0][:1], recording_of(hidden(trial("cmu_135_02")[0], rng), names)
+        given = pgm.infer(pgm.fit(pgm.models.Body(), recording_of(static, names)), moving, draws=0)["labels"]["label"]
+        print(f"from one standing frame: recall {(given.values == moving.table['label']).mean():.4f}")
     if "hour" in jobs:
         hour(same, poses, rng)

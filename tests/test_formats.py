@@ -86,7 +86,8 @@ def test_a_round_trip_and_a_truncated_copy(suffix, tmp_path):
 
 
 def test_blank_cells_in_a_trc_row_stay_in_place(tmp_path):
-    header = "PathFileType\t4\t(X/Y/Z)\ta.trc\nDataRate\tNumFrames\tUnits\n50\t2\tm\nFrame#\tTime\ta\t\t\tb\t\t\n\t\tX1\tY1\tZ1\n\n"
+    header = "PathFileType\t4\t(X/Y/Z)\ta.trc\nDataRate\tNumFrames\tUnits\n50\t2\tm\n"
+    header += "Frame#\tTime\ta\t\t\tb\t\t\n\t\tX1\tY1\tZ1\n\n"
     (tmp_path / "a.trc").write_text(header + "3\t0.04\t\t\t\t4,5\t5\t6\n4\t0.06\t1\t2\t3\n")
     recording = pgm.read(tmp_path / "a.trc")
     assert recording.table[["frame", "x", "label"]].to_numpy().tolist() == [[3, 4.5, "b"], [4, 1, "a"]]

@@ -74,7 +74,8 @@ class Recording:
     @cached_property
     def frames(self) -> np.ndarray:
         """The numbers of the frames that have a row, ascending."""
-        return np.sort(self.table["frame"].unique())
+        frame = self.table["frame"].to_numpy()
+        return np.unique(frame[np.append(True, frame[1:] != frame[:-1])])
 
     @property
     def parts(self) -> list[str]:

@@ -56,16 +56,22 @@ def run_recipe(
     local = isinstance(fitted, GaussianBody) and fitted.declaration.invariance == "local"
     placing = cast(GaussianBody, fitted).families(scene, "global") if local else families
     size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
-    firsts = range(0, len(frames), size)
+    firsts, marginal = range(0, len(frames), size), np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
     def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
         own = frames.take(np.arange(first, min(first + size, len(frames))))
         displays, linked = fitted.displays(own, scene, bursts=bursts), None if tracklet is None else tracklet[own.rows]
         problem = Problem(fitted, families, placing, displays, linked, several=(scene.bodies or 1) > 1)
         summary = recipe.run(problem, draws, np.random.default_rng([seed, first]))
-        return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
+        marginal[frames.start[first] :][: len(own.points)] = summary.marginal  # the largest array is never held twice
+        return (
+            summary._replace(marginal=marginal[:0]),
+            displays.origin,
+            displays.variance,
+            displays.log_likelihood_without_body(),
+        )
 
     summaries, *rest = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
     *columns, drawn = zip(*summaries, strict=True)
     joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
-    return Run(frames, joined, *map(np.concatenate, rest))
+    return Run(frames, joined._replace(marginal=marginal), *map(np.concatenate, rest))

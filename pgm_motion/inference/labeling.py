@@ -86,7 +86,9 @@ def label_recording(
         draws = int(np.clip(MOST_LABEL_DRAWS // (CHAINS * len(searched) * len(fitted.parts)), 1, USUAL_DRAWS))
     runs = job.search(fitted, scene, searched, draws if scene.bodies == 1 else 0, "Labeling")
     scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
-    return Labeling(fitted, recording, scene, given, tracklets, searched, runs, job.conclude(fitted, scene, runs))
+    verdicts = job.conclude(fitted, scene, runs)
+    spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
+    return Labeling(fitted, recording, scene, given, tracklets, searched, spent, verdicts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +101,12 @@ class _Job:
     def search(self, fitted: FittedBody, scene: Scene, searched: np.ndarray, draws: int, description: str) -> list[Run]:
         """Each run's `frames.rows` index the points of all frames."""
         frames = self.tracklets.frames
-        chosen = replace(frames, rows=np.arange(len(frames.points), dtype=np.int32))
+        chosen = replace(
+            frames if len(searched) == len(frames) else frames.take(searched), rows=frames.indices(searched)
+        )
         linked = self.tracklets.of_point if len(self.tracklets) < len(frames.points) else None
         options = {"bursts": self.given.clutter is None, "draws": draws, "seed": self.seed, "description": description}
         search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
-        chosen = chosen if len(searched) == len(frames) else chosen.take(searched)
         return peel(search, chosen, scene.bodies or 1, fitted.radius * (scene.unit or 1.0))
 
     def conclude(self, fitted: FittedBody, scene: Scene, runs: list[Run]) -> Verdicts:
