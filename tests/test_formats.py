@@ -131,7 +131,12 @@ def test_a_folder_of_trials_with_a_bad_one_among_them(command, tmp_path):  # noq
     assert command("fit body labeled.c3d -o model.nc")[0] == 0
     code, _, error = command("label model.nc raw -o out --fill-gaps 1 --posterior posteriors")
     assert code == 1 and error.count("\n") == 1 and "b.c3d" in error
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"a.c3d", "a.filled.csv", "c.trc", "c.filled.csv"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "a.c3d",
+        "a.c3d.filled.csv",
+        "c.trc",
+        "c.trc.filled.csv",
+    }
     for name in ("a.c3d", "c.trc"):
         result = pgm.read(tmp_path / "out" / name)
         assert (
@@ -139,10 +144,10 @@ def test_a_folder_of_trials_with_a_bad_one_among_them(command, tmp_path):  # noq
             > 0.995
         )
         assert len(result.table) == np.isfinite(trial[..., 0]).sum() + len(
-            pd.read_csv(tmp_path / f"out/{name[0]}.filled.csv")
+            pd.read_csv(tmp_path / f"out/{name}.filled.csv")
         )
     residuals = ezc3d.c3d(str(tmp_path / "out/a.c3d"))["data"]["meta_points"]["residuals"]
-    assert (residuals == 0).sum() >= 10
+    assert (residuals == 0).sum() == pgm.read(tmp_path / "out/a.c3d").table["modelled"].sum() > 10
     assert command("label model.nc raw -o raw")[2].endswith("is an input; write the result to another file\n")
     assert command("report posteriors/a.nc -o page.html")[0] == 0
     assert all(text in (tmp_path / "page.html").read_text() for text in ("Spans to check", "<canvas"))
@@ -195,3 +200,29 @@ def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path
             (tmp_path / path.name).write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])
             code, _, error = command(f"convert {path.name} -o cut.csv")
             assert code == 1 and "truncated" in error, path
+
+
+def test_markers_keep_their_names_order_and_columns(tmp_path):
+    points, names = np.random.default_rng(0).uniform(1, 9, (3, 4, 3)), ["RSJC", "never", "LScapInfAngle", "A"]
+    points[:, 1] = np.nan
+    pgm.write(pgm.read(with_ezc3d(tmp_path / "a.c3d", points, names)), tmp_path / "a.trc")
+    text = (tmp_path / "a.trc").read_text()
+    assert text.splitlines()[3].split()[2:] == names
+    (tmp_path / "b.trc").write_text(text.replace("LScapInfAngle", ""))
+    assert pgm.read(tmp_path / "b.trc").table["label"][:3].tolist() == ["RSJC", "", "A"]
+    with pytest.raises(pgm.InputError, match="cannot be written"):
+        pgm.write(tmp_path / "a.trc", tmp_path / "a.xlsx")
+
+
+def test_a_prop_is_no_part_and_the_subject_keeps_its_name(tmp_path):
+    box = np.broadcast_to(3000 + 100 * np.eye(3), (100, 3, 3))
+    names = [*(f"Ann:{name}" for name in NAMES), "Box:a", "Box:b", "Box:c"]
+    recording = pgm.read(with_ezc3d(tmp_path / "a.c3d", np.concatenate([figure(100), box], 1), names))
+    fitted = pgm.fit(pgm.models.Body(), recording)
+    pgm.write(pgm.posterior.labeled_recording(pgm.infer(fitted, recording), recording), tmp_path / "b.c3d")
+    assert ezc3d.c3d(str(tmp_path / "b.c3d"))["parameters"]["POINT"]["LABELS"]["value"] == [
+        *names[:20],
+        "*0",
+        "*1",
+        "*2",
+    ]

@@ -105,8 +105,9 @@ def test_single_frames_in_any_heading_and_unit(rigid):
     table = as_table(spoiled(np.concatenate([figure(3, seed) for seed in range(1, 12)])))
     given = labels(rigid, table, single_frames=True)
     assert recall(given, pgm.read(table)) > 0.98
-    table[["x", "y", "z"]] /= 1000
-    assert (labels(rigid, table, single_frames=True) == given).all()
+    for unit in (1000, 25.4):
+        scaled = table.assign(**{axis: table[axis] / unit for axis in "xyz"})
+        assert (labels(rigid, scaled, single_frames=True) == given).all()
 
 
 def test_a_mirror_image_is_far_less_likely(rigid):
@@ -142,7 +143,8 @@ def test_simulated_bodies_can_be_labeled(rigid):
 def test_training_files_in_other_units_and_with_a_marker_never_seen(rigid):
     first, second = figure(100), figure(100, seed=1) / 1000
     first[:, 3] = second[1:, 3] = np.nan
-    fitted = pgm.fit(Body(), [as_table(first), as_table(second)])
+    with pytest.warns(UserWarning, match=NAMES[3]):
+        fitted = pgm.fit(Body(), [as_table(first), as_table(second)])
     assert fitted.parts == [name for name in NAMES if name != NAMES[3]] and fitted.radius == pytest.approx(
         rigid.radius, rel=0.2
     )

@@ -184,3 +184,9 @@ def test_filled_gaps_beat_splines_and_say_how_sure_they_are():
             CubicSpline(seen, points[seen, part])(rows["frame"]) - truth[rows["frame"], part], axis=1
         )
         assert ours.mean() < spline.mean() and 0.2 < np.sqrt((ours**2).mean()) / rows["sd"].mean() < 5
+
+
+def test_two_real_flies_of_three_parts_each(data):
+    flies = pgm.read(data / "formats/predictions.analysis.h5")
+    found = pgm.posterior.labeled_points(pgm.infer(pgm.fit(Body(invariance="rigid"), flies), flies), flies)
+    assert (found["label"] == found["input_label"]).mean() > 0.85  # head and abdomen are nearly symmetric

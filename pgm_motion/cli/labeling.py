@@ -42,7 +42,7 @@ class Labeler:
         """Refuse here whatever would fail for every file."""
         fitted = pgm.load(model)
         if not isinstance(fitted, FittedBody):
-            raise InputError(f"{model} is a posterior, not a model")
+            raise InputError(f"{model} is not a model of a body")
         as_recipe(recipe).check(fitted)
         if fill_gaps and single_frames:
             raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
@@ -51,7 +51,11 @@ class Labeler:
     def plan(self, sources: list[Path], outputs: Outputs, protected: list[Path]) -> list[tuple[Path, Outputs]]:
         """Each file with its outputs. For several files, or a folder of them, the outputs name folders."""
         files = recordings_in(sources)
-        jobs = [(files[0], outputs)] if files == sources[:1] else [(file, _in_folders(file, outputs)) for file in files]
+        jobs = (
+            [(files[0], outputs)]
+            if files == sources[:1]
+            else [(file, _in_folders(file, files, outputs)) for file in files]
+        )
         if self.fill_gaps:
             jobs = [(file, _with_filled(own)) for file, own in jobs]
         check_outputs([path for _, own in jobs for path in own if path], [*files, *protected])
@@ -86,8 +90,9 @@ class Labeler:
         return line
 
 
-def _in_folders(file: Path, folders: Outputs) -> Outputs:
-    stem, suffix = Path(file.name.removesuffix(".gz")).stem, file.suffix.lower()
+def _in_folders(file: Path, files: list[Path], folders: Outputs) -> Outputs:
+    stems = [Path(each.name.removesuffix(".gz")).stem for each in (file, *files)]
+    stem, suffix = stems[0] if stems.count(stems[0]) == 2 else file.name, file.suffix.lower()  # one trial, two formats
     keeps_format = file.is_file() and (suffix in MARKER_WRITERS or suffix not in READERS)
     return Outputs(
         folders.points / (file.name if keeps_format else f"{stem}.csv"),
@@ -98,7 +103,7 @@ def _in_folders(file: Path, folders: Outputs) -> Outputs:
 
 def _with_filled(outputs: Outputs) -> Outputs:
     needed = outputs.points.suffix.lower() in MARKER_WRITERS
-    return outputs._replace(filled=outputs.points.with_suffix(".filled.csv") if needed else None)
+    return outputs._replace(filled=outputs.points.with_name(f"{outputs.points.name}.filled.csv") if needed else None)
 
 
 def _findings(labeled: Recording, posterior: xr.DataTree) -> str:

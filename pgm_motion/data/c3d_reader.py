@@ -19,7 +19,12 @@ from pgm_motion.errors import InputError
 
 # The lists of points that are not markers, and the names that Plug-in Gait gives its own.
 COMPUTED_LISTS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")
-_COMPUTED_NAME = re.compile(r"CentreOfMass(Floor)?|[LR][HKASEW]JC|\w+(Angles?|Force|Moment|Power|GRF)")
+_GAIT_OUTPUT = re.compile(
+    r"CentreOfMass(Floor)?|[LR](Hip|Knee|Ankle|Shoulder|Elbow|Wrist|Neck|Waist|Spine|Head|Thorax|Pelvis|GroundReaction)"
+    r"(Angles|Force|Moment|Power)"
+)
+_JOINT_CENTRE = re.compile(r"[LR][HKASEW]JC")  # a lab may put a real marker there, unless the file has been modelled
+MODELLED_FLAG = "PGM_MOTION:MODELLED"  # other writers give every point a residual of zero, so only ours means it
 _BONE_AXES = "OALP"
 
 
@@ -113,9 +118,12 @@ def _computed(parameters: Any, labels: list[str]) -> np.ndarray:
     def is_computed(name: str) -> bool:
         bare = name.rpartition(":")[2]
         is_bone_axis = len(bare) == 4 and bare[-1] in _BONE_AXES and all(name[:-1] + a in present for a in _BONE_AXES)
-        return name in listed or is_bone_axis or bool(_COMPUTED_NAME.fullmatch(bare))
+        return name in listed or is_bone_axis or bool(_GAIT_OUTPUT.fullmatch(bare))
 
-    return np.array([is_computed(name) for name in labels], bool)
+    found = np.array([is_computed(name) for name in labels], bool)
+    return found | found.any() & np.array(
+        [bool(_JOINT_CENTRE.fullmatch(name.rpartition(":")[2])) for name in labels], bool
+    )
 
 
 def _type(parameters: Any, code: str) -> str:
@@ -144,4 +152,6 @@ def _blocks(file: BinaryIO, extras: Extras, computed: np.ndarray) -> Iterator[np
         points = values[:, :size].reshape(len(values), -1, 4)
         points[..., :3] *= np.float32(scale if scale > 0 else 1)
         extras.computed[rows] = points[:, computed]
-        yield np.where(points[:, ~computed, 3:] < 0, np.float32(np.nan), points[:, ~computed, :3])
+        markers = np.where(points[:, ~computed, 3:] < 0, np.float32(np.nan), points[:, ~computed])
+        markers[..., 3] = markers[..., 3] == 0
+        yield markers if parameters.get(MODELLED_FLAG) else markers[..., :3]

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from c3d.c3d import DataTypes, Group, Header
 
-from pgm_motion.data.c3d_reader import Extras, floats, integers, strings
+from pgm_motion.data.c3d_reader import MODELLED_FLAG, Extras, floats, integers, strings
 from pgm_motion.data.markers import Columns
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 
-MEASURED, MODELLED, INVALID = 1.0, 0.0, -1.0  # a point's fourth word
+# A point's fourth word. Readers disagree on which of its bytes is the residual, so a measured point sets both.
+MEASURED, MODELLED, INVALID = 257.0, 0.0, -1.0
 _Groups = dict[str, Group]
 
 
@@ -115,6 +116,8 @@ def _describe(groups: _Groups, columns: Columns, extras: Extras, first: int) -> 
     }
     if last > 65535 or "LONG_FRAMES" in groups["POINT"]:
         values["POINT:LONG_FRAMES"] = np.float32(columns.frames)
+    if "modelled" in columns.table:
+        values[MODELLED_FLAG] = np.uint16(1)
     if not extras.parameters:
         values |= {"POINT:UNITS": columns.units, "ANALOG:USED": np.uint16(0), "ANALOG:RATE": np.float32(0)}
     if "SUBJECTS" in groups:  # the prefixes must be those now in use

@@ -72,7 +72,7 @@ def read_delimited(
 
 
 def read_text(path: Path) -> str:
-    return UnicodeDammit(_content(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def write_delimited(table: pd.DataFrame, path: PathLike) -> None:

@@ -37,13 +37,14 @@ def from_columns(
 ) -> Recording:
     """Make a recording of (frame, marker, xyz) blocks, in which NaN or three zeros mark a missing marker.
 
-    A name is `marker` or `subject:marker`. A marker's column is its `track`.
+    A name is `marker` or `subject:marker`. A marker's column is its `track`. A fourth value says that a point is
+    `modelled`.
     """
     numbers, tracks = np.empty(frames * len(names), np.int64), np.empty(frames * len(names), np.int16)
     positions, count, number = np.empty((3, 0)), 0, first
     for block in blocks:
-        positions = positions if positions.size else np.empty((3, len(numbers)), block.dtype)
-        frame, column = np.nonzero(np.isfinite(block).all(2) & block.any(2))
+        positions = positions if positions.size else np.empty((block.shape[2], len(numbers)), block.dtype)
+        frame, column = np.nonzero(np.isfinite(block).all(2) & block[..., :3].any(2))
         rows = slice(count, count + len(frame))
         numbers[rows], tracks[rows], positions[:, rows] = number + frame, column, block[frame, column].T
         count, number = rows.stop, number + len(block)
@@ -52,11 +53,11 @@ def from_columns(
     subjects, labels = _split(names)
     table = {
         "frame": numbers[:count],
-        **dict(zip(POSITIONS, positions[:, :count], strict=True)),
+        **dict(zip((*POSITIONS, "modelled"), positions[:, :count], strict=False)),
         "track": tracks[:count],
     }
     for column_name, values in {"label": labels, **({"individual": subjects} if any(subjects) else {})}.items():
-        table[column_name] = pd.Categorical(values).take(tracks[:count])
+        table[column_name] = pd.Categorical(values, list(dict.fromkeys(values))).take(tracks[:count])
     return Recording(pd.DataFrame(table, copy=False), name, fps, (first, first + frames - 1), capture)
 
 
@@ -126,6 +127,8 @@ def _named_columns(table: pd.DataFrame) -> tuple[list[str], np.ndarray]:
     prefixes = ["", *(f"{subject}:" if str(subject) else "" for subject in subjects.categories)]
     used = np.zeros(len(prefixes) * width, bool)
     used[codes] = True
+    if len(subject := np.unique(np.flatnonzero(used & np.tile(labels.categories != "", len(prefixes))) // width)) == 1:
+        used[subject[0] * width :][:width] = True  # markers never seen keep their columns, so that trials line up
     used &= np.tile(labels.categories != "", len(prefixes))
     names = [f"{prefixes[code // width]}{labels.categories[code % width]}" for code in np.flatnonzero(used)]
     return names, np.where(used, used.cumsum() - 1, -1).astype(np.int32)[codes]

@@ -11,7 +11,7 @@ from pgm_motion.errors import InputError
 
 POSITIONS = ("x", "y", "z")
 VELOCITIES = ("vx", "vy", "vz")
-NUMERIC_COLUMNS = ("frame", *POSITIONS, *VELOCITIES, "time", "confidence")
+NUMERIC_COLUMNS = ("frame", *POSITIONS, *VELOCITIES, "time", "confidence", "modelled", "sd")
 COLUMNS = (*NUMERIC_COLUMNS, "track", "label", "individual")
 MAX_FRAME_SPAN = 20_000_000
 MAX_MAGNITUDE = 1e15

@@ -29,7 +29,7 @@ def tracker_column(*cells: str) -> str:
 def _stacked(lines: list[list[str]]) -> list[str]:
     """Files of hand-marked images have their paths, and not frame numbers, in the leading columns."""
     names = [tracker_column(*cells) if all(cells) else "" for cells in zip(*lines, strict=True)][1:]
-    return ["frame" if any(cell.lower() == "likelihood" for cell in lines[-1]) else "image", *names]
+    return ["frame" if any(cell.lower() in ("likelihood", "z") for cell in lines[-1]) else "image", *names]
 
 
 def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:

@@ -25,7 +25,13 @@ def read_trc(path: Path, fps: float | None) -> Recording:
             f"{path} is not a TRC file: it needs a tab-separated header with DataRate, NumFrames and Frame#"
         ) from error
     rows = {number + 1: line for number, line in enumerate(lines) if number > top and line[0]}
-    names = [from_text(cell) for cell in lines[top][2:] if cell]
+    cells = lines[top][2:]
+    while cells and not cells[-1]:
+        cells.pop()
+    spaced = not any(
+        cell for place, cell in enumerate(cells) if place % 3
+    )  # each name over its X, so a blank is a marker
+    names = [from_text(cell) for cell in (cells[::3] if spaced else filter(None, cells))]
     cut = rows and not text.endswith(("\n", "\r")) and len(lines[-1]) < 2 + 3 * len(names)
     if len(rows) < expected or cut or not rows:
         raise InputError(f"{path} is truncated: it holds {len(rows) - bool(cut):,} of its {expected:,} frames")

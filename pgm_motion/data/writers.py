@@ -5,7 +5,7 @@ from pathlib import Path
 from pgm_motion.data.c3d_writer import write_c3d
 from pgm_motion.data.delimited import write_delimited
 from pgm_motion.data.files import PathLike, replacing
-from pgm_motion.data.readers import READERS, RecordingLike, read
+from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.trc import write_trc
 from pgm_motion.errors import InputError
 
@@ -13,7 +13,10 @@ MARKER_WRITERS = {".c3d": write_c3d, ".trc": write_trc}
 
 
 def check_writable(path: Path) -> None:
-    if path.suffix.lower() in READERS.keys() - MARKER_WRITERS.keys():
+    if (
+        Path(path.name.lower().removesuffix(".gz")).suffix not in ("", ".csv", ".tsv", ".txt")
+        and path.suffix.lower() not in MARKER_WRITERS
+    ):
         raise InputError(f"{path}: that format cannot be written; use .csv, .c3d or .trc")
 
 

@@ -1,6 +1,7 @@
 """Running a recipe over a recording, in blocks of frames, on every core."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.compiled import in_parallel
+from pgm_motion.ops.families import MISSING
 from pgm_motion.progress import steps
 
 
@@ -25,6 +27,11 @@ class Run:
     origin: np.ndarray  # (frame, axis), from which the centroid is measured
     variance: np.ndarray  # (frame, global), of the prior
     without_body: np.ndarray  # (frame,), the log likelihood as clutter alone
+    least_odds: float = 0.0  # the log odds above which a frame counts as holding a body
+
+    @cached_property
+    def holds_body(self) -> np.ndarray:
+        return (self.summary.log_odds > self.least_odds) & (self.summary.best != MISSING).any(1)
 
     def present(self, presence: float) -> np.ndarray:
         """The probability of a body in each frame, if this share of all frames has one."""
@@ -74,4 +81,5 @@ def run_recipe(
     summaries, *rest = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
     *columns, drawn = zip(*summaries, strict=True)
     joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
-    return Run(frames, joined._replace(marginal=marginal), *map(np.concatenate, rest))
+    origin, variance, without_body = map(np.concatenate, rest)
+    return Run(frames, joined._replace(marginal=marginal), origin, variance, without_body)

@@ -1,6 +1,7 @@
 """Several bodies: finding each among the points that the others leave, and keeping their identities."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -8,34 +9,41 @@ from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference.blocks import Run
+from pgm_motion.models.scene import MAX_BODIES
 from pgm_motion.ops.families import MISSING
 
 SURE_OF_ANOTHER = 12.0  # log odds; Poisson clutter reaches them in under one frame in 100,000
+OFTEN = 0.3  # of the frames with a body: the share in which lesser odds establish another
 SAME_PLACE = 0.01  # radii
 NEW_IDENTITY = 5.0  # radii from where a body was last seen, beyond which an unused identity is likelier
 
 
-def peel(search: Callable[[Frames], Run], frames: Frames, most: int, radius: float) -> list[Run]:
-    """Search again and again, each time without the points of the bodies found, for up to `most` bodies."""
+def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radius: float) -> list[Run]:
+    """Search again and again, each time without the points of the bodies found.
+
+    There are up to `most` bodies or, without it, as many as are beyond doubt.
+    """
     runs = [search(frames)]
-    while len(runs) < most:
+    first = runs[0].holds_body
+    # A body of few parts never reaches the usual odds, so another need only be half as convincing as the first.
+    least = min(SURE_OF_ANOTHER, float(np.median(runs[0].summary.log_odds[first])) / 2) if first.any() else np.inf
+    while len(runs) < (most or MAX_BODIES):
         run = runs[-1]
-        found, parts = holds_body(run, len(runs) - 1), run.summary.best.shape[1]
-        left = found[run.frames.frame_of_point]
-        for frame in np.flatnonzero(found):
+        left, parts = run.holds_body[run.frames.frame_of_point], run.summary.best.shape[1]
+        for frame in np.flatnonzero(run.holds_body):
             rows, labels = slice(*run.frames.start[frame : frame + 2]), run.summary.best[frame]
             places = run.frames.points[rows, : run.origin.shape[1]]
             # A marker that is reported twice is not a second body's.
             left[rows] = KDTree(places[labels[labels != MISSING]]).query(places)[0] > SAME_PLACE * radius
             left[rows] &= 3 * left[rows].sum() >= parts
-        if not left.any() or not holds_body(further := search(run.frames.only(left)), len(runs)).any():
+        if not left.any():
+            break
+        further = replace(search(run.frames.only(left)), least_odds=least)
+        usual = further.holds_body.sum() >= max(OFTEN * first.sum(), 3)
+        if not (further.holds_body.any() and (most or usual or further.summary.log_odds.max() > SURE_OF_ANOTHER)):
             break
         runs.append(further)
     return runs
-
-
-def holds_body(run: Run, layer: int) -> np.ndarray:
-    return (run.summary.log_odds > (SURE_OF_ANOTHER if layer else 0)) & (run.summary.best != MISSING).any(1)
 
 
 def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radius: float) -> np.ndarray:
@@ -47,7 +55,7 @@ def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radi
     identity = np.zeros((len(runs), frames), int)
     if identities == 1:
         return identity
-    found = np.array([holds_body(run, layer) for layer, run in enumerate(runs)])
+    found = np.array([run.holds_body for run in runs])
     centroid = np.array([run.origin + run.summary.mean[:, :-2] for run in runs])
     last_place, owner = np.full((identities, centroid.shape[-1]), np.nan), np.full(tracklets[0].max(initial=0) + 1, -1)
     for frame in range(frames):

@@ -10,7 +10,7 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.inference.blocks import Run, run_recipe
-from pgm_motion.inference.bodies import holds_body, identify, peel
+from pgm_motion.inference.bodies import identify, peel
 from pgm_motion.inference.linking import Tracklets, link_frames, with_velocities
 from pgm_motion.inference.recipe import CHAINS, Recipe
 from pgm_motion.inference.rigid_scenes import estimate_rigid_scene, rates_from
@@ -116,16 +116,14 @@ class _Job:
         evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
         clutter = np.ones(len(numbers[0]), np.float32)
         for layer, (run, own) in enumerate(zip(runs, numbers, strict=True)):
-            present = run.present(self.given.presence or estimate_presence(run)) * (
-                holds_body(run, layer) | (layer == 0)
-            )
+            present = run.present(self.given.presence or estimate_presence(run)) * (run.holds_body | (layer == 0))
             frame, marginal = run.frames.frame_of_point, run.summary.marginal
             marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
             point = np.searchsorted(runs[0].frames.rows, run.frames.rows)
             add_evidence(evidence, clutter, marginal, own, point, (identity[layer] * parts)[frame])
         evidence[:, -1] = np.bincount(numbers[0], np.log1p(clutter.clip(0) / FLOOR), len(tracklets))
         order = np.argsort(-evidence[:, :-1].max(1), kind="stable")  # the best supported choose first
-        there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else holds_body(runs[0], 0)
+        there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         pool(evidence, np.bincount(numbers[0], minlength=len(tracklets)))
         name = decide(evidence, order[may_name[order]], tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
@@ -159,5 +157,5 @@ def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tupl
             break
         fitted = replace(RigidBody.learn(fitted.declaration, fitted.parts, np.vstack([poses, anchors])), poses=anchors)
         tolerance = TOLERANCES[2] if remaining else TOLERANCES[1]
-        scene = job.given.over(Scene(tolerance=tolerance).over(rates_from(fitted, runs).over(scene)))
+        scene = job.given.over(Scene(tolerance=tolerance).over(rates_from(fitted, runs, scene).over(scene)))
     return fitted, scene

@@ -1,16 +1,18 @@
 """Estimating the scene of a rigid body from a few of a recording's frames."""
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference.blocks import Run, run_recipe
-from pgm_motion.inference.bodies import holds_body, peel
+from pgm_motion.inference.bodies import peel
 from pgm_motion.inference.recipe import Search
 from pgm_motion.inference.scenes import sample_of
-from pgm_motion.models.rigid import TOLERANCES, RigidBody
-from pgm_motion.models.scene import MAX_BODIES, Scene
-from pgm_motion.ops.families import MISSING
+from pgm_motion.models.rigid import BOX, TOLERANCES, RigidBody
+from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
+from pgm_motion.ops.families import MISSING, rows_of
 from pgm_motion.ops.rigid import score_labelings
 
 SAMPLE = 12
@@ -23,12 +25,13 @@ def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Sce
     """Fill in what `given` leaves out."""
     crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
     sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
-    guess = Scene(unit=_unit(fitted, sample), tolerance=TOLERANCES[2], window=fitted.usual_scene().window)
-    scene = given.over(Scene(presence=0.5, detection=0.85, clutter=2, bodies=MAX_BODIES).over(guess))
-    radius = fitted.radius * (scene.unit or 1.0)
-    runs = peel(lambda each: run_recipe(Search(), fitted, each, scene, bursts=True), sample, scene.bodies or 1, radius)
-    scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs).over(scene)))
-    displays, found = fitted.displays(sample, scene), holds_body(runs[0], 0)
+    guess = Scene(presence=0.5, detection=0.85, clutter=LEAST_CLUTTER, bodies=MAX_BODIES, tolerance=TOLERANCES[2])
+    scene = given.over(Scene(window=fitted.usual_scene().window).over(guess))
+    scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
+    search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
+    runs = peel(search, sample, given.bodies, fitted.radius * (scene.unit or 1.0))
+    scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
+    displays, found = fitted.displays(sample, scene), runs[0].holds_body
 
     def evidence(tolerance: tuple[float, float, float]) -> float:
         families = fitted.families(Scene(tolerance=tolerance).over(scene))
@@ -37,19 +40,28 @@ def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Sce
     return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if found.any() else None).over(scene))
 
 
-def rates_from(fitted: RigidBody, runs: list[Run]) -> Scene:
-    """The detection rate and the clutter that the best labelings show, in the frames that hold a body."""
-    found = [holds_body(run, layer) for layer, run in enumerate(runs)]
-    if not found[0].any():
+def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
+    """The detection rate that the best labelings show, and the clutter near the first body."""
+    first, frames = runs[0], runs[0].frames
+    if not first.holds_body.any():
         return Scene()
-    seen = np.concatenate([(run.summary.best[own] != MISSING).sum(1) for run, own in zip(runs, found, strict=True)])
-    clutter = (runs[0].frames.counts[found[0]].sum() - seen.sum()) / found[0].sum()
+    seen = np.concatenate([(run.summary.best[run.holds_body] != MISSING).sum(1) for run in runs])
+    named = np.concatenate(
+        [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
+    )
+    offset = frames.points / (scene.unit or 1.0) - first.summary.mean[frames.frame_of_point, :-2]
+    near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
+    clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
     detection = np.clip(seen.mean() / len(fitted.parts), LEAST_DETECTION, MOST_DETECTION)
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
-def _unit(fitted: RigidBody, sample: Frames) -> float:
-    """The power of ten that best matches the spacing of the points to that of the model's parts."""
+def _unit(fitted: RigidBody, sample: Frames, scene: Scene) -> float:
+    """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
+
+    def evidence(unit: float) -> float:
+        run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
+        return float(run.summary.log_odds.clip(0).sum())
 
     def spacing(sets: list[np.ndarray]) -> float:
         gaps = [KDTree(own).query(own, [2])[0] for points in sets if len(own := np.unique(points, axis=0)) > 2]
@@ -58,4 +70,7 @@ def _unit(fitted: RigidBody, sample: Frames) -> float:
     ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(
         [p[~np.isnan(p[:, 0])] for p in fitted.poses]
     )
-    return 10.0 ** round(np.log10(ratio)) if np.isfinite(ratio) and not 0.2 < ratio < 5 else 1.0
+    if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
+        return 1.0
+    usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)
+    return ratio if evidence(ratio) > 1.5 * evidence(usual) + len(fitted.parts) else usual

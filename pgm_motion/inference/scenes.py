@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference.blocks import Run, run_recipe
-from pgm_motion.inference.bodies import holds_body, peel
+from pgm_motion.inference.bodies import peel
 from pgm_motion.inference.recipe import Search
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody
@@ -46,10 +46,10 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
         search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
-        runs = peel(search, sample, MAX_BODIES, fitted.radius * (scene.unit or 1.0))
+        runs = peel(search, sample, None, fitted.radius * (scene.unit or 1.0))
         scene = Scene(bodies=len(runs)).over(scene)
         if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
-            named = sum((run.summary.best[holds_body(run, n)] != MISSING).sum() for n, run in enumerate(runs))
+            named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)
             scene = Scene(clutter=max(LEAST_CLUTTER, (len(sample.points) - named) / len(sample))).over(scene)
     return scene
 

@@ -7,7 +7,7 @@ import numpy as np
 from pgm_motion.inference.labeling import Labeling
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.ops.compiled import in_parallel
-from pgm_motion.ops.families import MISSING
+from pgm_motion.ops.families import MISSING, rows_of
 from pgm_motion.ops.hmm import smooth
 from pgm_motion.ops.rigid import score_labelings
 
@@ -47,14 +47,6 @@ def states_of(labeling: Labeling) -> States:
             likelihood = np.where(log_odds[:, None] > 0, phase / fitted.weights + 1e-9, 1.0)
             phase[:] = smooth(likelihood, fitted.weights, transition, follows)
     return states
-
-
-def rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Turn (..., frame, part) points within their frames into entries of `rows`."""
-    rows, result = np.append(rows, np.int32(MISSING)), np.empty(labels.shape, np.int32)
-    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
-        result[sample] = rows[np.where(labels[sample] == MISSING, MISSING, labels[sample] + start[:-1, None])]
-    return result
 
 
 def _from_verdicts(labeling: Labeling) -> States:

@@ -1,5 +1,6 @@
 """Gathering labeled recordings into one clean array of poses."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError
 from pgm_motion.inference.linking import with_velocities
 from pgm_motion.models.body import MAX_PARTS, Body
+from pgm_motion.models.scene import nearest_unit
 
 WILD = 8.0  # times as far out as most values, beyond which one is a glitch or a code for "missing"
 
@@ -25,7 +27,7 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
     for recording in recordings:
         if recording.dimensions != dimensions:
             raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
-    parts = body.named_parts or sorted({str(name) for recording in recordings for name in recording.parts})
+    parts = body.named_parts or sorted({str(name) for recording in recordings for name in _own_labels(recording)})
     if len(parts) > MAX_PARTS:
         raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
     given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)
@@ -39,18 +41,36 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
             sets.append(poses[usable])
             follows.append(np.diff(frames[usable], prepend=np.nan) == 1)
             sizes.append(_drop_wild_values(sets[-1], dimensions, recording.name))
-            sets[-1] /= 10.0 ** round(np.log10(sizes[-1] / sizes[0])) if not 0.2 < sizes[-1] / sizes[0] < 5 else 1
+            sets[-1] /= nearest_unit(sizes[-1] / sizes[0]) if not 0.25 < sizes[-1] / sizes[0] < 4 else 1
     if not sets:
         raise InputError(f"{names_of(recordings)}: too few frames: none has two of the parts labeled")
     poses = np.concatenate(sets)
     rare = (~np.isnan(poses)).sum(0).min(1) < min(2, len(poses))
     if body.named_parts and rare.any():
         raise InputError(f"{names_of(recordings)}: the part {parts[rare.argmax()]!r} is seen in fewer than two frames")
+    if body.invariance == "rigid" and (~rare).sum() < 3:
+        raise InputError(
+            f"{names_of(recordings)}: a rigid body needs three or more parts, or they cannot be told apart"
+        )
+    if rare.any():
+        warnings.warn(f"left out, as seen in fewer than two frames: {', '.join(np.array(parts)[rare])}", stacklevel=2)
     usable = (~np.isnan(poses[:, ~rare, 0])).sum(1) >= 2
     if not usable.any():
         raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
     follows = [own[kept] for own, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)]
     return [name for name, gone in zip(parts, rare, strict=True) if not gone], poses[usable][:, ~rare], follows
+
+
+def _own_labels(recording: Recording) -> list[str]:
+    """Without those of a prop: a subject most of whose labels the largest subject lacks."""
+    if "individual" not in recording.table or not recording.parts:
+        return recording.parts
+    sets = [
+        set(own) - {""}
+        for _, own in recording.table.groupby("individual", observed=True, dropna=False)["label"].unique().items()
+    ]
+    largest = max(sets, key=len)
+    return [name for own in sets if 2 * len(own & largest) >= len(own) for name in own]
 
 
 def _drop_wild_values(poses: np.ndarray, dimensions: int, name: str) -> float:

@@ -77,8 +77,9 @@ class RigidBody(FittedBody):
         return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
 
     def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+        """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
         points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
-        rate, zeros = self._clutter_rate(frames, scene, bursts), np.zeros((len(frames), self.dimensions + 2))
+        rate, zeros = self._clutter_rate(frames, scene, False), np.zeros((len(frames), self.dimensions + 2))
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
         return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy())
 

@@ -59,6 +59,14 @@ class Displays(NamedTuple):
         return np.bincount(self.frame_of_point, self.log_clutter, len(self.origin)) - self.clutter
 
 
+def rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Turn (..., frame, part) points within their frames into entries of `rows`."""
+    rows, result = np.append(rows, np.int32(MISSING)), np.empty(labels.shape, np.int32)
+    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
+        result[sample] = rows[np.where(labels[sample] == MISSING, MISSING, labels[sample] + start[:-1, None])]
+    return result
+
+
 def global_loadings(mean: np.ndarray, dimensions: int) -> np.ndarray:
     """How the centroid, scale and speed move (..., part, feature) means, as (..., part, feature, global)."""
     loading = np.zeros((*mean.shape, dimensions + 2))

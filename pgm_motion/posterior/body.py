@@ -10,9 +10,9 @@ from pgm_motion.data.files import stamp
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.inference.labeling import Labeling
 from pgm_motion.inference.recipe import Recipe
-from pgm_motion.inference.states import rows_of, states_of
+from pgm_motion.inference.states import states_of
 from pgm_motion.models.rigid import RigidBody
-from pgm_motion.ops.families import MISSING
+from pgm_motion.ops.families import MISSING, rows_of
 from pgm_motion.posterior.groups import SAMPLE, untied
 
 _NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")

@@ -33,7 +33,8 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
             own = {"frame": first + np.arange(gap.start, gap.stop), "label": parts[part], "sd": deviation}
             added.append(pd.DataFrame(places.astype(poses.dtype), columns=axes).assign(**own, individual=individual))
     filled = pd.concat(added).assign(modelled=1) if added else table[:0]
-    table = table.assign(modelled=np.int8(0), sd=np.float32(np.nan))
+    blank = {"modelled": np.int8(0), "sd": np.float32(np.nan)}
+    table = table.assign(**{name: value for name, value in blank.items() if name not in table})
     if "time" in table and added:
         filled["time"] = recording.start_time() + (filled["frame"] - recording.span[0]) / fps
     for name in table.columns.difference(filled.columns) if added else ():

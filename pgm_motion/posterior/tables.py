@@ -20,11 +20,15 @@ def labeled_recording(posterior: xr.DataTree, recording: RecordingLike) -> Recor
     if not np.array_equal(points.table["frame"], group(posterior, "observed_data")["point_frame"].values):
         raise InputError(f"this posterior is not of {points.name}")
     table = _with_verdicts(points.table, posterior)
-    if points.capture and "individual" in points.table and "individual" not in group(posterior, "labels"):
-        # The subject's name goes on all of its markers, those that were unlabeled too.
-        subjects = [name for name in points.table["individual"].unique() if name]
-        named = (table["label"] != "").to_numpy(np.int8) * (len(subjects) == 1)
-        table["individual"] = pd.Categorical.from_codes(named, ["", *subjects])
+    if "individual" in points.table and "individual" not in group(posterior, "labels"):
+        named = (table["label"] != "").to_numpy()
+        subjects = table["individual"][named].value_counts().drop("", errors="ignore").loc[lambda counts: counts > 0]
+        if len(subjects) > 1 and not points.capture:  # there is one body, whatever the input said
+            table = _set_aside(table, "individual")
+        elif points.capture:  # the subject's name goes on all of its markers, those that were unlabeled too
+            table["individual"] = pd.Categorical.from_codes(
+                named.view(np.int8) * bool(len(subjects)), ["", *subjects.index[:1]]
+            )
     return replace(points, table=table)
 
 
@@ -56,11 +60,15 @@ def _with_verdicts(table: pd.DataFrame, posterior: xr.DataTree) -> pd.DataFrame:
         individuals = ["", *map(str, marginals["individual"].values)]
         columns["individual"] = pd.Categorical.from_codes(labels["individual"].values + 1, individuals)
     for name in columns:
-        kept = name
-        while kept in table:
-            kept = f"input_{kept}"
-        table = table.rename(columns={name: kept})
+        table = _set_aside(table, name)
     return table.assign(**columns)
+
+
+def _set_aside(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    kept = name
+    while kept in table:
+        kept = f"input_{kept}"
+    return table.rename(columns={name: kept})
 
 
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
