@@ -1,14 +1,12 @@
 """All marginals of 14 sites with 45 states and triangle factors, against pyAgrum and stock Pyro."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 import pyagrum
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro.infer import TraceEnum_ELBO, config_enumerate
+from timing import milliseconds
 
 from pgm_motion.inference import JunctionTreeGuide, trace_model
 from pgm_motion.ops.junction import JunctionTree
@@ -23,15 +21,6 @@ def model(tables: torch.Tensor) -> None:
         sites.append(pyro.sample(f"x{n}", dist.Categorical(tables.new_ones(STATES))))
         if n >= 2:
             pyro.factor(f"f{n}", tables[n - 2][tuple(sites[-3:])])
-
-
-def milliseconds(function: Callable[[], object], repeats: int = 21) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return 1000 * float(np.median(times))
 
 
 def markov_field(tables: torch.Tensor) -> pyagrum.MarkovRandomField:

@@ -1,8 +1,9 @@
 """Fit a declared model, infer with a recipe, and load what was saved."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
 import xarray as xr
 
 from pgm_motion import inference
@@ -16,11 +17,22 @@ from pgm_motion.models.body import Body
 from pgm_motion.models.declarations import restore
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.scene import Scene
+from pgm_motion.models.switching import FittedSwitching, SwitchingLinear
 from pgm_motion.posterior.body import body_tree
 
 
-def fit(model: Body, recordings: RecordingLike | Iterable[RecordingLike], *, seed: int = 0) -> FittedBody:
-    """Learn a declared model from one labeled recording or several. The same seed gives the same model."""
+@overload
+def fit(model: Body, recordings: RecordingLike | Iterable[RecordingLike], *, seed: int = 0) -> FittedBody: ...
+@overload
+def fit(model: SwitchingLinear, recordings: Any, *, seed: int = 0) -> FittedSwitching: ...
+def fit(model: Body | SwitchingLinear, recordings: Any, *, seed: int = 0) -> FittedBody | FittedSwitching:
+    """Learn a declared model. The same seed gives the same model.
+
+    A body takes one labeled recording or several. A switching system takes a (step, channel) array or a list of them.
+    """
+    if isinstance(model, SwitchingLinear):
+        several = isinstance(recordings, list | tuple) and len(recordings) and not np.isscalar(recordings[0])
+        return inference.Learner.of(model, recordings if several else [recordings]).fit(seed)
     if not isinstance(model, Body):
         raise InputError(f"fit takes a declaration, such as pgm.models.Body(), not a {type(model).__name__}")
     sources = [recordings] if isinstance(recordings, RecordingLike) else list(recordings)
@@ -63,12 +75,13 @@ def infer(
     return body_tree(labeling, chosen, seed)
 
 
-def load(path: PathLike) -> FittedBody | xr.DataTree:
+def load(path: PathLike) -> FittedBody | FittedSwitching | xr.DataTree:
     """Open a saved model or posterior. Loading never runs code from the file."""
     tree = read_netcdf(path)
     if tree.attrs["pgm_motion_kind"] == "posterior":
         return tree
     try:
-        return restore(tree.to_dataset())
+        switching = tree.attrs["pgm_motion_kind"] == "switching"
+        return FittedSwitching.from_dataset(tree.to_dataset()) if switching else restore(tree.to_dataset())
     except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from error

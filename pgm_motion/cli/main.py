@@ -117,11 +117,13 @@ def report(
     posterior: Annotated[Path, typer.Argument(help="From `label --posterior`, or saved from Python.")], output: Output
 ) -> None:
     """Write a web page with the verdict, the diagnostics, the doubtful frames and the plots."""
+    from xarray import DataTree
+
     from pgm_motion.data.files import check_outputs
 
     check_outputs([output], [posterior])
     loaded = pgm.load(posterior)
-    if isinstance(loaded, pgm.models.FittedBody):
+    if not isinstance(loaded, DataTree):
         raise InputError(f"{posterior} is a model; write a posterior with `label --posterior`")
     pgm.posterior.write_report(loaded, output)
     typer.echo(f"Wrote {output}.")

@@ -3,6 +3,7 @@ from .discrete import ExactPosterior as ExactPosterior
 from .discrete import LoopyPosterior as LoopyPosterior
 from .discrete import TracedModel as TracedModel
 from .discrete import trace_model as trace_model
+from .gibbs import SwitchingGibbs as SwitchingGibbs
 from .guides import JunctionTreeGuide as JunctionTreeGuide
 from .guides import LoopyGuide as LoopyGuide
 from .guides import hide_discrete as hide_discrete
@@ -15,3 +16,4 @@ from .relaxed import DynamicProgrammingRecipe as DynamicProgrammingRecipe
 from .relaxed import JunctionTreeRecipe as JunctionTreeRecipe
 from .relaxed import LoopyRecipe as LoopyRecipe
 from .sampling import SamplePropagationRecipe as SamplePropagationRecipe
+from .switching import Learner as Learner

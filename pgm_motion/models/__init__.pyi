@@ -6,4 +6,6 @@ from .rigid import RigidBody as RigidBody
 from .scene import Scene as Scene
 from .simulated import among_clutter as among_clutter
 from .simulated import walker as walker
+from .switching import FittedSwitching as FittedSwitching
+from .switching import SwitchingLinear as SwitchingLinear
 from .temporal import TemporalProgram as TemporalProgram

@@ -6,10 +6,9 @@ from pgm_motion.ops.compiled import kernel
 
 
 @kernel
-def smooth(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray) -> np.ndarray:
-    """Return (step, state) posteriors. A step that `follows` the last is a transition; any other starts afresh."""
+def _forward(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray) -> np.ndarray:
     steps, states = likelihood.shape
-    posterior, backward, weighted = np.empty((steps, states)), np.ones(states), np.empty(states)
+    posterior = np.empty((steps, states))
     for step in range(steps):
         for state in range(states):
             prior = 0.0 if step and follows[step] else initial[state]
@@ -17,6 +16,31 @@ def smooth(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, 
                 prior += posterior[step - 1, before] * transition[before, state]
             posterior[step, state] = prior * likelihood[step, state]
         posterior[step] /= posterior[step].sum()
+    return posterior
+
+
+@kernel
+def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Draw a path from the posterior, with one `uniform` number for each step."""
+    filtered = _forward(likelihood, initial, transition, np.ones(len(likelihood), np.bool_))
+    path = np.empty(len(likelihood), np.int64)
+    for step in range(len(path) - 1, -1, -1):
+        cumulative = (
+            filtered[step] * transition[:, path[step + 1]] if step + 1 < len(path) else filtered[step]
+        ).cumsum()
+        path[step] = (cumulative < (1 - uniform[step]) * cumulative[-1]).sum()
+    return path
+
+
+@kernel
+def smooth(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray) -> np.ndarray:
+    """Return (step, state) posteriors. A step that `follows` the last is a transition; any other starts afresh."""
+    steps, states = likelihood.shape
+    posterior, backward, weighted = (
+        _forward(likelihood, initial, transition, follows),
+        np.ones(states),
+        np.empty(states),
+    )
     for step in range(steps - 1, -1, -1):
         posterior[step] *= backward
         posterior[step] /= posterior[step].sum()

@@ -19,12 +19,14 @@ from torch import Tensor
 from pgm_motion.data.files import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior
+from pgm_motion.inference.gibbs import SwitchingGibbs
 from pgm_motion.inference.guides import DiscreteGuide
 from pgm_motion.inference.likelihood import Completer, body_log_likelihood
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.recipe import CHAINS
 from pgm_motion.models.program import BodyProgram
 from pgm_motion.posterior.groups import SAMPLE, untied
+from pgm_motion.posterior.switching import switching_tree
 from pgm_motion.progress import steps
 
 _HIDING = (BlockMessenger, InitMessenger)
@@ -53,6 +55,8 @@ def to_datatree(
         dims: Names for a site's dimensions, all of them, where its plates do not give them.
         coords: Labels along any dimensions.
     """
+    if isinstance(source, MCMC) and isinstance(source.kernel, SwitchingGibbs):
+        return switching_tree(source)
     call, method, chains, samples, stats, marginals = _open(source, args, dict(kwargs or {}), model, draws)
     prototype = _trace(call, {})
     is_body = isinstance(getattr(call, "func", None), BodyProgram)
