@@ -52,7 +52,7 @@ class Sampler:
         share = softmax(np.where((modes == MISSING).all(1), np.logaddexp(scores, self.log_absent), scores))
         marginal = np.array([np.bincount(column + 1, share, rows.stop - rows.start + 1) for column in modes.T])
         # Likely labels are nearly always in the pool, and every label sometimes is.
-        chance = np.minimum(1, 1.5 * np.sqrt(marginal) + 0.5 / marginal.shape[1])
+        chance = np.minimum(1, 1.5 * np.sqrt(marginal) + 0.2 / marginal.shape[1])
         cumulative = np.append(share.cumsum()[:-1], 1)
         arrays = displays.points[rows], displays.log_clutter[rows], displays.variance[frame]
         return Target(*arrays, chance, modes, cumulative, float(self.log_absent))

@@ -251,9 +251,10 @@ def _resample(
     """Draw the clique's labels from its conditional belief (3.40 and 3.41), and add that belief to `totals`."""
     parts = route.parts[step]
     weights = work.weights[: _draw_pools(target, work, labels, parts)]
-    prior_potential(families, target.variance, work.base)
+    if len(weights) > 1:  # a lone labeling needs no weighing
+        prior_potential(families, target.variance, work.base)
     for other in route.incoming[step]:
-        if other != MISSING:
+        if other != MISSING and len(weights) > 1:
             accumulate(work.base, work.messages[other], work.base)
     for index in range(len(weights)):
         _assign(route, work, labels, parts, index)
