@@ -7,6 +7,7 @@ from .api import infer as infer
 from .api import load as load
 from .data.readers import read as read
 from .data.recording import Recording as Recording
+from .data.series import read_series as read_series
 from .data.writers import write as write
 from .errors import InputError as InputError
 from .models.declarations import declare as declare

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, declaration, model or option that cannot be used. The message names the cause."""
 
 
+class NoPoints(InputError):
+    """A table has no coordinates. It may still hold channels."""
+
+
 class ImpossibleEvidence(InputError):
     """The observations have probability zero under the model."""
 

@@ -92,7 +92,7 @@ def test_the_demo_measures_its_accuracy_and_draws(command, tmp_path):
     recall = (table["label"] == table["input_label"]).mean()
     assert code == 0 and recall > 0.97 and f"{recall:.3f}" in out
     assert Image.open(tmp_path / "shown/walker.gif").n_frames > 10
-    assert all(Image.open(tmp_path / f"shown/{name}.png").width > 500 for name in ("frame", "phases"))
+    assert all(Image.open(tmp_path / f"shown/{name}.png").width > 500 for name in ("frame", "phases", "movemes"))
 
 
 @pytest.mark.parametrize(("module", "heavy"), [("cli.main", "numpy"), ("api", "torch")])

@@ -130,7 +130,11 @@ def test_repair_keeps_each_claimed_point_once(labeling):
         assert ((valid == labeling) | (valid == -1)).all()
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "models").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(set((ROOT / "models").iterdir()) - set((ROOT / "models").glob("movemes*"))),
+    ids=lambda path: path.stem,
+)
 def test_each_published_model_fits_and_labels(path, walks, display):
     fitted = pgm.fit(pgm.declare(path), walks)
     assert nx.is_directed_acyclic_graph(fitted.graph) and recall(labels(fitted, display), display) > 0.6

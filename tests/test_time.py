@@ -18,7 +18,7 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
 from pgm_motion.inference.linking import link_frames
 from pgm_motion.models import Body, TemporalProgram
-from pgm_motion.ops.hmm import smooth
+from pgm_motion.ops.hmm import forward_backward
 from pgm_motion.ops.pooling import CLUTTER, decide
 
 
@@ -65,7 +65,9 @@ def test_smoothing_matches_brute_force(seed):
     for path in itertools.product(range(3), repeat=4):
         steps = [transition[path[t - 1], s] if t and follows[t] else initial[s] for t, s in enumerate(path)]
         expected[range(4), path] += np.prod(steps) * likelihood[range(4), path].prod()
-    assert smooth(likelihood, initial, transition, follows) == pytest.approx(expected / expected.sum(1, keepdims=True))
+    assert forward_backward(likelihood, initial, transition, follows).posterior == pytest.approx(
+        expected / expected.sum(1, keepdims=True)
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))

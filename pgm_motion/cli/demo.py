@@ -23,7 +23,11 @@ def run_demo(folder: Path, seed: int) -> list[str]:
     write_delimited(walks[0].table, folder / "training.csv")
     write_delimited(display.table.drop(columns="label"), folder / "points.csv")
     write_delimited(table, folder / "labeled.csv")
-    for name, figure in ("frame", pgm.posterior.plot_frame(posterior)), ("phases", pgm.posterior.plot_phases(fitted)):
+    movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
+    segments = pgm.infer(movemes, walks[0])
+    seconds = pgm.posterior.bouts(segments)["seconds"].median()
+    figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
+    for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():
         with replacing(folder / f"{name}.png") as scratch:
             figure.savefig(scratch, dpi=110)
     pgm.posterior.animate(posterior, folder / "walker.gif", frames=display.frames[::2].tolist())
@@ -37,5 +41,6 @@ def run_demo(folder: Path, seed: int) -> list[str]:
         f"among {(~joints).sum() // frames} clutter points:",
         f"  recall     {right / joints.sum():.3f}  (joints that got their name)",
         f"  precision  {right / max(1, named.sum()):.3f}  (names that were right)",
-        f"Wrote frame.png, phases.png and walker.gif, with the tables, model and posterior, to {folder}",
+        f"A stride divides into {len(movemes.names)} movemes of {seconds:.2f} s.",
+        f"Wrote frame.png, phases.png, movemes.png and walker.gif, with the data, to {folder}",
     ]

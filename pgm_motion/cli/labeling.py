@@ -9,7 +9,7 @@ import xarray as xr
 
 import pgm_motion as pgm
 from pgm_motion.data.delimited import write_delimited
-from pgm_motion.data.files import check_outputs, replacing, write_netcdf
+from pgm_motion.data.files import check_outputs, distinct_stem, replacing, write_netcdf
 from pgm_motion.data.readers import READERS, recordings_in
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.writers import MARKER_WRITERS, check_writable
@@ -91,8 +91,7 @@ class Labeler:
 
 
 def _in_folders(file: Path, files: list[Path], folders: Outputs) -> Outputs:
-    stems = [Path(each.name.removesuffix(".gz")).stem for each in (file, *files)]
-    stem, suffix = stems[0] if stems.count(stems[0]) == 2 else file.name, file.suffix.lower()  # one trial, two formats
+    stem, suffix = distinct_stem(file, files), file.suffix.lower()
     keeps_format = file.is_file() and (suffix in MARKER_WRITERS or suffix not in READERS)
     return Outputs(
         folders.points / (file.name if keeps_format else f"{stem}.csv"),

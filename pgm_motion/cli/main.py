@@ -2,8 +2,10 @@
 
 import sys
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,8 +41,8 @@ def demo(
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(metavar="body|DECLARATION.toml", help="The model to fit.")],
-    files: Annotated[list[Path], typer.Argument(help="Labeled recordings, or a folder of them.")],
+    model: Annotated[str, typer.Argument(metavar="body|movemes|DECLARATION.toml", help="The model to fit.")],
+    files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
     output: Output,
     fps: Fps = None,
     seed: Seed = 0,
@@ -57,7 +59,8 @@ def fit(
     files = recordings_in(files)
     check_outputs([output], [*files, *[Path(model)] * declared])
     with progress.shown():
-        recordings = [pgm.read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]
+        read = pgm.read_series if isinstance(declaration, pgm.models.Movemes) else pgm.read
+        recordings = [read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]
         fitted = pgm.fit(declaration, recordings, seed=seed)
     fitted.save(output)
     typer.echo(f"Wrote {output}: {fitted.describe()}.")
@@ -85,16 +88,25 @@ def label(
 
     scene = pgm.models.Scene(detection=detection, clutter=clutter, bodies=bodies, unit=unit)
     labeler = Labeler.of(model, recipe, scene, single_frames, fill_gaps, fps, seed)
-    failed = False
-    for file, outputs in labeler.plan(files, Outputs(output, scores, posterior), [model, Path(recipe)]):
-        try:
-            with progress.shown():
-                line = labeler.label(file, outputs)
-            typer.echo(line)
-        except (InputError, OSError) as error:  # one bad file must not stop the others
-            _complain("error", error)
-            failed = True
-    raise typer.Exit(failed)
+    _each(labeler.label, labeler.plan(files, Outputs(output, scores, posterior), [model, Path(recipe)]))
+
+
+@app.command()
+def segment(
+    model: Annotated[Path, typer.Argument(help="A model from `fit movemes`.")],
+    files: Annotated[list[Path], typer.Argument(help="Poses or channels, or a folder of them.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A table; a folder for several files.")],
+    bouts: Annotated[Path | None, typer.Option(help="Also write a row for each run of a moveme.")] = None,
+    posterior: Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")] = None,
+    fps: Fps = None,
+) -> None:
+    """Say which moveme and action each frame belongs to."""
+    from pgm_motion.cli.segmenting import plan, segment_file
+
+    fitted = pgm.load(model)
+    if not isinstance(fitted, pgm.models.FittedMovemes):
+        raise InputError(f"{model} is not a model of movemes")
+    _each(partial(segment_file, fitted, fps), plan(files, (output, bouts, posterior), model))
 
 
 @app.command()
@@ -127,6 +139,20 @@ def report(
         raise InputError(f"{posterior} is a model; write a posterior with `label --posterior`")
     pgm.posterior.write_report(loaded, output)
     typer.echo(f"Wrote {output}.")
+
+
+def _each(work: Callable[[Path, Any], str], jobs: Sequence[tuple[Path, Any]]) -> None:
+    """Do each file's work. One bad file does not stop the others, but the command then fails."""
+    failed = False
+    for file, outputs in jobs:
+        try:
+            with progress.shown():
+                line = work(file, outputs)
+            typer.echo(line)
+        except (InputError, OSError) as error:
+            _complain("error", error)
+            failed = True
+    raise typer.Exit(failed)
 
 
 def _complain(kind: str, message: object) -> None:

@@ -9,14 +9,14 @@ import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from pgm_motion.data.files import PathLike, replacing
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, NoPoints
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 HEADER_WITHIN_LINES = 100
@@ -39,18 +39,24 @@ def read_delimited(
     path: Path,
     canonical: Callable[[str], str | None],
     numeric_among: Callable[[list[str]], list[str]],
-    stacked: Callable[[list[list[str]]], list[str]],
+    stacked: Callable[[list[list[str]]], list[str]] | None = None,
 ) -> pd.DataFrame:
     """Read a table, indexed by line number.
 
     `canonical` gives the usual spelling of a header cell that the caller knows, or None; the line with most such
-    cells is the header, unless DeepLabCut's stack of lines is, which `stacked` turns into names. The columns that
+    cells is the header, unless DeepLabCut's stack of lines is, which `stacked` turns into names. Without `stacked`
+    any text can name a column, and the header is the line above the first row of numbers. The columns that
     `numeric_among` picks become floats, and the others stay text.
     """
     content = read_text(path).encode()
     try:
         with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
-            header = _find_header(text, canonical, stacked, path)
+            headers = [
+                _Header(number, separator, _cells(line.lstrip("#"), separator))
+                for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
+                for separator in SEPARATORS
+            ]
+            header = _known_header(headers, canonical, stacked, path) if stacked else _above_numbers(headers, path)
             names = _column_names(header, canonical, path)
             numeric = numeric_among(names)
             table = _read_rows(text, header, names, numeric)
@@ -107,17 +113,27 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _find_header(
-    text: io.TextIOWrapper,
+def _above_numbers(headers: list[_Header], path: Path) -> _Header:
+    def is_data(row: _Header) -> bool:
+        return all(cell in BLANKS or re.fullmatch(_NUMBER, cell) for cell in row.cells)
+
+    pairs = [
+        (above, row)
+        for separator in SEPARATORS
+        for above, row in pairwise(each for each in headers if each.separator == separator and any(each.cells))
+        if len(above.cells) == len(row.cells) and is_data(row) and not is_data(above)
+    ]
+    if not pairs:
+        raise NoPoints(f"{path}: found no header with frame, x and y, with <part>_x and <part>_y, or above numbers")
+    return min(pairs, key=lambda pair: (-len(pair[0].cells), pair[0].line))[0]
+
+
+def _known_header(
+    headers: list[_Header],
     canonical: Callable[[str], str | None],
     stacked: Callable[[list[list[str]]], list[str]],
     path: Path,
 ) -> _Header:
-    headers = [
-        _Header(number, separator, _cells(line.lstrip("#"), separator))
-        for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
-        for separator in SEPARATORS
-    ]
     for last in (
         header for header in headers if [cell.lower() for cell in header.cells[:1]] == ["coords"] and header.cells[1:]
     ):
@@ -131,7 +147,7 @@ def _find_header(
             return _Header(last.line, last.separator, stacked(stack))
     known = [len({canonical(cell) for cell in header.cells} - {None}) for header in headers]
     if not any(known):
-        raise InputError(f"{path}: found no header with the columns frame, x and y, or <part>_x and <part>_y")
+        raise NoPoints(f"{path}: found no header with the columns frame, x and y, or <part>_x and <part>_y")
     return headers[known.index(max(known))]
 
 

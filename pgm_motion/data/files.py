@@ -27,6 +27,12 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
         seen.add(output.resolve())
 
 
+def distinct_stem(file: Path, files: Sequence[Path]) -> str:
+    """A file's name without its suffix, unless another has the same, as one trial in two formats does."""
+    stems = [Path(each.name.removesuffix(".gz")).stem for each in (file, *files)]
+    return stems[0] if stems.count(stems[0]) == 2 else file.name
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path of the same name, which replaces `path` only if the block succeeds."""

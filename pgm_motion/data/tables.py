@@ -11,7 +11,7 @@ import xarray as xr
 
 from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.recording import COLUMNS, NUMERIC_COLUMNS, POSITIONS, VELOCITIES, Recording
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, NoPoints
 
 _POSE_COLUMN = re.compile(r"(.+)[_ .](v?[xyz]|confidence|likelihood)", re.IGNORECASE)
 
@@ -40,6 +40,8 @@ def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
     extent = None
     if _is_poses(list(table)):
         table, extent = _points_of_poses(table, name)
+    elif not {"x", "y"} & set(table):
+        raise NoPoints(f"{name}: no column 'x' (found {', '.join(table)})")
     for column in table.columns.intersection(NUMERIC_COLUMNS):
         try:
             table[column] = table[column].astype(float)

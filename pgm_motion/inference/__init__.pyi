@@ -9,6 +9,7 @@ from .guides import LoopyGuide as LoopyGuide
 from .guides import hide_discrete as hide_discrete
 from .learning import fit_body as fit_body
 from .mcmc import SamplePropagation as SamplePropagation
+from .movemes import fit_movemes as fit_movemes
 from .recipe import Recipe as Recipe
 from .recipe import Search as Search
 from .relaxed import CentroidEMRecipe as CentroidEMRecipe

@@ -10,7 +10,7 @@ from torch import Tensor
 from pgm_motion.inference.switching import Learner, sums_of_path
 from pgm_motion.models.switching import FittedSwitching
 from pgm_motion.ops.gaussian import condition
-from pgm_motion.ops.hmm import sample_path
+from pgm_motion.ops.hmm import sample_path, scaled
 from pgm_motion.ops.mixture import log_density
 from pgm_motion.ops.smoothing import sample_states
 from pgm_motion.ops.switching import System, run_filter
@@ -54,7 +54,7 @@ class SwitchingGibbs(MCMCKernel):
                 system, run_filter(system, data, self._switches[number])[0], self._switches[number], rng
             )
             densities = _log_densities(system, data, states)
-            likelihood = np.exp(densities - densities.max(1, keepdims=True))
+            likelihood = scaled(densities)
             switches = self._switches[number] = sample_path(
                 likelihood, system.initial, system.transition, rng.random(len(data))
             )

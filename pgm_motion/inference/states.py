@@ -8,7 +8,7 @@ from pgm_motion.inference.labeling import Labeling
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.families import MISSING, rows_of
-from pgm_motion.ops.hmm import smooth
+from pgm_motion.ops.hmm import forward_backward
 from pgm_motion.ops.rigid import score_labelings
 
 BLOCK = 1024
@@ -45,7 +45,7 @@ def states_of(labeling: Labeling) -> States:
         follows = continued & (np.diff(labeling.recording.frames, prepend=0) == 1)
         for phase, log_odds in zip(states.phase, states.log_odds, strict=True):
             likelihood = np.where(log_odds[:, None] > 0, phase / fitted.weights + 1e-9, 1.0)
-            phase[:] = smooth(likelihood, fitted.weights, transition, follows)
+            phase[:] = forward_backward(likelihood, fitted.weights, transition, follows).posterior
     return states
 
 

@@ -1,6 +1,8 @@
 from .body import Body as Body
 from .fitted import FittedBody as FittedBody
 from .gaussian import GaussianBody as GaussianBody
+from .movemes import FittedMovemes as FittedMovemes
+from .movemes import Movemes as Movemes
 from .program import BodyProgram as BodyProgram
 from .rigid import RigidBody as RigidBody
 from .scene import Scene as Scene

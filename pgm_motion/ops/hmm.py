@@ -1,28 +1,98 @@
-"""The one forward-backward pass for Markov chains."""
+"""The one forward-backward pass, Viterbi pass and path sampler for Markov chains.
+
+`likelihood` is (step, state), on any scale. A step that `follows` the last is a transition; any other starts afresh.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_motion.ops.compiled import kernel
 
 
+class Smoothed(NamedTuple):
+    posterior: np.ndarray  # (step, state)
+    pairs: np.ndarray  # (state, next state): the expected number of transitions
+    log_likelihood: float
+
+
+def scaled(log_likelihood: np.ndarray) -> np.ndarray:
+    """Likelihoods whose largest in each step is one, and none so small that a path through it would underflow."""
+    return np.exp((log_likelihood - log_likelihood.max(1, keepdims=True)).clip(-200))
+
+
 @kernel
-def _forward(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray) -> np.ndarray:
+def _forward(
+    likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     steps, states = likelihood.shape
-    posterior = np.empty((steps, states))
+    filtered, totals = np.zeros((steps, states)), np.zeros(steps)
     for step in range(steps):
+        row, moved = filtered[step], step > 0 and follows[step]
+        for before in range(states if moved else 0):
+            weight = filtered[step - 1, before]
+            for state in range(states if weight > 1e-200 else 0):
+                row[state] += weight * transition[before, state]
         for state in range(states):
-            prior = 0.0 if step and follows[step] else initial[state]
-            for before in range(states if step and follows[step] else 0):
-                prior += posterior[step - 1, before] * transition[before, state]
-            posterior[step, state] = prior * likelihood[step, state]
-        posterior[step] /= posterior[step].sum()
-    return posterior
+            row[state] = (row[state] if moved else initial[state]) * likelihood[step, state]
+            totals[step] += row[state]
+        row /= totals[step]
+    return filtered, totals
+
+
+@kernel
+def _backward(
+    likelihood: np.ndarray, transition: np.ndarray, follows: np.ndarray, posterior: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    steps, states = likelihood.shape
+    backward, weighted, pairs = np.ones(states), np.empty(states), np.zeros((states, states))
+    for step in range(steps - 1, 0, -1):
+        for state in range(states):
+            weighted[state] = backward[state] * likelihood[step, state] / totals[step]
+        for before in range(states):
+            weight, total = posterior[step - 1, before], 0.0
+            for state in range(states if follows[step] and weight > 1e-200 else 0):
+                total += transition[before, state] * weighted[state]
+                pairs[before, state] += weight * weighted[state]
+            backward[before] = total if follows[step] else 1.0
+            posterior[step - 1, before] *= backward[before]
+    return pairs * transition
+
+
+def forward_backward(
+    likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray
+) -> Smoothed:
+    posterior, totals = _forward(likelihood, initial, transition, follows)
+    return Smoothed(
+        posterior, _backward(likelihood, transition, follows, posterior, totals), float(np.log(totals).sum())
+    )
+
+
+@kernel
+def viterbi(
+    log_likelihood: np.ndarray, log_initial: np.ndarray, log_transition: np.ndarray, follows: np.ndarray
+) -> np.ndarray:
+    """The most probable path."""
+    steps, states = log_likelihood.shape
+    came, best, into = np.zeros((steps, states), np.int16), log_initial + log_likelihood[0], log_transition.T.copy()
+    for step in range(1, steps):
+        last, top = best.copy(), best.argmax()
+        for state in range(states):
+            source, value = top, last[top] + (into[state, top] if follows[step] else log_initial[state])
+            for before in range(states if follows[step] else 0):
+                if last[before] + into[state, before] > value:
+                    source, value = before, last[before] + into[state, before]
+            came[step, state], best[state] = source, value + log_likelihood[step, state]
+    path = np.full(steps, best.argmax())
+    for step in range(steps - 1, 0, -1):
+        path[step - 1] = came[step, path[step]]
+    return path
 
 
 @kernel
 def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Draw a path from the posterior, with one `uniform` number for each step."""
-    filtered = _forward(likelihood, initial, transition, np.ones(len(likelihood), np.bool_))
+    filtered = _forward(likelihood, initial, transition, np.ones(len(likelihood), np.bool_))[0]
     path = np.empty(len(likelihood), np.int64)
     for step in range(len(path) - 1, -1, -1):
         cumulative = (
@@ -30,23 +100,3 @@ def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndar
         ).cumsum()
         path[step] = (cumulative < (1 - uniform[step]) * cumulative[-1]).sum()
     return path
-
-
-@kernel
-def smooth(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray) -> np.ndarray:
-    """Return (step, state) posteriors. A step that `follows` the last is a transition; any other starts afresh."""
-    steps, states = likelihood.shape
-    posterior, backward, weighted = (
-        _forward(likelihood, initial, transition, follows),
-        np.ones(states),
-        np.empty(states),
-    )
-    for step in range(steps - 1, -1, -1):
-        posterior[step] *= backward
-        posterior[step] /= posterior[step].sum()
-        for state in range(states):
-            weighted[state] = backward[state] * likelihood[step, state]
-        for before in range(states):
-            backward[before] = (transition[before] * weighted).sum() if follows[step] else 1.0
-        backward /= backward.sum()
-    return posterior

@@ -18,11 +18,15 @@ from pgm_motion.models.declarations import restore
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
 from pgm_motion.posterior.groups import by_individual, group
+from pgm_motion.posterior.moveme_plots import animate_examples, plot_ethogram, plot_trajectories, plot_usage
 from pgm_motion.posterior.player import motion_of
 from pgm_motion.posterior.plots import plot_frame, plot_phases, plot_timeline
+from pgm_motion.posterior.segments import bouts
 from pgm_motion.posterior.tables import DOUBT, doubtful_frames, doubtful_spans
 
 ENOUGH_DRAWS = 100
+AGREEMENT = 0.5  # between restarts, below which a fit is in doubt
+MOST_INDIVIDUALS = 4
 MOST_ROWS = 25
 MOST_TRACES = 6
 
@@ -30,8 +34,11 @@ MOST_TRACES = 6
 def write_report(posterior: xr.DataTree, path: PathLike) -> None:
     """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
     with plt.rc_context({"text.parse_math": False}):
-        content = _body(posterior) if "labels" in posterior.children else _general(posterior)
-        content["sampling"] = _sampling(posterior)
+        if "segments" in posterior.children:
+            content = _movemes(posterior)
+        else:
+            content = _body(posterior) if "labels" in posterior.children else _general(posterior)
+            content["sampling"] = _sampling(posterior)
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("report.html")
     with replacing(path) as scratch:
         scratch.write_text(template.render(recipe=posterior.attrs.get("recipe", ""), **content), encoding="utf-8")
@@ -41,7 +48,11 @@ def _image(figure: Figure, caption: str) -> dict[str, str]:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=90)
     plt.close(figure)
-    return {"data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption}
+    return _embedded(buffer, "png", caption)
+
+
+def _embedded(buffer: io.BytesIO, kind: str, caption: str) -> dict[str, str]:
+    return {"kind": kind, "data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption}
 
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
@@ -93,6 +104,42 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
         and _image(plot_phases(fitted), "Each phase, with ellipses of two deviations."),
         "clutter": scene["clutter"],
         "estimates": _table(pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen})),
+    }
+
+
+def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
+    segments, runs, actions = group(posterior, "segments"), bouts(posterior), bouts(posterior, "action")
+    verdict = [
+        f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
+        f"A bout typically lasts {runs['seconds'].median():.2g} s.",
+        f"The movemes make up {actions['action'].nunique()} actions.",
+    ]
+    if unknown := 1 - float(segments["known"].mean()):
+        verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
+    agreement, pictures = float(posterior.attrs["agreement"]), []
+    judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
+    restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
+    for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
+        whose, animation = f"{individual}: " * (segments.sizes["individual"] > 1), io.BytesIO()
+        animate_examples(posterior, animation, number)
+        pictures += [
+            _image(plot_ethogram(posterior, number), f"{whose}The ethogram."),
+            _image(
+                plot_trajectories(posterior, number),
+                f"{whose}The mean trajectories of the most used movemes, each ending in dots.",
+            ),
+            _embedded(animation, "gif", f"{whose}Typical examples of each, overlaid."),
+            _image(plot_usage(posterior, number), f"{whose}Usage, durations, transitions and similarity."),
+        ]
+    return {
+        "title": f"Movemes in {posterior.attrs['source']}",
+        "verdict": verdict,
+        "sampling": {
+            "verdict": "There was one fit, so no restarts to compare." if np.isnan(agreement) else restarts,
+            "trouble": agreement < AGREEMENT,
+        },
+        "pictures": pictures,
+        "estimates": _table(actions),
     }
 
 

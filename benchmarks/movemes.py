@@ -1,0 +1,64 @@
+"""The three ways to find movemes against published labels, and the time and memory of a long study."""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from displays import data_folder
+from labeling_speed import peak_of
+from sklearn.metrics import adjusted_rand_score, f1_score
+
+import pgm_motion as pgm
+
+MOUSE, MOUSE_FPS = "segments/freezing/mouse1_50fps.csv", 50
+
+
+def segmented(method: str, paths: list[Path], fps: float | None = None) -> pd.DataFrame:
+    """One model's labels for the files, beside their published ones."""
+    series = [pgm.read_series(path, fps=fps) for path in paths]
+    fitted = pgm.fit(pgm.models.Movemes(method=method), series)
+    table = pd.concat([pgm.posterior.segment_table(pgm.infer(fitted, each)) for each in series], ignore_index=True)
+    spans = pd.concat(pd.read_csv(path.parent / f"{path.name.partition('.')[0]}.truth.csv") for path in paths)
+    return table.assign(published=spans["label"].repeat(spans["stop"] - spans["start"]).to_numpy())
+
+
+def agreement(method: str, name: str) -> float:
+    paths = sorted((data_folder() / "segments" / name).glob("*.csv.gz"))
+    tables = [segmented(method, group) for group in ([paths] if name == "exercises" else [[each] for each in paths])]
+    return float(np.mean([adjusted_rand_score(table["published"], table["action"]) for table in tables]))
+
+
+def freezing(method: str) -> float:
+    """A moveme means freezing if it mostly does so in the other half of the alternating 10 s blocks."""
+    table = segmented(method, [data_folder() / MOUSE], MOUSE_FPS)
+    half = table.index // (10 * MOUSE_FPS) % 2
+    shares = table.groupby([1 - half, "moveme"])["published"].mean()
+    return f1_score(table["published"], shares.reindex(pd.MultiIndex.from_arrays([half, table["moveme"]])) > 0.5)
+
+
+def study(frames: int) -> None:
+    """The mouse's first ten keypoints, repeated, in recordings of 20,000 frames."""
+    (mouse,) = pgm.read_series(data_folder() / MOUSE, fps=MOUSE_FPS)
+    poses = np.resize(mouse.values[:, :10].reshape(len(mouse.values), -1), (20_000, 20))
+    table = pd.DataFrame(poses, columns=[f"{name}_{axis}" for name in mouse.names[:10] for axis in "xy"])
+    with TemporaryDirectory() as folder:
+        Path(folder, "study").mkdir()
+        text = table.to_csv(index=False, float_format="%.2f")
+        for number in range(frames // len(table)):
+            Path(folder, f"study/{number}.csv").write_text(text)
+        seconds, gigabytes = peak_of(f"fit movemes study -o model.nc --fps {MOUSE_FPS}", folder)
+    print(f"fit movemes on {frames:,} frames: {seconds:.1f} s, {gigabytes:.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    for job in sys.argv[1:] or ["joint", "phases", "codewords", "study"]:
+        if job == "study":
+            for frames in (20_000, 1_000_000):
+                study(frames)
+        else:
+            start = time.perf_counter()
+            figures = [*(agreement(job, name) for name in ("cmu86", "skeletons", "exercises")), freezing(job)]
+            print(f"| `{job}` |", *(f"{each:.2f} |" for each in figures), f"{time.perf_counter() - start:.0f} |")

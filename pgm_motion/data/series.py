@@ -1,0 +1,103 @@
+"""One individual through time, as poses or as plain channels: what movemes are found in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_motion.data.delimited import read_delimited
+from pgm_motion.data.readers import read
+from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.errors import InputError, NoPoints
+
+LEAST_CONFIDENCE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`values` is (frame, part, axis) for poses, or (frame, channel, 1). Frames are consecutive; NaN is missing."""
+
+    values: np.ndarray
+    names: list[str]
+    first: int
+    fps: float
+    source: str
+    individual: str = ""
+
+    def select(self, names: Sequence[str], axes: int) -> np.ndarray:
+        """The values of a model's parts or channels, in its order."""
+        if self.values.shape[2] != axes:
+            kinds = {1: "channels", 2: "2D poses", 3: "3D poses"}
+            raise InputError(f"{self.source} has {kinds[self.values.shape[2]]}, but the model is of {kinds[axes]}")
+        lacking = [name for name in names if name not in self.names]
+        if lacking and (axes == 1 or 2 * len(lacking) > len(names)):
+            raise InputError(f"{self.source} has no {lacking[0]!r}")
+        padded = np.pad(self.values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+        return padded[:, pd.Index(self.names).get_indexer(names)]
+
+
+def read_series(source: Any, *, fps: float | None = None) -> list[Series]:
+    """Read each individual, from anything that `read` takes, a channels table or a (frame, channel) array."""
+    if isinstance(source, Series):
+        return [source]
+    if isinstance(source, np.ndarray) and source.ndim < 3:
+        return [_of_channels(pd.DataFrame(source), "the array", fps)]
+    try:
+        return _of_poses(read(source, fps=fps))
+    except NoPoints:
+        if isinstance(source, pd.DataFrame):
+            return [_of_channels(source, "the data frame", fps)]
+        return [_of_channels(read_delimited(Path(source), _channel_name, list), str(source), fps)]
+
+
+def _channel_name(cell: str) -> str:
+    return cell.lower() if cell.lower() in ("time", "frame") else cell
+
+
+def _rate(rate: float | None, name: str) -> float:
+    if not rate or not 0 < rate < np.inf:
+        raise InputError(f"{name} has no times, and durations are in seconds; give its frame rate with --fps")
+    return rate
+
+
+def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
+    table = table.rename(columns=lambda column: _channel_name(str(column)))
+    channels = table.drop(columns=["time", "frame"], errors="ignore")
+    if (
+        channels.empty
+        or len(channels.select_dtypes("number").columns) < channels.shape[1]
+        or np.isinf(channels).any(axis=None)
+    ):
+        raise InputError(f"{name} must have one or more columns, all of finite numbers")
+    # As points of one part, the frames and times get the checks and the meaning that a recording's have.
+    timed = Recording(
+        table.filter(["time"]).assign(frame=table.get("frame", np.arange(len(table))), x=0.0, y=0.0), name, fps
+    )
+    if len(timed.frames) < len(table):
+        raise InputError(f"{name}: a frame number stands twice")
+    values = np.full((timed.span[1] - timed.span[0] + 1, channels.shape[1], 1), np.nan)
+    values[timed.table["frame"] - timed.span[0], :, 0] = channels
+    return Series(values, list(channels), timed.span[0], _rate(timed.rate(), name), name)
+
+
+def _of_poses(recording: Recording) -> list[Series]:
+    table, parts, axes = recording.table, recording.parts, list(POSITIONS[: recording.dimensions])
+    if not parts:
+        raise InputError(f"{recording.name} has no labeled points; label them first")
+    (first, last), rate, found = recording.span, _rate(recording.rate(), recording.name), []
+    table = table[table["label"] != ""]
+    for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
+        if (twice := rows.duplicated(["frame", "label"])).any():
+            raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
+        rows = rows[~(rows["confidence"] < LEAST_CONFIDENCE)] if "confidence" in rows else rows
+        values = np.full((last - first + 1, len(parts), len(axes)), np.nan)
+        values[rows["frame"] - first, pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
+        # One point has no posture, so its coordinates are channels: acc_x and acc_y, say.
+        names = [str(part) for part in parts] if len(parts) > 1 else [f"{parts[0]}_{axis}" for axis in axes]
+        found.append(
+            Series(values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual))
+        )
+    return found

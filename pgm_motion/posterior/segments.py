@@ -1,0 +1,117 @@
+"""A recording's movemes and actions as a tree, and the tables and searches that follow from it."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.files import stamp
+from pgm_motion.data.series import Series
+from pgm_motion.errors import InputError
+from pgm_motion.models.movemes import LEVELS, FittedMovemes
+from pgm_motion.ops.alignment import MATCH, graded, score_table, traceback
+from pgm_motion.posterior.groups import group
+
+SEARCH_RATE = 10.0  # steps a second
+MOST_CELLS = 200_000_000
+
+
+def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree:
+    """Segment the individuals of one recording, which share its frames."""
+    encoder, names = fitted.encoder, list(dict.fromkeys(fitted.names))
+    merged, first = np.array([names.index(name) for name in fitted.names]), series[0]
+    frames, segments, traces = np.arange(len(first.values)), [], []
+    for each in series:
+        steps = encoder.steps(each)
+        limbs, at = (
+            fitted.movemes(steps),
+            np.minimum((frames * encoder.rate / each.fps).round().astype(int), len(steps.known) - 1),
+        )
+        symbols, shares = limbs.pop("body")
+        levels = {"moveme": (merged[symbols], shares @ np.eye(len(names))[merged])}
+        for level, grouping in zip(LEVELS[1:], fitted.groupings, strict=False):
+            symbols = levels.setdefault(level, grouping.decode(symbols, steps.known))[0]
+        levels |= {f"moveme_{limb}".replace("/", "_"): found for limb, found in limbs.items()}
+        columns = {level: labels[at] for level, (labels, _) in levels.items()}
+        columns |= {
+            f"{level}_probability": np.take_along_axis(p, n[:, None], 1)[at, 0].clip(0, 1)
+            for level, (n, p) in levels.items()
+        }
+        segments.append(
+            xr.Dataset({name: ("frame", values) for name, values in (columns | {"known": steps.known[at]}).items()})
+        )
+        posture = steps.posture.reshape(-1, *encoder.template.shape) * encoder.size + encoder.template
+        arrays = {
+            "posture": (("step", "name", "axis"), posture.astype(np.float32)),
+            "moveme": ("step", levels["moveme"][0]),
+        }
+        arrays["features"] = ("step", "feature"), encoder.features(steps).astype(np.float32)
+        arrays["moveme_probability"] = ("step", "moveme_name"), levels["moveme"][1].astype(np.float32)
+        traces.append(xr.Dataset(arrays, {"name": encoder.names, "moveme_name": names}))
+    individuals = pd.Index([each.individual for each in series], name="individual", dtype=object)
+    tree = xr.DataTree.from_dict(
+        {
+            "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + frames),
+            "steps": xr.concat(traces, individuals),
+        }
+    )
+    attrs = {"source": PurePath(first.source).name, "recipe": fitted.declaration.method, "agreement": fitted.agreement}
+    tree.attrs.update(attrs, fps=first.fps, rate=encoder.rate, up=encoder.up)
+    return stamp(tree, "posterior")
+
+
+def segment_table(posterior: xr.DataTree) -> pd.DataFrame:
+    """A row for each frame of each individual: its moveme and action, and then their probabilities."""
+    table = group(posterior, "segments").drop_vars("known").to_dataframe(["individual", "frame"]).reset_index()
+    table["moveme"] = group(posterior, "steps")["moveme_name"].values[table["moveme"]]
+    individual = table.pop("individual")
+    return (table.assign(individual=individual) if individual.nunique() > 1 else table).round(6)
+
+
+def bouts(posterior: xr.DataTree, level: str = "moveme") -> pd.DataFrame:
+    """Each unbroken run of a moveme, action or activity: its frames from `start` up to `stop`, and its seconds."""
+    table = segment_table(posterior)
+    if f"{level}_probability" not in table:
+        raise InputError(f"this posterior has no level {level!r}")
+    keys = table.filter(["individual", level])
+    runs = table.groupby(keys.ne(keys.shift()).any(axis=1).cumsum())
+    found = runs[list(keys)].first().assign(start=runs["frame"].min(), stop=runs["frame"].max() + 1)
+    seconds, probability = runs.size() / posterior.attrs["fps"], runs[f"{level}_probability"].mean().round(6)
+    return found.assign(seconds=seconds, probability=probability).reset_index(drop=True)
+
+
+def find_copies(
+    example: xr.DataTree, start: int, stop: int, within: xr.DataTree, *, least: float = 0.5, individual: int = 0
+) -> pd.DataFrame:
+    """Find approximate copies of frames `start` up to `stop` of one posterior in another of the same model (5.4.3.1).
+
+    Returns spans that do not overlap, the most similar first. A perfect copy has similarity one.
+    """
+    first, per_frame = int(group(example, "segments")["frame"][0]), example.attrs["rate"] / example.attrs["fps"]
+    stride, rows = max(1, round(within.attrs["rate"] / SEARCH_RATE)), []
+    span = slice(max(0, round((start - first) * per_frame)), max(0, round((stop - first) * per_frame)), stride)
+    targets, origin = group(within, "steps")["features"].values[:, ::stride], int(group(within, "segments")["frame"][0])
+    query = group(example, "steps")["features"].values[individual, span]
+    if not len(query) or len(query) * targets.shape[1] > MOST_CELLS:
+        raise InputError(
+            f"frames {start} to {stop} are not in {example.attrs['source']}, or are too many to search for"
+        )
+    unit = np.abs(targets - targets.mean(1, keepdims=True)).mean() + 1e-9  # steps this far apart are a mismatch
+    for who, target in zip(group(within, "steps")["individual"].values, targets, strict=True):
+        substitution = graded(query.astype(float) / unit, target.astype(float) / unit)
+        table, taken = score_table(substitution), np.zeros(len(target) + 1, bool)
+        best = table.max(0) / (MATCH * len(query))
+        for end in np.argsort(-best, kind="stable")[: (best >= max(least, 1e-9)).sum()]:
+            if not taken[end]:
+                pairs = traceback(table, substitution, (int(table[:, end].argmax()), int(end)))
+                if not taken[(own := slice(pairs[0][1] + 1, pairs[-1][1] + 2))].any():
+                    taken[own] = True
+                    frames = (
+                        origin + round((n - 1) * stride * within.attrs["fps"] / within.attrs["rate"])
+                        for n in (own.start, own.stop)
+                    )
+                    rows.append((who, *frames, best[end]))
+    found = pd.DataFrame(rows, columns=["individual", "start", "stop", "similarity"])
+    return found.sort_values("similarity", ascending=False, ignore_index=True)
