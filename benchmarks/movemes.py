@@ -16,24 +16,24 @@ import pgm_motion as pgm
 MOUSE, MOUSE_FPS = "segments/freezing/mouse1_50fps.csv", 50
 
 
-def segmented(method: str, paths: list[Path], fps: float | None = None) -> pd.DataFrame:
+def segmented(method: str, seed: int, paths: list[Path], fps: float | None = None) -> pd.DataFrame:
     """One model's labels for the files, beside their published ones."""
     series = [pgm.read_series(path, fps=fps) for path in paths]
-    fitted = pgm.fit(pgm.models.Movemes(method=method), series)
+    fitted = pgm.fit(pgm.models.Movemes(method=method), series, seed=seed)
     table = pd.concat([pgm.posterior.segment_table(pgm.infer(fitted, each)) for each in series], ignore_index=True)
     spans = pd.concat(pd.read_csv(path.parent / f"{path.name.partition('.')[0]}.truth.csv") for path in paths)
     return table.assign(published=spans["label"].repeat(spans["stop"] - spans["start"]).to_numpy())
 
 
-def agreement(method: str, name: str) -> float:
+def agreement(method: str, seed: int, name: str) -> float:
     paths = sorted((data_folder() / "segments" / name).glob("*.csv.gz"))
-    tables = [segmented(method, group) for group in ([paths] if name == "exercises" else [[each] for each in paths])]
+    tables = [segmented(method, seed, group) for group in ([paths] if name == "exercises" else [[each] for each in paths])]
     return float(np.mean([adjusted_rand_score(table["published"], table["action"]) for table in tables]))
 
 
-def freezing(method: str) -> float:
+def freezing(method: str, seed: int) -> float:
     """A moveme means freezing if it mostly does so in the other half of the alternating 10 s blocks."""
-    table = segmented(method, [data_folder() / MOUSE], MOUSE_FPS)
+    table = segmented(method, seed, [data_folder() / MOUSE], MOUSE_FPS)
     half = table.index // (10 * MOUSE_FPS) % 2
     shares = table.groupby([1 - half, "moveme"])["published"].mean()
     return f1_score(table["published"], shares.reindex(pd.MultiIndex.from_arrays([half, table["moveme"]])) > 0.5)

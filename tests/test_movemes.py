@@ -104,9 +104,8 @@ def test_decoding_is_exact_inference_in_each_levels_program(learned, double):
 def test_grouping_finds_a_planted_number_of_states(count):
     rng, truth = np.random.default_rng(count), np.tile(np.arange(count), 3).repeat(60)
     symbols, follows = rng.multinomial(1, rng.dirichlet([0.3] * 15, count)[truth]).argmax(1), np.ones(len(truth), bool)
-    found = fit_grouping(symbols, follows, 15, 40, 1.0).decode(symbols, follows)[0]
-    lasting = np.bincount(found) >= 40  # an odd stretch may keep a state of its own
-    assert lasting.sum() == count and adjusted_rand_score(truth, found) > 0.9
+    found = fit_grouping(symbols[None], follows, 15, 40, 1.0).decode(symbols, follows)[0]
+    assert len(set(found)) == count and adjusted_rand_score(truth, found) > 0.9
 
 
 @pytest.mark.parametrize("method", ["joint", "phases", "codewords"])

@@ -20,6 +20,7 @@ from pgm_motion.progress import steps as progress
 MOST_STEPS, PIECE = 30_000, 1000  # of a long study, random pieces are enough to learn from
 MOST_MOVEMES = 40
 LEAST_BOUTS = 4
+BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
 
 
 def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> FittedMovemes:
@@ -36,24 +37,26 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
-        fitted = FittedMovemes(declaration, encoder, words, [], [], np.nan)
+        fitted, others = FittedMovemes(declaration, encoder, words, [], [], np.nan), []
     else:
         features = np.concatenate([encoder.features(each) for each in steps])[rows]
-        chain, agreement = _best_of_restarts(declaration, features, follows, count, length, seed)
+        chain, (kept, *others) = _best_of_restarts(declaration, features, follows, count, length, seed)
+        agreement = float(np.mean([adjusted_mutual_info_score(kept, each) for each in others] or np.nan))
         fitted = FittedMovemes(declaration, encoder, chain, [], [], agreement)
     symbols, shares = fitted.movemes(Steps(*(each[rows] for each in joined)))["body"]
-    kinds, groupings, below = shares.shape[1], [], declaration.duration
+    views, kinds, groupings, below = np.array([symbols, *others]), shares.shape[1], [], declaration.duration
     for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):
-        temper = min(1.0, 1 / (below * encoder.rate))  # a typical bout counts once
-        groupings.append(fit_grouping(symbols, follows, kinds, seconds * encoder.rate, temper))
-        symbols = groupings[-1].decode(symbols, np.ones(len(rows), bool), follows)[0]
-        kinds, below = len(groupings[-1].usage), seconds
+        temper = min(1.0, BOUT_WEIGHT / (below * encoder.rate))
+        groupings.append(fit_grouping(views, follows, kinds, seconds * encoder.rate, temper))
+        views = groupings[-1].decode(views[0], np.ones(len(rows), bool), follows)[0][None]
+        kinds, below = groupings[-1].classes, seconds
     return replace(fitted, groupings=groupings, names=[str(number) for number in range(shares.shape[1])])
 
 
 def _best_of_restarts(
     declaration: Movemes, features: np.ndarray, follows: np.ndarray, count: int, length: float, seed: int
-) -> tuple[Profiles, float]:
+) -> tuple[Profiles, list[np.ndarray]]:
+    """Also returns each restart's labels, the best one's first."""
     fit = fit_phases if declaration.method == "phases" else fit_profiles
 
     def restart(number: int) -> tuple[Profiles, float, np.ndarray]:
@@ -61,5 +64,5 @@ def _best_of_restarts(
         return chain, objective, chain.decode(features, np.ones(len(features), bool), follows)[0]
 
     fits = progress(in_parallel(restart, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
-    (chain, _, labels), *others = sorted(fits, key=lambda each: -each[1])
-    return chain, float(np.mean([adjusted_mutual_info_score(labels, each[2]) for each in others] or np.nan))
+    ranked = sorted(fits, key=lambda each: -each[1])
+    return ranked[0][0], [labels for _, _, labels in ranked]

@@ -32,6 +32,10 @@ class Chain:
     owner: np.ndarray
     temper: float
 
+    @property
+    def classes(self) -> int:
+        return int(self.owner.max()) + 1
+
     def log_likelihood(self, observed: np.ndarray) -> np.ndarray:
         """Of each step in each state."""
         raise NotImplementedError
@@ -49,7 +53,7 @@ class Chain:
         with np.errstate(divide="ignore"):
             path = viterbi(evidence, np.log(self.initial), np.log(self.transition), follows)
         posterior = forward_backward(scaled(evidence), self.initial, self.transition, follows).posterior
-        return self.owner[path], posterior @ np.eye(self.owner.max() + 1)[self.owner]
+        return self.owner[path], posterior @ np.eye(self.classes)[self.owner]
 
     def program(self, observed: "Tensor | int") -> None:
         """The Pyro program, with the sites `state_t` and `observed_t`. Given a number of steps, it simulates them."""

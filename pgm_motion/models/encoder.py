@@ -86,8 +86,9 @@ class Encoder:
         known = np.concatenate([each.known for each in steps])
         least = max(0.1 * float(np.median(blocks[2][known])), 1e-6)
         blocks = [blocks[0][known], blocks[1][known], np.log(blocks[2][known] + least)]
-        # Each of the three blocks counts the same, and within one the larger components count more.
+        # Within a block the larger components count more. A moveme is a motion, so the posture counts half.
         scale = np.concatenate([np.full(each.shape[1], max(np.sqrt(each.var(0).sum()), 1e-6)) for each in blocks])
+        scale[: basis.shape[1]] *= 2
         return cls(names, rate, template, raw.size, up, basis, least, np.hstack(blocks).mean(0), scale)
 
     def steps(self, series: Series) -> Steps:
@@ -124,4 +125,6 @@ def _blocks(steps: Steps, basis: np.ndarray, rate: float) -> tuple[np.ndarray, n
     # Moving the whole body by one radius moves every part by one.
     movement = steps.movement * np.sqrt(steps.posture.shape[1] / max(steps.movement.shape[1] - 1, 1)) / 2
     speed = np.sqrt((change**2).sum(1, keepdims=True) + (movement**2).sum(1, keepdims=True))
-    return steps.posture @ basis, np.hstack([change @ basis, movement]), speed
+    velocity = np.hstack([change @ basis, movement])
+    # With the root of its length, fast motions do not take all the movemes from slow ones.
+    return steps.posture @ basis, velocity / (np.sqrt(np.linalg.norm(velocity, axis=1, keepdims=True)) + 1e-9), speed

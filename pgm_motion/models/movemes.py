@@ -68,7 +68,7 @@ class FittedMovemes:
     agreement: float
 
     def describe(self) -> str:
-        counts = len(set(self.names)), *(len(each.usage) for each in self.groupings)
+        counts = len(set(self.names)), *(each.classes for each in self.groupings)
         return ", ".join(
             f"{count} {level}" for count, level in zip(counts, ("movemes", "actions", "activities"), strict=False)
         )
