@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score, f1_score
 
 import pgm_motion as pgm
 
+SEEDS = range(4)
 MOUSE, MOUSE_FPS = "segments/freezing/mouse1_50fps.csv", 50
 
 
@@ -27,7 +28,9 @@ def segmented(method: str, seed: int, paths: list[Path], fps: float | None = Non
 
 def agreement(method: str, seed: int, name: str) -> float:
     paths = sorted((data_folder() / "segments" / name).glob("*.csv.gz"))
-    tables = [segmented(method, seed, group) for group in ([paths] if name == "exercises" else [[each] for each in paths])]
+    tables = [
+        segmented(method, seed, group) for group in ([paths] if name == "exercises" else [[each] for each in paths])
+    ]
     return float(np.mean([adjusted_rand_score(table["published"], table["action"]) for table in tables]))
 
 
@@ -39,11 +42,17 @@ def freezing(method: str, seed: int) -> float:
     return f1_score(table["published"], shares.reindex(pd.MultiIndex.from_arrays([half, table["moveme"]])) > 0.5)
 
 
-def study(frames: int) -> None:
-    """The mouse's first ten keypoints, repeated, in recordings of 20,000 frames."""
+def ten_keypoints() -> pd.DataFrame:
+    """The mouse's first ten, repeated to fill 20,000 frames."""
     (mouse,) = pgm.read_series(data_folder() / MOUSE, fps=MOUSE_FPS)
     poses = np.resize(mouse.values[:, :10].reshape(len(mouse.values), -1), (20_000, 20))
     table = pd.DataFrame(poses, columns=[f"{name}_{axis}" for name in mouse.names[:10] for axis in "xy"])
+    return table.ffill().bfill()
+
+
+def study(frames: int) -> float:
+    """Fit copies of that recording, and return the seconds that it took."""
+    table = ten_keypoints()
     with TemporaryDirectory() as folder:
         Path(folder, "study").mkdir()
         text = table.to_csv(index=False, float_format="%.2f")
@@ -51,6 +60,7 @@ def study(frames: int) -> None:
             Path(folder, f"study/{number}.csv").write_text(text)
         seconds, gigabytes = peak_of(f"fit movemes study -o model.nc --fps {MOUSE_FPS}", folder)
     print(f"fit movemes on {frames:,} frames: {seconds:.1f} s, {gigabytes:.2f} GB", flush=True)
+    return seconds
 
 
 if __name__ == "__main__":
@@ -60,5 +70,7 @@ if __name__ == "__main__":
                 study(frames)
         else:
             start = time.perf_counter()
-            figures = [*(agreement(job, name) for name in ("cmu86", "skeletons", "exercises")), freezing(job)]
-            print(f"| `{job}` |", *(f"{each:.2f} |" for each in figures), f"{time.perf_counter() - start:.0f} |")
+            figures = [[agreement(job, seed, name) for seed in SEEDS] for name in ("cmu86", "skeletons", "exercises")]
+            figures.append([freezing(job, seed) for seed in SEEDS])
+            cells = [f"{np.mean(each):.2f} ({min(each):.2f} to {max(each):.2f}) |" for each in figures]
+            print(f"| `{job}` |", *cells, f"{(time.perf_counter() - start) / len(SEEDS):.0f} |", flush=True)

@@ -28,7 +28,7 @@ def gibbs(families, whitened, involves, target, labels, sweeps):
     own, base, total, lane = np.empty((len(labels), *shape)), np.empty(shape), np.empty(shape), np.empty(shape[1])
     draws, scores = np.empty((sweeps, len(labels)), np.int16), np.empty(len(target.points) + 1)
     for family in range(len(labels)):
-        family_potential(families, whitened, target.points, target.log_clutter, labels, family, lane, own[family])
+        family_potential(families, whitened, target.points, target.log_rival, labels, family, lane, own[family])
     for sweep in range(sweeps):
         for part in range(len(labels)):
             touched = np.nonzero(involves[:, part])[0]
@@ -45,7 +45,7 @@ def gibbs(families, whitened, involves, target, labels, sweeps):
                 labels[part] = slot - 1
                 for family in touched:
                     family_potential(
-                        families, whitened, target.points, target.log_clutter, labels, family, lane, own[family]
+                        families, whitened, target.points, target.log_rival, labels, family, lane, own[family]
                     )
                     accumulate(base if family == touched[0] else total, own[family], total)
                 scores[slot] = integrate(families, total, lane)

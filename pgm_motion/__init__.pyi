@@ -11,3 +11,4 @@ from .data.series import read_series as read_series
 from .data.writers import write as write
 from .errors import InputError as InputError
 from .models.declarations import declare as declare
+from .vision.tracking import track as track

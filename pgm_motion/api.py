@@ -35,7 +35,8 @@ def fit(
 ) -> FittedBody | FittedSwitching | FittedMovemes:
     """Learn a declared model. The same seed gives the same model.
 
-    A body takes one labeled recording or several. A switching system takes a (step, channel) array or a list of them.
+    A body takes one recording or several, labeled unless `parts` is a number.
+    A switching system takes a (step, channel) array or a list of them.
     Movemes take one recording or several, of poses or channels; `read_series` gives one a frame rate.
     """
     if isinstance(model, SwitchingLinear):
@@ -48,7 +49,9 @@ def fit(
         raise InputError("there is no recording to fit")
     if isinstance(model, Movemes):
         return inference.fit_movemes(model, _all_series(sources), seed)
-    return inference.fit_body(model, [read(source) for source in sources], seed)
+    points = [read(source) for source in sources]
+    learn = inference.fit_unlabeled if isinstance(model.parts, int) else inference.fit_labeled
+    return learn(model.resolved(points[0].dimensions), points, np.random.default_rng(seed))
 
 
 def _all_series(source: Any) -> list[Series]:

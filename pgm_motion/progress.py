@@ -24,7 +24,7 @@ def shown() -> Iterator[None]:
             _display.reset(token)
 
 
-def steps(items: Iterable[Item], description: str | None, total: int) -> Iterator[Item]:
+def steps(items: Iterable[Item], description: str | None, total: int | None) -> Iterator[Item]:
     """Yield the items, advancing a bar for each. Without a description there is no bar."""
     display = _display.get()
     if display is None or description is None:

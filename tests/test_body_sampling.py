@@ -33,7 +33,7 @@ def test_marginals_and_evidence_match_brute_force_however_poor_the_search(kind, 
     fitted = small_body(1, **kind)
     scene = small_scene(fitted, presence=1, clutter=4)
     recording, points = one_frame(fitted, small_scene(fitted), 3, count=3)
-    joint, recipe = body_joint(fitted, scene, points), SamplePropagationRecipe(tours=5000, beam=beam)
+    joint, recipe = body_joint(fitted, scene, points), SamplePropagationRecipe(tours=20_000, beam=beam)
     posterior = pgm.infer(fitted, recording, recipe=recipe, scene=scene, draws=5000)
     taken = posterior["posterior"]["label"].values.reshape(20_000, 1, -1) == np.arange(3)[:, None]
     expected = np.array([joint.marginal(1 + part)[1:] for part in range(len(fitted.parts))]).T

@@ -44,6 +44,7 @@ def fit(
     model: Annotated[str, typer.Argument(metavar="body|movemes|DECLARATION.toml", help="The model to fit.")],
     files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
     output: Output,
+    parts: Annotated[int | None, typer.Option(help="Learn a body of this many parts, with no need of labels.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
 ) -> None:
@@ -56,6 +57,10 @@ def fit(
     if not declared and model not in MODELS:
         raise InputError(f"unknown model {model!r}; {suggest(model, MODELS)} (or give a .toml declaration)")
     declaration = pgm.declare(model) if declared else MODELS[model]()
+    if parts is not None:
+        if not isinstance(declaration, pgm.models.Body):
+            raise InputError("--parts is for `fit body`")
+        declaration = pgm.models.Body(**declaration.model_dump() | {"parts": parts})
     files = recordings_in(files)
     check_outputs([output], [*files, *[Path(model)] * declared])
     with progress.shown():
@@ -107,6 +112,26 @@ def segment(
     if not isinstance(fitted, pgm.models.FittedMovemes):
         raise InputError(f"{model} is not a model of movemes")
     _each(partial(segment_file, fitted, fps), plan(files, (output, bouts, posterior), model))
+
+
+@app.command()
+def track(
+    video: Annotated[Path, typer.Argument(help="A video from a still camera.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A points table.")],
+    detector: Annotated[str, typer.Option(metavar="ltk|harris|forstner|boxes", help="What to look for.")] = "ltk",
+    points: Annotated[int, typer.Option(help="The most points in a frame.")] = 60,
+    background: Annotated[bool, typer.Option("--background", help="Keep points on the background too.")] = False,
+    size: Annotated[int, typer.Option(help="Shrink larger pictures to this many pixels for the search.")] = 640,
+) -> None:
+    """Find points in a video, with their velocities and colours."""
+    from pgm_motion.data.delimited import write_delimited
+    from pgm_motion.data.files import check_outputs
+    from pgm_motion.vision.tracking import Tracker
+
+    check_outputs([output], [video])
+    with progress.shown():
+        write_delimited(Tracker(detector, points, background, size).tables(video), output)
+    typer.echo(f"Wrote {output}.")
 
 
 @app.command()

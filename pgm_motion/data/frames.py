@@ -18,9 +18,11 @@ class Frames:
     start: np.ndarray  # (frame + 1,)
     points: np.ndarray  # (point, feature)
     rows: np.ndarray  # (point,), in the recording's table
+    looks: np.ndarray | None = None  # (point, look)
 
     @classmethod
-    def of(cls, recording: Recording, features: list[str]) -> Self:
+    def of(cls, recording: Recording, features: list[str], looks: np.ndarray | None = None) -> Self:
+        """`looks` has a row for each of the recording's."""
         values, frame = recording.features(features), recording.table["frame"].to_numpy()
         rows, usable = np.arange(len(values), dtype=np.int32), ~np.isnan(values).any(1)
         if not (usable.all() and recording.table["frame"].is_monotonic_increasing):  # long trials need no copy
@@ -30,7 +32,15 @@ class Frames:
         if (counts := np.diff(start)).max() > MAX_POINTS:
             crowded = f"frame {recording.frames[counts.argmax()]} has {counts.max()} points"
             raise InputError(f"{recording.name}: {crowded}; the limit is {MAX_POINTS}")
-        return cls(start, values, rows)
+        return cls(start, values, rows, None if looks is None else looks[rows])
+
+    @classmethod
+    def joined(cls, pieces: "list[Frames]") -> Self:
+        """End to end. `rows` then only numbers the points."""
+        start = np.append(0, np.concatenate([each.counts for each in pieces]).cumsum())
+        looks = [each.looks for each in pieces if each.looks is not None]
+        points = np.concatenate([each.points for each in pieces])
+        return cls(start, points, np.arange(len(points)), np.concatenate(looks) if looks else None)
 
     def __len__(self) -> int:
         return len(self.start) - 1
@@ -50,7 +60,7 @@ class Frames:
 
     def take(self, frames: np.ndarray) -> "Frames":
         points, counts = self.indices(frames), self.start[frames + 1] - self.start[frames]
-        return Frames(np.append(0, counts.cumsum()), self.points[points], self.rows[points])
+        return self._with(np.append(0, counts.cumsum()), points)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Average (point, column) values over each frame; zero where it is empty."""
@@ -64,4 +74,7 @@ class Frames:
 
     def only(self, kept: np.ndarray) -> "Frames":
         """The same frames, with just the points of a mask."""
-        return Frames(np.append(0, kept.cumsum())[self.start], self.points[kept], self.rows[kept])
+        return self._with(np.append(0, kept.cumsum())[self.start], kept)
+
+    def _with(self, start: np.ndarray, points: np.ndarray) -> "Frames":
+        return Frames(start, self.points[points], self.rows[points], None if self.looks is None else self.looks[points])

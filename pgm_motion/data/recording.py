@@ -83,6 +83,11 @@ class Recording:
         return [name for name in self.table["label"].unique() if name] if "label" in self.table else []
 
     @property
+    def labels(self) -> np.ndarray:
+        """Each row's label, empty for none."""
+        return self.table["label"].to_numpy(object) if "label" in self.table else np.full(len(self.table), "", object)
+
+    @property
     def span(self) -> tuple[int, int]:
         """The first frame's number and the last's."""
         return self.extent or (int(self.frames[0]), int(self.frames[-1]))
@@ -146,7 +151,10 @@ class Recording:
 
     def _posed(self, parts: list[str], names: list[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         if not self.parts:
-            raise InputError(f"{self.name} has no labeled points: it needs a 'label' column, or a column for each part")
+            raise InputError(
+                f"{self.name} has no labeled points: it needs a 'label' column, a column for each part, "
+                "or --parts to learn without labels"
+            )
         part = pd.Index(parts).get_indexer(self.table["label"])
         used = (part >= 0) & ~np.isnan(self.features(names)).all(1)
         rows, keys = self.table[used], [key for key in ("individual", "frame") if key in self.table]

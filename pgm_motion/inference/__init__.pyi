@@ -1,3 +1,4 @@
+from .discovery import fit_unlabeled as fit_unlabeled
 from .discrete import ConvergenceWarning as ConvergenceWarning
 from .discrete import ExactPosterior as ExactPosterior
 from .discrete import LoopyPosterior as LoopyPosterior
@@ -7,7 +8,7 @@ from .gibbs import SwitchingGibbs as SwitchingGibbs
 from .guides import JunctionTreeGuide as JunctionTreeGuide
 from .guides import LoopyGuide as LoopyGuide
 from .guides import hide_discrete as hide_discrete
-from .learning import fit_body as fit_body
+from .learning import fit_labeled as fit_labeled
 from .mcmc import SamplePropagation as SamplePropagation
 from .movemes import fit_movemes as fit_movemes
 from .recipe import Recipe as Recipe

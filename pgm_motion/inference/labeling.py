@@ -19,7 +19,7 @@ from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.models.rigid import TOLERANCES, RigidBody
 from pgm_motion.models.scene import Scene
-from pgm_motion.ops.pooling import CLUTTER, FLOOR, add_evidence, by_frame, decide, pool
+from pgm_motion.ops.pooling import CLUTTER, add_evidence, by_frame, decide, pool
 
 USUAL_DRAWS = 100
 MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
@@ -66,7 +66,7 @@ def label_recording(
     if len(fitted.features) > fitted.dimensions and not single_frames:
         positions = Frames.of(recording, list(POSITIONS[: fitted.dimensions]))
         recording = with_velocities(recording, fitted.radius * (given.unit or likely_unit(fitted, positions)))
-    frames = Frames.of(recording, fitted.features)
+    frames = fitted.frames_of(recording)
     if not len(frames.points) and recording.table[list(POSITIONS[: fitted.dimensions])].notna().all(axis=1).any():
         raise InputError(f"{recording.name}: no point has a velocity, and the model uses them")
     if isinstance(fitted, RigidBody):
@@ -121,11 +121,9 @@ class _Job:
             marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
             point = np.searchsorted(runs[0].frames.rows, run.frames.rows)
             add_evidence(evidence, clutter, marginal, own, point, (identity[layer] * parts)[frame])
-        evidence[:, -1] = np.bincount(numbers[0], np.log1p(clutter.clip(0) / FLOOR), len(tracklets))
-        order = np.argsort(-evidence[:, :-1].max(1), kind="stable")  # the best supported choose first
+        order = pool(evidence, clutter, numbers[0])
         there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
-        pool(evidence, np.bincount(numbers[0], minlength=len(tracklets)))
         name = decide(evidence, order[may_name[order]], tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
         labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
         return Verdicts(

@@ -5,19 +5,22 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.inference.training import names_of, training_poses
+from pgm_motion.models.appearance import Appearance
 from pgm_motion.models.body import Body
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import ANYWHERE, GaussianBody
 from pgm_motion.models.rigid import RigidBody
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.families import global_loadings
-from pgm_motion.ops.graphs import Parents, entropy_cost, greedy_graph
+from pgm_motion.ops.graphs import entropy_cost, greedy_graph
 from pgm_motion.ops.mixture import Mixture, em_step, log_joint
+from pgm_motion.ops.structure import bic_cost, mcmc_graph
 
 USUAL_PHASES = 24
 USUAL_FRAMES_A_PHASE = 20
@@ -28,42 +31,64 @@ MOST_FRAMES = 20_000  # a random sample of more frames gives the same model
 POOLING = 0.5  # of a phase's frames: the weight of the covariance that all phases share
 
 
-def fit_body(body: Body, recordings: Sequence[Recording], seed: int) -> FittedBody:
-    """Learn a declared body from recordings whose points are labeled."""
-    rng, dimensions = np.random.default_rng(seed), recordings[0].dimensions
-    body = body.resolved(dimensions)
+def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
+    """Learn a body, whose invariance is settled, from recordings whose points are labeled."""
     parts, poses, follows = training_poses(body, recordings)
     if body.invariance == "rigid":
-        return RigidBody.learn(body, parts, _even_sample(poses, [len(each) for each in follows]))
-    phases = body.phases or int(np.clip(len(poses) // USUAL_FRAMES_A_PHASE, 1, USUAL_PHASES))
+        return RigidBody.learn(body, parts, even_sample(poses, [len(each) for each in follows]))
+    phases = body.phases or usual_phases(len(poses))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):
         have = f"{len(poses)} frames have two or more labeled parts"
         raise InputError(
             f"{names_of(recordings)}: too few frames: {have}, and {needed} are needed for {phases} phase(s)"
         )
-    kept = _runs(len(poses), rng)
+    fitted = fit_poses(body, parts, poses, np.concatenate(follows), recordings, phases, rng)
+    if appearance := Appearance.blank(body, recordings, rng):
+        looks = np.vstack([appearance.encode(each) for each in recordings])  # type: ignore[misc]
+        part = pd.Index(parts).get_indexer(np.concatenate([each.labels for each in recordings]))
+        return replace(fitted, appearance=appearance.with_parts(looks, part, len(parts)))
+    return fitted
+
+
+def usual_phases(frames: int) -> int:
+    return int(np.clip(frames // USUAL_FRAMES_A_PHASE, 1, USUAL_PHASES))
+
+
+def fit_poses(
+    body: Body,
+    parts: list[str],
+    poses: np.ndarray,
+    follows: np.ndarray,
+    recordings: Sequence[Recording],
+    phases: int,
+    rng: np.random.Generator,
+    iterations: int = 50,
+) -> GaussianBody:
+    """Learn the phases and the graph from (pose, part, feature) poses. `follows` marks those next to the one before."""
+    dimensions, kept = recordings[0].dimensions, runs_of(len(poses), MOST_FRAMES, 10, rng)
     poses = _centred(poses[kept], dimensions)
     unit = _units(poses, dimensions)
-    mixture, history, shares = _fit_phases(body, poses / unit, dimensions, phases, rng)
-    transition = _transition(shares, np.concatenate(follows)[kept][1:] & (np.diff(kept) == 1), mixture.weight)
+    mixture, history, shares = _fit_phases(body, poses / unit, dimensions, phases, iterations, rng)
+    transition = _transition(shares, follows[kept][1:] & (np.diff(kept) == 1), mixture.weight)
     mixture, variation = _extract_globals(body, mixture, len(parts), dimensions)
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
     fps = float(np.median([each.rate() or np.nan for each in recordings]))
-    fitted = GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history)
-    return replace(fitted, parents=_graph(fitted))
+    return _with_graph(
+        GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history), len(poses), rng
+    )
 
 
-def _even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
+def even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
     """As many poses from each recording, spread through it, and one that shows each part."""
     starts, share = np.cumsum([0, *counts]), max(1, RIGID_POSES // len(counts))
     chosen = [np.linspace(first, last - 1, share).astype(int) for first, last in pairwise(starts) if last > first]
     return poses[np.union1d(np.concatenate(chosen), (~np.isnan(poses[..., 0])).argmax(0))]
 
 
-def _runs(count: int, rng: np.random.Generator) -> np.ndarray:
-    """The indices of all frames or, if they are too many, of random runs of ten."""
-    return np.flatnonzero(rng.permutation(count // 10 + 1).repeat(10)[:count] < MOST_FRAMES // 10)
+def runs_of(count: int, most: int, length: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of all frames or, if they are more than `most`, of random runs of this length."""
+    return np.flatnonzero(rng.permutation(count // length + 1).repeat(length)[:count] < most // length)
 
 
 def _transition(shares: np.ndarray, follows: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -92,7 +117,7 @@ def _units(poses: np.ndarray, dimensions: int) -> np.ndarray:
 
 
 def _fit_phases(
-    body: Body, poses: np.ndarray, dimensions: int, phases: int, rng: np.random.Generator
+    body: Body, poses: np.ndarray, dimensions: int, phases: int, iterations: int, rng: np.random.Generator
 ) -> tuple[Mixture, tuple[float, ...], np.ndarray]:
     from sklearn.cluster import KMeans  # slow to import, and a rigid body has no need of it
 
@@ -109,7 +134,7 @@ def _fit_phases(
     climb = run_em(
         lambda mixture: em_step(flat, mixture, translation, floor, POOLING * frames / phases),
         Mixture(np.full(phases, 1 / phases), clusters.cluster_centers_, covariance),
-        iterations=50,
+        iterations=iterations,
         tolerance=5e-4 * flat.shape[1],
         description="Fitting phases",
     )
@@ -136,11 +161,18 @@ def _extract_globals(body: Body, mixture: Mixture, parts: int, dimensions: int) 
     return mixture._replace(covariance=rest @ scatter @ rest.mT + floor), (scale_sd, speed_sd)
 
 
-def _graph(fitted: GaussianBody) -> Parents:
-    body = fitted.declaration
+def _with_graph(fitted: GaussianBody, frames: int, rng: np.random.Generator) -> GaussianBody:
+    body, features = fitted.declaration, len(fitted.features)
     if body.graph:
-        return tuple(tuple(sorted(map(fitted.parts.index, body.graph.get(part, ())))) for part in fitted.parts)
+        given = (sorted(map(fitted.parts.index, body.graph.get(part, ()))) for part in fitted.parts)
+        return replace(fitted, parents=tuple(map(tuple, given)))
     local = body.invariance == "local"
     covariance = fitted.marginal_covariance(ANYWHERE * fitted.radius) if local else fitted.mixture.covariance
-    cost = entropy_cost(fitted.mixture.weight, covariance, len(fitted.features))
-    return greedy_graph(cost, len(fitted.parts), body.fan_in, body.decomposable)
+    entropy = entropy_cost(fitted.mixture.weight, covariance, features)
+    parents, trace = greedy_graph(entropy, len(fitted.parts), body.fan_in, body.decomposable), None
+    if body.structure == "mcmc":
+        # The phases share much of their covariance, so an arc is charged for one regression and not for one in each.
+        parents, trace = mcmc_graph(
+            bic_cost(entropy, frames, features**2), parents, body.fan_in, body.decomposable, rng
+        )
+    return replace(fitted, parents=parents, graph_trace=trace)

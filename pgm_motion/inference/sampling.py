@@ -54,7 +54,7 @@ class Sampler:
         # Likely labels are nearly always in the pool, and every label sometimes is.
         chance = np.minimum(1, 1.5 * np.sqrt(marginal) + 0.2 / marginal.shape[1])
         cumulative = np.append(share.cumsum()[:-1], 1)
-        arrays = displays.points[rows], displays.log_clutter[rows], displays.variance[frame]
+        arrays = displays.points[rows], displays.log_rival[rows], displays.variance[frame]
         return Target(*arrays, chance, modes, cumulative, float(self.log_absent))
 
 

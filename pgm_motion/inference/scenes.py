@@ -39,9 +39,9 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
         run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
         presence = given.presence or estimate_presence(run)
         objective = (run.without_body + run.log_ratio(presence)).mean()
-        return given.over(_refit(fitted, run, scene, presence)), float(objective)
+        return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
 
-    start = _first_guess(fitted, sample, given)
+    start = first_guess(fitted, sample, given)
     scene = run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
@@ -77,9 +77,7 @@ def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
     size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
 
     def evidence(frames: Frames, unit: float) -> float:
-        run = run_recipe(
-            _PILOT, fitted, frames, _first_guess(fitted, frames, Scene(unit=unit).over(given)), bursts=True
-        )
+        run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, Scene(unit=unit).over(given)), bursts=True)
         return float(run.log_ratio(estimate_presence(run)).sum())
 
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
@@ -104,12 +102,13 @@ def _extent(frames: Frames, dimensions: int) -> np.ndarray:
     return np.median(sizes, axis=0) if sizes else np.zeros(dimensions)
 
 
-def _first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
+def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
     assert given.unit is not None
     body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
     guess = Scene(
         presence=0.5,
         detection=FIRST_DETECTION,
+        likeness=0.5 if sample.looks is not None else None,
         clutter=max(1.0, sample.counts.mean() - FIRST_DETECTION * len(fitted.parts)),
         window=np.maximum(_extent(sample, fitted.dimensions) / given.unit, body).tolist(),
         clutter_velocity=_velocity_bins(fitted, sample.points / given.unit, np.ones(len(sample.points))),
@@ -117,7 +116,7 @@ def _first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
     return given.over(guess)
 
 
-def _refit(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
+def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
     """The M-step."""
     assert scene.unit is not None
     present, parts = run.present(presence), len(fitted.parts)
@@ -125,15 +124,25 @@ def _refit(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Sce
     seen, clutter = marginal.sum(0), np.maximum(1 - marginal.sum(1), 0)
     pooled = (seen.sum() + 2 * FIRST_DETECTION) / (present.sum() * parts + 2)
     pooled = max(pooled, min(FIRST_DETECTION, LEAST_VISIBLE / parts))
-    detection = (seen + DETECTION_POOLING * pooled) / (present.sum() + DETECTION_POOLING)
+    usual = 1 if fitted.detection is None else fitted.detection / fitted.detection.mean()
+    detection = (seen + DETECTION_POOLING * np.minimum(pooled * usual, 1)) / (present.sum() + DETECTION_POOLING)
     estimate = Scene(
         presence=presence,
         detection=dict(zip(fitted.parts, np.minimum(detection, 0.995).tolist(), strict=True)),
         clutter=max(LEAST_CLUTTER, (clutter.sum() + 1) / len(run.frames)),
         clutter_velocity=_velocity_bins(fitted, run.frames.points / scene.unit, clutter + 0.01),
         reach=_reach(run, present, scene.unit),
+        likeness=_likeness(fitted, run.frames, marginal, scene.likeness),
     )
     return estimate.over(scene)
+
+
+def _likeness(fitted: GaussianBody, frames: Frames, marginal: np.ndarray, likeness: float | None) -> float | None:
+    """The share of named points whose looks their part explains, counting one more that it does and one not."""
+    if not likeness or frames.looks is None or not fitted.appearance:
+        return likeness
+    unlike = (1 - likeness) * np.exp(-fitted.appearance.log_ratio(frames.looks, likeness).clip(-50))
+    return float(((marginal * (1 - unlike)).sum() + 1) / (marginal.sum() + 2))
 
 
 def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:

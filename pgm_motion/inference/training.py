@@ -18,20 +18,24 @@ def names_of(recordings: Sequence[Recording]) -> str:
     return recordings[0].name + (f" and {len(recordings) - 1} more" if len(recordings) > 1 else "")
 
 
+def features_of(body: Body, recordings: Sequence[Recording]) -> list[str]:
+    first, dimensions = recordings[0], recordings[0].dimensions
+    for recording in recordings:
+        if recording.dimensions != dimensions:
+            raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
+    given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)
+    return feature_names(dimensions, given if body.velocity is None else body.velocity)
+
+
 def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[str], np.ndarray, list[np.ndarray]]:
     """Return the parts, the (pose, part, feature) poses, and for each recording which poses follow the one before.
 
     All are in the first recording's unit. A label that is hardly ever seen is not a part, unless it is declared.
     """
-    first, dimensions = recordings[0], recordings[0].dimensions
-    for recording in recordings:
-        if recording.dimensions != dimensions:
-            raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
+    features, dimensions = features_of(body, recordings), recordings[0].dimensions
     parts = body.named_parts or sorted({str(name) for recording in recordings for name in _own_labels(recording)})
     if len(parts) > MAX_PARTS:
         raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
-    given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)
-    features = feature_names(dimensions, given if body.velocity is None else body.velocity)
     sets, follows, sizes = [], [], []
     for recording in recordings:
         moving = with_velocities(recording, None) if len(features) > dimensions and recording.parts else recording

@@ -17,28 +17,34 @@ class Body(Declaration):
     """A body of named parts, which passes through phases, seen among clutter. No setting has a unit.
 
     Attributes:
-        parts: The parts' names. By default, those of `graph`, or else every label in the training data.
+        parts: The parts' names: by default those of `graph`, or else every label in the training data. Or a number of
+            parts, to learn them from points that have no labels, or have them only in some frames.
         phases: How many Gaussians describe the poses. By default 24, or fewer if there are few frames.
         graph: Each part's parents, if made by hand. By default the graph is learned.
         fan_in: The most parents that a part has in a learned graph.
         decomposable: Whether a learned graph is triangulated, as exact recipes want, or may have loops.
+        structure: How the graph is learned: "greedy", or by "mcmc" under the BIC.
         invariance: "global" ties all parts to one centroid, scale and speed. "local" is Song's model, in which a part
             is placed only relative to its visible parents. "rigid" allows any position, heading and pose; it uses
             positions alone and learns its own graph. By default, 3D bodies are rigid unless a setting needs phases.
         velocity: Whether to use the points' velocities. By default, if every training file has them.
+        appearance: Whether to use what the points look like, or the columns that say it. By default, those that every
+            training file has of `appearance_*` and of a box's `width`, `height` and `angle`.
         position_noise: The least deviation of a position, as a share of the body's root-mean-square radius.
         velocity_noise: The least deviation of a velocity, as a share of the parts' root-mean-square speed.
         scale_sd: How much the size of a body may differ from the training data's, as a share.
         speed_sd: Likewise for its speed.
     """
 
-    parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=MAX_PARTS)
+    parts: tuple[str, ...] | int | None = None
     phases: int | None = Field(default=None, ge=1, le=256)
     graph: dict[str, tuple[str, ...]] | None = None
     fan_in: int = Field(default=2, ge=0, le=MAX_FAN_IN)
     decomposable: bool = True
+    structure: Literal["greedy", "mcmc"] = "greedy"
     invariance: Literal["global", "local", "rigid"] | None = None
     velocity: bool | None = None
+    appearance: tuple[str, ...] | bool | None = None
     position_noise: float = Field(default=0.05, gt=0)
     velocity_noise: float = Field(default=0.06, gt=0)
     scale_sd: float = Field(default=0.05, gt=0)
@@ -48,7 +54,8 @@ class Body(Declaration):
     def named_parts(self) -> list[str]:
         """The parts that the declaration names, in `parts` or in `graph`."""
         graph = self.graph or {}
-        return list(self.parts or dict.fromkeys([*graph, *(name for family in graph.values() for name in family)]))
+        named = self.parts if isinstance(self.parts, tuple) else ()
+        return list(named or dict.fromkeys([*graph, *(name for family in graph.values() for name in family)]))
 
     def resolved(self, dimensions: int) -> "Body":
         """The declaration with its invariance settled."""
@@ -64,6 +71,10 @@ class Body(Declaration):
     @model_validator(mode="after")
     def _check(self) -> Self:
         parts = self.named_parts
+        if self.parts is not None and not 2 <= (self.parts if isinstance(self.parts, int) else len(parts)) <= MAX_PARTS:
+            raise ValueError(f"parts: a body has from 2 to {MAX_PARTS} parts")
+        if self.graph and isinstance(self.parts, int):
+            raise ValueError("graph: parts that are yet to be learned have no names to make a graph of")
         if self.invariance == "rigid" and (unused := self._needs_phases()):
             raise ValueError(f"{unused[0]} does not apply to a body with rigid invariance")
         if bad := [name for name, count in Counter(parts).items() if count > 1 or not name]:

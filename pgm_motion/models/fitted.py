@@ -2,8 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 from pgm_motion.data.files import PathLike, stamp, write_netcdf
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording, feature_names
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body import Body
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.families import Displays
@@ -86,6 +88,19 @@ class FittedBody(ABC):
     def radius(self) -> float:
         return float(np.linalg.norm(self.spread[: self.dimensions]))
 
+    def frames_of(self, recording: Recording) -> Frames:
+        """The recording's points, with all that this model uses of them."""
+        return Frames.of(recording, self.features)
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """The same model with some parts renamed, as `{"part_3": "head"}` would."""
+        if unknown := [name for name in names if name not in self.parts]:
+            raise InputError(f"{unknown[0]!r} is not a part; {suggest(str(unknown[0]), self.parts)}")
+        new = {name: str(names.get(name, name)).strip() for name in self.parts}
+        graph = {new[part]: [new[each] for each in family] for part, family in (self.declaration.graph or {}).items()}
+        settings = self.declaration.model_dump() | {"parts": list(new.values()), "graph": graph or None}
+        return replace(self, parts=list(new.values()), declaration=Body(**settings))
+
     def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":
         """The model as a Pyro program. What the scene leaves out is as in `usual_scene`."""
         from pgm_motion.models import gaussian_program, rigid_program  # importing Pyro takes seconds
@@ -112,6 +127,7 @@ class FittedBody(ABC):
             centroid_sd=(0.5 * self.radius,) * self.dimensions,
             bodies=1,
             unit=1.0,
+            likeness=0.9,
         )
 
     def save(self, path: PathLike) -> None:

@@ -9,12 +9,15 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
+from pgm_motion.data.recording import Recording
+from pgm_motion.models.appearance import Appearance
 from pgm_motion.models.fitted import FittedBody, header_of
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.families import Displays, Families, build_families, global_loadings
 from pgm_motion.ops.graphs import Parents, directed
 from pgm_motion.ops.mixture import Mixture
 from pgm_motion.ops.seeds import Pairs, build_pairs
+from pgm_motion.ops.structure import GraphTrace
 
 ANYWHERE = 30.0  # a deviation, in body radii, beside which the body's own are negligible
 
@@ -27,7 +30,10 @@ class GaussianBody(FittedBody):
     variation: The prior deviations of the scale and of the speed.
     transition: The phases' Markov chain, from one training frame to the next.
     fps: The training frames' rate, or NaN if it is unknown.
-    history: EM's mean log density at each iteration.
+    history: At each iteration of EM, the mean log density or, without labels, the mean log ratio against clutter.
+    appearance: What the parts look like, if that was learned.
+    detection: How often each part was seen in training, if the labels were learned too.
+    graph_trace: The search for the graph, if it was by MCMC.
     """
 
     mixture: Mixture
@@ -36,6 +42,9 @@ class GaussianBody(FittedBody):
     transition: np.ndarray
     fps: float = np.nan
     history: tuple[float, ...] = ()
+    appearance: Appearance | None = None
+    detection: np.ndarray | None = None
+    graph_trace: GraphTrace | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -96,11 +105,24 @@ class GaussianBody(FittedBody):
             deviation = np.tile(scene.centroid_sd, (len(frames), 1))
         rate = self._clutter_rate(frames, scene, bursts)
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, self.dimensions :])
-        return Displays(frames.start, points, log_clutter, self.global_variance(deviation), rate, origin)
+        log_rival = np.repeat(log_clutter[:, None], len(self.parts), axis=1)
+        if self.appearance and frames.looks is not None and scene.likeness:
+            log_rival -= self.appearance.log_ratio(frames.looks, scene.likeness)
+        return Displays(frames.start, points, log_clutter, self.global_variance(deviation), rate, origin, log_rival)
+
+    def frames_of(self, recording: Recording) -> Frames:
+        return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)
 
     def _variables(self) -> dict[str, Any]:
         shape, pose = self.means.shape, ("phase", "part", "feature")
-        return {
+        optional = self.appearance.variables() if self.appearance else {}
+        if self.detection is not None:
+            optional["detection"] = ("part", self.detection)
+        if self.graph_trace:
+            optional |= {
+                name: (("graph_chain", "graph_draw"), each) for name, each in self.graph_trace._asdict().items()
+            }
+        return optional | {
             "weight": ("phase", self.weights),
             "mean": (pose, self.means),
             "covariance": ((*pose, "other_part", "other_feature"), self.mixture.covariance.reshape(*shape, *shape[1:])),
@@ -125,4 +147,9 @@ class GaussianBody(FittedBody):
             transition=dataset["transition"].to_numpy(),
             fps=float(dataset["fps"]),
             history=tuple(dataset["log_density"].to_numpy().tolist()),
+            appearance=Appearance.from_dataset(dataset),
+            detection=dataset["detection"].to_numpy() if "detection" in dataset else None,
+            graph_trace=GraphTrace(*(dataset[name].values for name in GraphTrace._fields))
+            if "arcs" in dataset
+            else None,
         )

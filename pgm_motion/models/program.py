@@ -12,7 +12,6 @@ import torch
 from pyro.poutine.runtime import InferDict
 from torch import Tensor
 
-from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.families import Displays
@@ -28,7 +27,7 @@ class Observed(NamedTuple):
 
     points: Tensor  # (frame, slot, feature)
     is_point: Tensor  # (frame, slot)
-    log_clutter: Tensor  # (frame, slot)
+    log_rival: Tensor  # (frame, slot, part), as in `Displays`
     deviation: Tensor  # (frame, global)
     without_body: Tensor  # (frame,), the log likelihood as clutter alone
     displays: Displays
@@ -63,13 +62,15 @@ class BodyProgram(ABC):
 
     def observe(self, recording: Recording) -> Observed:
         """Put a recording's frames into the form that the program takes."""
-        frames = Frames.of(recording, self.fitted.features)
+        frames = self.fitted.frames_of(recording)
         displays = self.fitted.displays(frames, self.scene)
         slots = np.arange(frames.counts.max() + 1)
         is_point = (slots > 0) & (slots <= frames.counts[:, None])
-        points, log_clutter = np.zeros((*is_point.shape, len(self.fitted.features))), np.zeros(is_point.shape)
-        points[is_point], log_clutter[is_point] = displays.points, displays.log_clutter
-        arrays = points, is_point, log_clutter, np.sqrt(displays.variance), displays.log_likelihood_without_body()
+        points, log_rival = (
+            np.zeros((*is_point.shape, len(each))) for each in (self.fitted.features, self.fitted.parts)
+        )
+        points[is_point], log_rival[is_point] = displays.points, displays.log_rival
+        arrays = points, is_point, log_rival, np.sqrt(displays.variance), displays.log_likelihood_without_body()
         return Observed._make((*map(torch.as_tensor, arrays), displays))
 
     def __call__(self, frames: Observed | int) -> dict[str, Tensor] | None:
@@ -90,7 +91,7 @@ class BodyProgram(ABC):
         choices = is_point.sum(-1).clamp(min=1).double().log()
         for part, label in enumerate(labels):
             density, parents = self._log_density(part, phase, shared, places)
-            ratio = density + torch.where(label > 0, choices - frames.log_clutter[frame, label], 0.0)
+            ratio = density + torch.where(label > 0, choices - frames.log_rival[frame, label, part], 0.0)
             ratio = torch.where(label > 0, ratio, 0.0) + _all_different([label, *(labels[other] for other in parents)])
             pyro.factor(f"point_{self.fitted.parts[part]}", ratio)
         if not self.relaxed:

@@ -81,7 +81,8 @@ class RigidBody(FittedBody):
         points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
         rate, zeros = self._clutter_rate(frames, scene, False), np.zeros((len(frames), self.dimensions + 2))
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
-        return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy())
+        log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
+        return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
 
     def _variables(self) -> dict[str, Any]:
         learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}

@@ -28,6 +28,7 @@ class Scene(Declaration):
         bodies: The most bodies in one frame.
         tolerance: How far a rigid body may depart from its training data: noise on each point in body radii, a share of
             its size, and an angle in radians at each joint.
+        likeness: The share of parts that look as they did in training. Zero leaves appearance out.
         unit: How many of the recording's units of length make one of the model's. Lengths above are in the model's.
     """
 
@@ -41,6 +42,7 @@ class Scene(Declaration):
     reach: Sequence[PositiveFloat] | None = None
     bodies: int | None = Field(default=None, ge=1, le=MAX_BODIES)
     tolerance: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] | None = None
+    likeness: float | None = Field(default=None, ge=0, le=1)
     unit: PositiveFloat | None = None
 
     @model_validator(mode="after")

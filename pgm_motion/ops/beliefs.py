@@ -80,7 +80,7 @@ def _rescore(families: Families, displays: Displays, scored: Hypotheses, forecas
             else:
                 peak = forecast(families, points, scored, row, part, forecasts, 0)
                 scored.score[row] += peak - misfit(families, points, point, forecasts, 0)
-                scored.score[row] -= displays.log_clutter[first + point]
+                scored.score[row] -= displays.log_rival[first + point, part]
                 observe(families, points, point, forecasts, 0, scored, row)
 
 

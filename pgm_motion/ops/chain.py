@@ -41,7 +41,7 @@ class Target(NamedTuple):
     """One frame's posterior. `log_absent` is added, for there being no body, to the weight of having no labels."""
 
     points: np.ndarray
-    log_clutter: np.ndarray
+    log_rival: np.ndarray
     variance: np.ndarray
     chance: np.ndarray  # (part, 1 + point), of joining a pool; MISSING comes first
     modes: np.ndarray  # (labeling, part)
@@ -173,7 +173,7 @@ def _multiply_in(
             potential = work.potentials[family]
             if work.stale[family]:
                 family_potential(
-                    families, whitened, target.points, target.log_clutter, labels, family, work.lane, potential
+                    families, whitened, target.points, target.log_rival, labels, family, work.lane, potential
                 )
                 work.stale[family] = False
             accumulate(out, potential, out)

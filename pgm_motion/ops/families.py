@@ -49,6 +49,7 @@ class Displays(NamedTuple):
     variance: np.ndarray  # (frame, global), of the globals' zero-mean normal prior
     clutter: np.ndarray  # (frame,), the expected number of clutter points
     origin: np.ndarray  # (frame, axis)
+    log_rival: np.ndarray  # (point, part), `log_clutter` less the log ratio by which the point looks like the part
 
     @property
     def frame_of_point(self) -> np.ndarray:

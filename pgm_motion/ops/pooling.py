@@ -30,12 +30,20 @@ def add_evidence(
                 clutter[point[row]] -= marginal[row, part]
 
 
-@kernel
-def pool(evidence: np.ndarray, looks: np.ndarray) -> None:
-    """Turn each tracklet's evidence from a number of `looks` into probabilities, in place. The last name is clutter.
+def pool(evidence: np.ndarray, clutter: np.ndarray, tracklet: np.ndarray) -> np.ndarray:
+    """Turn evidence into probabilities, in place, and return the tracklets with the best supported first.
 
-    Frames' marginals multiply, tempered because neighbouring frames err alike. One look gives its marginal back.
+    `clutter` and `tracklet` are of the points that gave evidence. The last name is clutter.
     """
+    evidence[:, -1] = np.bincount(tracklet, np.log1p(clutter.clip(0) / FLOOR), len(evidence))
+    order = np.argsort(-evidence[:, :-1].max(1), kind="stable")
+    _normalise(evidence, np.bincount(tracklet, minlength=len(evidence)))
+    return order
+
+
+@kernel
+def _normalise(evidence: np.ndarray, looks: np.ndarray) -> None:
+    """Frames' marginals multiply, tempered because neighbouring frames err alike. One look gives its marginal back."""
     for row in range(len(evidence)):
         temper = 1 / np.sqrt(max(looks[row], 1))
         peak, total = evidence[row].max() * temper, 0.0

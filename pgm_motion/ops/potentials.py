@@ -43,7 +43,7 @@ def family_potential(
     families: Families,
     whitened: Whitened,
     points: np.ndarray,
-    log_clutter: np.ndarray,
+    log_rival: np.ndarray,
     labels: np.ndarray,
     part: int,
     residual: np.ndarray,
@@ -77,7 +77,7 @@ def family_potential(
             for k in range(phases):
                 out[row_of(size, g), k] -= whitened.loading[part, pattern, a, g, k] * residual[k]
         for k in range(phases):
-            out[-1, k] += residual[k] ** 2 + (2 * log_clutter[point] if a == 0 else 0.0)
+            out[-1, k] += residual[k] ** 2 + (2 * log_rival[point, part] if a == 0 else 0.0)
 
 
 @inlined

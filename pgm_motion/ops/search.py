@@ -55,15 +55,15 @@ def _search(
     phases, total = len(families.log_weight), 0
     for frame in range(len(displays.variance)):
         points = displays.points[displays.start[frame] : displays.start[frame + 1]]
-        log_clutter = displays.log_clutter[displays.start[frame] : displays.start[frame + 1]]
-        sow(families, points, log_clutter, displays.variance[frame], gate, beam, forecasts, seeds)
+        log_rival = displays.log_rival[displays.start[frame] : displays.start[frame + 1]]
+        sow(families, points, log_rival, displays.variance[frame], gate, beam, forecasts, seeds)
         for phase in range(phases):
             _copy(families, beam, phase, spare, phase)
-        appraise(families, pairs, points, log_clutter, seeds)
+        appraise(families, pairs, points, log_rival, seeds)
         least_seed, rows = _best_seed(seeds) - margin, phases
         for step in range(len(families.order)):
             count = _sprout(families, points, beam, step, seeds, least_seed, forecasts, children)
-            count = _branch(families, points, log_clutter, beam, rows, step, seeds, margin, forecasts, children, count)
+            count = _branch(families, points, log_rival, beam, rows, step, seeds, margin, forecasts, children, count)
             rows = _advance(families, points, beam, step, margin, forecasts, children, count, spare)
             beam, spare = spare, beam
         for row in range(rows):
@@ -118,7 +118,7 @@ def _sprout(
 def _branch(
     families: Families,
     points: np.ndarray,
-    log_clutter: np.ndarray,
+    log_rival: np.ndarray,
     beam: Hypotheses,
     rows: int,
     step: int,
@@ -138,7 +138,7 @@ def _branch(
         peak = beam.score[row] + forecast(families, points, beam, row, part, forecasts, row)
         for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
             point = seeds.point[candidate]
-            score = peak - misfit(families, points, point, forecasts, row) - log_clutter[point]
+            score = peak - misfit(families, points, point, forecasts, row) - log_rival[point, part]
             if score + promise >= best - margin and not is_taken(beam.labels[row], point):
                 count = _offer(children, count, row, point, seed, score, score + promise)
                 best = max(best, score + promise)

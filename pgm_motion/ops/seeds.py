@@ -60,11 +60,11 @@ def ranked_seeds(
 ) -> tuple[np.ndarray, ...]:
     """A frame's seeds as arrays of phase, part, point and rank (score plus promise)."""
     rows, phases = slice(*displays.start[frame : frame + 2]), len(families.log_weight)
-    points, log_clutter = displays.points[rows], displays.log_clutter[rows]
+    points, log_rival = displays.points[rows], displays.log_rival[rows]
     seeds = allocate_seeds(families, len(points))
     empty, forecasts = allocate(families, phases), allocate_forecasts(families, 1)
-    sow(families, points, log_clutter, displays.variance[frame], gate, empty, forecasts, seeds)
-    appraise(families, pairs, points, log_clutter, seeds)
+    sow(families, points, log_rival, displays.variance[frame], gate, empty, forecasts, seeds)
+    appraise(families, pairs, points, log_rival, seeds)
     phase, step = np.divmod(
         np.repeat(np.arange(phases * len(families.order)), np.diff(seeds.start).ravel()), len(families.order)
     )
@@ -76,7 +76,7 @@ def ranked_seeds(
 def sow(
     families: Families,
     points: np.ndarray,
-    log_clutter: np.ndarray,
+    log_rival: np.ndarray,
     variance: np.ndarray,
     gate: float,
     empty: Hypotheses,
@@ -98,14 +98,14 @@ def sow(
             peak = empty.score[phase] + forecast(families, points, empty, phase, part, forecasts, 0)
             for point in range(len(points)):
                 distance = misfit(families, points, point, forecasts, 0)
-                seeds.point[count], seeds.score[count] = point, peak - distance - log_clutter[point]
+                seeds.point[count], seeds.score[count] = point, peak - distance - log_rival[point, part]
                 count += distance < 0.5 * gate * gate
             empty.score[phase] += families.log_missing[part]
         seeds.start[phase, -1] = count
 
 
 @kernel
-def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_clutter: np.ndarray, seeds: Seeds) -> None:
+def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np.ndarray, seeds: Seeds) -> None:
     """Fill in each seed's promise. The inner loops run over seeds in single precision, so that they vectorise."""
     features, parts = len(families.feature_axes), len(families.order)
     most = parts * len(points)
@@ -130,7 +130,7 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_clutter: 
                         means[a, seed] += pairs.slope[phase, part, given, a] * values[a, seed]
                         precisions[a, seed] = pairs.precision[phase, part, given, a]
             for candidate in range(start[step], start[step + 1]):
-                bonus = np.float32(families.log_seen[part] - log_clutter[chosen[candidate]])
+                bonus = np.float32(families.log_seen[part] - log_rival[chosen[candidate], part])
                 for a in range(features):
                     target[a] = values[a, candidate]
                 for seed in range(start[step]):

@@ -93,7 +93,7 @@ def _fill(
                 table[row, cell, slot] = -np.inf
                 if point != MISSING and not is_taken(labels, point):
                     misfit = half_mahalanobis(whitener, points[point], mean, features)
-                    table[row, cell, slot] = peak - misfit - displays.log_clutter[first + point]
+                    table[row, cell, slot] = peak - misfit - displays.log_rival[first + point, part]
             for member in members[:-1]:
                 point, labels[member] = labels[member], MISSING
                 if point != MISSING and is_taken(labels, point):

@@ -1,0 +1,90 @@
+"""Reading and writing video as a stream of upright RGB pictures."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from pgm_motion.data.files import PathLike, replacing
+from pgm_motion.errors import InputError
+from pgm_motion.progress import steps
+
+MAX_PIXELS = 8192 * 4352
+USUAL_FPS = 25
+_NOT_VIDEO = ("tty", "image2", "_pipe", "concat", "hls")  # FFmpeg plays text files, stills and playlists too
+
+
+class Picture(NamedTuple):
+    time: float  # seconds from the first
+    image: np.ndarray  # (row, column, RGB)
+    zoom: float = 1.0  # the file's pixels to one of the image's
+
+    def in_file(self, places: np.ndarray) -> np.ndarray:
+        """Turn places in the image into the file's pixels."""
+        return (places + 0.5) * self.zoom - 0.5
+
+
+def read_video(path: PathLike, size: int | None = None, description: str | None = None) -> Iterator[Picture]:
+    """Yield the pictures, shrunk if need be until their longer side is `size`. A cut file fails at its end."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace") as container:
+            if not container.streams.video or container.format.name.endswith(_NOT_VIDEO):
+                raise InputError(f"{path} is not a video")
+            stream = container.streams.video[0]
+            if stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
+                raise InputError(f"{path} has an unknown codec, or pictures beyond the limit of 8K")
+            yield from steps(_decode(container, path, size), description, stream.frames or None)
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is not a video, or it is cut short or damaged") from error
+
+
+def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iterator[Picture]:
+    stream = container.streams.video[0]
+    stream.thread_type = "AUTO"
+    step = 1 / float(stream.average_rate or stream.guessed_rate or USUAL_FPS)
+    first, time, packets, end, shape = None, -step, 0, 0.0, None
+    for packet in container.demux():
+        if packet.dts is not None or packet.pts is not None:
+            end = max(end, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is not stream:
+            continue
+        packets += packet.size > 0
+        for frame in stream.decode(packet):
+            zoom = max(1.0, max(frame.width, frame.height) / (size or np.inf))
+            shape = shape or (max(1, round(frame.width / zoom)), max(1, round(frame.height / zoom)))
+            image = frame.to_ndarray(format="rgb24", width=shape[0], height=shape[1], interpolation="AREA")
+            # An AVI file has no times of showing, and those that FFmpeg makes up for it come out of order.
+            stamp = None if container.format.name == "avi" and stream.codec_context.has_b_frames else frame.time
+            first = stamp if first is None else first
+            time = stamp - first if stamp is not None and first is not None and stamp - first > time else time + step
+            yield Picture(time, np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90))), zoom)
+    promised = stream.frames * step if packets < stream.frames else (container.duration or 0) / av.time_base
+    if time < 0 or (not 0 < stream.frames <= packets and end < promised - max(3 * step, 0.01 * promised)):
+        raise InputError(f"{path} is cut short: it ends after {end:.1f} of {promised:.1f} seconds")
+
+
+def check_video_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".mp4", ".mkv", ".mov"):
+        raise InputError(f"{path}: that kind of video cannot be written; use .mp4, .mkv or .mov")
+
+
+def write_video(pictures: Iterable[Picture], path: PathLike) -> None:
+    """Write H.264 atomically, each picture at its own time. The codec wants even sizes, so an odd one gains a line."""
+    check_video_name(path)
+    with replacing(path) as scratch, av.open(f"file:{scratch}", "w") as container:
+        stream = container.add_stream("h264", rate=USUAL_FPS, options={"crf": "18", "preset": "veryfast"})
+        stream.codec_context.time_base = Fraction(1, 90_000)
+        for number, (time, image, _) in enumerate(pictures):
+            even = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
+            if not number:
+                stream.height, stream.width = even.shape[:2]
+            frame = av.VideoFrame.from_ndarray(even, format="rgb24")
+            frame.pts, frame.time_base = round(time * 90_000), stream.codec_context.time_base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
