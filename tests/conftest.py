@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pyro
@@ -7,6 +8,7 @@ import torch
 from hypothesis import settings
 
 import pgm_motion as pgm
+from pgm_motion.cli.main import main
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -17,6 +19,19 @@ torch.set_num_threads(1)
 def seeded():
     pyro.set_rng_seed(0)
     pyro.clear_param_store()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["pgm-motion", *line.split()])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pgm_motion as pgm
-from pgm_motion.data.delimited import write_delimited
+from pgm_motion.data.delimited_writer import write_delimited
 
 CLEAN = "frame,x,y,label,note\n0,1.5,-2.25,Tête,007\n0,1234.5,4,,NA\n2,0.125,,NA,\n"
 VARIANTS = {

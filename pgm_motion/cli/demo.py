@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pgm_motion as pgm
-from pgm_motion.data.delimited import write_delimited
+from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.files import replacing, write_netcdf
 
 TRAINING_PEOPLE = 5

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import xarray as xr
 
 import pgm_motion as pgm
-from pgm_motion.data.delimited import write_delimited
+from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.files import check_outputs, distinct_stem, replacing, write_netcdf
 from pgm_motion.data.readers import READERS, recordings_in
 from pgm_motion.data.recording import Recording
@@ -16,12 +16,14 @@ from pgm_motion.data.writers import MARKER_WRITERS, check_writable
 from pgm_motion.errors import InputError
 from pgm_motion.inference.recipes import as_recipe
 from pgm_motion.models import FittedBody, Scene
+from pgm_motion.vision.video import check_video_name
 
 
 class Outputs(NamedTuple):
     points: Path
     scores: Path | None
     posterior: Path | None
+    overlay: Path | None = None
     filled: Path | None = None  # the modelled points with their uncertainty, which C3D and TRC have no place for
 
 
@@ -34,23 +36,21 @@ class Labeler:
     fill_gaps: float
     fps: float | None
     seed: int
+    video: Path | None
 
-    @classmethod
-    def of(
-        cls, model: Path, recipe: str, scene: Scene, single_frames: bool, fill_gaps: float, fps: float | None, seed: int
-    ) -> "Labeler":
+    def __post_init__(self) -> None:
         """Refuse here whatever would fail for every file."""
-        fitted = pgm.load(model)
-        if not isinstance(fitted, FittedBody):
-            raise InputError(f"{model} is not a model of a body")
-        as_recipe(recipe).check(fitted)
-        if fill_gaps and single_frames:
+        as_recipe(self.recipe).check(self.fitted)
+        if self.fill_gaps and self.single_frames:
             raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
-        return cls(fitted, recipe, scene, single_frames, fill_gaps, fps, seed)
 
     def plan(self, sources: list[Path], outputs: Outputs, protected: list[Path]) -> list[tuple[Path, Outputs]]:
         """Each file with its outputs. For several files, or a folder of them, the outputs name folders."""
         files = recordings_in(sources)
+        if bool(self.video) != bool(outputs.overlay) or (self.video and files != sources[:1]):
+            raise InputError("--video and --overlay go together, and with one file of points")
+        if outputs.overlay:
+            check_video_name(outputs.overlay)
         jobs = (
             [(files[0], outputs)]
             if files == sources[:1]
@@ -74,6 +74,8 @@ class Labeler:
                 write_delimited(pgm.posterior.frame_scores(posterior), stack.enter_context(replacing(outputs.scores)))
             if outputs.posterior:
                 write_netcdf(posterior, stack.enter_context(replacing(outputs.posterior)))
+            if outputs.overlay and self.video:
+                pgm.posterior.write_overlay(posterior, self.video, stack.enter_context(replacing(outputs.overlay)))
             if outputs.points.suffix.lower() in MARKER_WRITERS:
                 labeled = replace(labeled, table=labeled.table.assign(tracklet=posterior["labels"]["tracklet"].values))
             del posterior

@@ -23,6 +23,7 @@ app = typer.Typer(
 
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write; an earlier one is replaced.")]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, for files without times.")]
+Overlay = Annotated[Path | None, typer.Option(help="Also write the video with the result drawn on it, as .mp4.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
@@ -60,7 +61,7 @@ def fit(
     if parts is not None:
         if not isinstance(declaration, pgm.models.Body):
             raise InputError("--parts is for `fit body`")
-        declaration = pgm.models.Body(**declaration.model_dump() | {"parts": parts})
+        declaration = declaration.but(parts=parts)
     files = recordings_in(files)
     check_outputs([output], [*files, *[Path(model)] * declared])
     with progress.shown():
@@ -85,15 +86,25 @@ def label(
     detection: Annotated[float | None, typer.Option(help="The chance that a part is seen, if you know it.")] = None,
     clutter: Annotated[float | None, typer.Option(help="Clutter points in a frame, if you know it.")] = None,
     unit: Annotated[float | None, typer.Option(help="The file's lengths over the model's, if you know it.")] = None,
+    appearance: Annotated[bool, typer.Option(help="Use what the points look like, if the model knows.")] = True,
+    video: Annotated[Path | None, typer.Option(help="The video that the points are from, for --overlay.")] = None,
+    overlay: Overlay = None,
     fps: Fps = None,
     seed: Seed = 0,
 ) -> None:
     """Say which point is which part."""
     from pgm_motion.cli.labeling import Labeler, Outputs
 
-    scene = pgm.models.Scene(detection=detection, clutter=clutter, bodies=bodies, unit=unit)
-    labeler = Labeler.of(model, recipe, scene, single_frames, fill_gaps, fps, seed)
-    _each(labeler.label, labeler.plan(files, Outputs(output, scores, posterior), [model, Path(recipe)]))
+    scene = pgm.models.Scene(
+        detection=detection, clutter=clutter, bodies=bodies, unit=unit, likeness=None if appearance else 0
+    )
+    labeler = Labeler(
+        _load(model, pgm.models.FittedBody, "a body"), recipe, scene, single_frames, fill_gaps, fps, seed, video
+    )
+    _each(
+        labeler.label,
+        labeler.plan(files, Outputs(output, scores, posterior, overlay), [model, Path(recipe), video or model]),
+    )
 
 
 @app.command()
@@ -108,9 +119,7 @@ def segment(
     """Say which moveme and action each frame belongs to."""
     from pgm_motion.cli.segmenting import plan, segment_file
 
-    fitted = pgm.load(model)
-    if not isinstance(fitted, pgm.models.FittedMovemes):
-        raise InputError(f"{model} is not a model of movemes")
+    fitted = _load(model, pgm.models.FittedMovemes, "movemes")
     _each(partial(segment_file, fitted, fps), plan(files, (output, bouts, posterior), model))
 
 
@@ -124,7 +133,7 @@ def track(
     size: Annotated[int, typer.Option(help="Shrink larger pictures to this many pixels for the search.")] = 640,
 ) -> None:
     """Find points in a video, with their velocities and colours."""
-    from pgm_motion.data.delimited import write_delimited
+    from pgm_motion.data.delimited_writer import write_delimited
     from pgm_motion.data.files import check_outputs
     from pgm_motion.vision.tracking import Tracker
 
@@ -164,6 +173,12 @@ def report(
         raise InputError(f"{posterior} is a model; write a posterior with `label --posterior`")
     pgm.posterior.write_report(loaded, output)
     typer.echo(f"Wrote {output}.")
+
+
+def _load(path: Path, kind: type, name: str) -> Any:
+    if not isinstance(fitted := pgm.load(path), kind):
+        raise InputError(f"{path} is not a model of {name}")
+    return fitted
 
 
 def _each(work: Callable[[Path, Any], str], jobs: Sequence[tuple[Path, Any]]) -> None:

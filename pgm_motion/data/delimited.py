@@ -7,7 +7,7 @@ import re
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
@@ -15,7 +15,6 @@ from pathlib import Path
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
-from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError, NoPoints
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -79,23 +78,6 @@ def read_delimited(
 
 def read_text(path: Path) -> str:
     return UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-
-
-def write_delimited(tables: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike) -> None:
-    """Write a table, or its pieces in turn, as CSV (TSV or gzipped, by the name), atomically."""
-    separator = "\t" if ".tsv" in Path(path).suffixes else ","
-    with replacing(path) as scratch:
-        for number, table in enumerate([tables] if isinstance(tables, pd.DataFrame) else tables):
-            _harmless(table).to_csv(scratch, index=False, sep=separator, mode="a", header=not number)
-
-
-def _harmless(table: pd.DataFrame) -> pd.DataFrame:
-    """Text that a spreadsheet would run gains an apostrophe."""
-    safe = table.copy(deep=False)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].map({cell: as_text(cell) for cell in table[name].dropna().unique()})
-    safe.columns = [as_text(name) for name in table.columns]
-    return safe
 
 
 def from_text(cell: str) -> str:

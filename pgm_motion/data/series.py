@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_motion.data.delimited import read_delimited
+from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, NoPoints
@@ -88,6 +89,8 @@ def _of_poses(recording: Recording) -> list[Series]:
     if not parts:
         raise InputError(f"{recording.name} has no labeled points; label them first")
     (first, last), rate, found = recording.span, _rate(recording.rate(), recording.name), []
+    if set(BOX) <= set(table) and len(axes) == 2:
+        table, parts = _with_box_axes(recording), [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
     for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
         if (twice := rows.duplicated(["frame", "label"])).any():
@@ -101,3 +104,12 @@ def _of_poses(recording: Recording) -> list[Series]:
             Series(values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual))
         )
     return found
+
+
+def _with_box_axes(recording: Recording) -> pd.DataFrame:
+    """Give each box a second keypoint for its length and its angle, doubled since half a turn changes nothing."""
+    table, (_, height, *direction) = recording.table, measurements(recording, BOX).T
+    moved = {axis: table[axis] + height / 2 * each for axis, each in zip("xy", direction, strict=True)}
+    return pd.concat(
+        [table, table.assign(**moved, label=recording.labels + " axis")[recording.labels != ""]], ignore_index=True
+    )

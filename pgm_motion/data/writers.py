@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pgm_motion.data.c3d_writer import write_c3d
-from pgm_motion.data.delimited import write_delimited
+from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.trc import write_trc

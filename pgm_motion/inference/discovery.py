@@ -84,7 +84,7 @@ class _Learner:
 
     def fit(self, names: np.ndarray, *, earlier: FittedBody | None = None, final: bool = False) -> FittedBody:
         """The M-step. Until the last, it makes do with a greedy graph and with few and rough phases."""
-        data, body = self.data, self.body if final else self.body.model_copy(update={"structure": "greedy"})
+        data, body = self.data, self.body if final else self.body.but(structure="greedy")
         poses, used = data.poses(names)
         if ((~np.isnan(poses[..., 0])).sum(0) < 2).any():
             if earlier:

@@ -5,6 +5,8 @@ whose Dirichlet-multinomial evidence gains most, until no merge gains. A second 
 drops the states that never fill one typical length.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -29,7 +31,9 @@ def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: f
         for _ in range(200):
             size, counts = len(counts), _merged(counts)
             views = [_chain(own, length, temper, stages) for own in counts.swapaxes(0, 1)]
-            evidence = sum(view.log_likelihood(own) for view, own in zip(views, symbols, strict=True)) / len(views)
+            evidence = reduce(
+                np.add, (view.log_likelihood(own) for view, own in zip(views, symbols, strict=True))
+            ) / len(views)
             with np.errstate(divide="ignore"):
                 path = viterbi(temper * evidence, np.log(views[0].initial), np.log(views[0].transition), follows)
             before, counts = counts, _counts(views[0].owner[path], symbols, kinds, temper)

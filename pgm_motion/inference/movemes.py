@@ -37,7 +37,7 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
-        fitted, others = FittedMovemes(declaration, encoder, words, [], [], np.nan), []
+        fitted, others = FittedMovemes(declaration, encoder, words, [], [], np.nan), list[np.ndarray]()
     else:
         features = np.concatenate([encoder.features(each) for each in steps])[rows]
         chain, (kept, *others) = _best_of_restarts(declaration, features, follows, count, length, seed)

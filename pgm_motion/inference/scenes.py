@@ -20,6 +20,7 @@ UNIT_SAMPLE = 48
 ZOOM_SAMPLE = 12
 ZOOM_STEP = 1.2
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
+CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8
 FIRST_DETECTION = 0.6
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
@@ -131,10 +132,19 @@ def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -
         detection=dict(zip(fitted.parts, np.minimum(detection, 0.995).tolist(), strict=True)),
         clutter=max(LEAST_CLUTTER, (clutter.sum() + 1) / len(run.frames)),
         clutter_velocity=_velocity_bins(fitted, run.frames.points / scene.unit, clutter + 0.01),
+        clumping=_clumping(fitted, run.frames, scene, clutter),
         reach=_reach(run, present, scene.unit),
         likeness=_likeness(fitted, run.frames, marginal, scene.likeness),
     )
     return estimate.over(scene)
+
+
+def _clumping(fitted: GaussianBody, frames: Frames, scene: Scene, clutter: np.ndarray) -> float:
+    """The likeliest tenth, for points that are clutter with these chances. It is zero unless it is clear."""
+    points, shares = frames.points / (scene.unit or 1.0), np.arange(10) / 10
+    ratio = fitted.log_clump_density(frames.start, points) - scene.log_clutter_density(points[:, fitted.dimensions :])
+    evidence = clutter @ np.log1p(shares * np.expm1(ratio.clip(max=50))[:, None])
+    return float(shares[(evidence - CLUMPING_EVIDENCE * len(frames) * (shares > 0)).argmax()])
 
 
 def _likeness(fitted: GaussianBody, frames: Frames, marginal: np.ndarray, likeness: float | None) -> float | None:

@@ -20,6 +20,7 @@ from pgm_motion.ops.pooling import CLUTTER
 
 MOST_FRAMES = 3000
 RUN = 100  # frames that are kept together when there are too many
+MOMENTS, NEAR = 300, 2  # tried as starts, and the frames on each side in which a hidden part may show
 STILL = 0.05  # of how far most tracklets move
 ADRIFT = 0.6  # radii by which a tracklet may move among the others, and still be on their body
 
@@ -117,25 +118,34 @@ class Unlabeled:
         return moves & (drift <= ADRIFT * _radius(self.frames.only(moves[number]), self.dimensions))
 
     def starts(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """Names of the points to begin with: the labels, and long tracklets that are far apart in one frame."""
-        number, frame = self.tracklets.of_point, self.frames.frame_of_point
+        """Names of the points to begin with: the labels, and long tracklets that are far apart at one moment."""
         if self.named == len(self.parts):
             return [self.given]
-        length = np.where(self.plausible, self.tracklets.spans[2], 0)[number] * (self.given == CLUTTER)
-        wanted, ranked = len(self.parts) - self.named, np.lexsort((-length, frame))
-        enough = np.flatnonzero((self.frames.counts >= wanted) & (self.labeled | (self.named == 0)))
-        merit = length[ranked[self.frames.start[enough] + wanted - 1]] * rng.uniform(0.8, 1, len(enough))
+        number, wanted = self.tracklets.of_point, len(self.parts) - self.named
+        length = np.where(self.plausible, self.tracklets.spans[2], 0)
+        length[number[self.given != CLUTTER]] = 0
+        moments = rng.permutation(np.flatnonzero(self.labeled | (self.named == 0)))[:MOMENTS]
+        options = [rows[length[number[rows]] > 0] for rows in map(self._around, moments)]
+        merit = np.array(
+            [np.sort(length[number[rows]])[-wanted] if len(rows) >= wanted else 0 for rows in options], float
+        )
         starts: list[np.ndarray] = []
         while len(starts) < count and merit.max(initial=0) > 0:
-            chosen = enough[merit.argmax()]
-            merit[np.abs(enough - chosen) <= min(merit.max(), len(self.frames) / (2 * count))] *= 0.1
-            rows = np.arange(*self.frames.start[chosen : chosen + 2])
-            names = np.full(len(self.tracklets), CLUTTER)
-            names[number[rows[self.given[rows] != CLUTTER]]] = self.given[rows][self.given[rows] != CLUTTER]
-            spread = _far_apart(self.frames.points[rows, : self.dimensions], np.log1p(length[rows]), wanted)
+            rows, moment = options[merit.argmax()], moments[merit.argmax()]
+            merit[np.abs(moments - moment) <= min(merit.max(), len(self.frames) / (2 * count))] *= 0.1
+            names, given = np.full(len(self.tracklets), CLUTTER), self.frames.indices(np.array([moment]))
+            names[number[given]] = self.given[given]
+            weight = np.log1p(length[number[rows]]) / (1 + np.abs(self.frames.frame_of_point[rows] - moment))
+            spread = _far_apart(self.frames.points[rows, : self.dimensions], weight, wanted)
             names[number[rows[spread]]] = np.arange(self.named, len(self.parts))
             starts.append(self.with_given(names[number]))
         return starts
+
+    def _around(self, moment: int) -> np.ndarray:
+        """Of each tracklet that is seen near a frame, the point that is nearest in time."""
+        near = np.clip(moment + np.array(sorted(range(-NEAR, NEAR + 1), key=abs)), 0, len(self.frames) - 1)
+        rows = self.frames.indices(near)
+        return rows[np.unique(self.tracklets.of_point[rows], return_index=True)[1]]
 
 
 def _far_apart(places: np.ndarray, weight: np.ndarray, count: int) -> list[int]:

@@ -98,8 +98,8 @@ class FittedBody(ABC):
             raise InputError(f"{unknown[0]!r} is not a part; {suggest(str(unknown[0]), self.parts)}")
         new = {name: str(names.get(name, name)).strip() for name in self.parts}
         graph = {new[part]: [new[each] for each in family] for part, family in (self.declaration.graph or {}).items()}
-        settings = self.declaration.model_dump() | {"parts": list(new.values()), "graph": graph or None}
-        return replace(self, parts=list(new.values()), declaration=Body(**settings))
+        declaration = self.declaration.but(parts=list(new.values()), graph=graph or None)
+        return replace(self, parts=list(new.values()), declaration=declaration)
 
     def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":
         """The model as a Pyro program. What the scene leaves out is as in `usual_scene`."""

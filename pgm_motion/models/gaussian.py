@@ -13,12 +13,14 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.models.appearance import Appearance
 from pgm_motion.models.fitted import FittedBody, header_of
 from pgm_motion.models.scene import Scene
+from pgm_motion.ops.clumps import log_neighbour_density
 from pgm_motion.ops.families import Displays, Families, build_families, global_loadings
 from pgm_motion.ops.graphs import Parents, directed
 from pgm_motion.ops.mixture import Mixture
 from pgm_motion.ops.seeds import Pairs, build_pairs
 from pgm_motion.ops.structure import GraphTrace
 
+CLUMP = (0.4, 0.2)  # of the body's radius, and of its speed
 ANYWHERE = 30.0  # a deviation, in body radii, beside which the body's own are negligible
 
 
@@ -104,11 +106,20 @@ class GaussianBody(FittedBody):
         else:
             deviation = np.tile(scene.centroid_sd, (len(frames), 1))
         rate = self._clutter_rate(frames, scene, bursts)
-        log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, self.dimensions :])
+        log_density = scene.log_clutter_density(points[:, self.dimensions :])
+        if scene.clumping:
+            clumped = self.log_clump_density(frames.start, points) + np.log(scene.clumping)
+            log_density = np.logaddexp(log_density + np.log1p(-scene.clumping), clumped)
+        log_clutter = np.repeat(np.log(rate), frames.counts) + log_density
         log_rival = np.repeat(log_clutter[:, None], len(self.parts), axis=1)
         if self.appearance and frames.looks is not None and scene.likeness:
             log_rival -= self.appearance.log_ratio(frames.looks, scene.likeness)
         return Displays(frames.start, points, log_clutter, self.global_variance(deviation), rate, origin, log_rival)
+
+    def log_clump_density(self, start: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """That of each point as one of a clump: near another point of its frame, and moving as that one does."""
+        sizes = np.linalg.norm(self.spread.reshape(-1, self.dimensions), axis=1)
+        return log_neighbour_density(start, points, np.repeat(sizes * CLUMP[: len(sizes)], self.dimensions))
 
     def frames_of(self, recording: Recording) -> Frames:
         return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)

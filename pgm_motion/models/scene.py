@@ -22,6 +22,7 @@ class Scene(Declaration):
         clutter: The mean number of clutter points in a frame.
         window: The size, along each axis, of the region over which clutter is spread evenly.
         clutter_velocity: For each axis, ascending edges of bins that hold equal shares of the clutter's velocities.
+        clumping: The share of clutter that is near another point and moves with it, as corners on one object do.
         centre: The middle of the window, and of the centroid's range. By default, the mean of each frame's points.
         centroid_sd: The centroid's deviation from `centre` along each axis. By default it follows `reach`.
         reach: That deviation as a share of the deviation of each frame's points.
@@ -37,6 +38,7 @@ class Scene(Declaration):
     clutter: NonNegativeFloat | None = None
     window: Sequence[PositiveFloat] | None = None
     clutter_velocity: Sequence[Sequence[float]] | None = None
+    clumping: float | None = Field(default=None, ge=0, lt=1)
     centre: Sequence[float] | None = None
     centroid_sd: Sequence[PositiveFloat] | None = None
     reach: Sequence[PositiveFloat] | None = None

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -27,6 +27,10 @@ class Declaration(BaseModel):
             cause = first["msg"].removeprefix("Value error, ")
             key = first["loc"][:1]
             raise InputError(f"{key[0]} = {settings.get(str(key[0]))!r}: {cause}" if key else cause) from None
+
+    def but(self, **changes: Any) -> Self:
+        """The same settings with some changed, validated again."""
+        return type(self)(**self.model_dump() | changes)
 
 
 Kind = TypeVar("Kind", bound=Declaration)

@@ -31,8 +31,9 @@ def mcmc_graph(
 ) -> tuple[Parents, GraphTrace]:
     """The cheapest graph met in several annealed runs: the first from `start`, and the others from no arcs."""
     parts = len(start)
-    length = int(np.clip(120 * parts**2, 4000, 60_000))
-    hottest = max(1.0, 0.3 * np.mean([abs(cost(part, family)) for part, family in enumerate(start)]) / max(fan_in, 1))
+    length = int(np.clip(120 * parts**2, 10_000, 60_000))
+    strongest = [min(cost(part, (other,)) for other in range(parts) if other != part) for part in range(parts)]
+    hottest = max(1.0, -0.3 * float(np.mean(strongest)))
     cooled = np.geomspace(1, 1 / hottest, int(COOLING * length))
     kept = set(np.linspace(len(cooled), length - 1, DRAWS).astype(int).tolist())
     best, draws = (sum(map(cost, range(parts), start)), start), []

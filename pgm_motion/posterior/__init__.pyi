@@ -1,5 +1,6 @@
 from .convert import to_datatree as to_datatree
 from .diagnostics import diagnose as diagnose
+from .diagnostics import graph_trace as graph_trace
 from .diagnostics import indicators as indicators
 from .filling import fill_gaps as fill_gaps
 from .groups import by_individual as by_individual
@@ -7,6 +8,7 @@ from .moveme_plots import animate_examples as animate_examples
 from .moveme_plots import plot_ethogram as plot_ethogram
 from .moveme_plots import plot_trajectories as plot_trajectories
 from .moveme_plots import plot_usage as plot_usage
+from .overlay import write_overlay as write_overlay
 from .plots import animate as animate
 from .plots import plot_frame as plot_frame
 from .plots import plot_phases as plot_phases

@@ -60,6 +60,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
         ax.autoscale_view()
     for ax in panels:
         ax.set_axis_off()
+        _orient(ax, fitted)
     legend = figure.legend(
         panels[0].patches, fitted.parts, loc="outside right", fontsize=8, ncols=-(-len(fitted.parts) // (14 * rows))
     )
@@ -159,15 +160,21 @@ def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int
                 textcoords="offset points",
                 ha="center",
             )
+    _orient(ax, fitted)
     if names:
         ax.set(xlabel=fitted.features[view[0]], ylabel=fitted.features[view[1]])
         ax.set_aspect("equal", "datalim")
     ax.set_title(f"frame {frame}: P(body) = {float(marginals['present'].sel(frame=frame).max()):.2f}", fontsize=10)
 
 
+def _orient(ax: Axes, fitted: FittedBody) -> None:
+    """A body with an appearance comes from video, in which y runs downwards."""
+    ax.yaxis.set_inverted(isinstance(fitted, GaussianBody) and fitted.appearance is not None)
+
+
 def _draw_names(ax: Axes, texts: dict[int, str], places: np.ndarray, colours: np.ndarray) -> None:
     """List the names beside the plot from top to bottom, each with a line to its point, so that none overlap."""
-    for rank, part in enumerate(sorted(texts, key=lambda part: -places[part, 1])):
+    for rank, part in enumerate(sorted(texts, key=lambda part: places[part, 1], reverse=not ax.yaxis_inverted())):
         ax.annotate(
             texts[part],
             tuple(places[part]),

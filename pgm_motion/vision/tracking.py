@@ -26,6 +26,7 @@ FLOW_WINDOW = 9
 MOST_MISMATCH = 25  # mean grey levels between a point's window and where it went
 SAME_POINT = 2.0  # pixels from where a point went, within which a detection continues its track
 FRAMES_A_TABLE = 256
+_CLOSE_ENOUGH = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)
 _BOX = ["width", "height", "angle", "confidence"]
 _COLOURS = [f"appearance_{number}" for number in range(LEVELS**3)]
 
@@ -87,7 +88,7 @@ class Tracker:
                 places = rows[:, :2].astype(np.float32)
                 window = 2 * int(rows[:, 2].max()) + 1 if boxes else FLOW_WINDOW  # a box's middle is blank
                 moved, followed, mismatch = cv2.calcOpticalFlowPyrLK(
-                    grey, there, places, places.copy(), winSize=(window, window), maxLevel=2
+                    grey, there, places, places.copy(), winSize=(window, window), maxLevel=2, criteria=_CLOSE_ENOUGH
                 )
                 kept = (followed[:, 0] > 0) & (mismatch[:, 0] < MOST_MISMATCH)
                 places, steps, corner = places[kept], (moved - places)[kept], (near[1].start, near[0].start)
@@ -109,8 +110,8 @@ def colour_histograms(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     offsets = np.arange(PATCH) - PATCH // 2
     x, y = ((places[:, axis, None] + offsets).clip(0, image.shape[1 - axis] - 1) for axis in range(2))
     patches = image.reshape(-1, 3).take((y[:, :, None] * image.shape[1] + x[:, None]).reshape(len(places), -1), axis=0)
-    levels = cv2.cvtColor(patches, cv2.COLOR_RGB2HSV_FULL) // (256 // LEVELS)
-    bins = (levels[..., 0] * LEVELS + levels[..., 1]) * LEVELS + levels[..., 2]
+    hue, saturation, value = cv2.split(cv2.cvtColor(patches, cv2.COLOR_RGB2HSV_FULL) // (256 // LEVELS))
+    bins = (hue * LEVELS + saturation) * LEVELS + value
     counts = np.bincount(
         (bins + LEVELS**3 * np.arange(len(places))[:, None]).ravel(), minlength=len(places) * LEVELS**3
     )
