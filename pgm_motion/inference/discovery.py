@@ -61,7 +61,7 @@ def fit_unlabeled(body: Body, recordings: Sequence[Recording], rng: np.random.Ge
     learner = replace(trial, data=whole)
     assert best.parameters.fitted is not None
     last = learner.climb(learner.label(best.parameters.fitted, best.parameters.scene, 1.0)[0], SETTLING)
-    fitted = learner.fit(last.parameters.names, final=True)
+    fitted = learner.fit(last.parameters.names, earlier=last.parameters.fitted, final=True)
     if not isinstance(fitted, GaussianBody):
         return fitted
     seen = np.bincount(last.parameters.names + 1, minlength=len(whole.parts) + 1)[1:]
@@ -134,9 +134,11 @@ class _Learner:
     def _revived(self, verdict: np.ndarray, run: Run, voting: np.ndarray, share: float) -> np.ndarray:
         """Move the weakest part to a tracklet that no part has, if that one is seen more often around its time."""
         data, (first, last, length) = self.data, self.data.tracklets.spans
-        seen = (run.summary.best[voting] >= 0).mean(0) if len(voting) else np.zeros(len(data.parts))
+        named = np.isin(np.arange(len(data.parts)), verdict)
+        seen = named * (run.summary.best[voting] >= 0).sum(0) / max(1, len(voting))
         weakest, free = seen.argmin(), np.flatnonzero((verdict == CLUTTER) & data.plausible)
-        if share == 1 or not len(free) or weakest < data.named or seen[weakest] >= WEAK * np.median(seen):
+        enough = WEAK * np.median(seen) if share < 1 else 0.05
+        if not len(free) or weakest < data.named or seen[weakest] >= enough:
             return verdict
         covered = np.searchsorted(voting, last[free], "right") - np.searchsorted(voting, first[free])
         if covered.max() < 2 or length[free[covered.argmax()]] < length[verdict == weakest].max(initial=0) / 2:

@@ -9,7 +9,7 @@ import pandas as pd
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.ops.tracklets import link, spans
+from pgm_motion.ops.tracklets import GATE, link, spans
 
 LEAST_LENGTH = 3  # a first link is a guess until the next bears it out
 LONG, MOSTLY = 10, 0.7  # with this share of points in tracklets this long, short ones are trusted too
@@ -85,9 +85,16 @@ def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklet
         chance = link(
             start, np.arange(len(order)), positions[rows], steps[rows] if moving else steps, track[:0], float(radius)
         )
-        real, null = (_share_at_least(each, length.max(initial=0) + 2) for each in (length, np.bincount(chance)))
+        lengths = _moving_lengths(linked.of_point, positions, radius), _moving_lengths(chance, positions[rows], radius)
+        real, null = (_share_at_least(each, length.max(initial=0) + 2) for each in lengths)
         least = max(least, int(np.argmax((null <= CHANCE * real) & (real > CHANCE))) or len(real))
     return linked.without_short(least)
+
+
+def _moving_lengths(tracklet: np.ndarray, positions: np.ndarray, radius: float) -> np.ndarray:
+    """Without the long tracklets that stand still, which shuffling cannot break."""
+    length, strays = np.bincount(tracklet), pd.DataFrame(positions).groupby(tracklet).var().sum(axis=1).to_numpy()
+    return length[(length < LONG) | (strays > (GATE * radius) ** 2)]
 
 
 def _share_at_least(lengths: np.ndarray, size: int) -> np.ndarray:

@@ -144,7 +144,8 @@ class Unlabeled:
     def _around(self, moment: int) -> np.ndarray:
         """Of each tracklet that is seen near a frame, the point that is nearest in time."""
         near = np.clip(moment + np.array(sorted(range(-NEAR, NEAR + 1), key=abs)), 0, len(self.frames) - 1)
-        rows = self.frames.indices(near)
+        run = (~self.follows).cumsum()
+        rows = self.frames.indices(near[run[near] == run[moment]])
         return rows[np.unique(self.tracklets.of_point[rows], return_index=True)[1]]
 
 

@@ -1,0 +1,184 @@
+"""Constellations in multiple projection spaces (Filipovych and Ribeiro 2 and 3): declared, and fitted."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pydantic import Field, PositiveFloat, model_validator
+
+from pgm_motion.data.files import PathLike, stamp, write_netcdf
+from pgm_motion.models.schema import Declaration
+from pgm_motion.ops.constellations import Cloud, Part
+from pgm_motion.ops.looks import Looks
+
+if TYPE_CHECKING:
+    from pgm_motion.models.constellation_program import ConstellationProgram
+
+MAX_PARTS = 64
+
+
+class Space(Declaration):
+    """One projection.
+
+    Attributes:
+        parts: In each of its partial models. The first is the landmark.
+        parents: For a tree, the parent of each part after the landmark, by its number from zero. By default, a star.
+        augmented: How many of the last shared axes the space lacks. Along them its points lie in slices, such as frames.
+        models: How many partial models to start with.
+        offsets: Or, for each, where along the last axis it starts, from the first space's landmark.
+        measurements: Its columns. By default, each `appearance_*` that its points have.
+        looks: How many of their principal components to keep.
+        kinds: The Gaussians in the mixture for clutter.
+    """
+
+    parts: int = Field(default=3, ge=1, le=MAX_PARTS)
+    parents: tuple[int, ...] | None = None
+    augmented: int = Field(default=0, ge=0, le=2)
+    models: int = Field(default=1, ge=1, le=32)
+    offsets: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=32)
+    measurements: tuple[str, ...] | None = None
+    looks: int = Field(default=16, ge=1, le=256)
+    kinds: int = Field(default=1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = self.parents
+        if given is not None and (len(given) != self.parts - 1 or not all(0 <= p <= n for n, p in enumerate(given))):
+            raise ValueError("parents: each part after the landmark needs one, and it must be an earlier part")
+        return self
+
+
+class Constellation(Declaration):
+    """Partial models in spaces that share their location axes, each tied to the landmark of the first.
+
+    Attributes:
+        spaces: By the names in the points' `space` column. The first has one partial model, and is not augmented.
+        constrained: Whether a partial model in an augmented space must lie within one slice (5).
+        guided: Whether such models start from where the others have been found (3.1).
+        pruning: Whether partial models that do not pay for their parameters are removed (3.2).
+        deviation: For each axis, how far a part is expected to stray. By default, 3% of the points' extent.
+        reach: For each axis, how far from its parent to look for a new part. By default, anywhere.
+        restarts: How many fits of the first space to choose from.
+    """
+
+    spaces: dict[str, Space] = Field(min_length=1, max_length=16)
+    constrained: bool = True
+    guided: bool = True
+    pruning: bool = True
+    deviation: tuple[PositiveFloat, ...] | None = None
+    reach: tuple[PositiveFloat, ...] | None = None
+    restarts: int = Field(default=3, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        name, first = next(iter(self.spaces.items()))
+        if first.augmented or first.models > 1 or first.offsets:
+            raise ValueError(f"spaces: {name!r} comes first, so it has one model and cannot be augmented")
+        return self
+
+
+class Points(NamedTuple):
+    """One space's points, before whitening. An axis that the space has no value for is NaN."""
+
+    instance: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+
+
+def as_cloud(points: Points, instances: int, looks: Looks, augmented: int, deviation: np.ndarray) -> tuple[Cloud, np.ndarray]:
+    """Also returns which of the points each of the cloud's is. Clutter is taken as even over each instance's extent."""
+    known, places = ~np.isnan(points.places).all(0), np.nan_to_num(points.places)
+    order = np.lexsort((places[:, -1], points.instance))
+    instance, table = points.instance[order], pd.DataFrame(places[order])
+    own = np.arange(places.shape[1]) < places.shape[1] - augmented
+    log_rates = []
+    for keys, axes in (([instance], known), ([instance, *places[order].T[~own]], known & own)):
+        groups = table.groupby(keys)
+        variance = ((table - groups.transform("mean")) ** 2).groupby(instance).transform("mean").to_numpy()
+        volume = 0.5 * np.log(12 * (variance + deviation**2))[:, axes].sum(1)
+        log_rates.append(np.log(groups[0].transform("size").to_numpy(float)) - volume)
+    white = looks.encode(points.values[order])
+    start = np.searchsorted(instance, np.arange(instances + 1))
+    return Cloud(start, np.ascontiguousarray(places[order]), white, np.array(log_rates) + looks.log_clutter(white)), order
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedConstellation:
+    """`looks` has one whitening for each space. The root's variance is the extent over which it may be anywhere."""
+
+    declaration: Constellation
+    looks: list[Looks]
+    parts: list[Part]
+    deviation: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"<FittedConstellation: {self.describe()}>"
+
+    def describe(self) -> str:
+        return f"{len(self.parts)} parts in {len({part.model for part in self.parts})} partial models"
+
+    @property
+    def names(self) -> list[str]:
+        """Each part's space, the number of its partial model, and its own number in that."""
+        spaces, within = list(self.declaration.spaces), pd.Series(0, range(len(self.parts))).groupby(self.models).cumcount()
+        return [f"{spaces[part.space]}_{part.model}_{n}" for part, n in zip(self.parts, within, strict=True)]
+
+    @property
+    def models(self) -> np.ndarray:
+        return np.array([part.model for part in self.parts])
+
+    @property
+    def places(self) -> np.ndarray:
+        """(part, axis): where each is expected, from the root."""
+        places = np.zeros((len(self.parts), len(self.deviation)))
+        for number, part in enumerate(self.parts[1:], 1):
+            places[number] = places[part.parent] + part.offset
+        return places
+
+    def clouds(self, points: Sequence[Points], instances: int) -> list[tuple[Cloud, np.ndarray]]:
+        each = zip(points, self.looks, self.declaration.spaces.values(), strict=True)
+        return [as_cloud(own, instances, looks, space.augmented, self.deviation) for own, looks, space in each]
+
+    def program(self, *, relaxed: bool = False) -> "ConstellationProgram":
+        from pgm_motion.models.constellation_program import ConstellationProgram  # importing Pyro takes seconds
+
+        return ConstellationProgram(self, relaxed)
+
+    def save(self, path: PathLike) -> None:
+        write_netcdf(stamp(self.to_tree(), "constellation"), path)
+
+    def to_tree(self) -> xr.DataTree:
+        def column(name: str, parts: Sequence[Part]) -> np.ndarray:
+            return np.array([getattr(part, name) for part in parts])
+
+        variables: dict[str, Any] = {name: ("part", column(name, self.parts)) for name in _SCALARS}
+        variables |= {name: (("part", "axis"), column(name, self.parts)) for name in ("offset", "variance")}
+        attrs = {"declaration": self.declaration.model_dump_json()}
+        groups = {"/": xr.Dataset(variables | {"deviation": ("axis", self.deviation)}, attrs=attrs)}
+        for number, looks in enumerate(self.looks):
+            own, size = [part for part in self.parts if part.space == number], looks.basis.shape[1]
+            learned = {f"part_{name}": (("member", "look"), column(name, own).reshape(-1, size)) for name in _LOOKS}
+            groups[f"space_{number}"] = xr.Dataset(looks.variables() | learned)
+        return xr.DataTree.from_dict(groups)
+
+    @classmethod
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        declaration, saved = Constellation(**json.loads(tree.attrs["declaration"])), tree.to_dataset()
+        spaces = [tree.children[f"space_{number}"].to_dataset() for number in range(len(declaration.spaces))]
+        looks = [zip(*(space[f"part_{name}"].values for name in _LOOKS), strict=True) for space in spaces]
+        parts: list[Part] = []
+        for space, model, parent, detection, offset, variance in zip(
+            *(saved[name].values for name in (*_SCALARS, "offset", "variance")), strict=True
+        ):
+            if not (0 <= parent < len(parts) or not parts) or offset.shape != saved["deviation"].shape:
+                raise ValueError("its tree is broken")  # the kernels do not check
+            parts.append(Part(int(space), int(model), int(parent), offset, variance, *next(looks[space]), float(detection)))
+        return cls(declaration, [Looks.from_variables(space) for space in spaces], parts, saved["deviation"].values)
+
+
+_SCALARS = ("space", "model", "parent", "detection")
+_LOOKS = ("look", "look_variance")
