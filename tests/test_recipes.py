@@ -132,9 +132,10 @@ def test_repair_keeps_each_claimed_point_once(labeling):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set((ROOT / "models").iterdir()) - set((ROOT / "models").glob("movemes*"))),
+    [path for path in sorted((ROOT / "models").iterdir()) if isinstance(pgm.declare(path), pgm.models.Body)],
     ids=lambda path: path.stem,
 )
 def test_each_published_model_fits_and_labels(path, walks, display):
-    fitted = pgm.fit(pgm.declare(path), walks)
+    declared = pgm.declare(path)
+    fitted = pgm.fit(declared.but(parts=None) if isinstance(declared.parts, int) else declared, walks)
     assert nx.is_directed_acyclic_graph(fitted.graph) and recall(labels(fitted, display), display) > 0.6

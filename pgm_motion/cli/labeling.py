@@ -1,9 +1,10 @@
 """The work of `label`: one file or many, each with all of its outputs or none."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -14,9 +15,8 @@ from pgm_motion.data.readers import READERS, recordings_in
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.writers import MARKER_WRITERS, check_writable
 from pgm_motion.errors import InputError
-from pgm_motion.inference.recipes import as_recipe
-from pgm_motion.models import FittedBody, Scene
-from pgm_motion.vision.video import check_video_name
+from pgm_motion.inference.recipe import Recipe
+from pgm_motion.models import FittedBody, FittedConstellation, Scene
 
 
 class Outputs(NamedTuple):
@@ -29,8 +29,8 @@ class Outputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Labeler:
-    fitted: FittedBody
-    recipe: str
+    fitted: FittedBody | FittedConstellation
+    recipe: Recipe
     scene: Scene
     single_frames: bool
     fill_gaps: float
@@ -40,8 +40,7 @@ class Labeler:
 
     def __post_init__(self) -> None:
         """Refuse here whatever would fail for every file."""
-        as_recipe(self.recipe).check(self.fitted)
-        if self.fill_gaps and self.single_frames:
+        if self.fill_gaps and (self.single_frames or isinstance(self.fitted, FittedConstellation)):
             raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
 
     def plan(self, sources: list[Path], outputs: Outputs, protected: list[Path]) -> list[tuple[Path, Outputs]]:
@@ -50,6 +49,8 @@ class Labeler:
         if bool(self.video) != bool(outputs.overlay) or (self.video and files != sources[:1]):
             raise InputError("--video and --overlay go together, and with one file of points")
         if outputs.overlay:
+            from pgm_motion.vision.video import check_video_name  # FFmpeg is slow to load
+
             check_video_name(outputs.overlay)
         jobs = (
             [(files[0], outputs)]
@@ -62,8 +63,9 @@ class Labeler:
         check_writable(jobs[0][1].points)
         return jobs
 
-    def label(self, file: Path, outputs: Outputs) -> str:
+    def label(self, file: Path, paths: Sequence[Any]) -> str:
         """Label one file, and return a line that says what was found."""
+        outputs = Outputs(*paths)
         recording, draws = pgm.read(file, fps=self.fps), None if outputs.posterior else 0
         options = {"recipe": self.recipe, "scene": self.scene, "single_frames": self.single_frames, "seed": self.seed}
         posterior = pgm.infer(self.fitted, recording, draws=draws, **options)  # type: ignore[arg-type]
@@ -108,15 +110,18 @@ def _with_filled(outputs: Outputs) -> Outputs:
 
 
 def _findings(labeled: Recording, posterior: xr.DataTree) -> str:
-    scene, named = Scene.model_validate_json(posterior.attrs["scene"]), (labeled.table["label"] != "").to_numpy()
+    scene, named = (
+        Scene.model_validate_json(posterior.attrs.get("scene", "{}")),
+        (labeled.table["label"] != "").to_numpy(),
+    )
     marginals = pgm.posterior.by_individual(posterior)
     frames = int((marginals["missing"] < 0.6).any(("individual", "part")).sum())
     line = (
         f"{named.sum():,} of {len(named):,} points named, with a body in {frames:,} of {len(labeled.frames):,} frames."
     )
-    if scene.bodies != 1:
+    if scene.bodies not in (None, 1):
         line += f" There are {scene.bodies} individuals."
-    if scene.unit != 1:
+    if scene.unit not in (None, 1):
         line += f" Its lengths are {scene.unit:g} times the model's."
     if unusable := int((posterior["labels"]["tracklet"] < 0).sum()):
         line += f" {unusable:,} rows lack a coordinate or velocity."

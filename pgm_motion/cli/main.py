@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ import typer
 
 import pgm_motion as pgm
 from pgm_motion import progress
-from pgm_motion.errors import InputError, suggest
+from pgm_motion.errors import InputError
 
 app = typer.Typer(
     help="Make sense of moving points: which is which body part, and how sure that is.",
@@ -24,6 +24,9 @@ app = typer.Typer(
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write; an earlier one is replaced.")]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, for files without times.")]
 Overlay = Annotated[Path | None, typer.Option(help="Also write the video with the result drawn on it, as .mp4.")]
+Device = Annotated[str, typer.Option(metavar="cpu|cuda", help="For the recipes of `label` that pass messages.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
+Posterior = Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
@@ -42,32 +45,26 @@ def demo(
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(metavar="body|movemes|DECLARATION.toml", help="The model to fit.")],
-    files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
+    model: Annotated[str, typer.Argument(metavar="body|movemes|actions|DECLARATION.toml", help="The model to fit.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Recordings, or a folder of them; for actions, DIR/<action>/<clip>.")
+    ],
     output: Output,
     parts: Annotated[int | None, typer.Option(help="Learn a body of this many parts, with no need of labels.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn a model from recordings."""
-    from pgm_motion.data.files import check_outputs
-    from pgm_motion.data.readers import recordings_in
-    from pgm_motion.models.declarations import MODELS
+    from pgm_motion.cli.fitting import declaration_of, training_data
+    from pgm_motion.inference.recipe import check_cpu
 
-    declared = model.lower().endswith(".toml")
-    if not declared and model not in MODELS:
-        raise InputError(f"unknown model {model!r}; {suggest(model, MODELS)} (or give a .toml declaration)")
-    declaration = pgm.declare(model) if declared else MODELS[model]()
-    if parts is not None:
-        if not isinstance(declaration, pgm.models.Body):
-            raise InputError("--parts is for `fit body`")
-        declaration = declaration.but(parts=parts)
-    files = recordings_in(files)
-    check_outputs([output], [*files, *[Path(model)] * declared])
+    check_cpu(device, "fitting")
+    declaration = declaration_of(model, parts)
     with progress.shown():
-        read = pgm.read_series if isinstance(declaration, pgm.models.Movemes) else pgm.read
-        recordings = [read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]
-        fitted = pgm.fit(declaration, recordings, seed=seed)
+        data = training_data(declaration, files, fps, output, Path(model))
+        fitted = pgm.fit(declaration, data, seed=seed, scheduler=scheduler)
     fitted.save(output)
     typer.echo(f"Wrote {output}: {fitted.describe()}.")
 
@@ -78,7 +75,7 @@ def label(
     files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .csv, .c3d or .trc; a folder for several files.")],
     scores: Annotated[Path | None, typer.Option(help="Also write each frame's log odds, phase and centroid.")] = None,
-    posterior: Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")] = None,
+    posterior: Posterior = None,
     recipe: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="How to infer.")] = "search",
     single_frames: Annotated[bool, typer.Option("--single-frames", help="The frames are unrelated.")] = False,
     fill_gaps: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Fill gaps up to this long.")] = 0,
@@ -91,20 +88,24 @@ def label(
     overlay: Overlay = None,
     fps: Fps = None,
     seed: Seed = 0,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Say which point is which part."""
+    from pgm_motion.api import checked_recipe
+    from pgm_motion.cli.batch import run_batch
     from pgm_motion.cli.labeling import Labeler, Outputs
+    from pgm_motion.data.cache import digest
 
     scene = pgm.models.Scene(
         detection=detection, clutter=clutter, bodies=bodies, unit=unit, likeness=None if appearance else 0
     )
+    fitted = _load(model, pgm.models.FittedBody | pgm.models.FittedConstellation, "a body")
     labeler = Labeler(
-        _load(model, pgm.models.FittedBody, "a body"), recipe, scene, single_frames, fill_gaps, fps, seed, video
+        fitted, checked_recipe(fitted, recipe, scene, device), scene, single_frames, fill_gaps, fps, seed, video
     )
-    _each(
-        labeler.label,
-        labeler.plan(files, Outputs(output, scores, posterior, overlay), [model, Path(recipe), video or model]),
-    )
+    jobs = labeler.plan(files, Outputs(output, scores, posterior, overlay), [model, Path(recipe), video or model])
+    _finish(run_batch(labeler.label, jobs, f"{digest(model)} {labeler}"), scheduler)
 
 
 @app.command()
@@ -113,14 +114,41 @@ def segment(
     files: Annotated[list[Path], typer.Argument(help="Poses or channels, or a folder of them.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="A table; a folder for several files.")],
     bouts: Annotated[Path | None, typer.Option(help="Also write a row for each run of a moveme.")] = None,
-    posterior: Annotated[Path | None, typer.Option(help="Also write the posterior, as NetCDF.")] = None,
+    posterior: Posterior = None,
     fps: Fps = None,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Say which moveme and action each frame belongs to."""
+    from pgm_motion.cli.batch import run_batch
     from pgm_motion.cli.segmenting import plan, segment_file
+    from pgm_motion.data.cache import digest
+    from pgm_motion.inference.recipe import check_cpu
 
-    fitted = _load(model, pgm.models.FittedMovemes, "movemes")
-    _each(partial(segment_file, fitted, fps), plan(files, (output, bouts, posterior), model))
+    check_cpu(device, "segmenting")
+    work = partial(segment_file, _load(model, pgm.models.FittedMovemes, "movemes"), fps)
+    _finish(run_batch(work, plan(files, (output, bouts, posterior), model), f"{digest(model)} {fps}"), scheduler)
+
+
+@app.command()
+def classify(
+    model: Annotated[Path, typer.Argument(help="A model from `fit actions`.")],
+    videos: Annotated[list[str], typer.Argument(help="Videos from a still camera, or a folder of them.")],
+    output: Output,
+    timeline: Annotated[Path | None, typer.Option(help="Also write what happens where, about every second.")] = None,
+    posterior: Posterior = None,
+    overlay: Overlay = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+) -> None:
+    """Say which action each clip shows."""
+    from pgm_motion.cli.classifying import classify_clips
+    from pgm_motion.inference.recipe import check_cpu
+
+    check_cpu(device, "classifying")
+    fitted = _load(model, pgm.models.FittedActions, "actions")
+    _finish(classify_clips(fitted, model, videos, (output, timeline, posterior, overlay), seed), scheduler)
 
 
 @app.command()
@@ -160,7 +188,8 @@ def convert(
 
 @app.command()
 def report(
-    posterior: Annotated[Path, typer.Argument(help="From `label --posterior`, or saved from Python.")], output: Output
+    posterior: Annotated[Path, typer.Argument(help="From a command's --posterior, or saved from Python.")],
+    output: Output,
 ) -> None:
     """Write a web page with the verdict, the diagnostics, the doubtful frames and the plots."""
     from xarray import DataTree
@@ -170,28 +199,29 @@ def report(
     check_outputs([output], [posterior])
     loaded = pgm.load(posterior)
     if not isinstance(loaded, DataTree):
-        raise InputError(f"{posterior} is a model; write a posterior with `label --posterior`")
+        raise InputError(f"{posterior} is a model; write a posterior with --posterior")
     pgm.posterior.write_report(loaded, output)
     typer.echo(f"Wrote {output}.")
 
 
-def _load(path: Path, kind: type, name: str) -> Any:
+def _load(path: Path, kind: Any, name: str) -> Any:
     if not isinstance(fitted := pgm.load(path), kind):
         raise InputError(f"{path} is not a model of {name}")
     return fitted
 
 
-def _each(work: Callable[[Path, Any], str], jobs: Sequence[tuple[Path, Any]]) -> None:
-    """Do each file's work. One bad file does not stop the others, but the command then fails."""
+def _finish(outcomes: Iterable[str | InputError], scheduler: str | None) -> None:
+    """Print each as it comes. One bad file does not stop the others, but the command then fails."""
+    from pgm_motion.workers import cluster
+
     failed = False
-    for file, outputs in jobs:
-        try:
-            with progress.shown():
-                line = work(file, outputs)
-            typer.echo(line)
-        except (InputError, OSError) as error:
-            _complain("error", error)
-            failed = True
+    with cluster(scheduler):
+        for outcome in outcomes:
+            if isinstance(outcome, InputError):
+                _complain("error", outcome)
+                failed = True
+            else:
+                typer.echo(outcome)
     raise typer.Exit(failed)
 
 

@@ -1,6 +1,8 @@
 """Writing files without losing any, and the NetCDF container of models and posteriors."""
 
+import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,10 +41,20 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     check_outputs([target], [])
     target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent, prefix=".pgm-motion-") as folder:
+    with TemporaryDirectory(dir=target.parent, prefix=_scratch_prefix(target)) as folder:
         scratch = Path(folder) / target.name
         yield scratch
         scratch.replace(target)
+
+
+def sweep(path: Path) -> None:
+    """Remove the scratch folders that a killed writer of this path left behind."""
+    for folder in path.resolve().parent.glob(f"{_scratch_prefix(path.resolve())}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _scratch_prefix(target: Path) -> str:
+    return f".pgm-motion-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
 
 
 def stamp(tree: xr.DataTree, kind: str) -> xr.DataTree:

@@ -77,7 +77,11 @@ class SwitchingLinearHMM(TorchDistribution):
         shape = (*sample_shape, *self.batch_shape)
         flat = [each.reshape(math.prod(shape), *each.shape[len(shape) :]) for each in self.expand(shape)._tensors]
         initial, transition, dynamics, emission, *normals = flat
-        rows, regime, values = torch.arange(len(initial)), Categorical(logits=initial).sample(), []
+        rows, regime, values = (
+            torch.arange(len(initial), device=initial.device),
+            Categorical(logits=initial).sample(),
+            [],
+        )
 
         def noise(which: int) -> Tensor:
             return MultivariateNormal(normals[2 * which][rows, regime], normals[2 * which + 1][rows, regime]).sample()[

@@ -1,3 +1,6 @@
+from .actions import fit_actions as fit_actions
+from .actions import match_videos as match_videos
+from .constellations import fit_constellation as fit_constellation
 from .discovery import fit_unlabeled as fit_unlabeled
 from .discrete import ConvergenceWarning as ConvergenceWarning
 from .discrete import ExactPosterior as ExactPosterior

@@ -1,23 +1,29 @@
 """Learning actions from a few unsegmented clips of each, and matching them along a clip."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+from pgm_motion.data.files import PathLike
+from pgm_motion.errors import InputError
 from pgm_motion.inference.constellations import ConstellationLearner, best_of_each
-from pgm_motion.models.actions import DEVIATION, Actions, FittedActions
+from pgm_motion.models.actions import DEVIATION, RESERVED, Actions, FittedActions
 from pgm_motion.models.constellation import FittedConstellation
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.constellations import Cloud, Part, descend, pass_up
 from pgm_motion.ops.families import MISSING
 from pgm_motion.ops.looks import Looks
 from pgm_motion.progress import steps
-from pgm_motion.vision.projections import Projections
+from pgm_motion.vision.folders import clips_by_action, clips_in
+from pgm_motion.vision.projections import FPS, Projections, projections_of
+from pgm_motion.workers import for_workers, spread
 
+MAX_ACTIONS = 200
 SPAN = 30  # frames, in each of which a repeated action is expected to show once
 LEAST_POINTS = 20  # in a span, below which nothing moves
 UNLIKE = 0.1  # of an action's usual score
@@ -29,7 +35,7 @@ class Matches(NamedTuple):
     first: np.ndarray  # (span + 1,), frames
     score: np.ndarray  # (span, action), a log ratio against clutter
     mirrored: np.ndarray  # (span, action)
-    places: np.ndarray  # (span, action, part, xyt), NaN if missing
+    places: np.ndarray  # (span, action, part, xyt), in the file's pixels and seconds; NaN if missing
 
     @property
     def overall(self) -> np.ndarray:
@@ -49,30 +55,72 @@ def span_starts(clip: Projections) -> np.ndarray:
 
 def moving_spans(clip: Projections) -> np.ndarray:
     first = span_starts(clip)
-    return np.minimum(*(np.histogram(each[:, 2], first - 0.5)[0] for each in (clip.dynamics, clip.poses))) >= LEAST_POINTS
+    return (
+        np.minimum(*(np.histogram(each[:, 2], first - 0.5)[0] for each in (clip.dynamics, clip.poses))) >= LEAST_POINTS
+    )
 
 
-def fit_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]], seed: int) -> FittedActions:
+def fit_actions(declaration: Actions, videos: PathLike | Mapping[str, Sequence[PathLike]], seed: int) -> FittedActions:
+    """A clip in which nothing moves is left out, with a warning."""
+    named = (
+        {name: clips_in(own) for name, own in videos.items()}
+        if isinstance(videos, Mapping)
+        else clips_by_action(videos)
+    )
+    if not 2 <= len(named) <= MAX_ACTIONS:
+        where = "there are" if isinstance(videos, Mapping) else f"{videos} has"
+        raise InputError(
+            f"{where} clips of {len(named)} actions; give from 2 to {MAX_ACTIONS}, each in a folder of its own"
+        )
+    if taken := [name for name in named if name in RESERVED]:
+        raise InputError(f"an action cannot be named {taken[0]!r}, which the results use for something else")
+    files = [file for own in named.values() for file in own]
+    found = dict(
+        zip(files, steps(spread(projections_of, map(for_workers, files)), "Finding features", len(files)), strict=True)
+    )
+    for file in [file for file, clip in found.items() if not moving_spans(clip).any()]:
+        warnings.warn(f"{file} is too short, or nothing moves in it, so it is left out", stacklevel=3)
+        del found[file]
+    clips = {name: [found[file] for file in own if file in found] for name, own in named.items()}
+    if empty := [name for name, own in clips.items() if not own]:
+        raise InputError(f"the action {empty[0]!r} has no clip in which something moves")
+    return learn_actions(declaration, clips, seed)
+
+
+def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]], seed: int) -> FittedActions:
     """Something must move in every clip."""
-    plan, rng, every = declaration.constellation(), np.random.default_rng(seed), [c for own in clips.values() for c in own]
+    plan, rng, every = (
+        declaration.constellation(),
+        np.random.default_rng(seed),
+        [c for own in clips.values() for c in own],
+    )
     sample = declaration.points([every[n] for n in rng.permutation(len(every))[:100]])
-    looks = [Looks.learn(own.values, space.looks, space.kinds, rng) for own, space in zip(sample, plan.spaces.values(), strict=True)]
+    looks = [
+        Looks.learn(own.values, space.looks, space.kinds, rng)
+        for own, space in zip(sample, plan.spaces.values(), strict=True)
+    ]
     blank = FittedConstellation(plan, looks, [], np.array(DEVIATION))
     del sample
 
-    def learn(number: int) -> tuple[FittedConstellation, list[list[Part]]]:
+    def learn(job: tuple[int, Sequence[Projections]]) -> tuple[FittedConstellation, list[list[Part]]]:
         """Also returns, for each clip, the parts as the other clips' assignments alone would make them."""
-        own = [_where_it_moves(clip) for clip in list(clips.values())[number]]
+        number, own = job[0], [_where_it_moves(clip) for clip in job[1]]
         clouds = [cloud for cloud, _ in blank.clouds(declaration.points(own), 2 * len(own))]
         clip = clouds[0].instance_of_point // 2
         span = np.concatenate([_span_of(each, clouds[0].places[clip == n]) for n, each in enumerate(own)])
         example, known = clip * (span.max() + 1) + span, np.ones((len(clouds), 3), bool)
-        learner = ConstellationLearner(plan, clouds, example, known, blank.deviation, np.random.default_rng([seed, number]))
+        learner = ConstellationLearner(
+            plan, clouds, example, known, blank.deviation, np.random.default_rng([seed, number])
+        )
         fit = learner.learn()
         others = [fit.labels[(clip[fit.labels[:, 0]] != n) | (len(own) == 1)] for n in range(len(own))]
-        return replace(blank, parts=learner.maximise(fit.parts, fit.labels)), [learner.maximise(fit.parts, each) for each in others]
+        return replace(blank, parts=learner.maximise(fit.parts, fit.labels)), [
+            learner.maximise(fit.parts, each) for each in others
+        ]
 
-    constellations, without = zip(*steps(in_parallel(learn, range(len(clips))), "Learning actions", len(clips)), strict=True)
+    constellations, without = zip(
+        *steps(spread(learn, enumerate(clips.values())), "Learning actions", len(clips)), strict=True
+    )
     fitted = FittedActions(declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)))
     truth = np.arange(len(clips)).repeat([len(own) for own in clips.values()])
 
@@ -80,8 +128,8 @@ def fit_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]]
         each = [replace(one, parts=job[2]) if n == job[0] else one for n, one in enumerate(constellations)]
         return match(replace(fitted, constellations=each), job[1]).overall
 
-    jobs = zip(truth, every, (parts for own in without for parts in own), strict=True)
-    scores = np.array(list(steps(in_parallel(held_out, jobs), "Calibrating", len(every))))
+    jobs = zip(truth.tolist(), every, (parts for own in without for parts in own), strict=True)
+    scores = np.array(list(steps(spread(held_out, jobs), "Calibrating", len(every))))
     least = [UNLIKE * max(0.0, np.median(scores[truth == n, n])) for n in range(len(clips))]
     return replace(fitted, temperature=_temperature(scores, truth), least=np.array(least))
 
@@ -107,6 +155,16 @@ def _where_it_moves(clip: Projections) -> Projections:
     return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], clip.pixel)
 
 
+def match_videos(fitted: FittedActions, videos: Sequence[PathLike]) -> dict[str, Matches]:
+    files = clips_in(videos)
+    found = spread(partial(match_video, fitted), map(for_workers, files))
+    return dict(zip(files, steps(found, "Classifying", len(files)), strict=True))
+
+
+def match_video(fitted: FittedActions, video: PathLike) -> Matches:
+    return match(fitted, projections_of(video))
+
+
 def match(fitted: FittedActions, clip: Projections) -> Matches:
     first, moving, clip = span_starts(clip), moving_spans(clip), _where_it_moves(clip)
     shape, most = (len(moving), len(fitted.names)), max(len(each.parts) for each in fitted.constellations)
@@ -122,5 +180,10 @@ def match(fitted: FittedActions, clip: Projections) -> Matches:
         found.score[moving, action] = scores.sum(1)
         found.mirrored[moving, action] = clouds[0].instance_of_point[labels[:, 0]]
         for number, (part, own) in enumerate(zip(parts, labels.T, strict=True)):
-            found.places[moving, action, number] = np.where(own[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[own]))
+            found.places[moving, action, number] = np.where(
+                own[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[own])
+            )
+    pixel = clip.pixel[np.nan_to_num(found.places[..., 2:]).astype(int)]
+    found.places[..., :2] = (found.places[..., :2] + 0.5) * pixel - 0.5
+    found.places[..., 2] /= FPS
     return found

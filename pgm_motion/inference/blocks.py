@@ -1,5 +1,6 @@
-"""Running a recipe over a recording, in blocks of frames, on every core."""
+"""Running a recipe over a recording, in blocks of frames, on every core or on a cluster."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -13,9 +14,9 @@ from pgm_motion.inference.summary import Draws, Summary
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.models.scene import Scene
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.families import MISSING
 from pgm_motion.progress import steps
+from pgm_motion.workers import spread
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,25 @@ def run_recipe(
     size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
     firsts, marginal = range(0, len(frames), size), np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
-    def block(first: int) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
-        own = frames.take(np.arange(first, min(first + size, len(frames))))
-        displays, linked = fitted.displays(own, scene, bursts=bursts), None if tracklet is None else tracklet[own.rows]
-        problem = Problem(fitted, families, placing, displays, linked, several=(scene.bodies or 1) > 1)
-        summary = recipe.run(problem, draws, np.random.default_rng([seed, first]))
-        marginal[frames.start[first] :][: len(own.points)] = summary.marginal  # the largest array is never held twice
-        return (
-            summary._replace(marginal=marginal[:0]),
-            displays.origin,
-            displays.variance,
-            displays.log_likelihood_without_body(),
-        )
+    several = (scene.bodies or 1) > 1
 
-    summaries, *rest = zip(*steps(in_parallel(block, firsts), description, len(firsts)), strict=True)
+    def blocks() -> Iterator[tuple[int, Frames, np.ndarray | None]]:
+        for first in firsts:
+            own = frames.take(np.arange(first, min(first + size, len(frames))))
+            yield first, own, None if tracklet is None else tracklet[own.rows]
+
+    def solve(block: tuple[int, Frames, np.ndarray | None]) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
+        first, own, linked = block
+        displays = fitted.displays(own, scene, bursts=bursts)
+        problem = Problem(fitted, families, placing, displays, linked, several)
+        summary = recipe.run(problem, draws, np.random.default_rng([seed, first]))
+        return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
+
+    solved = []
+    for first, (summary, *others) in zip(firsts, steps(spread(solve, blocks()), description, len(firsts)), strict=True):
+        marginal[frames.start[first] :][: len(summary.marginal)] = summary.marginal  # the largest is never held twice
+        solved.append((summary._replace(marginal=marginal[:0]), *others))
+    summaries, *rest = zip(*solved, strict=True)
     *columns, drawn = zip(*summaries, strict=True)
     joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
     origin, variance, without_body = map(np.concatenate, rest)

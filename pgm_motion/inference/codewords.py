@@ -15,10 +15,10 @@ from pgm_motion.models.codewords import Codewords, Dictionary, cut
 from pgm_motion.models.encoder import Encoder
 from pgm_motion.models.switching import SwitchingLinear
 from pgm_motion.ops.alignment import similarities
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.rigid import pair_distances
 from pgm_motion.ops.switching import System
 from pgm_motion.progress import steps as progress
+from pgm_motion.workers import spread
 
 CONSTANT_VELOCITY = SwitchingLinear(regimes=5, dynamics="fixed", restarts=1, iterations=15, tolerance=1e-3)
 SYSTEM_STEPS = 3000
@@ -45,7 +45,7 @@ def fit_codewords(
     def system(column: int) -> System:
         return Learner.of(CONSTANT_VELOCITY, [coordinates[:SYSTEM_STEPS, column]]).fit(seed).system
 
-    systems = list(progress(in_parallel(system, range(parts * axes)), "Fitting the limb model", parts * axes))
+    systems = list(progress(spread(system, range(parts * axes)), "Fitting the limb model", parts * axes))
     model = Codewords(relative, systems, steps, {})
     descriptors, dictionaries = model.descriptors(coordinates), {}
     for limb, members in ({"body": list(range(parts))} | chains).items():

@@ -1,20 +1,24 @@
 """Learning a constellation by EM on its best assignments (Filipovych and Ribeiro 3)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.constellation import Constellation, Space
+from pgm_motion.data.recording import Recording
+from pgm_motion.errors import InputError
+from pgm_motion.models.constellation import Constellation, FittedConstellation, Space
 from pgm_motion.ops.constellations import Cloud, Part, descend, pass_up
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.families import MISSING
-from pgm_motion.ops.looks import log_normal
+from pgm_motion.ops.looks import Looks, log_normal
 
 PRIOR_EXAMPLES = 4  # with the expected deviations, which each part is taken to have had
 LOOK_VARIANCE = 0.4  # expected of a part, where all points have one
 FIRST_DETECTION = 0.8
+USUAL_DEVIATION = 0.03  # of the points' extent
 PROPOSALS = 40
 ITERATIONS = 4
 
@@ -31,6 +35,26 @@ def best_of_each(score: np.ndarray, group: np.ndarray) -> np.ndarray:
     """The index of the highest score in each group, by ascending group."""
     order = np.lexsort((-score, group))
     return order[np.unique(group[order], return_index=True)[1]]
+
+
+def fit_constellation(
+    declaration: Constellation, recordings: Sequence[Recording], rng: np.random.Generator
+) -> FittedConstellation:
+    """Each frame with a point in the first space is an example that holds the constellation once."""
+    declaration, axes = declaration.resolved(recordings), recordings[0].dimensions
+    points, spaces = declaration.points(recordings)[0], declaration.spaces.values()
+    if any(len(each) != axes for each in (declaration.deviation, declaration.reach) if each):
+        raise InputError(f"{recordings[0].name} has {axes} axes, and `deviation` and `reach` need a number for each")
+    if len(np.unique(points[0].instance)) < 2:
+        raise InputError(f"{recordings[0].name}: each frame is an example, and at least two are needed")
+    extent = np.ptp(points[0].places, axis=0)
+    deviation = np.array(declaration.deviation or USUAL_DEVIATION * np.where(extent > 0, extent, 1))
+    looks = [Looks.learn(own.values, space.looks, space.kinds, rng) for own, space in zip(points, spaces, strict=True)]
+    blank = FittedConstellation(declaration, looks, [], deviation)
+    clouds = [cloud for cloud, _ in blank.clouds(points, sum(len(each.frames) for each in recordings))]
+    known = np.array([~np.isnan(own.places).all(0) for own in points])
+    learner = ConstellationLearner(declaration, clouds, clouds[0].instance_of_point, known, deviation, rng)
+    return replace(blank, parts=learner.learn().parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +131,22 @@ class ConstellationLearner:
         first, axes = len(fit.parts), np.arange(len(self.deviation))
         variance = np.where(self.known[number], self.deviation**2, np.inf)
         sliced = (axes >= len(axes) - space.augmented) & self.declaration.constrained
-        model, blank = max((part.model + 1 for part in fit.parts), default=0), np.zeros(self.clouds[number].looks.shape[1])
+        model, blank = (
+            max((part.model + 1 for part in fit.parts), default=0),
+            np.zeros(self.clouds[number].looks.shape[1]),
+        )
         part = Part(number, model, 0, 0 * self.deviation, variance, blank, blank + LOOK_VARIANCE, FIRST_DETECTION)
         if not first:
             extent = np.sqrt(12 * (self.clouds[0].places.var(0) + self.deviation**2))
-            fit = self._add(fit, part._replace(parent=MISSING, detection=1.0, variance=extent**2 / (2 * np.pi)), tied=False)
+            fit = self._add(
+                fit, part._replace(parent=MISSING, detection=1.0, variance=extent**2 / (2 * np.pi)), tied=False
+            )
         else:
             fit = self._add(fit, part, tied=self.declaration.guided, offset=offset)
         for size, parent in enumerate(space.parents or (0,) * (space.parts - 1), 2):
-            fit = self._add(fit, part._replace(parent=first + parent, variance=np.where(sliced, 0, variance)), tied=True)
+            fit = self._add(
+                fit, part._replace(parent=first + parent, variance=np.where(sliced, 0, variance)), tied=True
+            )
             if not first and size in (2, 4, 8):  # the landmark's first matches rest on its look alone
                 fit = self.climb(fit, 1)
         return fit
@@ -125,7 +156,10 @@ class ConstellationLearner:
         cloud, (example, point, gaps) = self.clouds[part.space], self._candidates(fit, part, tied, offset)
         labels = np.pad(fit.labels, ((0, 0), (0, 1)), constant_values=MISSING)
         if len(point):
-            proposed, free = self.rng.permutation(len(point))[:PROPOSALS], tied & (part.variance > 0) & np.isfinite(part.variance)
+            proposed, free = (
+                self.rng.permutation(len(point))[:PROPOSALS],
+                tied & (part.variance > 0) & np.isfinite(part.variance),
+            )
             features = np.hstack([cloud.looks[point], gaps[:, free]])
             variance = np.append(part.look_variance, part.variance[free])
             score = log_normal(features, features[proposed], np.tile(1.5 * variance, (len(proposed), 1)))
@@ -145,7 +179,10 @@ class ConstellationLearner:
         if part.parent == MISSING:
             point = np.argsort(self.example, kind="stable")
             return np.unique(self.example, return_inverse=True)[1][point], point, cloud.places[point]
-        reach, middle = np.array(self.declaration.reach if tied and self.declaration.reach else np.inf * self.deviation), 0 * self.deviation
+        reach, middle = (
+            np.array(self.declaration.reach if tied and self.declaration.reach else np.inf * self.deviation),
+            0 * self.deviation,
+        )
         if offset is not None:
             reach[-1], middle[-1] = self.deviation[-1], offset
         reach = np.where(part.variance == 0, 0, np.where(np.isfinite(part.variance), reach, np.inf))
@@ -161,7 +198,9 @@ class ConstellationLearner:
 
 
 def _moments(values: np.ndarray, expected: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-    return values.mean(0), (len(values) * values.var(0) + PRIOR_EXAMPLES * expected) / (len(values) - 1 + PRIOR_EXAMPLES)
+    return values.mean(0), (len(values) * values.var(0) + PRIOR_EXAMPLES * expected) / (
+        len(values) - 1 + PRIOR_EXAMPLES
+    )
 
 
 def _without(parts: list[Part], model: int) -> list[Part]:

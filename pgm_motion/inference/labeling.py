@@ -12,7 +12,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.inference.blocks import Run, run_recipe
 from pgm_motion.inference.bodies import identify, peel
 from pgm_motion.inference.linking import Tracklets, link_frames, with_velocities
-from pgm_motion.inference.recipe import CHAINS, Recipe
+from pgm_motion.inference.recipe import Recipe, usual_draws
 from pgm_motion.inference.rigid_scenes import estimate_rigid_scene, rates_from
 from pgm_motion.inference.scenes import estimate_presence, estimate_scene, likely_unit
 from pgm_motion.models.fitted import FittedBody
@@ -21,8 +21,6 @@ from pgm_motion.models.rigid import TOLERANCES, RigidBody
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.pooling import CLUTTER, add_evidence, by_frame, decide, pool
 
-USUAL_DRAWS = 100
-MOST_LABEL_DRAWS = 6_000_000  # over all frames, parts and chains
 ADAPTING_FRAMES = 72  # searched to learn a new person
 ADAPTING_POSES = 360
 LEAST_UNRELATED = 50  # frames, below which a refit would only repeat their mistakes
@@ -83,7 +81,7 @@ def label_recording(
         if scene.tolerance != TOLERANCES[0] and (linked or len(frames) >= LEAST_UNRELATED):
             fitted, scene = _adapt(job, fitted, scene, searched)
     if draws is None:
-        draws = int(np.clip(MOST_LABEL_DRAWS // (CHAINS * len(searched) * len(fitted.parts)), 1, USUAL_DRAWS))
+        draws = usual_draws(len(searched) * len(fitted.parts))
     runs = job.search(fitted, scene, searched, draws if scene.bodies == 1 else 0, "Labeling")
     scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
     verdicts = job.conclude(fitted, scene, runs)

@@ -14,8 +14,8 @@ from pgm_motion.inference.profiles import fit_phases, fit_profiles
 from pgm_motion.models.chains import Profiles
 from pgm_motion.models.encoder import Encoder, Steps
 from pgm_motion.models.movemes import FittedMovemes, Movemes
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.progress import steps as progress
+from pgm_motion.workers import spread
 
 MOST_STEPS, PIECE = 30_000, 1000  # of a long study, random pieces are enough to learn from
 MOST_MOVEMES = 40
@@ -63,6 +63,6 @@ def _best_of_restarts(
         chain, objective = fit(features, follows, count, length, np.random.default_rng([seed, number]))
         return chain, objective, chain.decode(features, np.ones(len(features), bool), follows)[0]
 
-    fits = progress(in_parallel(restart, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
+    fits = progress(spread(restart, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
     ranked = sorted(fits, key=lambda each: -each[1])
     return ranked[0][0], [labels for _, _, labels in ranked]

@@ -1,7 +1,7 @@
 """What a recipe for the body model is, and the default one."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,8 @@ from pgm_motion.ops.families import MISSING, Displays
 from pgm_motion.ops.rigid_search import search_rigid
 from pgm_motion.ops.search import search
 
-CHAINS = 4
+CHAINS, USUAL_DRAWS = 4, 100
+MOST_DRAWN = 6_000_000  # values, over all chains
 RIGID_BLOCK = 12  # each block starts with a full search, which ends any drift
 
 
@@ -53,6 +54,18 @@ class Problem:
         )
 
 
+def usual_draws(sites: int) -> int:
+    return int(np.clip(MOST_DRAWN // (CHAINS * sites), 1, USUAL_DRAWS))
+
+
+def check_cpu(device: str, what: str) -> None:
+    if device.lower() != "cpu":
+        raise InputError(
+            f"{what} is compiled for the CPU, and cannot use the device {device!r}; only `label` can, with the recipe "
+            "'junction-tree', 'loopy', 'centroid-em' or 'dynamic-programming'"
+        )
+
+
 class Recipe(Declaration):
     """A way to do inference in the body model."""
 
@@ -66,6 +79,11 @@ class Recipe(Declaration):
                 f"the recipe {self.name!r} passes messages between families, and a rigid body's are too wide for "
                 "that; use the recipe 'search'"
             )
+
+    def on(self, device: str) -> Self:
+        """The same recipe, to be run on this device."""
+        check_cpu(device, f"the recipe {self.name!r}")
+        return self
 
     def block_size(self, fitted: FittedBody) -> int:
         """How many frames to take at once."""

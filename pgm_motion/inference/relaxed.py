@@ -4,7 +4,7 @@ Each runs an engine on the relaxed program, given a phase and the globals. The l
 repaired, so that no two parts share a point, and are then scored in the full program.
 """
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -28,7 +28,9 @@ _BATCH_BYTES = 2**27
 _ALTERNATIVE = "use the recipe 'search'"
 
 
-def relaxed_graph(families: Families, displays: Displays, starts: Starts, slots: list[np.ndarray]) -> "FactorGraph":
+def relaxed_graph(
+    families: Families, displays: Displays, starts: Starts, slots: list[np.ndarray], device: str = "cpu"
+) -> "FactorGraph":
     """The relaxed program's tables, with the starts as a plate. Variable `str(part)` indexes that part's slots."""
     import torch  # only these recipes need it, and it takes seconds to import
 
@@ -36,7 +38,9 @@ def relaxed_graph(families: Families, displays: Displays, starts: Starts, slots:
 
     variables = [Variable(str(part), each.shape[1], (len(starts.frame),)) for part, each in enumerate(slots)]
     factors = [
-        Factor(scope, torch.from_numpy(family_table(families, displays, starts, slots, part)), name=str(part))
+        Factor(
+            scope, torch.from_numpy(family_table(families, displays, starts, slots, part)).to(device), name=str(part)
+        )
         for part, scope in enumerate(families.scopes())
     ]
     return FactorGraph({variable.name: variable for variable in variables}, factors)
@@ -55,12 +59,23 @@ class _Relaxed(Recipe):
     iterations: The most rounds of labeling given the globals, and then estimating them from the labels.
     samples: Labelings to draw in the last round, beside the best, so that probabilities reflect the alternatives.
     gate: How many deviations from a part's mean its point may be.
+    device: Where torch passes the messages.
     """
 
     starts: int = Field(default=8, ge=1, le=1000)
     iterations: int = Field(default=2, ge=1, le=100)
     samples: int = Field(default=8, ge=0, le=10_000)
     gate: float = Field(default=6.0, gt=0)
+    device: str = "cpu"
+
+    def on(self, device: str) -> Self:
+        if (device := (self.device if device == "cpu" else device).lower()) != "cpu":
+            import torch
+
+            present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+            if device not in (choices := ["cpu", *["cuda"] * bool(present), *present]):
+                raise InputError(f"torch finds no device {device!r} on this machine, only {', '.join(choices)}")
+        return self.but(device=device)
 
     def block_size(self, fitted: FittedBody) -> int:
         return 32 if fitted.declaration.invariance != "local" else 1
@@ -129,7 +144,9 @@ class _Relaxed(Recipe):
             np.arange(len(slots[0])), min(len(slots[0]), 1 + len(slots[0]) * needed // _BATCH_BYTES)
         ):
             some = [each[rows] for each in slots]
-            graph = relaxed_graph(problem.families, problem.displays, Starts(*(array[rows] for array in starts)), some)
+            graph = relaxed_graph(
+                problem.families, problem.displays, Starts(*(array[rows] for array in starts)), some, self.device
+            )
             chosen, settled = _solve(graph, settings, samples, int(rng.integers(2**31)))
             labels = [each[np.arange(len(rows)), index] for each, index in zip(some, chosen, strict=True)]
             results.append((np.stack(labels, -1), settled))
@@ -149,12 +166,12 @@ def _solve(
     engine = JunctionTree(graph) if loopy is None else Loopy(graph, LoopySettings.of(loopy | {"seed": seed}))
     chosen = [best[None] for best in engine.map().values()]
     if samples:
-        drawn = ancestral_sample(engine, samples, torch.Generator().manual_seed(seed))
+        drawn = ancestral_sample(engine, samples, torch.Generator(chosen[0].device).manual_seed(seed))
         chosen = [torch.cat(pair) for pair in zip(chosen, drawn.values(), strict=True)]
     settled = np.ones(graph.shared_batch, bool)
     if isinstance(engine, Loopy):
-        settled = (engine.convergence(maximise=True).residuals <= engine.settings.tolerance).numpy()
-    return [each.numpy() for each in chosen], settled
+        settled = (engine.convergence(maximise=True).residuals <= engine.settings.tolerance).cpu().numpy()
+    return [each.cpu().numpy() for each in chosen], settled
 
 
 class DynamicProgrammingRecipe(_Relaxed):

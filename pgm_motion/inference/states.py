@@ -6,10 +6,10 @@ import numpy as np
 
 from pgm_motion.inference.labeling import Labeling
 from pgm_motion.models.gaussian import GaussianBody
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.families import MISSING, rows_of
 from pgm_motion.ops.hmm import forward_backward
 from pgm_motion.ops.rigid import score_labelings
+from pgm_motion.workers import in_parallel
 
 BLOCK = 1024
 

@@ -11,13 +11,13 @@ from scipy.cluster.vq import vq
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.switching import FittedSwitching, SwitchingLinear, as_channels
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.em import Climb, run_em
 from pgm_motion.ops.gaussian import condition
 from pgm_motion.ops.regression import Prior, Regression, regress
 from pgm_motion.ops.smoothing import PairSums, run_smoother
 from pgm_motion.ops.switching import Belief, System, run_filter
 from pgm_motion.progress import steps
+from pgm_motion.workers import spread
 
 MOST_GROWTH = 100.0  # of the state across the longest gap, beyond which its variance would lose all precision
 PRIOR_NOISE = 0.1  # the prior mean of a noise's variance, as a share of the variance of the data's steps
@@ -49,12 +49,12 @@ def sums_of(system: System, data: np.ndarray, belief: Belief, pairs: PairSums) -
         known = np.concatenate([mean, np.broadcast_to(data[rows][:, kept], (*weight.shape, len(kept)))], 2)
         moments = (known * weight[..., None]).mT @ known
         moments[:, :states, :states] += np.einsum("tk,tkab->kab", belief.regime[rows], belief.covariance[rows])
-        gain, spread = condition(system.observation_noise, gone, kept)
+        gain, unknown = condition(system.observation_noise, gone, kept)
         lift = np.zeros((regimes, states + channels, states + len(kept)))
         lift[:, np.r_[:states, states + kept]] = np.eye(states + len(kept))
         lift[:, states + gone] = np.concatenate([system.emission[:, gone] - gain @ system.emission[:, kept], gain], 2)
         observed += lift @ moments @ lift.mT
-        observed[:, states + gone[:, None], states + gone] += weight.sum(1)[:, None, None] * spread
+        observed[:, states + gone[:, None], states + gone] += weight.sum(1)[:, None, None] * unknown
     return Sums(belief.regime[0], *pairs, belief.regime[~missing.all(1)].sum(0), observed)
 
 
@@ -183,7 +183,7 @@ class Learner:
             start = self.start(np.random.default_rng([seed, number]))
             return run_em(self.step, start, iterations=declaration.iterations, tolerance=declaration.tolerance)
 
-        climbs = list(steps(in_parallel(climb, range(declaration.restarts)), "Fitting dynamics", declaration.restarts))
+        climbs = list(steps(spread(climb, range(declaration.restarts)), "Fitting dynamics", declaration.restarts))
         best = max(climbs, key=lambda each: each.objectives[-1])
         return FittedSwitching(
             declaration, best.parameters, tuple(count * each.objectives[-1] for each in climbs), best.converged

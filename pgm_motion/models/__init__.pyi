@@ -1,4 +1,10 @@
+from .actions import Actions as Actions
+from .actions import FittedActions as FittedActions
 from .body import Body as Body
+from .constellation import Constellation as Constellation
+from .constellation import FittedConstellation as FittedConstellation
+from .constellation import Space as Space
+from .constellation_program import ConstellationProgram as ConstellationProgram
 from .fitted import FittedBody as FittedBody
 from .gaussian import GaussianBody as GaussianBody
 from .movemes import FittedMovemes as FittedMovemes

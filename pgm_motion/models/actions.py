@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import xarray as xr
@@ -12,11 +12,15 @@ from pydantic import Field, model_validator
 from pgm_motion.data.files import PathLike, stamp, write_netcdf
 from pgm_motion.models.constellation import MAX_PARTS, Constellation, FittedConstellation, Points, Space
 from pgm_motion.models.schema import Declaration
-from pgm_motion.vision.projections import Projections
+
+if TYPE_CHECKING:
+    from pgm_motion.vision.projections import Projections
 
 DEVIATION = (4.0, 4.0, 2.0)  # scaled pixels, and frames
 REACH = (40.0, 60.0, 10.0)
 KINDS = 16
+NO_ACTION, NO_CLASS = "no action", "like no class"
+RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "time")  # the tables' own words
 
 
 class Actions(Declaration):
@@ -49,11 +53,13 @@ class Actions(Declaration):
         switches = self.model_dump(include={"constrained", "guided", "pruning", "restarts"})
         return Constellation(spaces=spaces, deviation=DEVIATION, reach=REACH, **switches)
 
-    def points(self, clips: Sequence[Projections]) -> list[Points]:
+    def points(self, clips: Sequence["Projections"]) -> list[Points]:
         """Each space's points. A clip is two instances: as it is, and then mirrored."""
         found = []
         for name in self.constellation().spaces:
-            pairs = [(clip.dynamics, clip.flow) if name == "dynamics" else (clip.poses, clip.gradients) for clip in clips]
+            pairs = [
+                (clip.dynamics, clip.flow) if name == "dynamics" else (clip.poses, clip.gradients) for clip in clips
+            ]
             instance = np.arange(2 * len(clips)).repeat(np.repeat([len(places) for places, _ in pairs], 2))
             places = np.vstack([places * (side, 1, 1) for places, _ in pairs for side in (1.0, -1.0)])
             found.append(Points(instance, places, np.vstack([view for _, values in pairs for view in values])))

@@ -10,9 +10,9 @@ from scipy.special import softmax
 
 from pgm_motion.models.switching import DIMS
 from pgm_motion.ops.alignment import energy_cuts, similarities
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.ops.smoothing import run_smoother
 from pgm_motion.ops.switching import System, run_filter
+from pgm_motion.workers import in_parallel
 
 SHARPNESS = 20.0  # turns similarities into shares, which rank the movemes and are not calibrated
 

@@ -10,7 +10,11 @@ import pandas as pd
 import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
+from pgm_motion.data.delimited import BLANKS
 from pgm_motion.data.files import PathLike, stamp, write_netcdf
+from pgm_motion.data.measurements import measurements, usual_measurements
+from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.constellations import Cloud, Part
 from pgm_motion.ops.looks import Looks
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     from pgm_motion.models.constellation_program import ConstellationProgram
 
 MAX_PARTS = 64
+MAX_POINTS = 20_000  # of a space in one frame
 
 
 class Space(Declaration):
@@ -27,7 +32,7 @@ class Space(Declaration):
     Attributes:
         parts: In each of its partial models. The first is the landmark.
         parents: For a tree, the parent of each part after the landmark, by its number from zero. By default, a star.
-        augmented: How many of the last shared axes the space lacks. Along them its points lie in slices, such as frames.
+        augmented: How many of the last shared axes the space lacks. Along them its points lie in slices, like frames.
         models: How many partial models to start with.
         offsets: Or, for each, where along the last axis it starts, from the first space's landmark.
         measurements: Its columns. By default, each `appearance_*` that its points have.
@@ -80,6 +85,67 @@ class Constellation(Declaration):
             raise ValueError(f"spaces: {name!r} comes first, so it has one model and cannot be augmented")
         return self
 
+    def resolved(self, recordings: Sequence[Recording]) -> Self:
+        """With each space's measurements named."""
+        spaces = {}
+        for name, space in self.spaces.items():
+            own = [each.table[rows] for each in recordings if (rows := self._rows(each, name)).any()]
+            if not own:
+                raise InputError(f"{recordings[0].name}: no point is in the space {name!r}")
+            usual = [
+                column
+                for column in usual_measurements(recordings)
+                if own[0][column].mask(own[0][column].isin(BLANKS)).notna().any()
+            ]
+            spaces[name] = space.but(measurements=space.measurements or usual)
+            if not spaces[name].measurements:
+                raise InputError(
+                    f"{recordings[0].name}: the space {name!r} has no `appearance_*` column; name its measurements"
+                )
+        return self.but(spaces=spaces)
+
+    def points(self, recordings: Sequence[Recording]) -> tuple[list["Points"], list[np.ndarray]]:
+        """Each space's points, and their rows in their own recordings. Each frame is an instance."""
+        axes, first = (
+            list(POSITIONS[: recordings[0].dimensions]),
+            np.cumsum([0, *(len(each.frames) for each in recordings)]),
+        )
+        points, rows = [], []
+        for name, space in self.spaces.items():
+            pieces = []
+            for each, offset in zip(recordings, first, strict=False):
+                own, places = np.flatnonzero(self._rows(each, name)), each.features(axes).astype(float)
+                values, frame = measurements(each, space.measurements or ())[own], each.table["frame"].to_numpy()[own]
+                lacking = np.isnan(places[own]) & (
+                    ~np.isnan(places[own]).all(0) | (np.arange(len(axes)) < len(axes) - space.augmented)
+                )
+                if (bad := lacking.any(1) | np.isnan(values).any(1)).any():
+                    raise InputError(
+                        f"{each.name}: a point of {name!r} in frame {frame[bad][0]} lacks a coordinate or measurement"
+                    )
+                if len(own) and (most := np.bincount(frame - frame.min()).max()) > MAX_POINTS:
+                    raise InputError(
+                        f"{each.name}: a frame has {most:,} points of {name!r}; the limit is {MAX_POINTS:,}"
+                    )
+                pieces.append((offset + each.frames.searchsorted(frame), places[own], values, own))
+            *joined, own = map(np.concatenate, zip(*pieces, strict=True))
+            points.append(Points(*joined))
+            rows.append(own)
+        return points, rows
+
+    def _rows(self, recording: Recording, name: str) -> np.ndarray:
+        table = recording.table.rename(columns=lambda column: "space" if column.casefold() == "space" else column)
+        placed = table["x"].notna().to_numpy()
+        if "space" not in table:
+            if len(self.spaces) > 1:
+                raise InputError(f"{recording.name}: no column 'space', which says what space each point is in")
+            return placed
+        given = table["space"].astype(str).str.strip().str.casefold()
+        if (unknown := placed & ~given.isin([each.casefold() for each in self.spaces])).any():
+            word = str(given[unknown].iloc[0])
+            raise InputError(f"{recording.name}: the model has no space {word!r}; {suggest(word, self.spaces)}")
+        return placed & (given == name.casefold()).to_numpy()
+
 
 class Points(NamedTuple):
     """One space's points, before whitening. An axis that the space has no value for is NaN."""
@@ -89,7 +155,9 @@ class Points(NamedTuple):
     values: np.ndarray
 
 
-def as_cloud(points: Points, instances: int, looks: Looks, augmented: int, deviation: np.ndarray) -> tuple[Cloud, np.ndarray]:
+def as_cloud(
+    points: Points, instances: int, looks: Looks, augmented: int, deviation: np.ndarray
+) -> tuple[Cloud, np.ndarray]:
     """Also returns which of the points each of the cloud's is. Clutter is taken as even over each instance's extent."""
     known, places = ~np.isnan(points.places).all(0), np.nan_to_num(points.places)
     order = np.lexsort((places[:, -1], points.instance))
@@ -103,12 +171,14 @@ def as_cloud(points: Points, instances: int, looks: Looks, augmented: int, devia
         log_rates.append(np.log(groups[0].transform("size").to_numpy(float)) - volume)
     white = looks.encode(points.values[order])
     start = np.searchsorted(instance, np.arange(instances + 1))
-    return Cloud(start, np.ascontiguousarray(places[order]), white, np.array(log_rates) + looks.log_clutter(white)), order
+    return Cloud(
+        start, np.ascontiguousarray(places[order]), white, np.array(log_rates) + looks.log_clutter(white)
+    ), order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedConstellation:
-    """`looks` has one whitening for each space. The root's variance is the extent over which it may be anywhere."""
+    """`looks` has one whitening for each space. The root's variance makes its peak density one over `extent`."""
 
     declaration: Constellation
     looks: list[Looks]
@@ -124,7 +194,10 @@ class FittedConstellation:
     @property
     def names(self) -> list[str]:
         """Each part's space, the number of its partial model, and its own number in that."""
-        spaces, within = list(self.declaration.spaces), pd.Series(0, range(len(self.parts))).groupby(self.models).cumcount()
+        spaces, within = (
+            list(self.declaration.spaces),
+            pd.Series(0, range(len(self.parts))).groupby(self.models).cumcount(),
+        )
         return [f"{spaces[part.space]}_{part.model}_{n}" for part, n in zip(self.parts, within, strict=True)]
 
     @property
@@ -139,7 +212,20 @@ class FittedConstellation:
             places[number] = places[part.parent] + part.offset
         return places
 
+    @property
+    def extent(self) -> np.ndarray:
+        """(axis,): of the box in which the root may be anywhere."""
+        return np.sqrt(2 * np.pi * self.parts[0].variance)
+
     def clouds(self, points: Sequence[Points], instances: int) -> list[tuple[Cloud, np.ndarray]]:
+        if (axes := points[0].places.shape[1]) != len(self.deviation):
+            raise InputError(f"the points are {axes}D, but the model is {len(self.deviation)}D")
+        for part in {part.space: part for part in reversed(self.parts)}.values():
+            if len(own := points[part.space].places) and (np.isnan(own[0]) != np.isinf(part.variance)).any():
+                name = list(self.declaration.spaces)[part.space]
+                raise InputError(
+                    f"the points of {name!r} must have the coordinates that they had in training, and no more"
+                )
         each = zip(points, self.looks, self.declaration.spaces.values(), strict=True)
         return [as_cloud(own, instances, looks, space.augmented, self.deviation) for own, looks, space in each]
 
@@ -147,6 +233,10 @@ class FittedConstellation:
         from pgm_motion.models.constellation_program import ConstellationProgram  # importing Pyro takes seconds
 
         return ConstellationProgram(self, relaxed)
+
+    def simulate(self, frames: int, *, clutter: int = 10, seed: int = 0) -> Recording:
+        """Run the program forwards. About half of the frames hold the constellation."""
+        return self.program().simulate(frames, seed, clutter=clutter)
 
     def save(self, path: PathLike) -> None:
         write_netcdf(stamp(self.to_tree(), "constellation"), path)
@@ -176,7 +266,8 @@ class FittedConstellation:
         ):
             if not (0 <= parent < len(parts) or not parts) or offset.shape != saved["deviation"].shape:
                 raise ValueError("its tree is broken")  # the kernels do not check
-            parts.append(Part(int(space), int(model), int(parent), offset, variance, *next(looks[space]), float(detection)))
+            look, spread = next(looks[space])
+            parts.append(Part(int(space), int(model), int(parent), offset, variance, look, spread, float(detection)))
         return cls(declaration, [Looks.from_variables(space) for space in spaces], parts, saved["deviation"].values)
 
 

@@ -92,10 +92,10 @@ class BodyProgram(ABC):
         for part, label in enumerate(labels):
             density, parents = self._log_density(part, phase, shared, places)
             ratio = density + torch.where(label > 0, choices - frames.log_rival[frame, label, part], 0.0)
-            ratio = torch.where(label > 0, ratio, 0.0) + _all_different([label, *(labels[other] for other in parents)])
+            ratio = torch.where(label > 0, ratio, 0.0) + all_different([label, *(labels[other] for other in parents)])
             pyro.factor(f"point_{self.fitted.parts[part]}", ratio)
         if not self.relaxed:
-            pyro.factor("one_point_to_a_part", _all_different(labels))
+            pyro.factor("one_point_to_a_part", all_different(labels))
         return phase, labels
 
     def simulate(self, frames: int, seed: int) -> Recording:
@@ -152,7 +152,7 @@ class BodyProgram(ABC):
         }
 
 
-def _all_different(labels: list[Tensor]) -> Tensor:
+def all_different(labels: list[Tensor]) -> Tensor:
     """Zero if no two labels name one point, and otherwise minus infinity."""
     clash = torch.zeros_like(labels[0], dtype=torch.bool)
     for one, two in combinations(labels, 2):

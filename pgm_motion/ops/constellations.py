@@ -41,6 +41,12 @@ class Cloud(NamedTuple):
     def instance_of_point(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.start) - 1), np.diff(self.start))
 
+    def instances(self, first: int, stop: int) -> "Cloud":
+        own = slice(self.start[first], self.start[stop])
+        return Cloud(
+            self.start[first : stop + 1] - own.start, self.places[own], self.looks[own], self.log_rival[:, own]
+        )
+
 
 class Messages(NamedTuple):
     """For each part, log ratios against clutter."""
@@ -72,7 +78,11 @@ def pass_up(parts: list[Part], clouds: list[Cloud], *, best: bool) -> Messages:
 
 
 def descend(
-    parts: list[Part], clouds: list[Cloud], messages: Messages, roots: np.ndarray, rng: np.random.Generator | None = None
+    parts: list[Part],
+    clouds: list[Cloud],
+    messages: Messages,
+    roots: np.ndarray,
+    rng: np.random.Generator | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From each root, give every part in turn its best free point or, with `rng`, a random one.
 
@@ -91,7 +101,7 @@ def descend(
             anchors, *spans, cloud.places, messages.below[number], part.offset, part.variance, missing, taken, chance
         )
         labels[rows, number], scores[rows, number] = point, missing
-        scores[rows[point >= 0], number] = (tie[point >= 0] + messages.own[number][point[point >= 0]])
+        scores[rows[point >= 0], number] = tie[point >= 0] + messages.own[number][point[point >= 0]]
         log_weight[rows] += total - messages.sent[number][parent]
     return labels, scores, log_weight
 
@@ -159,8 +169,8 @@ def _choose(
         times, middle = places[first[row] : last[row], -1], anchors[row, -1] + offset[-1]
         low, high = np.searchsorted(times, middle - reach), np.searchsorted(times, middle + reach, "right")
         values = np.full(high - low + 1, missing)
-        for slot, point in enumerate(range(first[row] + low, first[row] + high)):
-            values[slot] = score[point] + _log_tie(anchors[row], places[point], offset, variance)
+        for rank, point in enumerate(range(first[row] + low, first[row] + high)):
+            values[rank] = score[point] + _log_tie(anchors[row], places[point], offset, variance)
         for point in taken[row] - first[row]:
             if low <= point < high:
                 values[point - low] = -np.inf

@@ -71,6 +71,9 @@ class Looks(NamedTuple):
     def encode(self, values: np.ndarray) -> np.ndarray:
         return (values - self.centre) @ self.basis
 
+    def decode(self, looks: np.ndarray) -> np.ndarray:
+        return looks @ np.linalg.pinv(self.basis) + self.centre
+
     def log_clutter(self, looks: np.ndarray) -> np.ndarray:
         return logsumexp(np.log(self.weight) + log_normal(looks, self.mean, self.variance), axis=1)
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pgm_motion.ops.compiled import in_parallel, kernel
+from pgm_motion.ops.compiled import kernel
 from pgm_motion.ops.gaussian import LOG_TWO_PI, whiten
+from pgm_motion.workers import spread
 
 
 class Mixture(NamedTuple):
@@ -70,7 +71,7 @@ def _integrate_missing(
 def log_joint(poses: np.ndarray, mixture: Mixture, translation: np.ndarray) -> np.ndarray:
     """Each (pose, phase) log density, with the translation integrated out."""
     covariances = mixture.covariance + translation @ translation.T
-    densities = in_parallel(lambda k: log_density(poses, mixture.mean[k], covariances[k]), range(len(covariances)))
+    densities = spread(lambda k: log_density(poses, mixture.mean[k], covariances[k]), range(len(covariances)))
     return np.log(mixture.weight) + np.transpose(list(densities))
 
 
@@ -91,13 +92,13 @@ def em_step(
     def moments(phase: int) -> tuple[np.ndarray, np.ndarray]:
         rows = shares[:, phase] > 1e-8
         weights = shares[rows, phase]
-        _, filled, spread = conditional_moments(poses[rows], mixture.mean[phase], covariances[phase], weights)
+        _, filled, unknown = conditional_moments(poses[rows], mixture.mean[phase], covariances[phase], weights)
         mean = (weights @ filled + 1e-8 * mixture.mean[phase]) / (weights.sum() + 1e-8)
-        scatter = (filled - mean).T * weights @ (filled - mean) + spread
-        # The floor is in `spread` already for the coordinates that were missing.
+        scatter = (filled - mean).T * weights @ (filled - mean) + unknown
+        # The floor is in `unknown` already for the coordinates that were missing.
         return centring @ mean, centring @ scatter @ centring + np.diag(floor * (weights @ ~np.isnan(poses[rows])))
 
-    means, scatters = map(np.array, zip(*in_parallel(moments, phases), strict=True))
+    means, scatters = map(np.array, zip(*spread(moments, phases), strict=True))
     counts = shares.sum(0)
     pooled = scatters.sum(0) / len(poses)
     updated = (scatters + pooling * pooled) / (counts + pooling)[:, None, None]

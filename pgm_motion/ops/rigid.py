@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from pgm_motion.ops.compiled import in_parallel, inlined, kernel
+from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.families import MISSING, Displays
 from pgm_motion.ops.gaussian import half_mahalanobis, whiten
 from pgm_motion.ops.local import Frame, Vector, frame_of, local_coordinates, ring_size, vector
+from pgm_motion.workers import in_parallel
 
 ORDERS = 5
 NEIGHBOURS = 8

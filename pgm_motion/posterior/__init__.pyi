@@ -1,3 +1,9 @@
+from .actions import action_timeline as action_timeline
+from .actions import class_table as class_table
+from .actions import confusion as confusion
+from .constellation_plots import plot_actions as plot_actions
+from .constellation_plots import plot_confusion as plot_confusion
+from .constellation_plots import plot_constellations as plot_constellations
 from .convert import to_datatree as to_datatree
 from .diagnostics import diagnose as diagnose
 from .diagnostics import graph_trace as graph_trace

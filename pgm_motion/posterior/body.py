@@ -40,6 +40,7 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     groups |= {"observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_dataset()}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(
+        kind="body",
         source=PurePath(recording.name).name,  # a report is shared, and its reader need not know the folders
         frame_span=np.array(recording.span),
         recipe=recipe.name,

@@ -19,7 +19,7 @@ def by_individual(posterior: xr.DataTree) -> xr.Dataset:
     marginals = group(posterior, "marginals")
     if "individual" in marginals.dims:
         return marginals
-    return marginals.expand_dims(individual=[0]).transpose("tracklet", "individual", ...)
+    return marginals.expand_dims(individual=[0]).transpose("tracklet", "individual", ..., missing_dims="ignore")
 
 
 def untied(log_likelihood: np.ndarray) -> np.ndarray:

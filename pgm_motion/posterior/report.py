@@ -1,8 +1,5 @@
 """One self-contained HTML page about a posterior: the verdict, the doubtful frames, diagnostics and plots."""
 
-import base64
-import io
-import json
 from typing import Any
 
 import arviz_plots
@@ -11,136 +8,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader
-from matplotlib.figure import Figure
 
 from pgm_motion.data.files import PathLike, replacing
-from pgm_motion.models.declarations import restore
-from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
-from pgm_motion.posterior.groups import by_individual, group
-from pgm_motion.posterior.moveme_plots import animate_examples, plot_ethogram, plot_trajectories, plot_usage
-from pgm_motion.posterior.player import motion_of
-from pgm_motion.posterior.plots import plot_frame, plot_phases, plot_timeline
-from pgm_motion.posterior.segments import bouts
-from pgm_motion.posterior.tables import DOUBT, doubtful_frames, doubtful_spans
+from pgm_motion.posterior.embedding import MOST_ROWS, as_image, as_table
+from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.pages import PAGES
 
 ENOUGH_DRAWS = 100
-AGREEMENT = 0.5  # between restarts, below which a fit is in doubt
-MOST_INDIVIDUALS = 4
-MOST_ROWS = 25
 MOST_TRACES = 6
 
 
 def write_report(posterior: xr.DataTree, path: PathLike) -> None:
     """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
     with plt.rc_context({"text.parse_math": False}):
-        if "segments" in posterior.children:
-            content = _movemes(posterior)
-        else:
-            content = _body(posterior) if "labels" in posterior.children else _general(posterior)
-            content["sampling"] = _sampling(posterior)
+        content = PAGES.get(posterior.attrs.get("kind", ""), _general)(posterior)
+        content["sampling"] = content.get("sampling") or _sampling(posterior)
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("report.html")
     with replacing(path) as scratch:
         scratch.write_text(template.render(recipe=posterior.attrs.get("recipe", ""), **content), encoding="utf-8")
-
-
-def _image(figure: Figure, caption: str) -> dict[str, str]:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=90)
-    plt.close(figure)
-    return _embedded(buffer, "png", caption)
-
-
-def _embedded(buffer: io.BytesIO, kind: str, caption: str) -> dict[str, str]:
-    return {"kind": kind, "data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption}
-
-
-def _table(table: pd.DataFrame) -> dict[str, Any]:
-    def text(cell: object) -> str:
-        if not isinstance(cell, float):
-            return str(cell)
-        return "" if np.isnan(cell) else f"{cell:.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
-
-    rows = [[text(cell) for cell in row] for row in table.head(MOST_ROWS * 8).itertuples(index=False)]
-    return {"columns": [str(name).replace("_", " ") for name in table], "rows": rows}
-
-
-def _body(posterior: xr.DataTree) -> dict[str, Any]:
-    fitted, marginals = restore(group(posterior, "model")), by_individual(posterior)
-    labels = group(posterior, "labels")
-    probability, named = labels["probability"].values, labels["label"].values != ""
-    present, doubtful = marginals["present"].values.max(0), doubtful_frames(posterior)
-    scene = json.loads(posterior.attrs["scene"])
-    verdict = [f"A body is probably there in {(present > 0.5).sum():,} of {len(present):,} frames."]
-    if named.any():
-        verdict.append(
-            f"{named.sum():,} of {len(named):,} points got a name. "
-            f"If the model suits this recording, about {probability[named].mean():.1%} of those names are right."
-        )
-    else:
-        verdict.append("No point got a name. Check that the model is of this kind of body, seen from the same side.")
-    verdict.append(f"{len(doubtful):,} frames have a verdict that is under {DOUBT:.0%} sure.")
-    if unsettled := int((~marginals["converged"].values.astype(bool)).sum()):
-        verdict.append(f"Loopy propagation did not converge in {unsettled:,} frames.")
-    if scene["bodies"] != 1:
-        verdict.append(f"There are {scene['bodies']} individuals.")
-    if scene["unit"] != 1:
-        verdict.append(f"The recording's lengths were taken as {scene['unit']:g} times the model's.")
-    pictures = [_image(plot_timeline(posterior), "The evidence for a body, and each part's chance of being seen.")]
-    pictures.append(_image(plot_frame(posterior), "The frame that most surely holds a body."))
-    seen = (1 - marginals["missing"].values).sum((0, 1), float) / max(float(marginals["present"].sum()), 1e-9)
-    linked = marginals.sizes["tracklet"] < (labels["tracklet"].values >= 0).sum()
-    return {
-        "title": f"Labels for {posterior.attrs['source']}",
-        "verdict": verdict,
-        "pictures": pictures,
-        "doubtful": _table(doubtful.head(MOST_ROWS)),
-        "doubtful_pictures": [
-            _image(plot_frame(posterior, frame), f"Frame {frame}.") for frame in doubtful["frame"][:2]
-        ],
-        "spans": _table(doubtful_spans(posterior).head(4 * MOST_ROWS)) if linked else None,
-        "motion": motion_of(posterior, fitted) if fitted.dimensions == 3 else None,
-        "phases": isinstance(fitted, GaussianBody)
-        and _image(plot_phases(fitted), "Each phase, with ellipses of two deviations."),
-        "clutter": scene["clutter"],
-        "estimates": _table(pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen})),
-    }
-
-
-def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
-    segments, runs, actions = group(posterior, "segments"), bouts(posterior), bouts(posterior, "action")
-    verdict = [
-        f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
-        f"A bout typically lasts {runs['seconds'].median():.2g} s.",
-        f"The movemes make up {actions['action'].nunique()} actions.",
-    ]
-    if unknown := 1 - float(segments["known"].mean()):
-        verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
-    agreement, pictures = float(posterior.attrs["agreement"]), []
-    judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
-    restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
-    for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
-        whose, animation = f"{individual}: " * (segments.sizes["individual"] > 1), io.BytesIO()
-        animate_examples(posterior, animation, number)
-        pictures += [
-            _image(plot_ethogram(posterior, number), f"{whose}The ethogram."),
-            _image(
-                plot_trajectories(posterior, number),
-                f"{whose}The mean trajectories of the most used movemes, each ending in dots.",
-            ),
-            _embedded(animation, "gif", f"{whose}Typical examples of each, overlaid."),
-            _image(plot_usage(posterior, number), f"{whose}Usage, durations, transitions and similarity."),
-        ]
-    return {
-        "title": f"Movemes in {posterior.attrs['source']}",
-        "verdict": verdict,
-        "sampling": {
-            "verdict": "There was one fit, so no restarts to compare." if np.isnan(agreement) else restarts,
-            "trouble": agreement < AGREEMENT,
-        },
-        "pictures": pictures,
-        "estimates": _table(actions),
-    }
 
 
 def _general(posterior: xr.DataTree) -> dict[str, Any]:
@@ -158,7 +44,7 @@ def _general(posterior: xr.DataTree) -> dict[str, Any]:
     return {
         "title": "Posterior of a Pyro model",
         "verdict": [f"The posterior has {len(group(posterior, 'posterior').data_vars)} sites."],
-        "estimates": _table(pd.DataFrame(rows, columns=["site", "posterior"])),
+        "estimates": as_table(pd.DataFrame(rows, columns=["site", "posterior"])),
     }
 
 
@@ -191,7 +77,7 @@ def _sampling(posterior: xr.DataTree) -> dict[str, Any]:
     return {
         "verdict": verdict,
         "trouble": trouble,
-        "table": _table(table.reset_index()),
+        "table": as_table(table.reset_index()),
         "traces": _traces(posterior, table),
     }
 
@@ -208,4 +94,4 @@ def _traces(posterior: xr.DataTree, table: pd.DataFrame) -> dict[str, str] | Non
     size = {"figsize": (10, 2.2 * -(-len(series) // 3)), "layout": "constrained"}
     tree = xr.DataTree.from_dict({"posterior": xr.Dataset(series)})
     plots = arviz_plots.plot_trace(tree, backend="matplotlib", col_wrap=3, figure_kwargs=size)
-    return _image(plots.viz["figure"].item(), "Each chain's trace of the quantity with the worst R-hat in each site.")
+    return as_image(plots.viz["figure"].item(), "Each chain's trace of the quantity with the worst R-hat in each site.")

@@ -58,7 +58,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree
         }
     )
     attrs = {"source": PurePath(first.source).name, "recipe": fitted.declaration.method, "agreement": fitted.agreement}
-    tree.attrs.update(attrs, fps=first.fps, rate=encoder.rate, up=encoder.up)
+    tree.attrs.update(attrs, kind="movemes", fps=first.fps, rate=encoder.rate, up=encoder.up)
     return stamp(tree, "posterior")
 
 

@@ -13,7 +13,7 @@ GRID = np.array([-1.5, -0.5, 0.5, 1.5])
 
 
 def find_edges(grey: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (frame, row, column) pictures: (point, xyt) places, and (view, point, 96) histograms as seen and mirrored."""
+    """From grey frames: (point, xyt) places, and (view, point, 96) histograms as seen and mirrored."""
     found = [_in_frame(image, mask) for image, mask in zip(grey, masks, strict=True)]
     places, cells = (np.concatenate(each) for each in zip(*found, strict=True))
     cells = np.sqrt(cells / (cells.sum((1, 2, 3), keepdims=True) + 1e-6))

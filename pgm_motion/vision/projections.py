@@ -1,19 +1,16 @@
 """A video's two projections for recognising actions, at a standard rate and size, and their cache."""
 
-import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
-from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import cv2
 import numpy as np
-from platformdirs import user_cache_path
 
-from pgm_motion.data.files import PathLike, replacing
+from pgm_motion.data.cache import cache_folder, digest, keeping
+from pgm_motion.data.files import PathLike
 from pgm_motion.errors import InputError
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.cuboids import find_cuboids
@@ -28,7 +25,6 @@ LEAST_CHANGE = 8  # grey levels from one frame to the next
 MOST_PIXELS = 80_000  # of a scaled picture
 STRETCH = 150  # frames that share a scale, and are in memory together
 LEAST_FRAMES = 10
-CACHE_BYTES = 2 * 2**30
 _VERSION = "1"  # change it with the features
 
 
@@ -42,54 +38,43 @@ class Projections(NamedTuple):
     pixel: np.ndarray  # (frame,), the file's pixels to a scaled one
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("PGM_MOTION_CACHE") or user_cache_path("pgm-motion"))
-
-
 def projections_of(video: PathLike) -> Projections:
     """Extract them, unless a file with the same content has been seen."""
-    if not Path(video).is_file():
-        raise InputError(f"{video}: no such file")
-    with Path(video).open("rb") as file:
-        kept = cache_folder() / "features" / f"{hashlib.file_digest(file, 'sha256').hexdigest()}-{_VERSION}.npz"
+    kept = cache_folder() / "features" / f"{digest(video)}-{_VERSION}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(kept) as arrays:
         return Projections(*(arrays[name] for name in Projections._fields))
-    found = extract(read_video(video, SIZE))
-    with suppress(OSError):  # a cache that cannot be written only costs time
-        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(kept) as scratch:
-            np.savez(scratch, **found._asdict())
-        files = sorted(((each.stat().st_mtime, each.stat().st_size, each) for each in kept.parent.glob("*.npz")), reverse=True)
-        for (*_, each), total in zip(files, np.cumsum([size for _, size, _ in files]), strict=True):
-            if total > CACHE_BYTES:
-                each.unlink()
+    found = extract(_steady(video))
+    with suppress(OSError), keeping(kept) as scratch:  # a cache that cannot be written only costs time
+        np.savez(scratch, **found._asdict())
     return found
 
 
 def extract(pictures: Iterable[Picture]) -> Projections:
-    masked = with_foreground(_steady(pictures))
+    """The pictures must come at `FPS`."""
+    masked = with_foreground(pictures)
     greys = ((cv2.cvtColor(each.image, cv2.COLOR_RGB2GRAY), mask, each.zoom) for each, mask in masked)
     pieces, first, stretch = [], 0, list(islice(greys, STRETCH))
     while stretch:
         following = list(islice(greys, STRETCH))
         if len(following) < STRETCH // 3:
             stretch, following = stretch + following, []
-        pieces.append(_project(*map(np.array, zip(*stretch, strict=True)), first))
+        grey, masks, zoom = map(np.array, zip(*stretch, strict=True))
+        pieces.append(_project(grey, masks, zoom, first))
         first, stretch = first + len(stretch), following
     return Projections(*(np.concatenate(each, int(each[0].ndim == 3)) for each in zip(*pieces, strict=True)))
 
 
-def _steady(pictures: Iterable[Picture]) -> Iterator[Picture]:
+def _steady(video: PathLike) -> Iterator[Picture]:
     """Pictures at `FPS`, each a blend of the two around its time."""
     before, frame = None, 0
-    for picture in pictures:
+    for picture in read_video(video, SIZE):
         before = before or picture
         while frame / FPS <= picture.time + 1e-3 and picture.time - before.time < 10:
             share = min(1.0, (frame / FPS - before.time) / max(picture.time - before.time, 1e-9))
             yield picture._replace(image=cv2.addWeighted(picture.image, share, before.image, 1 - share, 0))
             frame += 1
         if picture.time - before.time >= 10:
-            raise InputError(f"the video stops for {picture.time - before.time:.0f} seconds; cut it there")
+            raise InputError(f"{video} stops for {picture.time - before.time:.0f} seconds; cut it there")
         before = picture
 
 
@@ -104,10 +89,14 @@ def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) 
         scale = min(HEIGHT / height, float(np.sqrt(MOST_PIXELS / grey[0][near].size)))
         size = [max(32, round(scale * each)) for each in grey[0][near].shape[::-1]]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        grey, masks = (np.array([cv2.resize(one[near], size, interpolation=method) for one in each]) for each in (grey, masks))
+        grey, masks = (
+            np.array([cv2.resize(one[near], size, interpolation=method) for one in each]) for each in (grey, masks)
+        )
         corner, masks = scale * np.array([near[1].start, near[0].start]), (masks > 127).view(np.uint8)
     (dynamics, flow), (poses, gradients), origin = find_cuboids(grey), find_edges(grey, masks), (*corner, first)
-    return Projections(dynamics + origin, flow.astype(np.float16), poses + origin, gradients.astype(np.float16), zoom / scale)
+    return Projections(
+        dynamics + origin, flow.astype(np.float16), poses + origin, gradients.astype(np.float16), zoom / scale
+    )
 
 
 def _moving_size(grey: np.ndarray) -> float:

@@ -13,11 +13,11 @@ from pgm_motion.data.files import PathLike
 from pgm_motion.data.frames import MAX_POINTS
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.ops.compiled import in_parallel
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.boxes import find_boxes
 from pgm_motion.vision.corners import find_corners
 from pgm_motion.vision.video import Picture, read_video
+from pgm_motion.workers import in_parallel
 
 DETECTORS = ("ltk", "harris", "forstner", "boxes")
 PATCH = 11
