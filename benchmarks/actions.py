@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from displays import data_folder
+from page import header
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics.pairwise import chi2_kernel
 from sklearn.svm import SVC
@@ -50,9 +51,7 @@ def speed(clips: list[Path]) -> None:
         played = sum(len(projections_of(clip).pixel) for clip in clips) / FPS
         os.environ["PGM_MOTION_CACHE"] = folder
         seconds, _ = peak_of(f"classify model.nc {clips[0].parent.resolve()} -o out.csv", folder)
-    print(
-        f"classify, with an empty cache: {seconds:.0f} s for {played:.0f} s of video ({played / seconds:.1f} times as fast)"
-    )
+    print(f"`classify`, uncached: {seconds:.0f} s for {played:.0f} s of video ({played / seconds:.1f}x)")
 
 
 METHODS = {
@@ -65,7 +64,7 @@ METHODS = {
 if __name__ == "__main__":
     ten, jobs = sorted((data_folder() / "video/weizmann").glob("*.avi")), sys.argv[1:] or ["accuracy", "speed"]
     if "accuracy" in jobs:
-        print("| Model | Nine actions | Ten, with `skip` |\n| --- | --- | --- |")
+        print(header("Model", "Nine actions", "Ten, with `skip`"))
         for name, method in METHODS.items():
             nine = [clip for clip in ten if not clip.stem.endswith("skip")]
             print(f"| {name} | {accuracy(method, nine)} | {accuracy(method, ten)} |", flush=True)

@@ -1,6 +1,5 @@
 """Filipovych and Ribeiro 4.1: three parts in a volume and three in one of its slices, among noise points."""
 
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import product
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from page import IMAGES, header
 from sklearn.metrics import roc_auc_score
 
 import pgm_motion as pgm
@@ -20,7 +20,7 @@ RUNS, EXAMPLES, TESTS = 50, 20, 100
 EXTENT, SLICES, LOOK_SD = 20.0, 10, 0.7  # offsets stray by one unit, and the looks of noise by one
 NOISE = (100, 500, 1500)  # noise points, as a percentage of the model's
 AUGMENTED_NOISE = (100, 500, 1500, 3000)
-DECLARED = pgm.declare(Path(__file__).parents[1] / "models/two-spaces.toml").but(deviation=(1, 1, 1), restarts=1)
+DECLARED = pgm.declare(Path(__file__).parents[1] / "models/two-spaces.toml").but(deviation=(1, 1, 1))
 METHODS = {
     "all three": {},
     "no constraint": {"constrained": False},
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         table = pd.DataFrame(pool.map(run, cases, chunksize=10), pd.MultiIndex.from_tuples(cases))
     figure = Figure(figsize=(11, 3.5), layout="constrained")
-    print("| Noise in the volume |", *(f"{name} |" for name in table), "\n" + "| --- " * (1 + table.shape[1]) + "|")
+    print(header("Noise in the volume", *map(str.capitalize, table)))
     for noise, ax in zip(NOISE, figure.subplots(1, 3, sharey=True), strict=True):
         runs = table.loc[noise].groupby(level=0)
         for name in table:
@@ -91,4 +91,4 @@ if __name__ == "__main__":
         print(f"| {noise}% |", *(f"{each:.3f} |" for each in table.loc[noise].mean()))
     figure.axes[0].set_ylabel("area under the ROC curve")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside right")
-    figure.savefig(Path(sys.argv[1] if sys.argv[1:] else "constellations.png"), dpi=90)
+    figure.savefig(IMAGES / "constellations.png", dpi=90)

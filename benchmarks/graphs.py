@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from displays import walks
+from page import header
 from scipy.special import logsumexp
 
 import pgm_motion as pgm
@@ -30,6 +31,7 @@ if __name__ == "__main__":
         for decomposable in (True, False)
         for structure in ("greedy", "mcmc")
     }
+    print(header("Graph", "Training", "Other people", "Seconds"))
     for name, settings in options.items():
         start, fitted = time.perf_counter(), pgm.fit(pgm.models.Body(**settings), training)
         means = [np.concatenate([log_density(fitted, walk) for walk in each]).mean() for each in (training, testing)]

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from displays import displays, measure, walks
 from matplotlib.figure import Figure
+from page import IMAGES, header
 
 import pgm_motion as pgm
 
@@ -23,10 +24,12 @@ VISIBLE, FRAMES = (4, 7, 11), 700
 
 if __name__ == "__main__":
     training, people, results = walks("train"), walks("test"), {}
+    print(header("Model", *(f"{count} visible" for count in VISIBLE)))
     for name, (declaration, recipe) in MODELS.items():
         fitted = pgm.fit(declaration, training)
         results[name] = [measure(fitted, displays(people, visible, FRAMES), recipe) for visible in VISIBLE]
-        print(name, [(round(each["best labeling's recall"], 3), round(each["detection"], 3)) for each in results[name]])
+        cells = [f"""{each["best labeling's recall"]:.2f}, {each["detection"]:.2f} |""" for each in results[name]]
+        print(f"| {name} |", *cells)
 
     figure = Figure(figsize=(9, 7.5), layout="constrained")
     (song, fanti), (labeling, detection) = figure.subplots(2, 2)
@@ -46,4 +49,4 @@ if __name__ == "__main__":
         ax.set(title=f"Figure 4.2: {title}", xlabel="visible parts, of 14", xticks=VISIBLE, ylim=(0, 1.02))
     for ax in (song, labeling):
         ax.legend(loc="lower right")
-    figure.savefig(ROOT / "docs/images/invariance.png", dpi=90)
+    figure.savefig(IMAGES / "invariance.png", dpi=90)

@@ -5,16 +5,16 @@ scale and speed. We get none of those, and also return marginals and samples.
 """
 
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from displays import walks
 from pyro import poutine
 from pyro.infer import infer_discrete
+from timing import peak_of
 
 import pgm_motion as pgm
 
@@ -54,24 +54,7 @@ def whole_command(fitted: pgm.models.FittedBody, scene: pgm.models.Scene) -> tup
         return peak_of(line, folder)
 
 
-def peak_of(line: str, folder: str) -> tuple[float, float]:
-    """Run a command through a small process, since a direct child would inherit this one's peak memory."""
-    start = time.perf_counter()
-    report = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, "pgm-motion", *line.split()], cwd=folder, text=True
-    )
-    return time.perf_counter() - start, float(report.split()[-1]) * 1024 / 1e9
-
-
-_MEASURE = """
-import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
 if __name__ == "__main__":
-    from displays import walks
-
     training = walks("train")
     scene = pgm.models.Scene(presence=1, detection=0.8, clutter=30)
     for phases in (8, None):

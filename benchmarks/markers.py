@@ -1,4 +1,4 @@
-"""Labeling a whole 41-marker trial: its speed, the memory of an hour, and gap filling against cubic splines."""
+"""Labeling a whole 41-marker trial: accuracy, speed, the memory of an hour, and gap filling against cubic splines."""
 
 import sys
 import time
@@ -9,12 +9,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from displays import data_folder
-from labeling_speed import peak_of
+from page import header
 from scipy.interpolate import CubicSpline
+from scipy.spatial.transform import Rotation
+from timing import peak_of
 
 import pgm_motion as pgm
 
 FPS, XYZ = 120, ["x", "y", "z"]
+CASES = {
+    "The same person": (["cmu_85_12"], "cmu_85_02"),
+    "The same person, in clusters": (["clusters_kneel_to_prone"], "clusters_prone_to_run"),
+    "Three other people": (["hdm_bd", "cmu_85_12", "cmu_135_02"], "cmu_02_01"),
+}
 
 
 def trial(name: str) -> tuple[np.ndarray, list[str]]:
@@ -35,6 +42,26 @@ def hidden(poses: np.ndarray, rng: np.random.Generator, share: float = 0.05) -> 
         start = rng.integers(len(poses))
         poses[start : start + rng.integers(FPS // 10, FPS + 1), rng.integers(poses.shape[1])] = np.nan
     return poses
+
+
+def accuracy(rng: np.random.Generator) -> None:
+    """The test trial is turned and moved, loses 5% of its markers to gaps, and gains up to three ghosts in a frame."""
+    print(header("Training", "Single frames: recall", "Precision", "Whole trial: recall", "Precision"))
+    for case, (training, test) in CASES.items():
+        fitted = pgm.fit(pgm.models.Body(), [data_folder() / f"markers/{name}.c3d" for name in training])
+        poses, names = trial(test)
+        middle, size = (each(poses, axis=1, keepdims=True)[::60] for each in (np.nanmedian, np.nanstd))
+        ghosts = rng.normal(middle, size, (len(middle), 3, 3))
+        ghosts[rng.random(ghosts.shape[:2]) < 0.5] = np.nan
+        points = np.hstack([hidden(poses, rng), ghosts.repeat(60, 0)[: len(poses)]])
+        points = points @ Rotation.from_euler("z", rng.uniform(0, 7)).as_matrix() + (1500, -700, 0)
+        table, cells = recording_of(points, [*names, "", "", ""]).table.sample(frac=1, random_state=0), []
+        for single in (True, False):
+            shown = pgm.read(table.drop(columns="label"), fps=FPS)
+            given = pgm.infer(fitted, shown, single_frames=single, draws=0)["labels"]["label"].values
+            right = ((given == table["label"].to_numpy(object)) & (given != "")).sum()
+            cells += [right / (table["label"] != "").sum(), right / (given != "").sum()]
+        print(f"| {case} |", *(f"{each:.4f} |" for each in cells))
 
 
 def speed(fitted: pgm.models.FittedBody, poses: np.ndarray, names: list[str], case: str) -> None:
@@ -77,9 +104,11 @@ def gaps(rng: np.random.Generator) -> None:
 
 if __name__ == "__main__":
     rng, folder = np.random.default_rng(0), data_folder() / "markers"
-    jobs = sys.argv[1:] or ["gaps", "speed", "static", "hour"]
+    jobs = sys.argv[1:] or ["accuracy", "gaps", "speed", "static", "hour"]
     poses, names = trial("cmu_85_12")
     same = pgm.fit(pgm.models.Body(), folder / "cmu_85_12.c3d")
+    if "accuracy" in jobs:
+        accuracy(np.random.default_rng(1))
     if "gaps" in jobs:
         gaps(rng)
     if "speed" in jobs:

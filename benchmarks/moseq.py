@@ -1,6 +1,6 @@
 """The whole default fit of 20,000 frames of ten keypoints, against 200 sweeps of keypoint-MoSeq's model.
 
-Run it with `uv run --with jax-moseq python benchmarks/moseq.py`. The peer has keypoint-MoSeq's default settings, and
+The peer has keypoint-MoSeq's default settings, and
 neither its initialisation nor its compilation is timed. Our time is the command's, from start to exit.
 """
 

@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from displays import data_folder
-from labeling_speed import peak_of
+from page import header
 from sklearn.metrics import adjusted_rand_score, f1_score
+from timing import peak_of
 
 import pgm_motion as pgm
 
@@ -64,6 +65,7 @@ def study(frames: int) -> float:
 
 
 if __name__ == "__main__":
+    print(header("Method", "CMU 86, channels", "CMU 86, skeletons", "Exercises", "Freezing F1", "Seconds"))
     for job in sys.argv[1:] or ["joint", "phases", "codewords", "study"]:
         if job == "study":
             for frames in (20_000, 1_000_000):

@@ -1,6 +1,7 @@
 """Each recipe's accuracy and speed on the displays, as the table in docs/benchmarks.md."""
 
 from displays import displays, measure, walks
+from page import header
 
 import pgm_motion as pgm
 from pgm_motion.inference.recipes import RECIPES
@@ -9,8 +10,7 @@ COLUMNS = ["recall", "precision", "detection", "false bodies", "calibration erro
 
 if __name__ == "__main__":
     fitted, people = pgm.fit(pgm.models.Body(), walks("train")), walks("test")
-    print("| Recipe | Visible |", " | ".join(name.capitalize() for name in COLUMNS), "| Frames/s |")
-    print("| --- " * (len(COLUMNS) + 3) + "|")
+    print(header("Recipe", "Visible", *map(str.capitalize, COLUMNS), "Frames/s"))
     for recipe in RECIPES:
         for visible in (4, 7, 11, 14) if recipe == "search" else (4, 11):
             found = measure(fitted, displays(people, visible, 1200), recipe)

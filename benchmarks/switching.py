@@ -1,7 +1,4 @@
-"""One EM iteration of a scalar five-regime system, against one pass of dynamax's single-regime smoother.
-
-Run it with `uv run --with dynamax python benchmarks/switching.py`.
-"""
+"""One EM iteration of a scalar five-regime system, against one pass of dynamax's single-regime smoother."""
 
 import jax
 import numpy as np

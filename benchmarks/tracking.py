@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 import av
 import cv2
 from displays import data_folder
-from labeling_speed import peak_of
-from timing import milliseconds
+from timing import milliseconds, peak_of
 
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.vision.tracking import FLOW_WINDOW, Tracker

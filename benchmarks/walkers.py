@@ -1,13 +1,12 @@
 """Fanti 4.2 on public video: learn leftward walking from two unlabeled clips, and tell it from other motion."""
 
-import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from displays import data_folder
 from matplotlib.figure import Figure
+from page import IMAGES, header
 from sklearn.metrics import roc_curve
 
 import pgm_motion as pgm
@@ -69,15 +68,16 @@ if __name__ == "__main__":
         speeds[looks].set(
             title=f"{'With' if looks else 'Without'} appearance", xlabel="iteration", ylabel="log ratio a frame"
         )
+    print(header("Appearance", "Detection rate at equal error", "Whole walkers found", "With thighs hidden"))
     for (mode, (wanted, likeness)), colour in zip(MODES.items(), ("C0", "C3", "k"), strict=True):
         own = [(fitted, PAIRS[1 - PAIRS.index(pair)]) for (looks, pair, _), fitted in models.items() if looks == wanted]
         table = pd.DataFrame([fold(fitted, people, likeness) for fitted, people in own])
         roc.plot(np.linspace(0, 1, 201), np.mean(table.pop("curve").tolist(), 0), color=colour, label=mode)
-        print(f"| {mode} |", *(f"{each:.3f} |" for each in table.mean()), table["equal error"].round(2).tolist())
+        print(f"| {mode} |", *(f"{each:.3f} |" for each in table.mean()))
     roc.set(xlabel="false alarms", ylabel="detections", xlim=(0, 0.5), ylim=(0.5, 1.005), title="Leftward walking")
     roc.legend(fontsize=8, loc="lower right")
     bars.bar_label(
         bars.bar(["whole", "thighs hidden"], table[["whole", "thighs hidden"]].mean(), color="0.4"), fmt="%.2f"
     )
     bars.set(title="Detections at equal error", ylim=(0, 1.08))
-    figure.savefig(Path(sys.argv[1] if sys.argv[1:] else "walkers.png"), dpi=85)
+    figure.savefig(IMAGES / "walkers.png", dpi=85)

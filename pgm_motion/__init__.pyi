@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from . import distributions as distributions
 from . import inference as inference
 from . import models as models

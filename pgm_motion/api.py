@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion import inference
-from pgm_motion.data.files import PathLike, read_netcdf
+from pgm_motion.data.files import PathLike
+from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.series import Series, read_series
 from pgm_motion.errors import InputError

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from figures import NAMES, as_recording, as_table, figure, spoiled
-from test_cli import command  # noqa: F401
 
 import pgm_motion as pgm
 
@@ -94,7 +93,7 @@ def test_blank_cells_in_a_trc_row_stay_in_place(tmp_path):
     assert recording.times() == pytest.approx([0.04, 0.06])
 
 
-def test_deeplabcut_with_two_animals_that_never_share_a_frame(tmp_path, monkeypatch):
+def test_deeplabcut_with_two_animals_that_never_share_a_frame(tmp_path):
     levels = [["net"], ["m1", "m2"], ["nose", "tail"], ["x", "y", "likelihood"]]
     columns = pd.MultiIndex.from_product(levels, names=["scorer", "individuals", "bodyparts", "coords"])
     table = pd.DataFrame(
@@ -106,9 +105,13 @@ def test_deeplabcut_with_two_animals_that_never_share_a_frame(tmp_path, monkeypa
     for name in ("a.csv", "b.csv", "a.h5"):
         rows = pgm.read(tmp_path / name).table[["frame", "individual", "label", "x", "confidence"]]
         assert rows.to_numpy().tolist() == [[0, "m1", "nose", 1, 0.5], [1, "m2", "nose", 3, 0.25]]
-    monkeypatch.setitem(sys.modules, "tables", None)
-    with pytest.raises(pgm.InputError, match="extra 'deeplabcut'"):
-        pgm.read(tmp_path / "a.h5")
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sleap_io", None)
+    (tmp_path / "a.slp").touch()
+    with pytest.raises(pgm.InputError, match="extra 'sleap'"):
+        pgm.read(tmp_path / "a.slp")
 
 
 def test_openpose_frames_go_by_their_numbers(tmp_path):
@@ -122,7 +125,7 @@ def test_openpose_frames_go_by_their_numbers(tmp_path):
         pgm.read(tmp_path)
 
 
-def test_a_folder_of_trials_with_a_bad_one_among_them(command, tmp_path):  # noqa: F811
+def test_a_folder_of_trials_with_a_bad_one_among_them(command, tmp_path):
     pgm.write(as_recording(figure(400)), tmp_path / "labeled.c3d")
     trial = spoiled(figure(200, seed=3))
     for name in ("a.c3d", "c.trc"):
@@ -192,7 +195,7 @@ def test_real_files_of_one_recording_agree(data):
     assert np.nanmedian(np.abs(gait[0] - gait[1])) < 0.5  # two exports of one trial
 
 
-def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path):  # noqa: F811
+def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path):
     for path in sorted(set((data / "formats").iterdir()) - {data / "formats/BTKData_Copyright.txt"}):
         assert command(f"convert {path} -o points.csv")[0] == 0, path
         assert len(pgm.read(tmp_path / "points.csv").table) == len(pgm.read(path).table)

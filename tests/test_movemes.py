@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
-from test_cli import command  # noqa: F401
 
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
@@ -191,7 +190,7 @@ def test_an_example_finds_its_copies(learned):
     assert find_copies(example, 300, 360, example).iloc[0].tolist()[1:] == [300, 360, 1]
 
 
-def test_the_commands_on_two_individuals_and_on_channels(command, tmp_path):  # noqa: F811
+def test_the_commands_on_two_individuals_and_on_channels(command, tmp_path):
     two = [pgm.read(as_poses(routine(seed)[0])).table.assign(individual=f"={seed}") for seed in (0, 1)]
     pd.concat(two).to_csv(tmp_path / "two.csv", index=False)
     assert command("fit movemes two.csv -o model.nc")[0] == 0

@@ -10,7 +10,8 @@ import pgm_motion as pgm
 from pgm_motion import progress
 from pgm_motion.cli.batch import attempt
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import check_outputs, replacing, write_netcdf
+from pgm_motion.data.files import check_outputs, replacing
+from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.errors import InputError
 from pgm_motion.inference.actions import match_video
 from pgm_motion.models import FittedActions

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pgm_motion as pgm
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import replacing, write_netcdf
+from pgm_motion.data.files import replacing
+from pgm_motion.data.netcdf import write_netcdf
 
 TRAINING_PEOPLE = 5
 

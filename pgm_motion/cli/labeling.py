@@ -10,7 +10,8 @@ import xarray as xr
 
 import pgm_motion as pgm
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import check_outputs, distinct_stem, replacing, write_netcdf
+from pgm_motion.data.files import check_outputs, distinct_stem, replacing
+from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import READERS, recordings_in
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.writers import MARKER_WRITERS, check_writable

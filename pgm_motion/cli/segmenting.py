@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pgm_motion as pgm
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import check_outputs, distinct_stem, replacing, write_netcdf
+from pgm_motion.data.files import check_outputs, distinct_stem, replacing
+from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import recordings_in
 from pgm_motion.models import FittedMovemes
 

@@ -1,7 +1,6 @@
 """Reading C3D. The c3d package parses the parameters; the frames are decoded here, a block at a time, for speed."""
 
 import re
-import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,16 +58,7 @@ def read_c3d(path: Path, fps: float | None) -> Recording:
             header, (first, frames) = parameters.header, _extent(parameters)
             labels = (strings(parameters, "POINT:LABELS") + [""] * header.point_count)[: header.point_count]
             computed, units = _computed(parameters, labels), strings(parameters, "POINT:UNITS")
-        except (
-            AssertionError,
-            struct.error,
-            ValueError,
-            TypeError,
-            KeyError,
-            AttributeError,
-            IndexError,
-            OSError,
-        ) as error:
+        except Exception as error:  # the package fails on a damaged file in many ways
             raise InputError(f"{path} is not a C3D file, or it is truncated or damaged") from error
         width, offset = 4 * header.point_count + header.analog_count, 512 * (header.data_block - 1)
         if not header.point_count or frames < 1 or offset < 512:

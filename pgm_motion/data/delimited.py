@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
@@ -72,7 +73,7 @@ def read_delimited(
     if not {"frame", "time"} & set(names) and not kept.all():
         # Where rows are counted to number the frames, a row of empty cells is a frame in which nothing was seen.
         lines, inner = content.splitlines(), kept.cummax() & kept[::-1].cummax()
-        kept |= inner & [number <= len(lines) and bool(lines[number - 1].strip()) for number in table.index]
+        kept |= inner & np.array([n <= len(lines) and bool(lines[n - 1].strip()) for n in table.index], bool)
     return table[kept].drop(columns=unnamed)
 
 

@@ -1,4 +1,4 @@
-"""Writing files without losing any, and the NetCDF container of models and posteriors."""
+"""Writing files without losing any."""
 
 import hashlib
 import os
@@ -8,11 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import xarray as xr
-
 from pgm_motion.errors import InputError
 
-FORMAT_VERSION = 1
 PathLike = str | os.PathLike
 
 
@@ -55,31 +52,3 @@ def sweep(path: Path) -> None:
 
 def _scratch_prefix(target: Path) -> str:
     return f".pgm-motion-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
-
-
-def stamp(tree: xr.DataTree, kind: str) -> xr.DataTree:
-    """Mark a tree with its kind and format version, so that `read_netcdf` knows it however it was saved."""
-    tree.attrs.update(pgm_motion_kind=kind, pgm_motion_format=FORMAT_VERSION)
-    return tree
-
-
-def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
-    """Save a model or a posterior atomically."""
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
-
-
-def read_netcdf(path: PathLike) -> xr.DataTree:
-    """Load a model or a posterior whole. No code in the file is run."""
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such file")
-    try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            tree = opened.load()
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise InputError(f"{path} is not a model or posterior file, or it is truncated or damaged") from error
-    if "pgm_motion_kind" not in tree.attrs:
-        raise InputError(f"{path} was not written by pgm_motion")
-    if tree.attrs["pgm_motion_format"] > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {tree.attrs['pgm_motion_format']}; upgrade pgm_motion to open it")
-    return tree

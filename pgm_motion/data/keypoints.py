@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.pandas_hdf5 import read_frame
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_array, from_dataset, from_table, tracker_column
 from pgm_motion.errors import InputError
@@ -55,14 +56,14 @@ def read_hdf5(path: Path, fps: float | None) -> Recording:
             return _from_tracks(position, scores, names[0], names[1], path, fps)
         if isinstance(file.get("position"), h5py.Dataset):
             return from_dataset(xr.load_dataset(path, engine="h5netcdf"), str(path), fps)
-        if not any("pandas_type" in group.attrs for group in file.values()):
+        if not (frames := [group for group in file.values() if "pandas_type" in group.attrs]):
             raise InputError(f"{path} holds no tracks of DeepLabCut, SLEAP or movement")
-    _extra("tables", "deeplabcut", path)
-    with _opening(path, "a DeepLabCut file"):
-        table = pd.read_hdf(path)
-        table.columns = [tracker_column(*cells[1:]) for cells in table.columns]
-    numbers = table.index.to_numpy() if table.index.dtype.kind == "i" else np.arange(len(table))
-    return from_table(table.reset_index(drop=True).assign(frame=numbers), str(path), fps)
+        if len(frames) > 1:
+            raise InputError(f"{path} holds several tables; save the tracks in a file of their own")
+        index, columns = read_frame(frames[0])
+        table = pd.DataFrame({tracker_column(*cells[1:]): values for cells, values in columns.items()})
+    numbers = index if len(index) and index.dtype.kind == "i" else np.arange(len(table))
+    return from_table(table.assign(frame=numbers), str(path), fps)
 
 
 def read_sleap(path: Path, fps: float | None) -> Recording:

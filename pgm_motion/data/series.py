@@ -15,6 +15,7 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, NoPoints
 
 LEAST_CONFIDENCE = 0.5
+MAX_VALUES = 500_000_000  # of one individual
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,13 @@ def _rate(rate: float | None, name: str) -> float:
     return rate
 
 
+def _blank(recording: Recording, parts: int, axes: int) -> np.ndarray:
+    first, last = recording.span
+    if (last - first + 1) * parts * axes > MAX_VALUES:
+        raise InputError(f"{recording.name}: frames {first} to {last} would hold over {MAX_VALUES:,} values; split it")
+    return np.full((last - first + 1, parts, axes), np.nan)
+
+
 def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     table = table.rename(columns=lambda column: _channel_name(str(column)))
     channels = table.drop(columns=["time", "frame"], errors="ignore")
@@ -79,7 +87,7 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     )
     if len(timed.frames) < len(table):
         raise InputError(f"{name}: a frame number stands twice")
-    values = np.full((timed.span[1] - timed.span[0] + 1, channels.shape[1], 1), np.nan)
+    values = _blank(timed, channels.shape[1], 1)
     values[timed.table["frame"] - timed.span[0], :, 0] = channels
     return Series(values, list(channels), timed.span[0], _rate(timed.rate(), name), name)
 
@@ -88,7 +96,7 @@ def _of_poses(recording: Recording) -> list[Series]:
     table, parts, axes = recording.table, recording.parts, list(POSITIONS[: recording.dimensions])
     if not parts:
         raise InputError(f"{recording.name} has no labeled points; label them first")
-    (first, last), rate, found = recording.span, _rate(recording.rate(), recording.name), []
+    first, rate, found = recording.span[0], _rate(recording.rate(), recording.name), []
     if set(BOX) <= set(table) and len(axes) == 2:
         table, parts = _with_box_axes(recording), [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
@@ -96,7 +104,7 @@ def _of_poses(recording: Recording) -> list[Series]:
         if (twice := rows.duplicated(["frame", "label"])).any():
             raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
         rows = rows[~(rows["confidence"] < LEAST_CONFIDENCE)] if "confidence" in rows else rows
-        values = np.full((last - first + 1, len(parts), len(axes)), np.nan)
+        values = _blank(recording, len(parts), len(axes))
         values[rows["frame"] - first, pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
         # One point has no posture, so its coordinates are channels: acc_x and acc_y, say.
         names = [str(part) for part in parts] if len(parts) > 1 else [f"{parts[0]}_{axis}" for axis in axes]

@@ -20,7 +20,6 @@ LOOK_VARIANCE = 0.4  # expected of a part, where all points have one
 FIRST_DETECTION = 0.8
 USUAL_DEVIATION = 0.03  # of the points' extent
 PROPOSALS = 40
-ITERATIONS = 4
 
 
 class Fit(NamedTuple):
@@ -84,12 +83,12 @@ class ConstellationLearner:
             fit = self.climb(self.expect(_without(fit.parts, max(shares, key=shares.__getitem__))), 1)
         return fit
 
-    def climb(self, start: Fit, iterations: int = ITERATIONS) -> Fit:
+    def climb(self, start: Fit, iterations: int | None = None) -> Fit:
         def step(fit: Fit) -> tuple[Fit, float]:
             better = self.expect(self.maximise(fit.parts, fit.labels))
             return better, float(better.scores.sum(1).mean())
 
-        return run_em(step, start, iterations=iterations, tolerance=0.1).parameters
+        return run_em(step, start, iterations=iterations or self.declaration.iterations, tolerance=0.1).parameters
 
     def expect(self, parts: list[Part]) -> Fit:
         """Under the constraint a partial model takes one slice, so this also maximises over the augmented axes (5)."""

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from pgm_motion.data.files import PathLike, stamp, write_netcdf
+from pgm_motion.data.files import PathLike
+from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.models.constellation import MAX_PARTS, Constellation, FittedConstellation, Points, Space
 from pgm_motion.models.schema import Declaration
 
@@ -24,11 +25,13 @@ RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "t
 
 
 class Actions(Declaration):
-    """Attributes:
-    dynamics_parts: In the star of spatio-temporal interest points. Zero leaves dynamics out.
-    pose_parts: In each star on single frames. Zero leaves poses out.
-    pose_offsets: The frames, at 25 a second from the dynamics' landmark, at which pose stars start.
-    constrained: See `Constellation`, as for `guided`, `pruning` and `restarts`.
+    """A constellation for each action, on features of video.
+
+    Attributes:
+        dynamics_parts: In the star of spatio-temporal interest points. Zero leaves dynamics out.
+        pose_parts: In each star on single frames. Zero leaves poses out.
+        pose_offsets: The frames, at 25 a second from the dynamics' landmark, at which pose stars start.
+        constrained: See `Constellation`, as for `guided`, `pruning` and `restarts`.
     """
 
     dynamics_parts: int = Field(default=12, ge=0, le=MAX_PARTS)
@@ -51,7 +54,7 @@ class Actions(Declaration):
         if self.pose_parts:
             spaces["pose"] = Space(parts=self.pose_parts, augmented=1, offsets=self.pose_offsets, kinds=KINDS)
         switches = self.model_dump(include={"constrained", "guided", "pruning", "restarts"})
-        return Constellation(spaces=spaces, deviation=DEVIATION, reach=REACH, **switches)
+        return Constellation(spaces=spaces, deviation=DEVIATION, reach=REACH, iterations=4, **switches)
 
     def points(self, clips: Sequence["Projections"]) -> list[Points]:
         """Each space's points. A clip is two instances: as it is, and then mirrored."""

@@ -11,8 +11,9 @@ import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
 from pgm_motion.data.delimited import BLANKS
-from pgm_motion.data.files import PathLike, stamp, write_netcdf
+from pgm_motion.data.files import PathLike
 from pgm_motion.data.measurements import measurements, usual_measurements
+from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
@@ -68,6 +69,7 @@ class Constellation(Declaration):
         deviation: For each axis, how far a part is expected to stray. By default, 3% of the points' extent.
         reach: For each axis, how far from its parent to look for a new part. By default, anywhere.
         restarts: How many fits of the first space to choose from.
+        iterations: The most of EM, on the first space and then on all.
     """
 
     spaces: dict[str, Space] = Field(min_length=1, max_length=16)
@@ -77,6 +79,7 @@ class Constellation(Declaration):
     deviation: tuple[PositiveFloat, ...] | None = None
     reach: tuple[PositiveFloat, ...] | None = None
     restarts: int = Field(default=3, ge=1, le=100)
+    iterations: int = Field(default=30, ge=1, le=1000)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

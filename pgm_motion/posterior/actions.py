@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.inference.actions import Matches
 from pgm_motion.inference.recipe import CHAINS, USUAL_DRAWS
 from pgm_motion.models.actions import NO_ACTION, NO_CLASS, FittedActions

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, logit, softmax
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.inference.labeling import Labeling
 from pgm_motion.inference.recipe import Recipe

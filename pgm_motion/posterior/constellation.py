@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.inference.matching import match_recording
 from pgm_motion.inference.recipe import CHAINS, usual_draws

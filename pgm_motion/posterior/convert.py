@@ -16,7 +16,7 @@ from pyro.poutine.block_messenger import BlockMessenger
 from pyro.poutine.util import prune_subsample_sites, site_is_subsample
 from torch import Tensor
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior
 from pgm_motion.inference.gibbs import SwitchingGibbs

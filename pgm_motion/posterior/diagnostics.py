@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody

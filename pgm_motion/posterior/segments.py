@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes import LEVELS, FittedMovemes

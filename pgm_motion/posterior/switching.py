@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from pyro.infer import MCMC
 
-from pgm_motion.data.files import stamp
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.models.switching import DIMS, as_channels
 from pgm_motion.posterior.groups import SAMPLE
 

@@ -1,0 +1,19 @@
+site_name: pgm_motion
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: { show_root_heading: true, show_root_full_path: false, show_source: false, members: false, heading_level: 3, docstring_options: { warnings: false } }
+nav:
+  - index.md
+  - How to: [motion-capture.md, labeling.md, video.md, movemes.md, actions.md, pyro.md, studies.md]
+  - Models and recipes: [body.md, rigid.md, time.md, recipes.md, switching.md, constellations.md]
+  - Reference: [posteriors.md, formats.md, python.md, benchmarks.md, architecture.md]
