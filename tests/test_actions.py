@@ -45,7 +45,7 @@ def test_classify_writes_a_table_and_a_report(command, folder, tmp_path):
 
 
 @pytest.mark.parametrize("action", ACTIONS)
-def test_direction_size_and_rate_do_not_matter(actions, action, tmp_path):
+def test_direction_size_rate_and_noise_do_not_matter(actions, action, tmp_path):
     images = acting(action, 6)
     small = np.pad(images, ((0, 0), (60, 44), (100, 76), (0, 0)), constant_values=190)
     videos = [
@@ -53,8 +53,9 @@ def test_direction_size_and_rate_do_not_matter(actions, action, tmp_path):
         save(acting(action, 6, height=240), tmp_path / "large.mp4"),
         save(small, tmp_path / "far.mp4"),
         save(images[::2], tmp_path / "slow.mp4", np.arange(25) / 12.5),
+        save(np.random.default_rng(0).normal(images, 6).clip(0, 255).astype(np.uint8), tmp_path / "noisy.mp4"),
     ]
-    assert verdicts(actions, *videos) == [action] * 4
+    assert verdicts(actions, *videos) == [action] * 5
 
 
 def test_a_still_or_short_clip_has_no_action_and_a_strange_one_no_class(actions, tmp_path):

@@ -53,8 +53,9 @@ def read_netcdf(path: PathLike) -> xr.DataTree:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with Path(path).open("rb") as file, xr.open_datatree(file, engine="h5netcdf") as opened:
-            tree = opened.load()
+        with Path(path).open("rb") as file, xr.open_datatree(file, engine="h5netcdf") as tree:
+            for variable in (each for node in tree.subtree for each in node.variables.values()):
+                variable.load()  # `tree.load` skips a variable that has a group's name
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is not a model or posterior file, or it is truncated or damaged") from error
     if not isinstance(tree.attrs.get("pgm_motion_kind"), str) or not isinstance(

@@ -124,6 +124,7 @@ class FittedBody(ABC):
             clutter=2 * len(self.parts),
             window=(5 * self.radius,) * self.dimensions,
             clutter_velocity=[(v.min() - r, v.max() + r) for v, r in zip(velocities, reach, strict=True)] or None,
+            clumping=0.0,
             centre=(0.0,) * self.dimensions,
             centroid_sd=(0.5 * self.radius,) * self.dimensions,
             bodies=1,

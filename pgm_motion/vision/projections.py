@@ -100,14 +100,25 @@ def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) 
 
 
 def _moving_size(grey: np.ndarray) -> float:
-    """The height that motion sweeps in two seconds or, for outstretched arms, its width in a frame, up to twice that.
-
-    Frames are compared with their neighbours, since a body that only sways would come and go against the background.
-    """
-    changed = np.array([cv2.medianBlur(cv2.absdiff(one, two), 3) > LEAST_CHANGE for one, two in pairwise(grey)])
+    """The height that motion sweeps in two seconds or, for outstretched arms, its width in a frame, up to twice that."""
+    changed = _changed(grey)
     spans = np.array_split(changed.sum(2), max(1, len(changed) // (2 * FPS)))
     heights, widths = _extents(np.array([each.sum(0) for each in spans])), _extents(changed.sum(1))
     return float(np.clip(np.quantile(widths, 0.8), np.median(heights), 2 * np.median(heights))) if len(heights) else 0.0
+
+
+def _changed(grey: np.ndarray) -> np.ndarray:
+    """Where each frame differs from the next by more than noise, or than the camera's shake makes its edges differ.
+
+    The background will not do here, since a body that only sways would come and go against it.
+    """
+    change = np.array([cv2.medianBlur(cv2.absdiff(one, two), 3) for one, two in pairwise(grey)])
+    still = np.median(grey[::6], axis=0).astype(np.uint8)
+    contrast = cv2.morphologyEx(still, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).astype(np.float32) + 4
+    edges, noise = contrast >= np.quantile(contrast, 0.8), max(LEAST_CHANGE, 3.5 * np.median(change[::3, ::2, ::2]))
+    return np.array(
+        [each > np.maximum(noise, 6 * np.median(each[edges] / contrast[edges]) * contrast) for each in change]
+    )
 
 
 def _extents(counts: np.ndarray) -> np.ndarray:
