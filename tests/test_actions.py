@@ -90,7 +90,8 @@ def test_features_are_cached_by_content(actions, folder, tmp_path, monkeypatch):
 @pytest.mark.parametrize("settings", [{"pose_parts": 0}, {"dynamics_parts": 0}])
 def test_either_projection_works_alone(folder, settings):
     fitted = pgm.fit(pgm.models.Actions(**settings), {name: [folder / "train" / name] for name in ("walk", "wave")})
-    assert np.trace(pgm.posterior.confusion(pgm.infer(fitted, folder / "test"))) == 4
+    clips = pgm.infer(fitted, [folder / "test/walk", folder / "test/wave"])["clips"]
+    assert (clips["probability"].idxmax("action") == clips["truth"]).all()
 
 
 def test_bad_folders_and_clips_are_named(command, folder, tmp_path):

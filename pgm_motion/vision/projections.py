@@ -108,7 +108,7 @@ def _moving_size(grey: np.ndarray) -> float:
 
 
 def _changed(grey: np.ndarray) -> np.ndarray:
-    """Where each frame differs from the next by more than noise, or than the camera's shake makes its edges differ.
+    """Where each frame differs from the next by more than noise, or the camera's shake, would explain.
 
     The background will not do here, since a body that only sways would come and go against it.
     """
