@@ -100,7 +100,7 @@ def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) 
 
 
 def _moving_size(grey: np.ndarray) -> float:
-    """The height that motion sweeps in two seconds or, for outstretched arms, its width in a frame, up to twice that."""
+    """The height that motion sweeps in two seconds or, for outstretched arms, its width, up to twice that."""
     changed = _changed(grey)
     spans = np.array_split(changed.sum(2), max(1, len(changed) // (2 * FPS)))
     heights, widths = _extents(np.array([each.sum(0) for each in spans])), _extents(changed.sum(1))
