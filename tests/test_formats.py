@@ -229,3 +229,10 @@ def test_a_prop_is_no_part_and_the_subject_keeps_its_name(tmp_path):
         "*1",
         "*2",
     ]
+
+
+def test_another_marker_set_gets_no_names(data):
+    with pytest.warns(UserWarning, match="holds 29 frames"):
+        other = pgm.read(data / "formats/Optotrak.c3d")
+    posterior = pgm.infer(pgm.fit(pgm.models.Body(), data / "formats/Eb015pi.c3d"), other, draws=0)
+    assert (posterior["labels"]["label"] == "").all()

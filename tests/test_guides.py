@@ -129,3 +129,15 @@ def test_the_log_evidence_trains_parameters():
 def test_a_continuous_site_without_a_guide_is_named():
     with pytest.raises(InputError, match=r"'means'.*AutoNormal"):
         JunctionTreeGuide(clusters)(torch.zeros(3))
+
+
+def test_samples_carry_the_continuous_values_that_they_are_given():
+    def model(data=None):
+        shift = pyro.sample("shift", dist.Normal(0.0, 10.0))
+        with pyro.plate("data", 8):
+            pyro.sample("y", dist.Normal(shift + pyro.sample("z", dist.Bernoulli(0.5)), 0.1), obs=data)
+
+    guide = JunctionTreeGuide(model, continuous=lambda _: pyro.sample("shift", dist.Normal(5.0, 0.01)))
+    data = torch.full((8,), 6.0)
+    for samples in (guide.posterior(data).sample(20), pyro.infer.Predictive(guide, num_samples=20)(data)):
+        assert (pyro.infer.Predictive(model, samples)()["y"] - 6).abs().max() < 0.6

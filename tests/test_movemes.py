@@ -221,3 +221,18 @@ def test_channels_as_people_save_them(tmp_path, title, separator, mark):
     (series,) = pgm.read_series(tmp_path / "in.csv")
     assert (series.names, series.fps) == (["left knee", "E"], 4)
     assert series.values[..., 0].tolist() == table[series.names].values.tolist()
+
+
+def test_a_span_is_its_own_perfect_copy_wherever_it_starts():
+    table = as_poses(routine(order=[0, 1])[0])
+    fitted = pgm.fit(Movemes(restarts=1), table)
+    posterior = pgm.infer(fitted, table)
+    for start in (30, 31, 32):
+        assert find_copies(posterior, start, start + 30, posterior).iloc[0].tolist() == [
+            "",
+            start,
+            start + 30,
+            pytest.approx(1),
+        ]
+    with pytest.raises(pgm.InputError, match="one recording at a time"):
+        pgm.infer(fitted, [table, table])

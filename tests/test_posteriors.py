@@ -111,3 +111,9 @@ def test_loo_joins_several_sites_and_leaves_out_masked_observations():
     mask = torch.tensor([[True, False], [True, True]])
     tree = to_datatree(JunctionTreeGuide(hierarchy), torch.randn(2, 2), mask, draws=50)
     assert tree["log_likelihood"]["observation"].values.tolist() == ["y[0, 0]", "y[1, 0]", "y[1, 1]"]
+
+
+@pytest.mark.parametrize("name", ["bouts", "labeled_points", "diagnose", "fill_gaps", "plot_timeline", "class_table"])
+def test_a_model_in_place_of_a_posterior_is_named(name, fitted):
+    with pytest.raises(pgm.InputError, match="not a GaussianBody"):
+        getattr(pgm.posterior, name)(fitted)

@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import xarray as xr
-
 import pgm_motion as pgm
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.files import check_outputs, distinct_stem, replacing
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import READERS, recordings_in
-from pgm_motion.data.recording import Recording
 from pgm_motion.data.writers import MARKER_WRITERS, check_writable
 from pgm_motion.errors import InputError
 from pgm_motion.inference.recipe import Recipe
 from pgm_motion.models import FittedBody, FittedConstellation, Scene
+from pgm_motion.posterior.tables import findings
 
 
 class Outputs(NamedTuple):
@@ -71,7 +69,7 @@ class Labeler:
         options = {"recipe": self.recipe, "scene": self.scene, "single_frames": self.single_frames, "seed": self.seed}
         posterior = pgm.infer(self.fitted, recording, draws=draws, **options)  # type: ignore[arg-type]
         labeled = pgm.posterior.labeled_recording(posterior, recording)
-        line = f"Wrote {outputs.points}: {_findings(labeled, posterior)}"
+        line = f"Wrote {outputs.points}: {' '.join(findings(posterior))}"
         with ExitStack() as stack:
             if outputs.scores:
                 write_delimited(pgm.posterior.frame_scores(posterior), stack.enter_context(replacing(outputs.scores)))
@@ -108,22 +106,3 @@ def _in_folders(file: Path, files: list[Path], folders: Outputs) -> Outputs:
 def _with_filled(outputs: Outputs) -> Outputs:
     needed = outputs.points.suffix.lower() in MARKER_WRITERS
     return outputs._replace(filled=outputs.points.with_name(f"{outputs.points.name}.filled.csv") if needed else None)
-
-
-def _findings(labeled: Recording, posterior: xr.DataTree) -> str:
-    scene, named = (
-        Scene.model_validate_json(posterior.attrs.get("scene", "{}")),
-        (labeled.table["label"] != "").to_numpy(),
-    )
-    marginals = pgm.posterior.by_individual(posterior)
-    frames = int((marginals["missing"] < 0.6).any(("individual", "part")).sum())
-    line = (
-        f"{named.sum():,} of {len(named):,} points named, with a body in {frames:,} of {len(labeled.frames):,} frames."
-    )
-    if scene.bodies not in (None, 1):
-        line += f" There are {scene.bodies} individuals."
-    if scene.unit not in (None, 1):
-        line += f" Its lengths are {scene.unit:g} times the model's."
-    if unusable := int((posterior["labels"]["tracklet"] < 0).sum()):
-        line += f" {unusable:,} rows lack a coordinate or velocity."
-    return line if named.any() else f"{line} If there is one, check the model's view of it, and --unit."

@@ -206,7 +206,8 @@ def report(
 
 def _load(path: Path, kind: Any, name: str) -> Any:
     if not isinstance(fitted := pgm.load(path), kind):
-        raise InputError(f"{path} is not a model of {name}")
+        what = "a posterior" if hasattr(fitted, "children") else "another kind of model"
+        raise InputError(f"{path} is not a model of {name}, but {what}")
     return fitted
 
 

@@ -35,4 +35,4 @@ def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: 
             if path:
                 write(content, stack.enter_context(replacing(path)))
     counts = f"{table['moveme'].nunique()} movemes, of {runs['seconds'].median():.2g} s typically"
-    return f"Wrote {outputs[0]}: {counts}, in {table['action'].nunique()} actions."
+    return f"Wrote {outputs[0]}: {counts}, in {table['action'].nunique()} action(s)."

@@ -84,7 +84,9 @@ class Columns:
             raise InputError(f"{recording.name} is 2D, and this format holds 3D markers; write a .csv")
         fps = recording.rate()
         if not fps:
-            raise InputError(f"{recording.name} has no times, and this format needs a frame rate; give --fps")
+            raise InputError(
+                f"{recording.name} has no times, and this format needs a frame rate; give --fps, or fps to `read`"
+            )
         table = recording.table
         if not table["frame"].is_monotonic_increasing:
             table = table.sort_values("frame", kind="stable")

@@ -47,7 +47,9 @@ def read(source: RecordingLike, *, fps: float | None = None) -> Recording:
     if isinstance(source, np.ndarray):
         return from_array(source, "the array", fps)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a recording is a path, data frame, dataset or array, not a {type(source).__name__}")
+        raise InputError(
+            f"this takes one recording (a path, data frame, dataset or array), not a {type(source).__name__}"
+        )
     path = Path(source)
     if _is_openpose(path):
         return read_openpose(path, fps)

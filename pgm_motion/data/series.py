@@ -61,7 +61,9 @@ def _channel_name(cell: str) -> str:
 
 def _rate(rate: float | None, name: str) -> float:
     if not rate or not 0 < rate < np.inf:
-        raise InputError(f"{name} has no times, and durations are in seconds; give its frame rate with --fps")
+        raise InputError(
+            f"{name} has no times, and durations are in seconds; give its frame rate with --fps, or to `read_series`"
+        )
     return rate
 
 

@@ -39,8 +39,13 @@ def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radi
         if not left.any():
             break
         further = replace(search(run.frames.only(left)), least_odds=least)
-        usual = further.holds_body.sum() >= max(OFTEN * first.sum(), 3)
-        if not (further.holds_body.any() and (most or usual or further.summary.log_odds.max() > SURE_OF_ANOTHER)):
+        # A point or two that could be parts do not establish a body, however often they are there.
+        shown = further.holds_body & ((further.summary.best != MISSING).sum(1) >= min(parts, max(3, parts / 4)))
+        usual, sure = (
+            shown.sum() >= max(OFTEN * first.sum(), 3),
+            (further.summary.log_odds[shown] > SURE_OF_ANOTHER).any(),
+        )
+        if not (further.holds_body.any() and (most or usual or sure)):
             break
         runs.append(further)
     return runs

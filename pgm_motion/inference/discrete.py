@@ -44,8 +44,12 @@ class DiscretePosterior(Generic[AnyEngine]):
         return self._values(self.engine.map())
 
     def sample(self, count: int | None = None, *, generator: torch.Generator | None = None) -> dict[str, Tensor]:
-        """Joint samples as (count, *plates), or a single one."""
-        return self._values(ancestral_sample(self.engine, count, generator))
+        """Joint samples as (count, *plates), or a single one, with any continuous values that they are given."""
+        record, drawn = self.tracing.record, self._values(ancestral_sample(self.engine, count, generator))
+        given = {name: value.detach() for name, value in record.values.items() if name not in record.plates}
+        return {
+            name: value if count is None else value.expand(count, *value.shape) for name, value in given.items()
+        } | drawn
 
     def _values(self, indices: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: self.tracing.value(name, index) for name, index in indices.items()}

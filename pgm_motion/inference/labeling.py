@@ -19,7 +19,9 @@ from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.models.rigid import TOLERANCES, RigidBody
 from pgm_motion.models.scene import Scene
+from pgm_motion.ops.families import rows_of
 from pgm_motion.ops.pooling import CLUTTER, add_evidence, by_frame, decide, pool
+from pgm_motion.ops.rigid import score_labelings
 
 ADAPTING_FRAMES = 72  # searched to learn a new person
 ADAPTING_POSES = 360
@@ -124,9 +126,26 @@ class _Job:
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         name = decide(evidence, order[may_name[order]], tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
         labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
+        if isinstance(fitted, RigidBody) and len(tracklets) < len(tracklets.frames.points):
+            unfounded = self._unfounded(fitted, scene, runs[0], labels) & (name != CLUTTER)
+            name[unfounded], evidence[unfounded], evidence[unfounded, -1] = CLUTTER, 0, 1
+            if unfounded.any():
+                del labels, seen
+                labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
         return Verdicts(
             evidence, name, labels.reshape(-1, identities, parts), seen.reshape(-1, identities, parts), identity
         )
+
+    def _unfounded(self, fitted: RigidBody, scene: Scene, run: Run, labels: np.ndarray) -> np.ndarray:
+        """The tracklets that are part of a likely body in no frame, as when frames agree only on the wrong model."""
+        frames, founded = self.tracklets.frames, np.zeros(len(self.tracklets) + 1, bool)
+        searched = np.unique(np.searchsorted(frames.start, run.frames.rows, "right") - 1)
+        families, own = fitted.families(scene), frames.take(searched)
+        displays, tracklet = fitted.displays(own, scene), self.tracklets.of_point[frames.indices(searched)]
+        for each in labels[searched].reshape(len(searched), -1, len(fitted.parts)).swapaxes(0, 1):
+            likely = score_labelings(families, displays, np.ascontiguousarray(each)) > 0
+            founded[rows_of(tracklet, own.start, each)[likely]] = True
+        return ~founded[:-1]
 
 
 def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tuple[RigidBody, Scene]:

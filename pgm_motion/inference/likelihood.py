@@ -4,9 +4,11 @@ An observation with a discrete site of its own, such as its mixture component, a
 leave-one-out needs the site summed out of that observation's likelihood.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,10 +29,11 @@ class Completer:
 
     def __init__(self, call: Callable[[], Any], *, integrate: bool) -> None:
         self.call, self.memo = call, dict[Any, bool]()
+        self.constant: Values = {}
         self.first = Tracing(call, memo=self.memo)
         variables = self.first.variables
         self.local = {
-            name: {other for other in variables if variables[other].batch == self.first.batch(name)}
+            name: frozenset(other for other in variables if variables[other].batch == self.first.batch(name))
             for name, term in self.first.record.terms.items()
             if integrate and term.observed is not None and term.observed.numel() and term.log_prob.numel() > 1
         }
@@ -51,27 +54,42 @@ class Completer:
         }
         if lacking:
             indices |= JunctionTree(graph.given(indices)).sample()
-        integrated = {}
+        integrated, pieces = {}, {}
         for name, own in list(self.local.items()):
+            if own not in pieces:
+                pieces[own] = _pieces(graph.given({k: v for k, v in indices.items() if k not in own}))
+            piece = pieces[own][name]
+            # What is given nothing of the draw is the same at every draw.
+            constant = not self.first.free and all(
+                own.issuperset(self.first.scopes.get(f.name, ())) for f in piece.factors
+            )
             try:
-                integrated[name] = _integrated(graph.given({k: v for k, v in indices.items() if k not in own}), name)
+                each = self.constant[name] if name in self.constant else _integrated(piece, name)
             except Intractable:
                 del self.local[name]  # too wide to sum out, so this likelihood stays conditional
             else:
-                integrated[name] = integrated[name].reshape(tracing.record.terms[name].log_prob.shape)
+                integrated[name] = each.reshape(tracing.record.terms[name].log_prob.shape)
+                self.constant |= {name: each} if constant else {}
         return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
+
+
+def _pieces(graph: FactorGraph) -> dict[str, FactorGraph]:
+    """By a factor's name, the connected part of the graph that holds it."""
+    joined, factors = nx.utils.UnionFind(), defaultdict(list)
+    for factor in graph.factors:
+        joined.union(*factor.scope)
+    for factor in (each for each in graph.factors if each.scope):
+        factors[joined[factor.scope[0]]].append(factor)
+    pieces = [
+        FactorGraph({name: graph.variables[name] for f in own for name in f.scope}, own) for own in factors.values()
+    ]
+    return {factor.name: piece for piece in pieces for factor in piece.factors}
 
 
 def _integrated(graph: FactorGraph, site: str) -> Tensor:
     """The evidence at each index of a plate, over what it would be without one site."""
-    factors = [factor for factor in graph.factors if factor.scope]
-    every, others = (
-        JunctionTree(FactorGraph(graph.variables, [f for f in factors if f.name != left_out])).log_evidence(
-            batched=True
-        )
-        for left_out in (None, site)
-    )
-    return every - others
+    without = FactorGraph(graph.variables, [factor for factor in graph.factors if factor.name != site])
+    return JunctionTree(graph).log_evidence(batched=True) - JunctionTree(without).log_evidence(batched=True)
 
 
 def body_log_likelihood(program: BodyProgram, observed: Observed) -> np.ndarray:

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
+from pgm_motion.errors import InputError
 from pgm_motion.models.actions import FittedActions
 from pgm_motion.models.constellation import FittedConstellation
 from pgm_motion.posterior.actions import confusion
@@ -18,6 +19,8 @@ MOST_SHOWN = 12
 
 def plot_constellations(fitted: FittedConstellation | FittedActions) -> Figure:
     """Draw each partial model, in order along the last axis, with ellipses of one deviation. A star is a landmark."""
+    if not isinstance(fitted, FittedConstellation | FittedActions):
+        raise InputError(f"plot_constellations takes a fitted constellation or actions, not a {type(fitted).__name__}")
     video = isinstance(fitted, FittedActions)
     rows = (
         dict(zip(fitted.names, fitted.constellations, strict=True))

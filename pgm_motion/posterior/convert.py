@@ -20,10 +20,10 @@ from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior
 from pgm_motion.inference.gibbs import SwitchingGibbs
-from pgm_motion.inference.guides import DiscreteGuide
+from pgm_motion.inference.guides import DiscreteGuide, JunctionTreeGuide
 from pgm_motion.inference.likelihood import Completer, body_log_likelihood
 from pgm_motion.inference.probe import Model
-from pgm_motion.inference.recipe import CHAINS
+from pgm_motion.inference.recipe import CHAINS, USUAL_DRAWS
 from pgm_motion.models.program import BodyProgram
 from pgm_motion.posterior.groups import SAMPLE, untied
 from pgm_motion.posterior.switching import switching_tree
@@ -39,7 +39,7 @@ def to_datatree(
     *args: Any,
     kwargs: Mapping[str, Any] | None = None,
     model: Model | None = None,
-    draws: int = 250,
+    draws: int = USUAL_DRAWS,
     dims: Mapping[str, Sequence[str]] | None = None,
     coords: Mapping[str, Sequence[Any]] | None = None,
 ) -> xr.DataTree:
@@ -108,6 +108,8 @@ def _open(
         given = source.tracing.record.values
         marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
         return source.tracing.call, type(source).__name__, CHAINS, [given | each for each in samples], {}, marginals
+    if not callable(source) and not isinstance(source, MCMC):
+        raise InputError(f"to_datatree takes an MCMC, a guide or a discrete posterior, not a {type(source).__name__}")
     model = model or getattr(source.kernel if isinstance(source, MCMC) else source, "model", None)
     if model is None:
         raise InputError("this run does not hold its model; pass model=")
@@ -122,7 +124,9 @@ def _open(
     if isinstance(source, DiscreteGuide) and source.continuous is None:
         traced, _, *rest = _open(source.posterior(*args, **kwargs), args, kwargs, model, draws)
         return traced, type(source).__name__, *rest  # type: ignore[return-value]
-    traces = (_trace(partial(source, *args, **kwargs), {}) for _ in range(CHAINS * draws))
+    # Exact discrete sites are drawn as each draw is completed, and need not be traced twice.
+    drawn = source.continuous or source if isinstance(source, JunctionTreeGuide) else source
+    traces = (_trace(partial(drawn, *args, **kwargs), {}) for _ in range(CHAINS * draws))
     samples = [{name: site["value"] for name, site in sites.items()} for sites in traces]
     return partial(model, *args, **kwargs), type(source).__name__, CHAINS, samples, {}, {}
 

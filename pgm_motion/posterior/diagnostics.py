@@ -26,8 +26,6 @@ def indicators(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> xr.Dat
     Each site becomes (chain, draw, `<site>_quantity`). An unordered one gives an indicator for each value that it
     took. A site with over `most` quantities keeps those on which the chains differ most.
     """
-    if "posterior" not in posterior.children:
-        raise InputError("this posterior has no draws; infer again with draws above zero")
     sites = {name: _varying(site, most) for name, site in group(posterior, "posterior").data_vars.items()}
     return xr.DataTree.from_dict({"posterior": xr.Dataset({name: site for name, site in sites.items() if site.size})})
 

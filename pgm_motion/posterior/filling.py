@@ -18,6 +18,8 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
     The rows follow the recording's own, with `modelled` 1 and `sd`, the root-mean-square distance by which each is
     expected to miss. Gaps at the start or the end are left.
     """
+    if not isinstance(recording, Recording):
+        raise InputError(f"fill_gaps takes a recording, as from `labeled_recording`, not a {type(recording).__name__}")
     if not (fps := recording.rate()):
         raise InputError(f"{recording.name} has no times; give its frame rate to fill gaps")
     axes, table, parts, added = list(POSITIONS[: recording.dimensions]), recording.table, recording.parts, []

@@ -6,16 +6,34 @@ import xarray as xr
 from pgm_motion.errors import InputError
 
 SAMPLE = ("chain", "draw")
+_WHOSE = {
+    "segments": "of movemes",
+    "steps": "of movemes",
+    "clips": "of actions",
+    "spans": "of actions",
+    "posterior": "with draws",
+}
+
+
+def checked(posterior: object) -> xr.DataTree:
+    if not isinstance(posterior, xr.DataTree):
+        raise InputError(
+            f"this needs a posterior, from `infer`, `to_datatree` or `load`, not a {type(posterior).__name__}"
+        )
+    return posterior
 
 
 def group(posterior: xr.DataTree, name: str) -> xr.Dataset:
-    if name not in posterior.children:
-        raise InputError(f"this posterior has no group {name!r}, only {', '.join(posterior.children)}")
+    if name not in checked(posterior).children:
+        raise InputError(
+            f"it needs a posterior {_WHOSE.get(name, 'of a body')}; this has only {', '.join(posterior.children)}"
+        )
     return posterior.children[name].dataset
 
 
 def by_individual(posterior: xr.DataTree) -> xr.Dataset:
     """A body's marginals with the dimension `individual`, even if there is only one."""
+    group(posterior, "labels")  # a Pyro model's tree has marginals too
     marginals = group(posterior, "marginals")
     if "individual" in marginals.dims:
         return marginals

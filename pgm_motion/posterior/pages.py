@@ -21,7 +21,7 @@ from pgm_motion.posterior.moveme_plots import animate_examples, plot_ethogram, p
 from pgm_motion.posterior.player import motion_of
 from pgm_motion.posterior.plots import plot_frame, plot_phases, plot_timeline
 from pgm_motion.posterior.segments import bouts
-from pgm_motion.posterior.tables import DOUBT, doubtful_frames, doubtful_spans
+from pgm_motion.posterior.tables import DOUBT, doubtful_frames, doubtful_spans, findings
 
 AGREEMENT = 0.5  # between restarts, below which a fit is in doubt
 MOST_INDIVIDUALS = 4
@@ -32,23 +32,14 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
     fitted, marginals = restore(group(posterior, "model")), by_individual(posterior)
     labels = group(posterior, "labels")
     probability, named = labels["probability"].values, labels["label"].values != ""
-    present, doubtful = marginals["present"].values.max(0), doubtful_frames(posterior)
-    scene = json.loads(posterior.attrs["scene"])
-    verdict = [f"A body is probably there in {(present > 0.5).sum():,} of {len(present):,} frames."]
+    doubtful, scene, verdict = doubtful_frames(posterior), json.loads(posterior.attrs["scene"]), findings(posterior)
     if named.any():
         verdict.append(
-            f"{named.sum():,} of {len(named):,} points got a name. "
-            f"If the model suits this recording, about {probability[named].mean():.1%} of those names are right."
+            f"If the model suits this recording, about {probability[named].mean():.1%} of the names are right."
         )
-    else:
-        verdict.append("No point got a name. Check that the model is of this kind of body, seen from the same side.")
     verdict.append(f"{len(doubtful):,} frames have a verdict that is under {DOUBT:.0%} sure.")
     if unsettled := int((~marginals["converged"].values.astype(bool)).sum()):
         verdict.append(f"Loopy propagation did not converge in {unsettled:,} frames.")
-    if scene["bodies"] != 1:
-        verdict.append(f"There are {scene['bodies']} individuals.")
-    if scene["unit"] != 1:
-        verdict.append(f"The recording's lengths were taken as {scene['unit']:g} times the model's.")
     pictures = [as_image(plot_timeline(posterior), "The evidence for a body, and each part's chance of being seen.")]
     pictures.append(as_image(plot_frame(posterior), "The frame that most surely holds a body."))
     seen = (1 - marginals["missing"].values).sum((0, 1), float) / max(float(marginals["present"].sum()), 1e-9)
@@ -75,8 +66,10 @@ def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
     verdict = [
         f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
         f"A bout typically lasts {runs['seconds'].median():.2g} s.",
-        f"The movemes make up {actions['action'].nunique()} actions.",
+        f"The movemes make up {actions['action'].nunique()} action(s).",
     ]
+    if len(runs) < 5 * runs["moveme"].nunique():
+        verdict.append("That is few bouts of each. If the model was fitted to no more than this, record more.")
     if unknown := 1 - float(segments["known"].mean()):
         verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
     agreement, pictures = float(posterior.attrs["agreement"]), []

@@ -41,6 +41,8 @@ def plot_phases(fitted: FittedBody) -> Figure:
 
     A rigid body has no phases, so one of its training poses is drawn.
     """
+    if not isinstance(fitted, FittedBody):
+        raise InputError(f"plot_phases takes a fitted body, not a {type(fitted).__name__}")
     view, colours, count = view_of(fitted), _colours(fitted), len(fitted.means)
     columns = min(count, 8)
     rows = -(-count // columns)

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
 from pgm_motion.posterior.embedding import MOST_ROWS, as_image, as_table
-from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.groups import checked, group
 from pgm_motion.posterior.pages import PAGES
 
 ENOUGH_DRAWS = 100
@@ -22,7 +22,7 @@ MOST_TRACES = 6
 def write_report(posterior: xr.DataTree, path: PathLike) -> None:
     """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
     with plt.rc_context({"text.parse_math": False}):
-        content = PAGES.get(posterior.attrs.get("kind", ""), _general)(posterior)
+        content = PAGES.get(checked(posterior).attrs.get("kind", ""), _general)(posterior)
         content["sampling"] = content.get("sampling") or _sampling(posterior)
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("report.html")
     with replacing(path) as scratch:
@@ -34,9 +34,9 @@ def _general(posterior: xr.DataTree) -> dict[str, Any]:
     for name, site in group(posterior, "posterior").data_vars.items():
         values = site.to_numpy().reshape(site.sizes["chain"] * site.sizes["draw"], -1)
         for place, column in zip(np.ndindex(site.shape[2:]), values.T[:MOST_ROWS], strict=False):
-            if site.attrs.get("unordered"):
+            if site.attrs.get("unordered") or np.isin(column, (0, 1)).all():
                 shares = pd.Series(column).value_counts(normalize=True).head(4)
-                estimate = ", ".join(f"{value}: {share:.0%}" for value, share in shares.items())
+                estimate = ", ".join(f"{value:g}: {share:.0%}" for value, share in shares.items())
             else:
                 low, high = np.quantile(column.astype(float), [0.05, 0.95])
                 estimate = f"mean {column.mean():.3g}, 90% within {low:.3g} to {high:.3g}"

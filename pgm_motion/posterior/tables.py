@@ -1,5 +1,6 @@
 """A body's posterior as the recording and the tables that `label` writes."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +39,7 @@ def labeled_points(posterior: xr.DataTree, recording: RecordingLike | None = Non
     With several bodies there is an `individual` too. Given the recording, its other columns pass through, and one
     with the name of a new column gains the prefix `input_`.
     """
+    group(posterior, "labels")
     if recording is not None:
         table = labeled_recording(posterior, recording).table
     else:
@@ -69,6 +71,25 @@ def _set_aside(table: pd.DataFrame, name: str) -> pd.DataFrame:
     while kept in table:
         kept = f"input_{kept}"
     return table.rename(columns={name: kept})
+
+
+def findings(posterior: xr.DataTree) -> list[str]:
+    """What was found, in sentences."""
+    named, marginals = group(posterior, "labels")["label"].values != "", by_individual(posterior)
+    seen, scene = marginals["missing"] < 0.6, json.loads(posterior.attrs.get("scene", "{}"))
+    frames = f"{int(seen.any(('individual', 'part')).sum()):,} of {marginals.sizes['frame']:,} frames"
+    lines = [f"{named.sum():,} of {len(named):,} points named, with a body in {frames}."]
+    if not named.any():
+        lines.append("If there is one, check that the model is of this kind of body, seen from the same side.")
+    elif len(never := marginals["part"].values[~seen.any(("individual", "frame")).values]):
+        lines.append(f"Never found: {', '.join(never)}.")
+    if scene.get("bodies", 1) != 1 and named.any():
+        lines.append(f"There are {scene['bodies']} individuals.")
+    if scene.get("unit", 1) != 1:
+        lines.append(f"Its lengths are {scene['unit']:g} times the model's.")
+    if unusable := int((~_scored(posterior)).sum()):
+        lines.append(f"{unusable:,} rows lack a coordinate or velocity.")
+    return lines
 
 
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
