@@ -82,7 +82,7 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         table = pd.DataFrame(pool.map(run, cases, chunksize=10), pd.MultiIndex.from_tuples(cases))
     figure = Figure(figsize=(11, 3.5), layout="constrained")
-    print(header("Noise in the volume", *map(str.capitalize, table)))
+    print(header("Noise in the volume", *(name[0].upper() + name[1:] for name in table)))
     for noise, ax in zip(NOISE, figure.subplots(1, 3, sharey=True), strict=True):
         runs = table.loc[noise].groupby(level=0)
         for name in table:

@@ -44,10 +44,10 @@ def freezing(method: str, seed: int) -> float:
 
 
 def ten_keypoints() -> pd.DataFrame:
-    """The mouse's first ten, repeated to fill 20,000 frames."""
+    """The mouse's eight and two between them, repeated to fill 20,000 frames."""
     (mouse,) = pgm.read_series(data_folder() / MOUSE, fps=MOUSE_FPS)
-    poses = np.resize(mouse.values[:, :10].reshape(len(mouse.values), -1), (20_000, 20))
-    table = pd.DataFrame(poses, columns=[f"{name}_{axis}" for name in mouse.names[:10] for axis in "xy"])
+    poses = np.resize(np.hstack([mouse.values, (mouse.values[:, :2] + mouse.values[:, -2:]) / 2]), (20_000, 20))
+    table = pd.DataFrame(poses, columns=[f"p{number}_{axis}" for number in range(10) for axis in "xy"])
     return table.ffill().bfill()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import invwishart
+import scipy  # which loads `stats` only if it is used
 
 Sharing = Literal["fixed", "shared", "learned"]
 STRENGTH = 0.01  # steps' worth of belief in the prior coefficients
@@ -65,5 +65,7 @@ def regress(
     if rng is None:
         updated = scatter / (freedom + outputs + 1)[:, None, None]
     else:
-        updated = np.array([invwishart.rvs(*each, random_state=rng) for each in zip(freedom, scatter, strict=True)])
+        updated = np.array(
+            [scipy.stats.invwishart.rvs(*each, random_state=rng) for each in zip(freedom, scatter, strict=True)]
+        )
     return Regression(coefficients, np.broadcast_to(updated.reshape(scatter.shape), noise.shape).copy())
