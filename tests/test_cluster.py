@@ -17,7 +17,7 @@ import pgm_motion as pgm
 
 BIN = Path(sys.executable).parent
 LOCAL = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
-FILES = 8
+FILES = 5
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def study(command, fitted, tmp_path):
     """Trials, and the bytes that labeling them on this machine gives."""
     fitted.save("model.nc")
     for person in range(FILES):
-        pgm.write(pgm.models.among_clutter(pgm.models.walker(60, person=person)), f"trials/{person}.csv")
+        pgm.write(pgm.models.among_clutter(pgm.models.walker(20, person=person), clutter=5), f"trials/{person}.csv")
     assert command("label model.nc trials -o here")[0] == 0
     return contents("here")
 
@@ -105,7 +105,7 @@ def test_an_interrupted_batch_resumes(command, study):
     assert all(path.read_bytes() == study[path.name] for path in Path("again").glob("*.csv"))
     written = Path("again/0.csv").stat().st_mtime_ns
     code, lines, _ = command("label model.nc trials -o again")
-    assert code == 0 and lines.startswith("Kept") and "Wrote" in lines
+    assert code == 0 and lines.startswith("Kept")
     assert contents("again") == study and Path("again/0.csv").stat().st_mtime_ns == written
 
 

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
 import gc
 import sys
 import warnings
@@ -233,9 +234,9 @@ def _complain(kind: str, message: object) -> None:
 
 def main() -> None:
     """Run a command. What a user can mend ends in one line, with no traceback."""
-    gc.set_threshold(
-        200_000
-    )  # at the usual 700, a fifth of start-up goes on searching the imported modules for garbage
+    # Searching the imported modules for garbage would take a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
