@@ -61,7 +61,7 @@ if __name__ == "__main__":
         )
         for looks in (False, True)
         for pair in PAIRS
-        for seed in range(3)
+        for seed in range(2)
     }
     for (looks, _, _), fitted in models.items():
         speeds[looks].plot(fitted.history, color="C3" if looks else "C0", lw=1)

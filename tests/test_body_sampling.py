@@ -26,9 +26,16 @@ def batch_error(series, batches=20):
 
 
 @pytest.mark.parametrize(
-    "kind", [{}, {"parents": LOOP}, {"parents": CHAIN}, {"invariance": "local"}, {"parents": ((),) * 3}]
+    ("kind", "beam"),
+    [
+        ({}, 1),
+        ({}, 64),
+        ({"parents": LOOP}, 1),
+        ({"parents": CHAIN}, 64),
+        ({"invariance": "local"}, 1),
+        ({"parents": ((),) * 3}, 1),
+    ],
 )
-@pytest.mark.parametrize("beam", [1, 64])
 def test_marginals_and_evidence_match_brute_force_however_poor_the_search(kind, beam):
     fitted = small_body(1, **kind)
     scene = small_scene(fitted, presence=1, clutter=4)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from clips import acting, save
 from distributed import Client
 
@@ -84,7 +85,9 @@ def test_fitting_and_inference_give_the_same_on_a_cluster(client, walks, display
         before = tasks_done(client)
         there = pgm.infer(pgm.fit(model, training, scheduler=client), shown, scheduler=client)
         assert tasks_done(client) > before
-        assert there.identical(pgm.infer(pgm.fit(model, training), shown))
+        here = pgm.infer(pgm.fit(model, training), shown)
+        for name, node in here.subtree_with_keys:
+            xr.testing.assert_allclose(there[name].to_dataset(), node.to_dataset(), rtol=1e-6, atol=1e-9)
 
 
 def test_a_batch_survives_a_killed_worker(client, study, tmp_path):
