@@ -13,6 +13,6 @@ if __name__ == "__main__":
     print(header("Recipe", "Visible", *map(str.capitalize, COLUMNS), "Frames/s"))
     for recipe in RECIPES:
         for visible in (4, 7, 11, 14) if recipe == "search" else (4, 11):
-            found = measure(fitted, displays(people, visible, 1200), recipe)
+            found = measure(fitted, displays(people, visible, 1200 if recipe == "search" else 600), recipe)
             figures = " | ".join(f"{found[name]:.3f}" for name in COLUMNS)
             print(f"| `{recipe}` | {visible} | {figures} | {found['frames/s']:.0f} |", flush=True)

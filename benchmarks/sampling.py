@@ -19,7 +19,7 @@ from pgm_motion.inference.sampling import Sampler
 from pgm_motion.ops.families import MISSING, is_taken
 from pgm_motion.ops.potentials import accumulate, family_potential, integrate, prior_potential
 
-FRAMES, CHAINS, WARMUP, DRAWS = 60, 4, 50, 250
+FRAMES, CHAINS, WARMUP, DRAWS = 40, 4, 50, 250
 
 
 @numba.njit(fastmath={"nsz", "arcp", "contract", "afn", "reassoc"}, error_model="numpy")
