@@ -56,3 +56,4 @@ if __name__ == "__main__":
         milliseconds(lambda: guide.posterior(tables)),
     )
     print(f"tracing: {first:.0f} ms the first time, with its checks; {later:.0f} ms in a guide's later calls")
+    field = None  # or SWIG prints a warning at exit
