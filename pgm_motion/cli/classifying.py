@@ -38,13 +38,15 @@ def classify_clips(
     if not (found := {file: each for file, each in results.items() if not isinstance(each, InputError)}):
         return
     posterior = action_tree(fitted, found, seed)
+    classes = pgm.posterior.class_table(posterior)
     with progress.shown(), ExitStack() as stack:
         if overlay:
             pgm.posterior.write_overlay(posterior, files[0], stack.enter_context(replacing(overlay)))
         if saved:
             write_netcdf(posterior, stack.enter_context(replacing(saved)))
-        for path, rows in ((timeline, pgm.posterior.action_timeline), (table, pgm.posterior.class_table)):
-            if path:
-                write_delimited(rows(posterior), stack.enter_context(replacing(path)))
-    counts = Counter(pgm.posterior.class_table(posterior)["action"]).most_common()
+        if timeline:
+            write_delimited(pgm.posterior.action_timeline(posterior), stack.enter_context(replacing(timeline)))
+        if table:
+            write_delimited(classes, stack.enter_context(replacing(table)))
+    counts = Counter(classes["action"]).most_common()
     yield f"Wrote {table}: {', '.join(f'{count} {name}' for name, count in counts)}."

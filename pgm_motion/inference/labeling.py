@@ -86,7 +86,7 @@ def label_recording(
         draws = usual_draws(len(searched) * len(fitted.parts))
     runs = job.search(fitted, scene, searched, draws if scene.bodies == 1 else 0, "Labeling")
     scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
-    verdicts = job.conclude(fitted, scene, runs)
+    verdicts = job.conclude(fitted, scene, searched, runs)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
     return Labeling(fitted, recording, scene, given, tracklets, searched, spent, verdicts)
 
@@ -109,7 +109,7 @@ class _Job:
         search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
         return peel(search, chosen, scene.bodies or 1, fitted.radius * (scene.unit or 1.0))
 
-    def conclude(self, fitted: FittedBody, scene: Scene, runs: list[Run]) -> Verdicts:
+    def conclude(self, fitted: FittedBody, scene: Scene, searched: np.ndarray, runs: list[Run]) -> Verdicts:
         tracklets, parts, identities = self.tracklets, len(fitted.parts), scene.bodies or 1
         numbers = [tracklets.of_point[run.frames.rows] for run in runs]
         identity = identify(runs, numbers, identities, fitted.radius)
@@ -127,7 +127,7 @@ class _Job:
         name = decide(evidence, order[may_name[order]], tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
         labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
         if isinstance(fitted, RigidBody) and len(tracklets) < len(tracklets.frames.points):
-            unfounded = self._unfounded(fitted, scene, runs[0], labels) & (name != CLUTTER)
+            unfounded = self._unfounded(fitted, scene, searched, labels) & (name != CLUTTER)
             name[unfounded], evidence[unfounded], evidence[unfounded, -1] = CLUTTER, 0, 1
             if unfounded.any():
                 del labels, seen
@@ -136,10 +136,9 @@ class _Job:
             evidence, name, labels.reshape(-1, identities, parts), seen.reshape(-1, identities, parts), identity
         )
 
-    def _unfounded(self, fitted: RigidBody, scene: Scene, run: Run, labels: np.ndarray) -> np.ndarray:
+    def _unfounded(self, fitted: RigidBody, scene: Scene, searched: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The tracklets that are part of a likely body in no frame, as when frames agree only on the wrong model."""
         frames, founded = self.tracklets.frames, np.zeros(len(self.tracklets) + 1, bool)
-        searched = np.unique(np.searchsorted(frames.start, run.frames.rows, "right") - 1)
         families, own = fitted.families(scene), frames.take(searched)
         displays, tracklet = fitted.displays(own, scene), self.tracklets.of_point[frames.indices(searched)]
         for each in labels[searched].reshape(len(searched), -1, len(fitted.parts)).swapaxes(0, 1):
@@ -154,7 +153,7 @@ def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tupl
     sample = keys[np.unique(np.linspace(0, len(keys) - 1, ADAPTING_FRAMES).astype(int))]
     for remaining in reversed(range(1 + (scene.tolerance == TOLERANCES[-1]))):
         runs = job.search(fitted, scene, sample, 0, "Adapting")
-        verdicts = job.conclude(fitted, scene, runs)
+        verdicts = job.conclude(fitted, scene, sample, runs)
         frame, _ = np.nonzero((verdicts.labels[sample] != CLUTTER).mean(2) > 0.5)
         if len(frame) < 3:
             break

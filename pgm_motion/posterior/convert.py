@@ -105,9 +105,8 @@ def _open(
     """The model with its arguments, the method's name, the number of chains, their draws, statistics and marginals."""
     if isinstance(source, DiscretePosterior):
         samples = list(_unstack(source.sample(CHAINS * draws)))
-        given = source.tracing.record.values
         marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
-        return source.tracing.call, type(source).__name__, CHAINS, [given | each for each in samples], {}, marginals
+        return source.tracing.call, type(source).__name__, CHAINS, samples, {}, marginals
     if not callable(source) and not isinstance(source, MCMC):
         raise InputError(f"to_datatree takes an MCMC, a guide or a discrete posterior, not a {type(source).__name__}")
     model = model or getattr(source.kernel if isinstance(source, MCMC) else source, "model", None)
