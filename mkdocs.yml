@@ -14,6 +14,7 @@ plugins:
           options: { show_root_heading: true, show_root_full_path: false, show_source: false, members: false, heading_level: 3, docstring_options: { warnings: false } }
 nav:
   - index.md
+  - install.md
   - How to: [motion-capture.md, labeling.md, video.md, movemes.md, actions.md, pyro.md, studies.md]
   - Models and recipes: [body.md, rigid.md, time.md, recipes.md, switching.md, constellations.md]
   - Reference: [posteriors.md, formats.md, python.md, benchmarks.md, architecture.md]

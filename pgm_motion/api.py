@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion import inference
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.series import Series, read_series
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
 from pgm_motion.inference.labeling import label_recording
 from pgm_motion.inference.recipe import Recipe, check_cpu
 from pgm_motion.inference.recipes import as_recipe

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pooch
 
-from pgm_motion.data.cache import cache_folder
+from pgm_motion.cache import cache_folder
 from pgm_motion.errors import InputError, suggest
 
 GITHUB = "https://raw.githubusercontent.com"

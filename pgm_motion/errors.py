@@ -1,7 +1,10 @@
 """The errors that users can mend, each with a one-line message."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 class InputError(ValueError):
@@ -22,6 +25,16 @@ class Intractable(InputError):
 
 class Untraceable(InputError):
     """A Pyro model depends on its discrete sites in a way that factor tables would get wrong."""
+
+
+def attempt(work: Callable[..., Result], *arguments: object) -> Result | InputError:
+    """Return the error that a user could mend, so that one bad file stops no other."""
+    try:
+        return work(*arguments)
+    except (InputError, OSError) as error:
+        return InputError(str(error))
+    except MemoryError:
+        return InputError(f"there is not enough memory for {arguments[0] if arguments else 'this'}; split it")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

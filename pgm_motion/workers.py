@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from numba import config
 
 from pgm_motion.errors import InputError
+from pgm_motion.extras import import_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -59,12 +60,9 @@ def cluster(scheduler: Any) -> Iterator[None]:
 
 
 def _connect(address: str) -> Any:
+    distributed = import_extra("distributed", "dask", "a cluster")
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("a cluster needs Dask: pip install 'pgm-motion[dask]'") from None
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address!r}: {error}") from None
 

@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 import pgm_motion as pgm
+from pgm_motion.cache import cache_folder
 from pgm_motion.cli.main import main
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -17,6 +18,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True, scope="session")
 def cache(tmp_path_factory):
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder()))  # so that subprocesses need not compile again
     os.environ["PGM_MOTION_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

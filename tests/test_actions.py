@@ -68,6 +68,7 @@ def test_a_still_or_short_clip_has_no_action_and_a_strange_one_no_class(actions,
     assert verdicts(actions, *videos) == ["no action", "no action", "like no class"]
 
 
+@pytest.mark.feature
 def test_a_long_video_gets_a_timeline_and_an_overlay(command, folder):
     images = np.concatenate([acting(action, 4, frames=150) for action in ("wave", "hop")])
     save(images, "long.mp4")
@@ -98,11 +99,11 @@ def test_bad_folders_and_clips_are_named(command, folder, tmp_path):
     shutil.copytree(folder / "train", "train")
     (tmp_path / "train/hop/notes.txt").write_text("take two")
     code, _, error = command("fit actions train -o model.nc")
-    assert code == 0 and "notes.txt is not a video" in error
+    assert code == 0 and "as no video: notes.txt" in error
     assert "is an input" in command("fit actions train -o train/hop/0.mp4")[2]
     (tmp_path / "train/swim").mkdir()
     code, _, error = command("fit actions train -o other.nc")
     assert code == 1 and "swim holds no clips" in error
     code, _, error = command("classify model.nc train/hop/notes.txt train/hop/0.mp4 -o out.csv")
-    assert code == 1 and "notes.txt is not a video" in error
+    assert code == 1 and "as no video: notes.txt" in error
     assert pd.read_csv("out.csv")["action"].tolist() == ["hop"]

@@ -67,11 +67,12 @@ def test_fit_label_and_report(command, files, display, tmp_path):
 def test_bad_input_gets_one_line_and_changes_nothing(line, message, command, files, tmp_path):
     (tmp_path / "out").write_text("an earlier result")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    code, _, error = command(line)
+    code, _, error = command(f"{line} --overwrite")
     assert code == 1 and message in error and error.count("\n") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.feature
 def test_the_demo_measures_its_accuracy_and_draws(command, tmp_path):
     code, out, _ = command("demo -o shown")
     table = pd.read_csv(tmp_path / "shown/labeled.csv").dropna(subset="input_label")

@@ -12,7 +12,7 @@ from figures import NAMES, as_recording, as_table, figure, spoiled
 
 import pgm_motion as pgm
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(analog data|holds 29 frames|missing parameter)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(analog data|holds 29 frames|names no unit|missing parameter)")
 XYZ = list("xyz")
 
 
@@ -50,7 +50,7 @@ def test_prefixes_unlabeled_computed_and_missing_points(tmp_path):
 @pytest.mark.parametrize("shape", [(3, 300), (70_000, 2)], ids=["over 255 points", "over 65,535 frames"])
 def test_large_c3d_files(shape, tmp_path):
     points, names = np.random.default_rng(0).uniform(1, 9, (*shape, 3)), [f"m{n:03}" for n in range(shape[1])]
-    pgm.write(as_recording(points, names), tmp_path / "ours.c3d")
+    pgm.write(as_recording(points, names), tmp_path / "ours.c3d", units="m")
     sources = [
         tmp_path / "ours.c3d",
         *[with_ezc3d(tmp_path / "theirs.c3d", points, names) for _ in range(shape[1] > 255)],
@@ -208,7 +208,7 @@ def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path
 def test_markers_keep_their_names_order_and_columns(tmp_path):
     points, names = np.random.default_rng(0).uniform(1, 9, (3, 4, 3)), ["RSJC", "never", "LScapInfAngle", "A"]
     points[:, 1] = np.nan
-    pgm.write(pgm.read(with_ezc3d(tmp_path / "a.c3d", points, names)), tmp_path / "a.trc")
+    pgm.write(pgm.read(with_ezc3d(tmp_path / "a.c3d", points, names)), tmp_path / "a.trc", units="m")
     text = (tmp_path / "a.trc").read_text()
     assert text.splitlines()[3].split()[2:] == names
     (tmp_path / "b.trc").write_text(text.replace("LScapInfAngle", ""))

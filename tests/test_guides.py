@@ -85,6 +85,7 @@ def clusters(data):
 
 
 @pytest.mark.parametrize("style", ["argument", "list", "loss"])
+@pytest.mark.feature
 def test_it_composes_with_an_autoguide(style):
     data = torch.cat([torch.randn(40) * 0.5 - 2, torch.randn(40) * 0.5 + 3])
     guide = JunctionTreeGuide(clusters, continuous=AutoNormal)

@@ -65,6 +65,7 @@ def test_it_keeps_every_possible_value_and_its_elbo_is_a_bound(seed):
     assert joint.table[tuple(value.numpy() for value in loopy.sample(200).values())].max() > -np.inf
 
 
+@pytest.mark.feature
 def test_the_guide_serves_a_grid_too_wide_for_the_junction_tree():
     model = spins(grid(6), 0.2, torch.randn(36))
     guide, evidence = LoopyGuide(model), trace_model(model).exact().log_evidence().item()

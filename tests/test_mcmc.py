@@ -82,6 +82,7 @@ def test_each_step_sends_one_message_and_leaves_exact_conditionals(summed, monke
     assert len(sent) == 4 * walk.tree.number_of_edges()
 
 
+@pytest.mark.feature
 def test_summary_saved_sites_and_given_starts(capsys):
     args = torch.rand(3, 3, 3).softmax(-1), torch.tensor([-30.0, 0.0, 30.0])
     start = {name: torch.zeros(2, dtype=torch.long) for name in ("x0", "x1", "x2")}

@@ -48,6 +48,7 @@ def assert_arviz_works(tree, path):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.feature
 def test_any_run_becomes_a_tree_and_a_page(name, tmp_path):
     tree = RUNS[name]()
     assert tree["posterior"]["z"].dims == ("chain", "draw", "data") and tree["posterior"]["z"].dtype == np.int64
@@ -70,6 +71,7 @@ def test_loo_sums_out_a_points_own_site():
     assert arviz_stats.loo(RUNS["exact"]()).elpd == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.feature
 def test_compare_prefers_the_better_body(walks, fitted, display):
     trees = {"phases": pgm.infer(fitted, display), "one": pgm.infer(pgm.fit(pgm.models.Body(phases=1), walks), display)}
     assert arviz_stats.compare(trees).index[0] == "phases"

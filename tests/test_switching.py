@@ -297,6 +297,7 @@ def test_gibbs_draws_the_exact_posterior_of_switches_and_states():
         assert (np.abs(values.mean(0) - expected) < 4.5 * batch_error(values) + 1e-3).all()
 
 
+@pytest.mark.feature
 def test_gibbs_covers_the_planted_parameters_and_opens_in_arviz(planted):
     system, sequences, fitted = planted
     tree = pgm.posterior.to_datatree(run(SwitchingGibbs(fitted), *sequences, draws=100))

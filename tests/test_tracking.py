@@ -1,3 +1,5 @@
+import subprocess
+
 import av
 import cv2
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from clips import acting, save, sliding
 from hypothesis import given
 from hypothesis import strategies as st
+from imageio_ffmpeg import get_ffmpeg_exe
 from scipy.ndimage import sobel, uniform_filter
 
 import pgm_motion as pgm
@@ -97,6 +100,7 @@ def test_frames_in_which_nothing_moves_have_a_row_with_no_place(command, fitted,
         ("a.mp4", "mpeg4", {"movflags": "faststart"}),
     ],
 )
+@pytest.mark.feature
 def test_a_cut_video_is_refused_and_a_whole_one_is_not(command, tmp_path, name, codec, options):
     path = encode(
         np.random.default_rng(0).integers(0, 255, (40, 48, 48, 3), np.uint8), tmp_path / name, codec, **options
@@ -149,3 +153,23 @@ def test_bodies_and_phase_movemes_are_learned_from_boxes(tmp_path):
     movemes = pgm.fit(pgm.models.Movemes(method="phases", movemes=2), series)
     found = pgm.posterior.segment_table(pgm.infer(movemes, series))["moveme"]
     assert pd.crosstab(found, turned).max(axis=1).sum() > 170
+
+
+@pytest.mark.feature
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ("-display_hflip", lambda image: image[:, ::-1]),
+        ("-display_vflip", lambda image: image[::-1]),
+        ("-display_rotation 90", np.rot90),
+        ("-display_rotation 90 -display_hflip", lambda image: np.rot90(image)[:, ::-1]),
+        ("", lambda image: image.repeat(2, axis=1)),
+    ],
+)
+def test_pictures_are_as_a_player_shows_them(options, shown, tmp_path):
+    images = sliding(3)
+    wide = "" if options else "-aspect 256:96"
+    line = f"{options} -i {save(images, tmp_path / 'a.mp4')} -c copy {wide} {tmp_path}/b.mp4"
+    subprocess.run([get_ffmpeg_exe(), *line.split()], check=True, capture_output=True)
+    image = next(read_video(tmp_path / "b.mp4")).image
+    assert np.abs(image.astype(int) - shown(images[0])).mean() < 4

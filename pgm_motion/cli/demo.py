@@ -1,16 +1,16 @@
 """The work of `demo`, through the same Python interface that users have."""
 
-from pathlib import Path
-
 import pgm_motion as pgm
+from pgm_motion.cli.outputs import Paths
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import replacing
 from pgm_motion.data.netcdf import write_netcdf
 
 TRAINING_PEOPLE = 5
+PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
+FILES = (*PICTURES, "walker.nc", "posterior.nc", "training.csv", "points.csv", "labeled.csv")
 
 
-def run_demo(folder: Path, seed: int) -> list[str]:
+def run_demo(files: Paths, seed: int) -> list[str]:
     """Learn from some simulated walkers, label another among clutter, and return the lines to print."""
     first = seed * (TRAINING_PEOPLE + 1)
     walks = [pgm.models.walker(person=first + number) for number in range(TRAINING_PEOPLE)]
@@ -19,19 +19,18 @@ def run_demo(folder: Path, seed: int) -> list[str]:
     posterior = pgm.infer(fitted, display, seed=seed)
     table = pgm.posterior.labeled_points(posterior, display)
 
-    fitted.save(folder / "walker.nc")
-    write_netcdf(posterior, folder / "posterior.nc")
-    write_delimited(walks[0].table, folder / "training.csv")
-    write_delimited(display.table.drop(columns="label"), folder / "points.csv")
-    write_delimited(table, folder / "labeled.csv")
+    fitted.save(files["walker.nc"])
+    write_netcdf(posterior, files["posterior.nc"])
+    write_delimited(walks[0].table, files["training.csv"])
+    write_delimited(display.table.drop(columns="label"), files["points.csv"])
+    write_delimited(table, files["labeled.csv"])
     movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
     segments = pgm.infer(movemes, walks[0])
     seconds = pgm.posterior.bouts(segments)["seconds"].median()
     figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
     for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():
-        with replacing(folder / f"{name}.png") as scratch:
-            figure.savefig(scratch, dpi=110)
-    pgm.posterior.animate(posterior, folder / "walker.gif", frames=display.frames[::2].tolist())
+        figure.savefig(files[f"{name}.png"], dpi=110)
+    pgm.posterior.animate(posterior, files["walker.gif"], frames=display.frames[::2].tolist())
 
     named, joints = table["label"] != "", table["input_label"] != ""
     right = (named & (table["label"] == table["input_label"])).sum()
@@ -43,5 +42,4 @@ def run_demo(folder: Path, seed: int) -> list[str]:
         f"  recall     {right / joints.sum():.3f}  (joints that got their name)",
         f"  precision  {right / max(1, named.sum()):.3f}  (names that were right)",
         f"A stride divides into {len(movemes.names)} movemes of {seconds:.2f} s.",
-        f"Wrote frame.png, phases.png, movemes.png and walker.gif, with the data, to {folder}",
     ]

@@ -5,8 +5,7 @@ from typing import Any
 
 import pgm_motion as pgm
 from pgm_motion import progress
-from pgm_motion.data.files import check_outputs
-from pgm_motion.data.readers import recordings_in
+from pgm_motion.data.formats.registry import FORMATS, recordings_in, suffix_of
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models import Actions, Body, Movemes
 from pgm_motion.models.declarations import MODELS, Declared
@@ -22,13 +21,25 @@ def declaration_of(model: str, parts: int | None) -> Declared:
     return declaration if parts is None else declaration.but(parts=parts)
 
 
-def training_data(declaration: Declared, sources: list[Path], fps: float | None, output: Path, model: Path) -> Any:
-    protected = [model] * (model.suffix.lower() == ".toml")
+def check_model_name(output: Path) -> None:
+    """`fit body -o *.c3d` takes the first trial for the output."""
+    others = {suffix for format_ in FORMATS.values() for suffix in format_.suffixes} - {".nc"}
+    if suffix_of(output) in others and output.exists():
+        raise InputError(
+            f"kept {output}: it is named as a recording, and even --overwrite puts no model there; use .nc"
+        )
+
+
+def training_files(declaration: Declared, sources: list[Path]) -> list[Path]:
+    if not isinstance(declaration, Actions):
+        return list(recordings_in(sources))
+    if len(sources) > 1:
+        raise InputError("actions are learned from one folder, as DIR/<action>/<clip>")
+    return [path for path in sources[0].rglob("*/*") if path.is_file()]
+
+
+def training_data(declaration: Declared, sources: list[Path], files: list[Path], fps: float | None) -> Any:
     if isinstance(declaration, Actions):
-        if len(sources) > 1:
-            raise InputError("actions are learned from one folder, as DIR/<action>/<clip>")
-        check_outputs([output], [*sources[0].glob("*/*"), *sources[0].glob("*/*/*"), *protected])
         return sources[0]
-    files, read = recordings_in(sources), pgm.read_series if isinstance(declaration, Movemes) else pgm.read
-    check_outputs([output], [*files, *protected])
+    read = pgm.read_series if isinstance(declaration, Movemes) else pgm.read
     return [read(file, fps=fps) for file in progress.steps(files, "Reading", len(files))]

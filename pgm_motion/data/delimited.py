@@ -12,20 +12,21 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+import ftfy
 import numpy as np
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
 from pgm_motion.errors import InputError, NoPoints
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 HEADER_WITHIN_LINES = 100
+HEAD_BYTES = 2**18
 MAX_BYTES = 2 * 2**30
 BLANKS = ("", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-")
 _GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?", ",": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"}
 _DIGIT_GAP = r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))"
 _FORMULA = r"[=+\-@\t\r]"
-_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def read_delimited(
     try:
         with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
             headers = [
-                _Header(number, separator, _cells(line.lstrip("#"), separator))
+                _Header(number, separator, split_cells(line.lstrip("#"), separator))
                 for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
                 for separator in SEPARATORS
             ]
@@ -78,7 +79,17 @@ def read_delimited(
 
 
 def read_text(path: Path) -> str:
-    return UnicodeDammit(_content(path) or b"\n", user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return decoded(_content(path))
+
+
+def read_head(path: Path) -> str:
+    """The start of a text file, by which its format is known."""
+    return decoded(_content(path, HEAD_BYTES)).lstrip("ï»¿")  # cut within a letter, UTF-8 is taken for Windows-1252
+
+
+def decoded(content: bytes) -> str:
+    """From UTF-8, UTF-16 or Windows-1252."""
+    return ftfy.guess_bytes(content)[0].removeprefix("\ufeff")
 
 
 def from_text(cell: str) -> str:
@@ -88,14 +99,14 @@ def from_text(cell: str) -> str:
 
 def as_text(cell: object) -> object:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
-    is_formula = isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(_NUMBER, cell)
+    is_formula = isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(NUMBER, cell)
     return f"'{cell}" if is_formula else cell
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path, most: int = MAX_BYTES + 1) -> bytes:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+            content = b"" if path.stat().st_size > MAX_BYTES else file.read(most)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from error
     if max(path.stat().st_size, len(content)) > MAX_BYTES:
@@ -105,7 +116,7 @@ def _content(path: Path) -> bytes:
 
 def _above_numbers(headers: list[_Header], path: Path) -> _Header:
     def is_data(row: _Header) -> bool:
-        return all(cell in BLANKS or re.fullmatch(_NUMBER, cell) for cell in row.cells)
+        return all(cell in BLANKS or re.fullmatch(NUMBER, cell) for cell in row.cells)
 
     pairs = [
         (above, row)
@@ -141,7 +152,7 @@ def _known_header(
     return headers[known.index(max(known))]
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     line = line.strip() if separator == " " else line.rstrip("\r\n")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
@@ -179,7 +190,7 @@ def _check_last_row(tail: bytes, header: _Header, path: Path) -> None:
     """A file cut short usually ends within a row, which pandas would fill with blanks."""
     last = re.split(r"[\r\n]", tail.decode(errors="ignore"))[-1]
     named = len([cell for cell in header.cells if cell])
-    if last.strip() and len(_cells(last, header.separator)) < named:
+    if last.strip() and len(split_cells(last, header.separator)) < named:
         raise InputError(f"{path} seems to be truncated: its last line has fewer cells than the header")
 
 
@@ -195,7 +206,7 @@ def as_numbers(table: pd.DataFrame, separator: str, path: Path) -> pd.DataFrame:
         cells = cells[~cells.isin(BLANKS)]
         plain = cells.mask(cells.str.fullmatch(_GROUPED[mark]), cells.str.replace("," if mark == "." else ".", ""))
         plain = plain.str.replace(mark, ".")
-        if not (valid := plain.str.fullmatch(_NUMBER.replace("[.,]", r"\."))).all():
+        if not (valid := plain.str.fullmatch(NUMBER.replace("[.,]", r"\."))).all():
             line = valid.idxmin()
             raise InputError(f"{path}, line {line}: {name} is {table[name][line]!r}, which is not a number")
         table[name] = plain.astype(float)

@@ -1,156 +1,153 @@
-"""Between motion capture's columns of markers and a recording's rows of points."""
+"""From motion capture's columns of markers to a recording's rows of points."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from heapq import heappop, heappush
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.data.clock import clock_of, resolution
+from pgm_motion.data.recording import MAX_MAGNITUDE, POSITIONS, Capture, Recording
 from pgm_motion.errors import InputError
 
 BLOCK = 4096  # frames
-_UNLABELED = re.compile(r"\*.*|(unlabell?ed|unnamed|unidentified)[ _]?\d*|(U_|New )\d+|", re.IGNORECASE)
+MOST_COLUMNS = np.iinfo(np.int16).max
+_UNLABELED = re.compile(
+    "|".join(
+        [
+            r"\*.*",  # Vicon's, and ours
+            r"uname\*\d+",  # BTK's and Mokka's
+            r"_\d{4,}",  # Motive's, when renamed
+            r"(unlabell?ed|unnamed|unidentified)([\s_-]?(point|marker|trajectory))?[\s_#:-]*\d*",
+            r"U_\d+",  # Cortex's
+            r"New\s\d+",  # Qualisys's
+            "",
+        ]
+    ),
+    re.IGNORECASE,
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Capture:
-    """What a motion-capture file held besides its markers. `c3d` is that format's own share."""
+class Name(NamedTuple):
+    """Both are empty for a point that is not labeled."""
 
-    units: str
-    start_time: float | None = None
-    c3d: Any = None
+    subject: str
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}:{self.label}" if self.subject else self.label
 
 
-def from_columns(
-    blocks: Iterable[np.ndarray],
-    names: Sequence[str],
-    first: int,
-    frames: int,
-    name: str,
-    fps: float | None,
-    capture: Capture,
-) -> Recording:
+def name_of(subject: str, label: str) -> Name:
+    """Each vendor's way to say that a point has no name becomes the empty one."""
+    unlabeled = _UNLABELED.fullmatch(label.strip()) or subject.lower().startswith("unlabel")
+    return Name("", "") if unlabeled else Name(subject.strip(), label.strip())
+
+
+def split_name(text: str) -> Name:
+    """From `marker` or `subject:marker`."""
+    subject, _, label = text.rpartition(":")
+    return name_of(subject, label)
+
+
+def from_columns(blocks: Iterable[np.ndarray], names: Sequence[Name], numbers: np.ndarray, source: str) -> Recording:
     """Make a recording of (frame, marker, xyz) blocks, in which NaN or three zeros mark a missing marker.
 
-    A name is `marker` or `subject:marker`. A marker's column is its `track`. A fourth value says that a point is
-    `modelled`.
+    `numbers` are those of the frames. A marker's column is its `track`. A fourth value says that a point is `modelled`.
     """
-    numbers, tracks = np.empty(frames * len(names), np.int64), np.empty(frames * len(names), np.int16)
-    positions, count, number = np.empty((3, 0)), 0, first
+    if len(names) > MOST_COLUMNS:
+        raise InputError(f"{source} has {len(names):,} columns of markers; the limit is {MOST_COLUMNS:,}")
+    most = len(numbers) * len(names)  # memory that is never written to is never taken
+    frames = np.empty(most, np.int64)
+    tracks = np.empty(most, np.int16)
+    values = np.empty((3, 0))
+    count = 0
+    done = 0
     for block in blocks:
-        positions = positions if positions.size else np.empty((block.shape[2], len(numbers)), block.dtype)
+        if not values.size:
+            values = np.empty((block.shape[2], most), block.dtype)
         frame, column = np.nonzero(np.isfinite(block).all(2) & block[..., :3].any(2))
         rows = slice(count, count + len(frame))
-        numbers[rows], tracks[rows], positions[:, rows] = number + frame, column, block[frame, column].T
-        count, number = rows.stop, number + len(block)
+        frames[rows] = numbers[done + frame]
+        tracks[rows] = column
+        values[:, rows] = block[frame, column].T
+        count = rows.stop
+        done += len(block)
     if not count:
-        raise InputError(f"{name} has no visible marker in any frame")
-    subjects, labels = _split(names)
+        raise InputError(f"{source} has no visible marker in any frame")
     table = {
-        "frame": numbers[:count],
-        **dict(zip((*POSITIONS, "modelled"), positions[:, :count], strict=False)),
+        "frame": frames[:count],
+        **dict(zip((*POSITIONS, "modelled"), values[:, :count], strict=False)),
         "track": tracks[:count],
+        "label": _categories(_numbered_labels(names)).take(tracks[:count]),
     }
-    for column_name, values in {"label": labels, **({"individual": subjects} if any(subjects) else {})}.items():
-        table[column_name] = pd.Categorical(values, list(dict.fromkeys(values))).take(tracks[:count])
-    return Recording(pd.DataFrame(table, copy=False), name, fps, (first, first + frames - 1), capture)
+    if any(name.subject for name in names):
+        table["individual"] = _categories([name.subject for name in names]).take(tracks[:count])
+    extent = int(numbers[0]), int(numbers[-1])
+    is_unbroken = extent[1] - extent[0] + 1 == len(numbers)
+    return Recording(pd.DataFrame(table, copy=False), source, extent=extent if is_unbroken else None)
 
 
-def _split(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Subjects and labels. Names that old files cut to four letters can repeat, and the repeats are numbered."""
-    subjects, labels, seen = [], [], Counter[str]()
-    for name in names:
-        subject, _, label = (text.strip() for text in name.rpartition(":"))
-        seen[name] += 1
-        unlabeled = _UNLABELED.fullmatch(label) or subject.lower().startswith("unlabel")
-        subjects.append("" if unlabeled else subject)
-        labels.append("" if unlabeled else label if seen[name] == 1 else f"{label}_{seen[name]}")
-    return subjects, labels
+def from_rows(
+    positions: np.ndarray,
+    names: Sequence[Name],
+    source: str,
+    *,
+    rate: float,
+    units: str,
+    numbers: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> Recording:
+    """Make a recording of a text export's (row, marker and axis) positions, with such numbers and times as it has.
 
-
-class Columns:
-    """A recording laid out for a motion-capture file: a column for each name, and then `*0`, `*1`, ... for the rest.
-
-    An unlabeled tracklet or track keeps to one column.
+    The times decide: a jump in them is a gap in the frames, and their rate overrules the stated one, which may be NaN.
     """
-
-    def __init__(self, recording: Recording) -> None:
-        if recording.dimensions != 3:
-            raise InputError(f"{recording.name} is 2D, and this format holds 3D markers; write a .csv")
-        fps = recording.rate()
-        if not fps:
-            raise InputError(
-                f"{recording.name} has no times, and this format needs a frame rate; give --fps, or fps to `read`"
-            )
-        table = recording.table
-        if not table["frame"].is_monotonic_increasing:
-            table = table.sort_values("frame", kind="stable")
-        self.table, self.fps, (self.first, last) = table, fps, recording.span
-        self.frames, self.frame = last - self.first + 1, table["frame"].to_numpy()
-        self.names, self.column = _named_columns(table)
-        self.column[np.logical_or.reduce([table[axis].isna().to_numpy() for axis in POSITIONS])] = -2
-        spare = np.flatnonzero(self.column == -1)
-        slots = _slots(table.iloc[spare])
-        self.column[spare] = len(self.names) + slots
-        self.names += [f"*{number}" for number in range(slots.max(initial=-1) + 1)]
-        self.source = recording.name
-        self.capture = recording.capture or Capture("")
-        self.units = self.capture.units or _likely_units(table)
-
-    def blocks(self, *extra: str) -> Iterator[np.ndarray]:
-        """(frame, column, xyz and any `extra` columns of the table), with NaN where there is no point."""
-        values = [self.table[name].to_numpy() for name in (*POSITIONS, *extra)]
-        for start in range(0, self.frames, BLOCK):
-            size = min(BLOCK, self.frames - start)
-            rows = np.arange(*np.searchsorted(self.frame, self.first + np.array([start, start + size])))
-            rows = rows[self.column[rows] >= 0]
-            block = np.full((size, len(self.names), len(values)), np.nan)
-            block[self.frame[rows] - self.first - start, self.column[rows]] = np.stack(
-                [each[rows] for each in values], 1
-            )
-            if np.isfinite(block[..., 0]).sum() < len(rows):
-                raise InputError(f"{self.source}: a name stands twice in a frame, from frame {self.first + start} on")
-            yield block
+    if numbers is None:
+        numbers = np.arange(1, len(positions) + 1)
+    if (bad := (numbers != np.round(numbers)) | (np.abs(numbers) > MAX_MAGNITUDE)).any():
+        raise InputError(f"{source}: frame numbers must be whole numbers, and one is {numbers[bad][0]:g}")
+    frames = numbers.astype(np.int64)
+    fps = rate if 0 < rate < np.inf else None
+    if times is None or np.isnan(times).all() or (len(times) > 1 and not np.ptp(times)):
+        _check_rising(np.diff(frames) > 0, frames, f"{source}: the frame numbers do not rise")
+        times = None
+        start = max(frames[0] - 1, 0) / (fps or np.inf)
+    else:
+        _check_rising((np.diff(times) >= 0) & (np.abs(times[1:]) < 1e12), frames, f"{source}: time does not rise")
+        counted = frames if (np.diff(frames) > 0).all() else np.arange(len(frames))
+        ticks, fps = clock_of(times, counted, fps)
+        frames = frames[0] + ticks
+        start = times[0]
+    recording = from_columns([positions.reshape(len(frames), -1, 3)], names, frames, source)
+    recording = replace(recording, fps=fps, capture=Capture(float(start)), units=units)
+    if times is None or not fps or np.abs(start + (frames - frames[0]) / fps - times).max() <= _slack(times, fps):
+        return recording
+    uneven = times[frames.searchsorted(recording.table["frame"])]
+    return replace(recording, table=recording.table.assign(time=uneven))
 
 
-def _named_columns(table: pd.DataFrame) -> tuple[list[str], np.ndarray]:
-    """The names in use, and each row's among them or -1."""
-    if "label" not in table:
-        return [], np.full(len(table), -1, np.int32)
-    labels = pd.Categorical(table["label"])
-    subjects = pd.Categorical(table["individual"]) if "individual" in table else pd.Categorical([""]).repeat(len(table))
-    width = len(labels.categories)
-    codes = (subjects.codes.astype(np.int32) + 1) * width + labels.codes
-    prefixes = ["", *(f"{subject}:" if str(subject) else "" for subject in subjects.categories)]
-    used = np.zeros(len(prefixes) * width, bool)
-    used[codes] = True
-    if len(subject := np.unique(np.flatnonzero(used & np.tile(labels.categories != "", len(prefixes))) // width)) == 1:
-        used[subject[0] * width :][:width] = True  # markers never seen keep their columns, so that trials line up
-    used &= np.tile(labels.categories != "", len(prefixes))
-    names = [f"{prefixes[code // width]}{labels.categories[code % width]}" for code in np.flatnonzero(used)]
-    return names, np.where(used, used.cumsum() - 1, -1).astype(np.int32)[codes]
+def _slack(times: np.ndarray, fps: float) -> float:
+    """How far times may lie from an even grid and still be on it: their rounding, or a twentieth of a frame."""
+    return max(resolution(times), 0.05 / fps)
 
 
-def _slots(rows: pd.DataFrame) -> np.ndarray:
-    """A column for each unlabeled row, reusing those that have fallen free."""
-    key = next((name for name in ("tracklet", "track") if name in rows), None)
-    if key is None or rows.duplicated(["frame", key]).any() or rows[key].isna().any():
-        return rows.groupby("frame").cumcount().to_numpy()
-    group = rows.groupby(key, sort=False, observed=True)["frame"]
-    slots, busy, count = [], list[tuple[int, int]](), 0
-    for first, last in zip(group.first(), group.last(), strict=True):
-        free = bool(busy) and busy[0][0] < first - 1  # a blank frame between two, so that nobody joins them
-        slots.append(heappop(busy)[1] if free else count)
-        count += not free
-        heappush(busy, (last, slots[-1]))
-    return np.array(slots, int)[group.ngroup().to_numpy()]
+def _check_rising(rises: np.ndarray, frames: np.ndarray, complaint: str) -> None:
+    if not rises.all():
+        raise InputError(f"{complaint} after frame {frames[rises.argmin()]}")
 
 
-def _likely_units(table: pd.DataFrame) -> str:
-    """A table does not say. Markers span over 20 only in millimetres."""
-    return "mm" if max(table[axis].max() - table[axis].min() for axis in POSITIONS) > 20 else "m"
+def _categories(texts: list[str]) -> pd.Categorical:
+    return pd.Categorical(texts, list(dict.fromkeys(texts)))
+
+
+def _numbered_labels(names: Sequence[Name]) -> list[str]:
+    """Names that old files cut to four letters can repeat, and the repeats are numbered."""
+    seen = Counter[Name]()
+    labels = []
+    for name in names:
+        seen[name] += 1
+        labels.append(f"{name.label}_{seen[name]}" if name.label and seen[name] > 1 else name.label)
+    return labels

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, replacing
 
 FORMAT_VERSION = 1
 _CHECKSUM = "pgm_motion_sha256"

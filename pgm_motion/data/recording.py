@@ -1,12 +1,13 @@
 """The one data model: a validated table with a row for each point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pgm_motion.data.clock import Clock, agree, clock_of
 from pgm_motion.errors import InputError
 
 POSITIONS = ("x", "y", "z")
@@ -15,11 +16,30 @@ NUMERIC_COLUMNS = ("frame", *POSITIONS, *VELOCITIES, "time", "confidence", "mode
 COLUMNS = (*NUMERIC_COLUMNS, "track", "label", "individual")
 MAX_FRAME_SPAN = 20_000_000
 MAX_MAGNITUDE = 1e15
+LONG_GAP = 100_000  # frames; shorter gaps cost little to hold
+STRAY_SHARE = 1e-3  # of a long gap: so few frames beyond it are a mistake, and not another sitting
 
 
 def feature_names(dimensions: int, velocity: bool) -> list[str]:
     """The columns that describe a point, positions first."""
     return [*POSITIONS[:dimensions], *(VELOCITIES[:dimensions] if velocity else ())]
+
+
+def stray_gap(frames: np.ndarray) -> int | None:
+    """Among ascending frame numbers, the index of the one before a vast gap with next to nothing on one side."""
+    gaps = np.diff(frames)
+    if gaps.max(initial=0) <= LONG_GAP:
+        return None
+    before = int(gaps.argmax())
+    return before if min(before + 1, len(gaps) - before) < STRAY_SHARE * gaps[before] else None
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """What a motion-capture file held besides its markers: its start in seconds, and C3D's own share."""
+
+    start_time: float
+    c3d: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +49,15 @@ class Recording:
     `table` has the columns `frame`, `x` and `y`, and optionally `z`, `vx`, `vy`, `vz` (per second), `time`, `label`
     (empty for none) and any others. Rows come in any order, and NaN marks a missing value. `name` says in messages
     where the points came from. `extent` is the first and last frame, where those may have no row. `capture` is what
-    a motion-capture file held besides its markers, for writing back.
+    a motion-capture file held besides its markers, for writing back. `units` is that of its lengths, if it is known.
     """
 
     table: pd.DataFrame
     name: str = "the recording"
     fps: float | None = None
     extent: tuple[int, int] | None = None
-    capture: Any = None
+    capture: Capture | None = None
+    units: str = ""
 
     def __post_init__(self) -> None:
         wanted = ["frame", *feature_names(self.dimensions, self.has_velocity), *["z"] * ("vz" in self.table)]
@@ -54,7 +75,7 @@ class Recording:
         if last - first >= MAX_FRAME_SPAN:
             span = f"{first:.0f} to {last:.0f}"
             raise InputError(f"{self.name}: frames run from {span}; the limit is {MAX_FRAME_SPAN:,} frames")
-        for column in wanted[1:]:
+        for column in [*wanted[1:], *self.table.columns.intersection(["time"])]:
             if (bad := self.table[column].abs().to_numpy() > MAX_MAGNITUDE).any():
                 raise InputError(f"{self.name}: {column} is infinite or absurdly large in frame {frame[bad][0]:.0f}")
         table = self.table if frame.dtype == np.int64 else self.table.astype({"frame": np.int64})
@@ -93,24 +114,66 @@ class Recording:
         return self.extent or (int(self.frames[0]), int(self.frames[-1]))
 
     def rate(self) -> float | None:
-        """Frames a second, from the table's times or else `fps`."""
-        if "time" in self.table and len(self.frames) > 1:
-            times, frames = self.times(), self.frames
-            assert times is not None
-            times, frames = times[~np.isnan(times)], frames[~np.isnan(times)]
-            if len(times) > 1 and times[-1] > times[0]:
-                return float(f"{(frames[-1] - frames[0]) / (times[-1] - times[0]):.5g}")
-        return self.fps
+        """Frames a second, from the table's times or else `fps`. Gaps in the times do not lower it."""
+        return self._clock.rate
+
+    def at_rate(self, fps: float | None) -> "Recording":
+        """The recording with this frame rate if it has none. One that contradicts its own is an error."""
+        if fps is None:
+            return self
+        given = replace(self, fps=fps)
+        rate = self.fps or given.rate() or fps
+        if not agree(rate, fps):
+            raise InputError(
+                f"{self.name} has {rate:g} frames a second by its own account, not {fps:g}; "
+                "leave --fps out, or mend the file's times, which must be in seconds"
+            )
+        return self if self.fps else given
+
+    @property
+    def ticks(self) -> np.ndarray:
+        """The place of each of `frames` in even time: its number, plus the frames that jumps in the times have lost."""
+        return self.frames[0] + self._clock.ticks
+
+    def even_span(self) -> tuple[int, int]:
+        """`span` in ticks, for work that holds every frame of it. That is refused for a stray frame number or time."""
+        ticks = self.ticks
+        before = stray_gap(ticks)
+        if before is not None and not (self.extent and stray_gap(self.frames) == before):
+            raise InputError(
+                f"{self.name}: {ticks[before + 1] - ticks[before] - 1:,} frames are missing after frame "
+                f"{self.frames[before]}; remove the row with a stray frame number or time, or split the file"
+            )
+        return self.span[0], self.span[1] + int(ticks[-1] - self.frames[-1])
+
+    @cached_property
+    def _clock(self) -> Clock:
+        counted = self.frames - self.frames[0]
+        if "time" not in self.table:
+            return Clock(counted, self.fps)
+        times = self.table.groupby("frame")["time"].first().to_numpy(float)
+        timed = ~np.isnan(times)
+        if not timed.any():
+            return Clock(counted, self.fps)
+        if (backwards := np.diff(times[timed]) < 0).any():
+            raise InputError(f"{self.name}: time runs backwards after frame {self.frames[timed][backwards.argmax()]}")
+        clock = clock_of(times[timed], self.frames[timed], self.fps)
+        lost = np.zeros_like(counted)
+        lost[timed] = clock.ticks - (counted[timed] - counted[timed][0])
+        return Clock(counted + np.maximum.accumulate(lost), clock.rate)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its source says when it starts."""
+        return self.capture is not None or ("time" in self.table and bool(self.table["time"].notna().any()))
 
     def start_time(self) -> float:
-        """Seconds at the first frame of the span. Motion capture counts frames from one."""
-        fps, first = self.rate() or np.inf, self.span[0]
+        """Seconds at the first frame of the span. If the source does not say, frame zero is at zero."""
+        fps = self.rate() or np.inf
         if "time" in self.table and self.table["time"].notna().any():
-            row = self.table.loc[self.table["time"].first_valid_index()]
-            return float(row["time"] - (row["frame"] - first) / fps)
-        if self.capture and self.capture.start_time is not None:
-            return float(self.capture.start_time)
-        return (first - bool(self.capture)) / fps
+            row = self.table["time"].idxmin()
+            return float(self.table["time"][row] - (self.table["frame"][row] - self.span[0]) / fps)
+        return self.capture.start_time if self.capture else self.span[0] / fps
 
     def times(self) -> np.ndarray | None:
         """Seconds at each of `frames`, if the table or a frame rate says."""

@@ -12,6 +12,8 @@ from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.data.table_columns import synonyms
+from pgm_motion.data.tables import frames_by_time
 from pgm_motion.errors import InputError, NoPoints
 
 LEAST_CONFIDENCE = 0.5
@@ -20,7 +22,11 @@ MAX_VALUES = 500_000_000  # of one individual
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """`values` is (frame, part, axis) for poses, or (frame, channel, 1). Frames are consecutive; NaN is missing."""
+    """`values` is (frame, part, axis) for poses, or (frame, channel, 1). NaN is missing.
+
+    Its rows are evenly spaced in time, and are the frames from `first` on. Where a file's times jump and its frame
+    numbers do not, `rows` says which are those frames.
+    """
 
     values: np.ndarray
     names: list[str]
@@ -28,6 +34,11 @@ class Series:
     fps: float
     source: str
     individual: str = ""
+    rows: np.ndarray | None = None
+
+    @property
+    def frame_rows(self) -> np.ndarray:
+        return np.arange(len(self.values)) if self.rows is None else self.rows
 
     def select(self, names: Sequence[str], axes: int) -> np.ndarray:
         """The values of a model's parts or channels, in its order."""
@@ -68,14 +79,23 @@ def _rate(rate: float | None, name: str) -> float:
 
 
 def _blank(recording: Recording, parts: int, axes: int) -> np.ndarray:
-    first, last = recording.span
+    first, last = recording.even_span()
     if (last - first + 1) * parts * axes > MAX_VALUES:
         raise InputError(f"{recording.name}: frames {first} to {last} would hold over {MAX_VALUES:,} values; split it")
     return np.full((last - first + 1, parts, axes), np.nan)
 
 
+def _rows(recording: Recording) -> np.ndarray:
+    """The row of each frame of the span."""
+    first, last = recording.even_span()[0], recording.span[1]
+    frames = np.arange(first, last + 1)
+    lost = np.append(0, recording.ticks - recording.frames)
+    return frames - first + lost[recording.frames.searchsorted(frames, "right")]
+
+
 def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     table = table.rename(columns=lambda column: _channel_name(str(column)))
+    table = table.rename(columns=synonyms(list(table)))
     channels = table.drop(columns=["time", "frame"], errors="ignore")
     if (
         channels.empty
@@ -84,14 +104,16 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     ):
         raise InputError(f"{name} must have one or more columns, all of finite numbers")
     # As points of one part, the frames and times get the checks and the meaning that a recording's have.
-    timed = Recording(
-        table.filter(["time"]).assign(frame=table.get("frame", np.arange(len(table))), x=0.0, y=0.0), name, fps
-    )
+    frames = table["frame"] if "frame" in table else frames_by_time(table, name, fps, one_row_each=True)
+    if np.isnan(frames).any():
+        raise InputError(f"{name}, row {table.index[np.isnan(frames).argmax()]}: it has no frame number or time")
+    timed = Recording(table.filter(["time"]).assign(frame=frames, x=0.0, y=0.0), name).at_rate(fps)
     if len(timed.frames) < len(table):
         raise InputError(f"{name}: a frame number stands twice")
     values = _blank(timed, channels.shape[1], 1)
-    values[timed.table["frame"] - timed.span[0], :, 0] = channels
-    return Series(values, list(channels), timed.span[0], _rate(timed.rate(), name), name)
+    frame_rows = _rows(timed)
+    values[frame_rows[timed.table["frame"] - timed.span[0]], :, 0] = channels
+    return Series(values, list(channels), timed.span[0], _rate(timed.rate(), name), name, rows=frame_rows)
 
 
 def _of_poses(recording: Recording) -> list[Series]:
@@ -102,16 +124,19 @@ def _of_poses(recording: Recording) -> list[Series]:
     if set(BOX) <= set(table) and len(axes) == 2:
         table, parts = _with_box_axes(recording), [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
+    frame_rows = _rows(recording)
     for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
         if (twice := rows.duplicated(["frame", "label"])).any():
             raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
         rows = rows[~(rows["confidence"] < LEAST_CONFIDENCE)] if "confidence" in rows else rows
         values = _blank(recording, len(parts), len(axes))
-        values[rows["frame"] - first, pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
+        values[frame_rows[rows["frame"] - first], pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
         # One point has no posture, so its coordinates are channels: acc_x and acc_y, say.
         names = [str(part) for part in parts] if len(parts) > 1 else [f"{parts[0]}_{axis}" for axis in axes]
         found.append(
-            Series(values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual))
+            Series(
+                values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual), frame_rows
+            )
         )
     return found
 

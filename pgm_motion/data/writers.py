@@ -2,36 +2,20 @@
 
 from pathlib import Path
 
-from pgm_motion.data.c3d_writer import write_c3d
-from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.files import PathLike, replacing
+from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.readers import RecordingLike, read
-from pgm_motion.data.trc import write_trc
-from pgm_motion.errors import InputError
-
-MARKER_WRITERS = {".c3d": write_c3d, ".trc": write_trc}
+from pgm_motion.data.units import with_units
+from pgm_motion.files import PathLike, replacing
 
 
-def check_writable(path: Path) -> None:
-    if (
-        Path(path.name.lower().removesuffix(".gz")).suffix not in ("", ".csv", ".tsv", ".txt")
-        and path.suffix.lower() not in MARKER_WRITERS
-    ):
-        raise InputError(f"{path}: that format cannot be written; use .csv, .c3d or .trc")
+def write(recording: RecordingLike, path: PathLike, *, units: str | None = None) -> None:
+    """Write a C3D file, a TRC file or else a points table, atomically. An earlier file of that name is replaced.
 
-
-def write(recording: RecordingLike, path: PathLike) -> None:
-    """Write a C3D file, a TRC file or else a points table, atomically.
-
-    A C3D file written from one keeps its rate, units, first frame, analog channels, events and computed points.
+    A C3D file written from one keeps all that it held. `units`, such as "mm" or "m", says what the lengths are in, for
+    C3D and TRC where the recording does not. Nothing is converted.
     """
-    points, path = read(recording), Path(path)
-    check_writable(path)
-    if writer := MARKER_WRITERS.get(path.suffix.lower()):
-        with replacing(path) as scratch:
-            writer(points, scratch)
-        return
-    table = points.table
-    if "time" not in table and points.fps:
-        table = table.assign(time=(points.start_time() + (table["frame"] - points.span[0]) / points.fps).round(9))
-    write_delimited(table, path)
+    points = read(recording)
+    chosen = format_to_write(Path(path))
+    assert chosen.write is not None
+    with replacing(path) as scratch:
+        chosen.write(with_units(points, units) if chosen.holds_markers else points, scratch)

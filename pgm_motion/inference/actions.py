@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from pgm_motion.data.files import PathLike
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, attempt
+from pgm_motion.files import PathLike
 from pgm_motion.inference.constellations import ConstellationLearner, best_of_each
 from pgm_motion.models.actions import DEVIATION, RESERVED, Actions, FittedActions
 from pgm_motion.models.constellation import FittedConstellation
@@ -156,12 +156,21 @@ def _where_it_moves(clip: Projections) -> Projections:
 
 
 def match_videos(fitted: FittedActions, videos: Sequence[PathLike]) -> dict[str, Matches]:
-    files = clips_in(videos)
-    found = spread(partial(match_video, fitted), map(for_workers, files))
-    return dict(zip(files, steps(found, "Classifying", len(files)), strict=True))
+    matches = {}
+    for file, outcome in match_each(fitted, clips_in(videos)).items():
+        if isinstance(outcome, InputError):
+            raise outcome
+        matches[file] = outcome
+    return matches
 
 
-def match_video(fitted: FittedActions, video: PathLike) -> Matches:
+def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, Matches | InputError]:
+    """Each clip's matches, or why it cannot be read."""
+    outcomes = spread(partial(attempt, partial(_match_video, fitted)), map(for_workers, files))
+    return dict(zip(files, steps(outcomes, "Classifying", len(files)), strict=True))
+
+
+def _match_video(fitted: FittedActions, video: PathLike) -> Matches:
     return match(fitted, projections_of(video))
 
 

@@ -75,7 +75,7 @@ def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklet
         numbered = given.to_numpy(np.int32) if given.dtype.kind == "i" else pd.factorize(given.mask(given == ""))[0]
         track = numbered[frames.rows].astype(np.int32, copy=False)
     positions = np.ascontiguousarray(frames.points[:, :axes])
-    linked = Tracklets(frames, link(frames.start, recording.frames, positions, steps, track, float(radius)))
+    linked = Tracklets(frames, link(frames.start, recording.ticks, positions, steps, track, float(radius)))
     length = linked.spans[2]
     least = LEAST_LENGTH
     if length[length >= min(LONG, len(frames))].sum() < MOSTLY * len(positions):
@@ -116,7 +116,7 @@ def with_velocities(recording: Recording, radius: float | None) -> Recording:
             return recording
         raise InputError(f"{recording.name} has no velocities, and no times to derive them from; give its frame rate")
     frames = Frames.of(recording, list(POSITIONS[:axes]))
-    rows = table.iloc[frames.rows]
+    rows = table.iloc[frames.rows].assign(frame=recording.ticks[frames.frame_of_point])
     by_label = [rows[key] for key in ("individual", "label") if key in rows]
     followed = rows[["frame", *POSITIONS[:axes]]].groupby(
         link_frames(recording, frames, radius).of_point if radius else by_label, observed=True

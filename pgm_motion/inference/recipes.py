@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
 from pgm_motion.inference.recipe import Recipe, Search
 from pgm_motion.inference.relaxed import CentroidEMRecipe, DynamicProgrammingRecipe, JunctionTreeRecipe, LoopyRecipe
 from pgm_motion.inference.sampling import SamplePropagationRecipe

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.netcdf import stamp, write_netcdf
+from pgm_motion.files import PathLike
 from pgm_motion.models.constellation import MAX_PARTS, Constellation, FittedConstellation, Points, Space
 from pgm_motion.models.schema import Declaration
 

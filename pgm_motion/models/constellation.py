@@ -11,11 +11,11 @@ import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
 from pgm_motion.data.delimited import BLANKS
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.measurements import measurements, usual_measurements
 from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.constellations import Cloud, Part
 from pgm_motion.ops.looks import Looks

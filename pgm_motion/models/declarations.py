@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import xarray as xr
 
-from pgm_motion.data.files import PathLike
+from pgm_motion.files import PathLike
 from pgm_motion.models.actions import Actions, FittedActions
 from pgm_motion.models.body import Body
 from pgm_motion.models.constellation import Constellation, FittedConstellation

@@ -10,11 +10,11 @@ import networkx as nx
 import numpy as np
 import xarray as xr
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
 from pgm_motion.models.body import Body
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.families import Displays

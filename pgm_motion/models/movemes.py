@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
 from pgm_motion.models.chains import Grouping, Phases, Profiles
 from pgm_motion.models.codewords import Codewords
 from pgm_motion.models.encoder import Encoder, Steps

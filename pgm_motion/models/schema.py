@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
 
 
 class Declaration(BaseModel):

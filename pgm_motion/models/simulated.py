@@ -22,7 +22,7 @@ def walker(frames: int = 240, *, person: int = 0) -> Recording:
     positions = size * (_pose(2 * np.pi * (0.95 * pace * time + rng.random()), stride, arms) + build)
     positions[..., 0] += (0.95 * size * pace * stride * time)[:, None]
     velocities = np.diff(positions, axis=0) * FPS + rng.normal(0, 0.03, positions[1:].shape)
-    table = from_array(positions[1:] + rng.normal(0, 0.003, velocities.shape), "walker", FPS, JOINTS).table
+    table = from_array(positions[1:] + rng.normal(0, 0.003, velocities.shape), "walker", JOINTS).table
     table[["vx", "vy"]] = velocities.reshape(-1, 2)
     return Recording(table[["frame", "x", "y", "vx", "vy", "label"]], f"simulated walker {person}", FPS)
 

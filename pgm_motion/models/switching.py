@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.regression import Sharing
 from pgm_motion.ops.smoothing import run_smoother

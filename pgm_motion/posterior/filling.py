@@ -22,6 +22,7 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
         raise InputError(f"fill_gaps takes a recording, as from `labeled_recording`, not a {type(recording).__name__}")
     if not (fps := recording.rate()):
         raise InputError(f"{recording.name} has no times; give its frame rate to fill gaps")
+    recording.even_span()  # which refuses a stray frame number
     axes, table, parts, added = list(POSITIONS[: recording.dimensions]), recording.table, recording.parts, []
     named = table[(table["label"] != "") & table[axes].notna().all(axis=1)] if parts else table[:0]
     bodies = named.groupby("individual", observed=True, dropna=False) if "individual" in table else [(None, named)]

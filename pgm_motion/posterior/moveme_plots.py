@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy.cluster.hierarchy import dendrogram, linkage
 
-from pgm_motion.data.files import PathLike
+from pgm_motion.files import PathLike
 from pgm_motion.posterior.groups import group
 
 SHOWN = 12  # movemes, the most used

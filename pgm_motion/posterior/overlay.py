@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.files import PathLike, check_outputs
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, check_outputs
 from pgm_motion.models.actions import FittedActions
 from pgm_motion.models.declarations import restore
 from pgm_motion.posterior.groups import by_individual, group

@@ -12,8 +12,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, replacing
 from pgm_motion.models.declarations import restore
 from pgm_motion.models.fitted import FittedBody
 from pgm_motion.models.gaussian import GaussianBody

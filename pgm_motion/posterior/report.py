@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader
 
-from pgm_motion.data.files import PathLike, replacing
+from pgm_motion.files import PathLike, replacing
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
 from pgm_motion.posterior.embedding import MOST_ROWS, as_image, as_table
 from pgm_motion.posterior.groups import checked, group

@@ -26,7 +26,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree
         raise InputError("infer takes one recording at a time")
     encoder, names = fitted.encoder, list(dict.fromkeys(fitted.names))
     merged, first = np.array([names.index(name) for name in fitted.names]), series[0]
-    frames, segments, traces = np.arange(len(first.values)), [], []
+    frames, segments, traces = first.frame_rows, [], []
     for each in series:
         steps = encoder.steps(each)
         limbs, at = (
@@ -57,7 +57,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree
     individuals = pd.Index([each.individual for each in series], name="individual", dtype=object)
     tree = xr.DataTree.from_dict(
         {
-            "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + frames),
+            "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + np.arange(len(frames))),
             "steps": xr.concat(traces, individuals),
         }
     )

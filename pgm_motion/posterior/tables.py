@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.readers import RecordingLike, read
-from pgm_motion.data.recording import Recording
+from pgm_motion.data.recording import Recording, stray_gap
 from pgm_motion.errors import InputError
 from pgm_motion.posterior.groups import by_individual, group
 
@@ -95,6 +95,12 @@ def findings(posterior: xr.DataTree) -> list[str]:
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     """Every frame from the first to the last: the log odds of a body and, given one, its phase and centroid."""
     marginals, (first, last), tables = by_individual(posterior), posterior.attrs["frame_span"], []
+    frames = marginals["frame"].values
+    if (before := stray_gap(frames)) is not None:
+        raise InputError(
+            f"{posterior.attrs['source']}: frame {frames[before + 1]} follows frame {frames[before]}, and the scores "
+            "would list all between; remove the row with a stray frame number"
+        )
     filled = np.isin(marginals["frame"], group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
     for individual in marginals["individual"].values:
         own = marginals.sel(individual=individual)

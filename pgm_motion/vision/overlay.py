@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
 from pgm_motion.vision.video import Picture, read_video, write_video
 
 LEAST_HEIGHT = 480  # smaller pictures are enlarged, so that the text can be read

@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 import cv2
 import numpy as np
 
-from pgm_motion.data.cache import cache_folder, digest, keeping
-from pgm_motion.data.files import PathLike
+from pgm_motion.cache import cache_folder, keeping
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, digest
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.cuboids import find_cuboids
 from pgm_motion.vision.edges import find_edges
@@ -25,7 +25,7 @@ LEAST_CHANGE = 8  # grey levels from one frame to the next
 MOST_PIXELS = 80_000  # of a scaled picture
 STRETCH = 150  # frames that share a scale, and are in memory together
 LEAST_FRAMES = 10
-_VERSION = "1"  # change it with the features
+_VERSION = "2"  # change it with the features
 
 
 class Projections(NamedTuple):

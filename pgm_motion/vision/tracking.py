@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from pgm_motion.data.files import PathLike
 from pgm_motion.data.frames import MAX_POINTS
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.boxes import find_boxes
 from pgm_motion.vision.corners import find_corners

@@ -1,4 +1,4 @@
-"""Reading and writing video as a stream of upright RGB pictures."""
+"""Reading and writing video as a stream of RGB pictures as a player shows them: upright, with square pixels."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -9,12 +9,13 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from pgm_motion.data.files import PathLike, replacing
 from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, replacing
 from pgm_motion.progress import steps
 
 MAX_PIXELS = 8192 * 4352
 USUAL_FPS = 25
+MOST_ASPECT = 8
 _NOT_VIDEO = ("tty", "image2", "_pipe", "concat", "hls")  # FFmpeg plays text files, stills and playlists too
 
 
@@ -33,7 +34,7 @@ def read_video(path: PathLike, size: int | None = None, description: str | None 
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace") as container:
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
             if not container.streams.video or container.format.name.endswith(_NOT_VIDEO):
                 raise InputError(f"{path} is not a video")
             stream = container.streams.video[0]
@@ -48,6 +49,9 @@ def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iter
     stream = container.streams.video[0]
     stream.thread_type = "AUTO"
     step = 1 / float(stream.average_rate or stream.guessed_rate or USUAL_FPS)
+    aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+    if not 1 / MOST_ASPECT <= aspect <= MOST_ASPECT:
+        raise InputError(f"{path} says that its pixels are {aspect:g} times as wide as high, which cannot be")
     first, time, packets, end, shape = None, -step, 0, 0.0, None
     for packet in container.demux():
         if packet.dts is not None or packet.pts is not None:
@@ -56,17 +60,31 @@ def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iter
             continue
         packets += packet.size > 0
         for frame in stream.decode(packet):
-            zoom = max(1.0, max(frame.width, frame.height) / (size or np.inf))
-            shape = shape or (max(1, round(frame.width / zoom)), max(1, round(frame.height / zoom)))
+            width = frame.width * aspect
+            zoom = max(1.0, max(width, frame.height) / (size or np.inf))
+            shape = shape or (max(1, round(width / zoom)), max(1, round(frame.height / zoom)))
             image = frame.to_ndarray(format="rgb24", width=shape[0], height=shape[1], interpolation="AREA")
             # An AVI file has no times of showing, and those that FFmpeg makes up for it come out of order.
             stamp = None if container.format.name == "avi" and stream.codec_context.has_b_frames else frame.time
             first = stamp if first is None else first
             time = stamp - first if stamp is not None and first is not None and stamp - first > time else time + step
-            yield Picture(time, np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90))), zoom)
+            yield Picture(time, np.ascontiguousarray(_as_shown(image, frame)), zoom)
     promised = stream.frames * step if packets < stream.frames else (container.duration or 0) / av.time_base
     if time < 0 or (not 0 < stream.frames <= packets and end < promised - max(3 * step, 0.01 * promised)):
         raise InputError(f"{path} is cut short: it ends after {end:.1f} of {promised:.1f} seconds")
+
+
+def _as_shown(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """Turn and mirror a picture by its display matrix, which takes (x, y) to (a x + c y, b x + d y)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return image
+    (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
+    across, down = a, d
+    if abs(b) > abs(a):
+        image = image.swapaxes(0, 1)
+        across, down = c, b
+    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def check_video_name(path: PathLike) -> None:

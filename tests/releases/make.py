@@ -79,8 +79,8 @@ def actions(root):
         for action in ("hop", "wave"):
             for person in range(2):
                 save(acting(action, person), Path(clips, action, f"{person}.mp4"))
-        fitted = pgm.fit(Actions(dynamics_parts=4, pose_parts=3, pose_offsets=(0,)), clips)
-    keep(root / "actions", fitted, save(acting("hop", 2), root / "actions/input.mp4"))
+        fitted = pgm.fit(Actions(dynamics_parts=8, pose_parts=3, pose_offsets=(0,)), clips)
+    keep(root / "actions", fitted, save(acting("hop", 0), root / "actions/input.mp4"))
 
 
 def switching(root):

@@ -1,0 +1,1 @@
+"""C3D: its header and parameters, and its frames."""

@@ -1,0 +1,71 @@
+"""SLEAP's project file and its analysis file. Its CSV export is read as a table."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.formats import hdf5
+from pgm_motion.data.formats.format import Format, opening
+from pgm_motion.data.formats.movement import from_dataset
+from pgm_motion.data.recording import Recording
+from pgm_motion.data.tables import from_table
+from pgm_motion.errors import InputError
+from pgm_motion.extras import import_extra
+
+_DIMENSIONS = {"frame": "time", "track": "individuals", "node": "keypoints", "xy": "space"}
+_FOR_MATLAB = ["track", "xy", "node", "frame"]
+
+
+def read_project(path: Path, fps: float | None) -> Recording:
+    """A user's correction of an instance replaces the prediction."""
+    sleap_io = import_extra("sleap_io", "sleap", f"{path}: this format")
+    rows = []
+    with opening(path, "a SLEAP file"):
+        labels = sleap_io.load_slp(str(path), open_videos=False)
+        if len({id(frame.video) for frame in labels.labeled_frames}) > 1:
+            raise InputError(f"{path} holds several videos; export one analysis file for each")
+        for frame in labels.labeled_frames:
+            for number, instance in enumerate([*frame.user_instances, *frame.unused_predictions]):
+                if isinstance(instance, sleap_io.PredictedInstance):
+                    points = instance.numpy(scores=True)
+                else:
+                    points = np.pad(instance.numpy(), ((0, 0), (0, 1)), constant_values=1)
+                individual = instance.track.name if instance.track else f"untracked_{number}"
+                named = zip(points, instance.skeleton.node_names, strict=True)
+                rows += [(frame.frame_idx, *point, name, individual) for point, name in named]
+    table = pd.DataFrame(rows, columns=["frame", "x", "y", "confidence", "label", "individual"])
+    return from_table(table.dropna(subset=["x", "y"]).sort_values("frame", kind="stable"), str(path), fps)
+
+
+def read_analysis(path: Path, fps: float | None) -> Recording:
+    with opening(path, "a SLEAP analysis file"), h5py.File(path) as file:
+        parts = [text.decode() for text in file["node_names"][()]]
+        tracks = [text.decode() for text in file["track_names"][()]]
+        order = _axis_order(file, len(parts))
+        dataset = xr.Dataset({"position": ([_DIMENSIONS[name] for name in order], file["tracks"][()])})
+        if "point_scores" in file:
+            dataset["confidence"] = [_DIMENSIONS[name] for name in order if name != "xy"], file["point_scores"][()]
+        individuals = tracks or [f"untracked_{number}" for number in range(dataset.sizes["individuals"])]
+        dataset = dataset.assign_coords(keypoints=parts, individuals=individuals)
+    return from_dataset(dataset, str(path), fps)
+
+
+def _axis_order(file: h5py.File, parts: int) -> list[str]:
+    """Newer files name their axes. Older ones are in MATLAB's order or its reverse, which the shape tells apart."""
+    stated = file["tracks"].attrs.get("dims")
+    if stated is not None:
+        return json.loads(stated) if isinstance(stated, str | bytes) else [str(name) for name in stated]
+    shape = file["tracks"].shape
+    fits = [order for order, own in ((_FOR_MATLAB, shape), (_FOR_MATLAB[::-1], shape[::-1])) if own[1:3] == (2, parts)]
+    if len(fits) == 1:
+        return fits[0]
+    tracks = max(1, len(file["track_names"]))
+    return _FOR_MATLAB if file.attrs.get("transpose", shape[0] == tracks) else _FOR_MATLAB[::-1]
+
+
+PROJECT = Format((".slp",), read_project)
+ANALYSIS = Format(hdf5.SUFFIXES, read_analysis, hdf5.holds(lambda file: isinstance(file.get("tracks"), h5py.Dataset)))
