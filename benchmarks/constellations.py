@@ -12,9 +12,9 @@ from page import IMAGES, header
 from sklearn.metrics import roc_auc_score
 
 import pgm_motion as pgm
-from pgm_motion.inference.constellations import ConstellationLearner
 from pgm_motion.models import FittedConstellation
-from pgm_motion.ops.constellations import pass_up
+from pgm_motion.models.constellation.learning import ConstellationLearner
+from pgm_motion.models.constellation.messages import pass_up
 
 RUNS, EXAMPLES, TESTS = 50, 20, 100
 EXTENT, SLICES, LOOK_SD = 20.0, 10, 0.7  # offsets stray by one unit, and the looks of noise by one

@@ -9,7 +9,7 @@ from page import header
 from scipy.special import logsumexp
 
 import pgm_motion as pgm
-from pgm_motion.ops.beliefs import rescore
+from pgm_motion.models.body.gaussian.beliefs import rescore
 
 
 def log_density(fitted: pgm.models.GaussianBody, walk: pgm.Recording) -> np.ndarray:

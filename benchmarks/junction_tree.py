@@ -9,7 +9,7 @@ from pyro.infer import TraceEnum_ELBO, config_enumerate
 from timing import milliseconds
 
 from pgm_motion.inference import JunctionTreeGuide, trace_model
-from pgm_motion.ops.junction import JunctionTree
+from pgm_motion.inference.engines.junction import JunctionTree
 
 SITES, STATES = 14, 45
 TRIANGLES = [(n - 2, n - 1, n) for n in range(2, SITES)]

@@ -14,10 +14,11 @@ from displays import displays, walks
 
 import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
-from pgm_motion.inference.recipe import Problem
-from pgm_motion.inference.sampling import Sampler
-from pgm_motion.ops.families import MISSING, is_taken
-from pgm_motion.ops.potentials import accumulate, family_potential, integrate, prior_potential
+from pgm_motion.models.body.displays import is_taken
+from pgm_motion.models.body.gaussian.potentials import accumulate, family_potential, integrate, prior_potential
+from pgm_motion.models.body.gaussian.sampling import Sampler
+from pgm_motion.models.body.labeling.recipe import Problem
+from pgm_motion.ops.indices import MISSING
 
 FRAMES, CHAINS, WARMUP, DRAWS = 40, 4, 50, 250
 

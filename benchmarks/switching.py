@@ -5,8 +5,8 @@ import numpy as np
 from dynamax.linear_gaussian_ssm import LinearGaussianSSM, lgssm_smoother
 from timing import milliseconds
 
-from pgm_motion.inference import Learner
 from pgm_motion.models import SwitchingLinear
+from pgm_motion.models.switching.learning import Learner
 
 STEPS = 5000
 

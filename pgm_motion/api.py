@@ -6,27 +6,34 @@ from typing import Any, overload
 import numpy as np
 import xarray as xr
 
-from pgm_motion import inference
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.series import Series, read_series
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
-from pgm_motion.inference.labeling import label_recording
-from pgm_motion.inference.recipe import Recipe, check_cpu
-from pgm_motion.inference.recipes import as_recipe
-from pgm_motion.models.actions import Actions, FittedActions
-from pgm_motion.models.body import Body
-from pgm_motion.models.constellation import Constellation, FittedConstellation
+from pgm_motion.models.actions.declaration import Actions
+from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.labeling.labeling import label_recording
+from pgm_motion.models.body.labeling.recipe import Recipe
+from pgm_motion.models.body.labeling.recipes import as_recipe
+from pgm_motion.models.body.learning.discovery import fit_unlabeled
+from pgm_motion.models.body.learning.labeled import fit_labeled
+from pgm_motion.models.body.results.tree import body_tree
+from pgm_motion.models.constellation.declaration import Constellation
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.learning import fit_constellation
+from pgm_motion.models.constellation.results import constellation_tree
 from pgm_motion.models.declarations import FITTED, Declared, Fitted
-from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.movemes import FittedMovemes, Movemes
+from pgm_motion.models.movemes.declaration import Movemes
+from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.results import segment_tree
 from pgm_motion.models.scene import Scene
-from pgm_motion.models.switching import FittedSwitching, SwitchingLinear
-from pgm_motion.posterior.body import body_tree
-from pgm_motion.posterior.constellation import constellation_tree
-from pgm_motion.posterior.segments import segment_tree
-from pgm_motion.workers import cluster
+from pgm_motion.models.switching.declaration import SwitchingLinear
+from pgm_motion.models.switching.fitted import FittedSwitching
+from pgm_motion.models.switching.learning import Learner
+from pgm_motion.workers import check_cpu, cluster
 
 Recordings = RecordingLike | Iterable[RecordingLike]
 
@@ -60,15 +67,19 @@ def fit(model: Declared | SwitchingLinear, recordings: Any, *, seed: int = 0, sc
     with cluster(scheduler):
         if isinstance(model, SwitchingLinear):
             several = isinstance(recordings, list | tuple) and len(recordings) and not np.isscalar(recordings[0])
-            return inference.Learner.of(model, recordings if several else [recordings]).fit(seed)
+            return Learner.of(model, recordings if several else [recordings]).fit(seed)
         if isinstance(model, Actions):
-            return inference.fit_actions(model, recordings, seed)
+            from pgm_motion.models.actions.learning import fit_actions
+
+            return fit_actions(model, recordings, seed)
         if isinstance(model, Movemes):
-            return inference.fit_movemes(model, _all_series(_listed(recordings)), seed)
+            from pgm_motion.models.movemes.learning.levels import fit_movemes
+
+            return fit_movemes(model, _all_series(_listed(recordings)), seed)
         points, rng = [read(source) for source in _listed(recordings)], np.random.default_rng(seed)
         if isinstance(model, Constellation):
-            return inference.fit_constellation(model, points, rng)
-        learn = inference.fit_unlabeled if isinstance(model.parts, int) else inference.fit_labeled
+            return fit_constellation(model, points, rng)
+        learn = fit_unlabeled if isinstance(model.parts, int) else fit_labeled
         return learn(model.resolved(points[0].dimensions), points, rng)
 
 
@@ -121,9 +132,10 @@ def infer(
         if isinstance(fitted, FittedConstellation):
             return constellation_tree(fitted, read(recording), draws, seed)
         if isinstance(fitted, FittedActions):
-            from pgm_motion.posterior.actions import action_tree  # only video needs OpenCV and FFmpeg
+            from pgm_motion.models.actions.matching import match_videos
+            from pgm_motion.models.actions.results import action_tree  # only video needs OpenCV and FFmpeg
 
-            return action_tree(fitted, inference.match_videos(fitted, _listed(recording)), seed)
+            return action_tree(fitted, match_videos(fitted, _listed(recording)), seed)
         labeling = label_recording(
             fitted, read(recording), chosen, given, single_frames=single_frames, draws=draws, seed=seed
         )

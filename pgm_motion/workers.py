@@ -96,3 +96,11 @@ def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) 
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def check_cpu(device: str, what: str) -> None:
+    if device.lower() != "cpu":
+        raise InputError(
+            f"{what} is compiled for the CPU, and cannot use the device {device!r}; only `label` can, with the recipe "
+            "'junction-tree', 'loopy', 'centroid-em' or 'dynamic-programming'"
+        )

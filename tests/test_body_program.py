@@ -15,10 +15,10 @@ from scipy.stats import multivariate_normal
 
 import pgm_motion as pgm
 from pgm_motion.inference import Search, trace_model
-from pgm_motion.inference.relaxed import relaxed_graph
-from pgm_motion.ops.beliefs import rescore
-from pgm_motion.ops.junction import JunctionTree
-from pgm_motion.ops.tables import Starts, candidates
+from pgm_motion.inference.engines.junction import JunctionTree
+from pgm_motion.models.body.gaussian.beliefs import rescore
+from pgm_motion.models.body.gaussian.relaxed import relaxed_graph
+from pgm_motion.models.body.gaussian.tables import Starts, candidates
 
 EXHAUSTIVE = Search(beam=20_000, margin=1e3, gate=1e3)
 KINDS = [{}, {"parents": LOOP}, {"invariance": "local"}, {"velocity": False}, {"parents": ((), (), ())}]

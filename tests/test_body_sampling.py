@@ -12,9 +12,9 @@ from test_mcmc import run
 
 import pgm_motion as pgm
 from pgm_motion.inference import SamplePropagation, SamplePropagationRecipe
-from pgm_motion.inference.recipe import Problem
-from pgm_motion.inference.sampling import Sampler
-from pgm_motion.ops.mixture import Mixture
+from pgm_motion.models.body.gaussian.mixture import Mixture
+from pgm_motion.models.body.gaussian.sampling import Sampler
+from pgm_motion.models.body.labeling.recipe import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:num_chains")
 CHAIN = ((), (0,), (1,), (2,), (3,))

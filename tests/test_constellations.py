@@ -13,9 +13,10 @@ from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score
 
 import pgm_motion as pgm
-from pgm_motion.inference import matching, trace_model
+from pgm_motion.inference import trace_model
 from pgm_motion.models import Constellation, FittedConstellation, Space
-from pgm_motion.ops.constellations import Part, descend, pass_up
+from pgm_motion.models.constellation import matching
+from pgm_motion.models.constellation.messages import Part, descend, pass_up
 from pgm_motion.ops.looks import Looks
 
 COLUMNS = ("appearance_a", "appearance_b", "appearance_c")

@@ -7,10 +7,10 @@ import torch
 
 import pgm_motion as pgm
 from pgm_motion.distributions import SwitchingLinearHMM
-from pgm_motion.ops.factors import Factor, FactorGraph, ancestral_sample
-from pgm_motion.ops.junction import JunctionTree
-from pgm_motion.ops.loopy import Loopy, LoopySettings
-from pgm_motion.ops.variables import Variable
+from pgm_motion.inference.engines.factors import Factor, FactorGraph, ancestral_sample
+from pgm_motion.inference.engines.junction import JunctionTree
+from pgm_motion.inference.engines.loopy import Loopy, LoopySettings
+from pgm_motion.inference.engines.variables import Variable
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]

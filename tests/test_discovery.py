@@ -8,9 +8,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import multivariate_normal, norm
 
 import pgm_motion as pgm
-from pgm_motion.models.appearance import Appearance
-from pgm_motion.models.simulated import JOINTS
-from pgm_motion.ops.clumps import log_neighbour_density
+from pgm_motion.models.body.gaussian.appearance import Appearance
+from pgm_motion.models.body.gaussian.clumps import log_neighbour_density
+from pgm_motion.models.body.simulated import JOINTS
 from pgm_motion.ops.looks import Looks
 
 

@@ -9,8 +9,8 @@ from test_recipes import labels, recall
 
 import pgm_motion as pgm
 from pgm_motion.models import Body
-from pgm_motion.ops.graphs import directed, entropy_cost, greedy_graph, is_decomposable
-from pgm_motion.ops.mixture import conditional_moments
+from pgm_motion.models.body.graphs import directed, entropy_cost, greedy_graph, is_decomposable
+from pgm_motion.ops.incomplete import conditional_moments
 
 
 def random_covariance(rng, size):

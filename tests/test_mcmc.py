@@ -14,7 +14,7 @@ from test_loopy import grid, spins
 
 from pgm_motion.errors import ImpossibleEvidence, InputError
 from pgm_motion.inference import SamplePropagation, trace_model
-from pgm_motion.ops.propagation import Walk, possible_start
+from pgm_motion.inference.engines.propagation import Walk, possible_start
 from pgm_motion.posterior import diagnose, to_datatree
 
 pytestmark = [pytest.mark.usefixtures("double"), pytest.mark.filterwarnings("ignore:num_chains")]
@@ -67,7 +67,7 @@ def test_each_step_sends_one_message_and_leaves_exact_conditionals(summed, monke
     send, resample = walk._send, walk._resample
 
     def checked(block, clique, factors):
-        from pgm_motion.ops.junction import JunctionTree
+        from pgm_motion.inference.engines.junction import JunctionTree
 
         expected = JunctionTree(graph.given({k: v for k, v in walk.state.items() if k not in block})).marginals()
         walk.forget()

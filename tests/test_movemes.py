@@ -12,9 +12,9 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
-from pgm_motion.inference.grouping import fit_grouping
 from pgm_motion.models import Movemes
-from pgm_motion.ops.alignment import energy_cuts, graded, score_table, traceback
+from pgm_motion.models.movemes.alignment import energy_cuts, graded, score_table, traceback
+from pgm_motion.models.movemes.learning.grouping import fit_grouping
 from pgm_motion.ops.hmm import forward_backward, viterbi
 from pgm_motion.posterior import bouts, find_copies, segment_table
 

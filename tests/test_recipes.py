@@ -10,8 +10,8 @@ from oracles import LOOP, body_joint, one_frame, small_body, small_scene
 
 import pgm_motion as pgm
 from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
-from pgm_motion.inference.recipes import RECIPES, as_recipe
-from pgm_motion.inference.relaxed import repaired
+from pgm_motion.models.body.gaussian.relaxed import repaired
+from pgm_motion.models.body.labeling.recipes import RECIPES, as_recipe
 
 ROOT = Path(__file__).parent.parent
 

@@ -15,7 +15,7 @@ from test_recipes import labels, recall
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models import Body, Scene
-from pgm_motion.ops.rigid import SUBSET_OF_MASK, family_score, score_labeling
+from pgm_motion.models.body.rigid.families import SUBSET_OF_MASK, family_score, score_labeling
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pgm_motion as pgm
-from pgm_motion.ops.graphs import directed, entropy_cost, is_decomposable
-from pgm_motion.ops.structure import bic_cost, mcmc_graph, metropolis
+from pgm_motion.models.body.gaussian.structure import bic_cost, mcmc_graph, metropolis
+from pgm_motion.models.body.graphs import directed, entropy_cost, is_decomposable
 
 
 def all_graphs(parts, fan_in):

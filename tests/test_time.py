@@ -16,10 +16,10 @@ from test_rigid import rigid  # noqa: F401
 import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
-from pgm_motion.inference.linking import link_frames
 from pgm_motion.models import Body, TemporalProgram
+from pgm_motion.models.body.labeling.linking import link_frames
+from pgm_motion.models.body.labeling.pooling import CLUTTER, decide
 from pgm_motion.ops.hmm import forward_backward
-from pgm_motion.ops.pooling import CLUTTER, decide
 
 
 def tracklets(table, radius=400):

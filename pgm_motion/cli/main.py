@@ -14,7 +14,7 @@ import typer
 
 import pgm_motion as pgm
 from pgm_motion import progress
-from pgm_motion.cli.outputs import Writer, file_in
+from pgm_motion.commands.outputs import Writer, file_in
 from pgm_motion.errors import InputError
 
 app = typer.Typer(
@@ -47,7 +47,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit and label a simulated walker, print the accuracy, and draw the result."""
-    from pgm_motion.cli.demo import FILES, PICTURES, run_demo
+    from pgm_motion.demo import FILES, PICTURES, run_demo
 
     with Writer("demo", overwrite).writing({name: output / name for name in FILES}, []) as scratch, progress.shown():
         lines = run_demo(scratch, seed)
@@ -70,7 +70,7 @@ def fit(
 ) -> None:
     """Learn a model from recordings."""
     from pgm_motion.cli.fitting import check_model_name, declaration_of, training_data, training_files
-    from pgm_motion.inference.recipe import check_cpu
+    from pgm_motion.workers import check_cpu
 
     check_cpu(device, "fitting")
     declaration = declaration_of(model, parts)
@@ -114,9 +114,9 @@ def label(
 ) -> None:
     """Say which point is which part."""
     from pgm_motion.api import checked_recipe
-    from pgm_motion.cli.batch import plan, run_batch
-    from pgm_motion.cli.labeling import Labeler, usual_names
+    from pgm_motion.commands.batch import plan, run_batch
     from pgm_motion.files import digest
+    from pgm_motion.models.body.labeler import Labeler, usual_names
 
     scene = pgm.models.Scene(
         detection=detection, clutter=clutter, bodies=bodies, unit=unit, likeness=None if appearance else 0
@@ -146,10 +146,10 @@ def segment(
     overwrite: Overwrite = False,
 ) -> None:
     """Say which moveme and action each frame belongs to."""
-    from pgm_motion.cli.batch import plan, run_batch
-    from pgm_motion.cli.segmenting import segment_file, usual_names
+    from pgm_motion.commands.batch import plan, run_batch
     from pgm_motion.files import digest
-    from pgm_motion.inference.recipe import check_cpu
+    from pgm_motion.models.movemes.command import segment_file, usual_names
+    from pgm_motion.workers import check_cpu
 
     check_cpu(device, "segmenting")
     work = partial(segment_file, _load(model, pgm.models.FittedMovemes, "movemes"), fps)
@@ -174,8 +174,8 @@ def classify(
     overwrite: Overwrite = False,
 ) -> None:
     """Say which action each clip shows."""
-    from pgm_motion.cli.classifying import classify_clips
-    from pgm_motion.inference.recipe import check_cpu
+    from pgm_motion.models.actions.command import classify_clips
+    from pgm_motion.workers import check_cpu
 
     check_cpu(device, "classifying")
     fitted = _load(model, pgm.models.FittedActions, "actions")

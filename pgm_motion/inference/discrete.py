@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from pgm_motion.errors import InputError
+from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, Plan, plan
+from pgm_motion.inference.engines.factors import Engine, ancestral_sample, check_possible
+from pgm_motion.inference.engines.junction import JunctionTree
+from pgm_motion.inference.engines.loopy import Convergence, Loopy, LoopySettings
+from pgm_motion.inference.engines.propagation import possible_sample
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.tracing import Tracing
-from pgm_motion.ops.elimination import MEMORY_LIMIT, Plan, plan
-from pgm_motion.ops.factors import Engine, ancestral_sample, check_possible
-from pgm_motion.ops.junction import JunctionTree
-from pgm_motion.ops.loopy import Convergence, Loopy, LoopySettings
-from pgm_motion.ops.propagation import possible_sample
 
 AnyEngine = TypeVar("AnyEngine", bound=Engine)
 

@@ -14,10 +14,10 @@ from torch import Tensor
 from pgm_motion.distributions.choice import Choice, index_in
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior, ExactPosterior, LoopyPosterior, TracedModel
+from pgm_motion.inference.engines.elimination import MEMORY_LIMIT
+from pgm_motion.inference.engines.loopy import Convergence, LoopySettings
 from pgm_motion.inference.probe import Model, Term, sampled_so_far
 from pgm_motion.inference.tracing import Tracing
-from pgm_motion.ops.elimination import MEMORY_LIMIT
-from pgm_motion.ops.loopy import Convergence, LoopySettings
 
 Posterior = TypeVar("Posterior", bound=DiscretePosterior)
 

@@ -9,17 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import networkx as nx
-import numpy as np
-import torch
 from torch import Tensor
 
 from pgm_motion.distributions.choice import index_in
 from pgm_motion.errors import InputError, Intractable
-from pgm_motion.inference.recipe import Problem, Search
+from pgm_motion.inference.engines.factors import FactorGraph
+from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.tracing import Tracing
-from pgm_motion.models.program import BodyProgram, Observed
-from pgm_motion.ops.factors import FactorGraph
-from pgm_motion.ops.junction import JunctionTree
 
 Values = dict[str, Tensor]
 
@@ -90,11 +86,3 @@ def _integrated(graph: FactorGraph, site: str) -> Tensor:
     """The evidence at each index of a plate, over what it would be without one site."""
     without = FactorGraph(graph.variables, [factor for factor in graph.factors if factor.name != site])
     return JunctionTree(graph).log_evidence(batched=True) - JunctionTree(without).log_evidence(batched=True)
-
-
-def body_log_likelihood(program: BodyProgram, observed: Observed) -> np.ndarray:
-    """Each frame's log likelihood, with all of its latent sites summed out by the default search."""
-    problem = Problem(program.fitted, program.families, program.families, observed.displays)
-    log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
-    presence = torch.tensor(program.scene.presence, dtype=torch.float64)
-    return (observed.without_body + torch.logaddexp((-presence).log1p(), presence.log() + log_odds)).numpy()

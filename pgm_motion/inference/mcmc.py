@@ -8,10 +8,11 @@ import torch
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.inference.chains import BodyChain, Chain, TableChain, Values
+from pgm_motion.inference.engines.propagation import BLOCK_STATES
 from pgm_motion.inference.probe import Model
-from pgm_motion.models.gaussian_program import GaussianProgram
-from pgm_motion.ops.propagation import BLOCK_STATES
+from pgm_motion.inference.table_chain import Chain, TableChain, Values
+from pgm_motion.models.body.gaussian.markov_chain import BodyChain
+from pgm_motion.models.body.gaussian.program import GaussianProgram
 
 
 class SamplePropagation(MCMCKernel):

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 
 from pgm_motion.errors import InputError, Intractable, Untraceable
+from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, gibibytes
+from pgm_motion.inference.engines.factors import Factor, FactorGraph
+from pgm_motion.inference.engines.variables import Scope, Variable, within
 from pgm_motion.inference.probe import Record, probe
 from pgm_motion.inference.provenance import Provenance
-from pgm_motion.ops.elimination import MEMORY_LIMIT, gibibytes
-from pgm_motion.ops.factors import Factor, FactorGraph
-from pgm_motion.ops.variables import Scope, Variable, within
 
 CHECKS = 16
 RECHECKS = 4  # of a known structure with plates, whose arguments may now mix their indices

@@ -6,15 +6,17 @@ from typing import TypeAlias
 import xarray as xr
 
 from pgm_motion.files import PathLike
-from pgm_motion.models.actions import Actions, FittedActions
-from pgm_motion.models.body import Body
-from pgm_motion.models.constellation import Constellation, FittedConstellation
-from pgm_motion.models.fitted import FittedBody, header_of
-from pgm_motion.models.gaussian import GaussianBody
-from pgm_motion.models.movemes import FittedMovemes, Movemes
-from pgm_motion.models.rigid import RigidBody
+from pgm_motion.models.actions.declaration import Actions
+from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.constellation.declaration import Constellation
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.movemes.declaration import Movemes
+from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.schema import from_toml
-from pgm_motion.models.switching import FittedSwitching
+from pgm_motion.models.switching.fitted import FittedSwitching
 
 Declared: TypeAlias = Body | Movemes | Constellation | Actions
 Fitted: TypeAlias = FittedBody | FittedSwitching | FittedMovemes | FittedConstellation | FittedActions
@@ -36,9 +38,3 @@ FITTED: dict[str, Callable[[xr.DataTree], Fitted]] = {
 def declare(path: PathLike) -> Declared:
     """Read a model's declaration from TOML. The name of its table, such as `[body]`, says which model it is."""
     return from_toml(path, MODELS)
-
-
-def restore(dataset: xr.Dataset) -> FittedBody:
-    """The fitted model that `to_dataset` stored."""
-    rigid = header_of(dataset)[0].invariance == "rigid"
-    return RigidBody.from_dataset(dataset) if rigid else GaussianBody.from_dataset(dataset)

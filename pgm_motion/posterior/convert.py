@@ -19,14 +19,14 @@ from torch import Tensor
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior
-from pgm_motion.inference.gibbs import SwitchingGibbs
 from pgm_motion.inference.guides import DiscreteGuide, JunctionTreeGuide
-from pgm_motion.inference.likelihood import Completer, body_log_likelihood
+from pgm_motion.inference.likelihood import Completer
 from pgm_motion.inference.probe import Model
-from pgm_motion.inference.recipe import CHAINS, USUAL_DRAWS
-from pgm_motion.models.program import BodyProgram
-from pgm_motion.posterior.groups import SAMPLE, untied
-from pgm_motion.posterior.switching import switching_tree
+from pgm_motion.models.body.labeling.likelihood import body_log_likelihood
+from pgm_motion.models.body.program import BodyProgram
+from pgm_motion.models.switching.gibbs import SwitchingGibbs
+from pgm_motion.models.switching.results import switching_tree
+from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, untied
 from pgm_motion.progress import steps
 
 _HIDING = (BlockMessenger, InitMessenger)

@@ -9,10 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.netcdf import stamp
-from pgm_motion.errors import InputError
-from pgm_motion.models.fitted import FittedBody
-from pgm_motion.models.gaussian import GaussianBody
 from pgm_motion.posterior.groups import SAMPLE, group
 
 MOST_QUANTITIES = 2000
@@ -77,15 +73,3 @@ def _most_different(series: np.ndarray, names: np.ndarray, most: int) -> np.ndar
         return names
     between = series.mean(1).var(0) / series.var((0, 1))
     return np.sort(names[np.argsort(-between)[:most]])
-
-
-def graph_trace(fitted: FittedBody) -> xr.DataTree:
-    """The chains that searched for a body's graph: each draw's description length in nats, and its number of arcs."""
-    if not isinstance(fitted, GaussianBody) or not fitted.graph_trace:
-        raise InputError("this graph was not found by MCMC; declare the body with structure = 'mcmc'")
-    draws = xr.Dataset({name: (SAMPLE, each) for name, each in fitted.graph_trace._asdict().items()})
-    tree = xr.DataTree.from_dict(
-        {"posterior": draws.assign_coords({dim: np.arange(draws.sizes[dim]) for dim in SAMPLE})}
-    )
-    tree.attrs.update(recipe="MCMC over graphs", markov_chains=1)
-    return stamp(tree, "posterior")

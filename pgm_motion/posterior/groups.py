@@ -43,3 +43,11 @@ def by_individual(posterior: xr.DataTree) -> xr.Dataset:
 def untied(log_likelihood: np.ndarray) -> np.ndarray:
     """Add under 1e-8 at random. Discrete models repeat values exactly, and ArviZ's LOO fails on a tail of ties."""
     return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
+
+
+CHAINS, USUAL_DRAWS = 4, 100
+MOST_DRAWN = 6_000_000  # values, over all chains
+
+
+def usual_draws(sites: int) -> int:
+    return int(np.clip(MOST_DRAWN // (CHAINS * sites), 1, USUAL_DRAWS))

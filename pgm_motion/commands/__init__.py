@@ -1,0 +1,1 @@
+"""What every command shares: options, outputs and batches."""

@@ -1,0 +1,146 @@
+"""Many files: one bad file stops no other, and a batch that is run again does only what is left."""
+
+import hashlib
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from pgm_motion import progress
+from pgm_motion.commands.outputs import Paths, Writer, file_in, staging
+from pgm_motion.data.formats.registry import recordings_in
+from pgm_motion.errors import InputError, attempt
+from pgm_motion.files import check_outputs, digest, sweep
+from pgm_motion.folders import distinct_stems
+from pgm_motion.workers import clustered, for_workers, spread
+
+Work = Callable[[Path, Paths], str]  # writes a file's outputs, and says what it found
+Outcome = str | InputError
+_one_at_a_time = threading.Lock()
+
+
+class Job(NamedTuple):
+    """`stale` are the side files that an earlier run may have left."""
+
+    source: Path
+    outputs: Paths
+    stale: tuple[Path, ...] = ()
+
+
+def plan(
+    writer: Writer,
+    sources: Sequence[Path],
+    options: Mapping[str, str | None],
+    usual_names: Callable[[Path, str], Mapping[str, str]],
+) -> list[Job]:
+    """A job for each recording. `options` has each role's path as typed; for several files, they name folders.
+
+    `usual_names` takes a file and its stem, and gives each role's name in a folder.
+    """
+    typed = {role: text for role, text in options.items() if text is not None}
+    places = recordings_in(sources, partial(_is_result, writer, {Path(text).resolve() for text in typed.values()}))
+    is_single = list(places) == list(sources[:1])
+    jobs = []
+    for source, stem in zip(places, distinct_stems(list(places.values())), strict=True):
+        names = usual_names(source, stem.name)
+        outputs = {
+            role: file_in(text, names[role]) if is_single else Path(text, stem.parent, names[role])
+            for role, text in typed.items()
+        }
+        jobs.append(Job(source, outputs))
+    return jobs
+
+
+def _is_result(writer: Writer, folders: set[Path], path: Path) -> bool:
+    """Results that are kept among the recordings are not searched for more."""
+    place = path.resolve()
+    return place in folders or (not folders.isdisjoint(place.parents) and writer.origin(path) is not None)
+
+
+def run_batch(
+    writer: Writer, work: Work, jobs: Sequence[Job], inputs: Sequence[Path], settings: str
+) -> Iterator[Outcome]:
+    """Yield each file's line or error. `settings` stands for all that decides the outputs, except the file itself."""
+    outputs = [path for job in jobs for path in job.outputs.values()]
+    check_outputs(outputs, [*(job.source for job in jobs), *inputs])
+    sweep(outputs)
+    origins = {job.source: _origin(job, settings) if len(jobs) > 1 else "" for job in jobs}
+    left = []
+    for job in jobs:
+        origin = origins[job.source]
+        if origin and all(writer.origin(path) == origin for path in job.outputs.values()):
+            yield f"Kept {_main_output(job)}: it is up to date."
+        elif refusal := attempt(writer.check, job.outputs):
+            yield refusal
+        else:
+            left.append(job)
+    for job, scratch, outcome in _staged_work(work, left):
+        if isinstance(outcome, InputError):
+            yield outcome
+        elif refusal := attempt(_finish, writer, job, scratch, origins[job.source]):
+            yield refusal
+        else:
+            yield f"Wrote {_main_output(job)}: {outcome}"
+
+
+def _origin(job: Job, settings: str) -> str:
+    content = attempt(digest, job.source)
+    facts = version("pgm-motion"), settings, job.source.name, str(content), list(job.outputs)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _main_output(job: Job) -> Path:
+    return next(iter(job.outputs.values()))
+
+
+def _finish(writer: Writer, job: Job, scratch: Paths, origin: str) -> None:
+    writer.commit(scratch, job.outputs, origin)
+    for path in job.stale:
+        writer.remove_stale(path)
+
+
+def _staged_work(work: Work, jobs: Sequence[Job]) -> Iterator[tuple[Job, Paths, Outcome]]:
+    """Do each job into scratch files, which last until the next is asked for. A cluster works a few ahead."""
+    started: deque[tuple[ExitStack, Paths]] = deque()
+
+    def tasks() -> Iterator[tuple[Path, Paths]]:
+        for job in jobs:
+            stack = ExitStack()
+            scratch = stack.enter_context(staging(job.outputs))
+            started.append((stack, scratch))
+            yield for_workers(job.source), scratch
+
+    outcomes = _on_cluster(work, tasks()) if clustered() and len(jobs) > 1 else _here(work, tasks())
+    try:
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            stack, scratch = started.popleft()
+            with stack:
+                yield job, scratch, outcome
+    finally:
+        for stack, _ in started:
+            stack.close()
+
+
+def _here(work: Work, tasks: Iterable[tuple[Path, Paths]]) -> Iterator[Outcome]:
+    for task in tasks:
+        with progress.shown():
+            outcome = attempt(work, *task)
+        yield outcome
+
+
+def _on_cluster(work: Work, tasks: Iterable[tuple[Path, Paths]]) -> Iterator[Outcome]:
+    for outcome, messages in spread(partial(_on_worker, work), tasks):
+        for message in messages:
+            warnings.warn(message, stacklevel=1)
+        yield outcome
+
+
+def _on_worker(work: Work, task: tuple[Path, Paths]) -> tuple[Outcome, list[str]]:
+    """A file's work uses all of the worker's cores, and its warnings must not mingle with another's."""
+    with _one_at_a_time, warnings.catch_warnings(record=True) as caught:
+        return attempt(work, *task), [str(warning.message) for warning in caught]

@@ -1,0 +1,45 @@
+"""The work of `demo`, through the same Python interface that users have."""
+
+import pgm_motion as pgm
+from pgm_motion.commands.outputs import Paths
+from pgm_motion.data.delimited_writer import write_delimited
+from pgm_motion.data.netcdf import write_netcdf
+
+TRAINING_PEOPLE = 5
+PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
+FILES = (*PICTURES, "walker.nc", "posterior.nc", "training.csv", "points.csv", "labeled.csv")
+
+
+def run_demo(files: Paths, seed: int) -> list[str]:
+    """Learn from some simulated walkers, label another among clutter, and return the lines to print."""
+    first = seed * (TRAINING_PEOPLE + 1)
+    walks = [pgm.models.walker(person=first + number) for number in range(TRAINING_PEOPLE)]
+    display = pgm.models.among_clutter(pgm.models.walker(120, person=first + TRAINING_PEOPLE), seed=seed)
+    fitted = pgm.fit(pgm.models.Body(), walks, seed=seed)
+    posterior = pgm.infer(fitted, display, seed=seed)
+    table = pgm.posterior.labeled_points(posterior, display)
+
+    fitted.save(files["walker.nc"])
+    write_netcdf(posterior, files["posterior.nc"])
+    write_delimited(walks[0].table, files["training.csv"])
+    write_delimited(display.table.drop(columns="label"), files["points.csv"])
+    write_delimited(table, files["labeled.csv"])
+    movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
+    segments = pgm.infer(movemes, walks[0])
+    seconds = pgm.posterior.bouts(segments)["seconds"].median()
+    figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
+    for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():
+        figure.savefig(files[f"{name}.png"], dpi=110)
+    pgm.posterior.animate(posterior, files["walker.gif"], frames=display.frames[::2].tolist())
+
+    named, joints = table["label"] != "", table["input_label"] != ""
+    right = (named & (table["label"] == table["input_label"])).sum()
+    frames = len(display.frames)
+    return [
+        f"Learned {len(fitted.parts)} joints in {len(fitted.weights)} phases from {len(walks)} simulated walkers.",
+        f"Labeled another in {frames} frames, each with {joints.sum() // frames} joints "
+        f"among {(~joints).sum() // frames} clutter points:",
+        f"  recall     {right / joints.sum():.3f}  (joints that got their name)",
+        f"  precision  {right / max(1, named.sum()):.3f}  (names that were right)",
+        f"A stride divides into {len(movemes.names)} movemes of {seconds:.2f} s.",
+    ]

@@ -1,0 +1,147 @@
+"""The structure of a junction tree: an elimination order, its cliques and its cost, found before any table exists."""
+
+import heapq
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
+from math import prod
+
+import networkx as nx
+
+from pgm_motion.errors import Intractable
+from pgm_motion.inference.engines.variables import Scope, Variable, within
+
+MEMORY_LIMIT = 4 * 2**30
+_Neighbours = dict[str, set[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`separators` lists the variables in order of elimination, each with its neighbours then, last to go first."""
+
+    variables: Mapping[str, Variable]
+    separators: Mapping[str, Scope]
+
+    @property
+    def treewidth(self) -> int:
+        """The size of the largest clique, less one. The graph's true treewidth is at most this."""
+        return max(map(len, self.separators.values()), default=0)
+
+    def entries(self, name: str) -> int:
+        """The size of the table in which a variable is eliminated."""
+        sizes = [self.variables[other].size for other in (*self.separators[name], name)]
+        return prod(self.variables[name].batch) * prod(sizes)
+
+    def memory(self, item_bytes: int = 8) -> int:
+        """Bytes needed: each clique's factors and conditional, and working copies of the largest."""
+        entries = [self.entries(name) for name in self.separators]
+        return item_bytes * (2 * sum(entries) + 3 * max(entries, default=0))
+
+    def check_memory(self, limit: int, item_bytes: int, alternative: str) -> None:
+        if (needed := self.memory(item_bytes)) > limit:
+            raise Intractable(
+                f"the junction tree has treewidth {self.treewidth} and would need about {gibibytes(needed)}, "
+                f"over the limit of {gibibytes(limit)}; {alternative}"
+            )
+
+    def cliques(self) -> tuple[nx.DiGraph, dict[str, Scope]]:
+        """The maximal cliques, each with an edge to its parent, and the clique in which each variable is eliminated."""
+        tree, home = nx.DiGraph(), dict[str, str]()
+        for name in reversed(list(self.separators)):
+            separator = self.separators[name]
+            parent = home[separator[-1]] if separator else None
+            same_plates = parent and self.variables[separator[-1]].batch == self.variables[name].batch
+            if parent and same_plates and tree.nodes[parent]["scope"] == separator:
+                home[name] = parent
+            else:
+                home[name] = name
+                tree.add_node(name)
+                tree.add_edges_from([(name, parent)] if parent else [])
+            tree.nodes[home[name]]["scope"] = (*separator, name)
+        scopes = nx.get_node_attributes(tree, "scope")
+        return nx.relabel_nodes(tree, scopes), {name: scopes[node] for name, node in home.items()}
+
+    def to_networkx(self, item_bytes: int) -> nx.Graph:
+        """The junction tree, or forest. Nodes are tuples of names, and each edge has its `separator`."""
+        tree = nx.Graph(treewidth=self.treewidth, memory=self.memory(item_bytes))
+        cliques = self.cliques()[0]
+        tree.add_nodes_from((scope, {"entries": self.entries(scope[-1])}) for scope in cliques)
+        for child, parent in cliques.edges:
+            tree.add_edge(child, parent, separator=tuple(name for name in child if name in parent))
+        return tree
+
+
+def tour(tree: nx.Graph) -> list[tuple[Scope, Scope | None]]:
+    """Each step of a closed walk round every tree of a forest: the clique visited, and the next if there is one."""
+    steps: list[tuple[Scope, Scope | None]] = [(clique, None) for clique in nx.isolates(tree)]
+    for one, two, direction in nx.dfs_labeled_edges(tree):
+        if one != two and direction != "nontree":
+            steps.append((one, two) if direction == "forward" else (two, one))
+    return steps
+
+
+def gibibytes(count: int) -> str:
+    return f"{count / 2**30:.3g} GiB" if count < 10**100 else f"10^{len(str(count)) - 10} GiB"
+
+
+def plan(variables: Iterable[Variable], scopes: Iterable[Scope]) -> Plan:
+    """Choose an order greedily by fill-in and by table size, and keep the cheaper. Inner plates go first."""
+    return _plan(tuple(variables), frozenset(scopes))
+
+
+@lru_cache(maxsize=1024)
+def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
+    variables = {variable.name: variable for variable in listed}
+
+    def weight(name: str, neighbours: _Neighbours) -> tuple[int, ...]:
+        return (prod(variables[other].size for other in (name, *neighbours[name])),)
+
+    def fill(name: str, neighbours: _Neighbours) -> tuple[int, ...]:
+        around = neighbours[name]
+        present = sum(len(around & neighbours[other]) for other in around)
+        return (len(around) * (len(around) - 1) - present, *weight(name, neighbours))
+
+    return min((_greedy(variables, scopes, cost) for cost in (fill, weight)), key=Plan.memory)
+
+
+def _greedy(
+    variables: dict[str, Variable], scopes: Iterable[Scope], cost: Callable[[str, _Neighbours], tuple[int, ...]]
+) -> Plan:
+    neighbours: _Neighbours = {name: set() for name in variables}
+    for scope in scopes:
+        for name in scope:
+            neighbours[name].update(set(scope) - {name})
+    number = {name: index for index, name in enumerate(variables)}
+
+    def key(name: str) -> tuple[int, ...]:
+        ready = all(within(variables[name].batch, variables[other].batch) for other in neighbours[name])
+        return (not ready, *cost(name, neighbours), -number[name])
+
+    keys = {name: key(name) for name in variables}
+    heap = sorted((value, name) for name, value in keys.items())
+    eliminated: _Neighbours = {}
+    while heap:
+        value, name = heapq.heappop(heap)
+        if keys.get(name) != value:
+            continue
+        if value[0]:
+            raise Intractable(
+                f"{name!r} is tied to sites in a plate that crosses its own, so neither can be summed out by plate; "
+                "loop over one of the plates instead"
+            )
+        del keys[name]
+        around = eliminated[name] = neighbours.pop(name)
+        changed = set(around)
+        for other in around:
+            neighbours[other].remove(name)
+        for one, two in combinations(around, 2):
+            if two not in neighbours[one]:
+                changed |= neighbours[one] & neighbours[two]
+                neighbours[one].add(two)
+                neighbours[two].add(one)
+        for other in changed:
+            keys[other] = key(other)
+            heapq.heappush(heap, (keys[other], other))
+    turn = {name: index for index, name in enumerate(eliminated)}
+    return Plan(variables, {name: tuple(sorted(eliminated[name], key=lambda n: -turn[n])) for name in eliminated})

@@ -1,0 +1,112 @@
+"""Learning actions from a few unsegmented clips of each, and matching them along a clip."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
+from pgm_motion.models.actions.declaration import DEVIATION, Actions
+from pgm_motion.models.actions.fitted import RESERVED, FittedActions
+from pgm_motion.models.actions.matching import _span_of, _where_it_moves, match, moving_spans
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.learning import ConstellationLearner
+from pgm_motion.models.constellation.messages import Part
+from pgm_motion.ops.looks import Looks
+from pgm_motion.progress import steps
+from pgm_motion.vision.folders import clips_by_action, clips_in
+from pgm_motion.vision.projections import Projections, projections_of
+from pgm_motion.workers import for_workers, spread
+
+MAX_ACTIONS = 200
+UNLIKE = 0.1  # of an action's usual score
+
+
+def fit_actions(declaration: Actions, videos: PathLike | Mapping[str, Sequence[PathLike]], seed: int) -> FittedActions:
+    """A clip in which nothing moves is left out, with a warning."""
+    named = (
+        {name: clips_in(own) for name, own in videos.items()}
+        if isinstance(videos, Mapping)
+        else clips_by_action(videos)
+    )
+    if not 2 <= len(named) <= MAX_ACTIONS:
+        where = "there are" if isinstance(videos, Mapping) else f"{videos} has"
+        raise InputError(
+            f"{where} clips of {len(named)} actions; give from 2 to {MAX_ACTIONS}, each in a folder of its own"
+        )
+    if taken := [name for name in named if name in RESERVED]:
+        raise InputError(f"an action cannot be named {taken[0]!r}, which the results use for something else")
+    files = [file for own in named.values() for file in own]
+    found = dict(
+        zip(files, steps(spread(projections_of, map(for_workers, files)), "Finding features", len(files)), strict=True)
+    )
+    for file in [file for file, clip in found.items() if not moving_spans(clip).any()]:
+        warnings.warn(f"{file} is too short, or nothing moves in it, so it is left out", stacklevel=3)
+        del found[file]
+    clips = {name: [found[file] for file in own if file in found] for name, own in named.items()}
+    if empty := [name for name, own in clips.items() if not own]:
+        raise InputError(f"the action {empty[0]!r} has no clip in which something moves")
+    return learn_actions(declaration, clips, seed)
+
+
+def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]], seed: int) -> FittedActions:
+    """Something must move in every clip."""
+    plan, rng, every = (
+        declaration.constellation(),
+        np.random.default_rng(seed),
+        [c for own in clips.values() for c in own],
+    )
+    sample = declaration.points([every[n] for n in rng.permutation(len(every))[:100]])
+    looks = [
+        Looks.learn(own.values, space.looks, space.kinds, rng)
+        for own, space in zip(sample, plan.spaces.values(), strict=True)
+    ]
+    blank = FittedConstellation(plan, looks, [], np.array(DEVIATION))
+    del sample
+
+    def learn(job: tuple[int, Sequence[Projections]]) -> tuple[FittedConstellation, list[list[Part]]]:
+        """Also returns, for each clip, the parts as the other clips' assignments alone would make them."""
+        number, own = job[0], [_where_it_moves(clip) for clip in job[1]]
+        clouds = [cloud for cloud, _ in blank.clouds(declaration.points(own), 2 * len(own))]
+        clip = clouds[0].instance_of_point // 2
+        span = np.concatenate([_span_of(each, clouds[0].places[clip == n]) for n, each in enumerate(own)])
+        example, known = clip * (span.max() + 1) + span, np.ones((len(clouds), 3), bool)
+        learner = ConstellationLearner(
+            plan, clouds, example, known, blank.deviation, np.random.default_rng([seed, number])
+        )
+        fit = learner.learn()
+        others = [fit.labels[(clip[fit.labels[:, 0]] != n) | (len(own) == 1)] for n in range(len(own))]
+        return replace(blank, parts=learner.maximise(fit.parts, fit.labels)), [
+            learner.maximise(fit.parts, each) for each in others
+        ]
+
+    constellations, without = zip(
+        *steps(spread(learn, enumerate(clips.values())), "Learning actions", len(clips)), strict=True
+    )
+    fitted = FittedActions(declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)))
+    truth = np.arange(len(clips)).repeat([len(own) for own in clips.values()])
+
+    def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:
+        each = [replace(one, parts=job[2]) if n == job[0] else one for n, one in enumerate(constellations)]
+        return match(replace(fitted, constellations=each), job[1]).overall
+
+    jobs = zip(truth.tolist(), every, (parts for own in without for parts in own), strict=True)
+    scores = np.array(list(steps(spread(held_out, jobs), "Calibrating", len(every))))
+    least = [UNLIKE * max(0.0, np.median(scores[truth == n, n])) for n in range(len(clips))]
+    return replace(fitted, temperature=_temperature(scores, truth), least=np.array(least))
+
+
+def _temperature(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The likeliest, if one more clip than these had been mistaken for its nearest rival."""
+    rows, doubt = np.arange(len(truth)), 1 / (len(truth) + 2)
+    rival = np.where(truth[:, None] == np.arange(scores.shape[1]), -np.inf, scores).argmax(1)
+
+    def loss(log_temperature: float) -> float:
+        logs = log_softmax(scores / np.exp(log_temperature), axis=1)
+        return -float(((1 - doubt) * logs[rows, truth] + doubt * logs[rows, rival]).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(0, 7), method="bounded").x))

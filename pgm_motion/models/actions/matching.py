@@ -1,0 +1,103 @@
+"""Matching each action's constellation along a clip."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.errors import InputError, attempt
+from pgm_motion.files import PathLike
+from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.progress import steps
+from pgm_motion.vision.folders import clips_in
+from pgm_motion.vision.projections import FPS, Projections, projections_of
+from pgm_motion.workers import for_workers, spread
+
+SPAN = 30  # frames, in each of which a repeated action is expected to show once
+LEAST_POINTS = 20  # in a span, below which nothing moves
+
+
+class Matches(NamedTuple):
+    """The best match of each action in each span of a clip. Where nothing moves, the score is NaN."""
+
+    first: np.ndarray  # (span + 1,), frames
+    score: np.ndarray  # (span, action), a log ratio against clutter
+    mirrored: np.ndarray  # (span, action)
+    places: np.ndarray  # (span, action, part, xyt), in the file's pixels and seconds; NaN if missing
+
+    @property
+    def overall(self) -> np.ndarray:
+        """Each action's score for the clip."""
+        moving = self.score[~np.isnan(self.score[:, 0])]
+        return _pooled(moving) if len(moving) else self.score[0]
+
+
+def _pooled(scores: np.ndarray) -> np.ndarray:
+    """The mean over the better half of the spans, since an action need not fill its clip."""
+    return np.sort(scores, 0)[len(scores) // 2 :].mean(0)
+
+
+def span_starts(clip: Projections) -> np.ndarray:
+    return np.linspace(0, len(clip.pixel), max(1, round(len(clip.pixel) / SPAN)) + 1).round().astype(int)
+
+
+def moving_spans(clip: Projections) -> np.ndarray:
+    first = span_starts(clip)
+    return (
+        np.minimum(*(np.histogram(each[:, 2], first - 0.5)[0] for each in (clip.dynamics, clip.poses))) >= LEAST_POINTS
+    )
+
+
+def _span_of(clip: Projections, places: np.ndarray) -> np.ndarray:
+    return np.searchsorted(span_starts(clip), places[:, 2], "right") - 1
+
+
+def _where_it_moves(clip: Projections) -> Projections:
+    one, two = (moving_spans(clip)[_span_of(clip, places)] for places in (clip.dynamics, clip.poses))
+    return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], clip.pixel)
+
+
+def match_videos(fitted: FittedActions, videos: Sequence[PathLike]) -> dict[str, Matches]:
+    matches = {}
+    for file, outcome in match_each(fitted, clips_in(videos)).items():
+        if isinstance(outcome, InputError):
+            raise outcome
+        matches[file] = outcome
+    return matches
+
+
+def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, Matches | InputError]:
+    """Each clip's matches, or why it cannot be read."""
+    outcomes = spread(partial(attempt, partial(_match_video, fitted)), map(for_workers, files))
+    return dict(zip(files, steps(outcomes, "Classifying", len(files)), strict=True))
+
+
+def _match_video(fitted: FittedActions, video: PathLike) -> Matches:
+    return match(fitted, projections_of(video))
+
+
+def match(fitted: FittedActions, clip: Projections) -> Matches:
+    first, moving, clip = span_starts(clip), moving_spans(clip), _where_it_moves(clip)
+    shape, most = (len(moving), len(fitted.names)), max(len(each.parts) for each in fitted.constellations)
+    found = Matches(first, np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, most, 3), np.nan))
+    if not moving.any():
+        return found
+    clouds: list[Cloud] = [cloud for cloud, _ in fitted.constellations[0].clouds(fitted.declaration.points([clip]), 2)]
+    span = _span_of(clip, clouds[0].places)
+    for action, constellation in enumerate(fitted.constellations):
+        parts = constellation.parts
+        messages = pass_up(parts, clouds, best=True)
+        labels, scores, _ = descend(parts, clouds, messages, best_of_each(messages.below[0], span))
+        found.score[moving, action] = scores.sum(1)
+        found.mirrored[moving, action] = clouds[0].instance_of_point[labels[:, 0]]
+        for number, (part, own) in enumerate(zip(parts, labels.T, strict=True)):
+            found.places[moving, action, number] = np.where(
+                own[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[own])
+            )
+    pixel = clip.pixel[np.nan_to_num(found.places[..., 2:]).astype(int)]
+    found.places[..., :2] = (found.places[..., :2] + 0.5) * pixel - 0.5
+    found.places[..., 2] /= FPS
+    return found

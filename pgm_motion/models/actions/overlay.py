@@ -1,0 +1,41 @@
+"""The parts of the actions that were found, drawn over their video."""
+
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike
+from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.posterior.groups import group
+from pgm_motion.vision.overlay import Drawing
+
+MOMENT = 0.07  # seconds
+
+
+def _actions(posterior: xr.DataTree, video: PathLike) -> Callable[[int, float], Drawing]:
+    """A part is shown within a moment of when it was found, in the colour of its partial model."""
+    fitted, spans, files = (
+        FittedActions.from_tree(posterior.children["model"]),
+        group(posterior, "spans"),
+        list(group(posterior, "clips")["file"].values),
+    )
+    if str(video) not in files and len(files) > 1:
+        raise InputError(f"this posterior is not of {video}")
+    spans = spans.isel(span=spans["of_clip"].values == (files.index(str(video)) if len(files) > 1 else 0))
+    stop, verdict, probability, place = (spans[name].values for name in ("stop", "verdict", "probability", "place"))
+
+    def drawing(_: int, time: float) -> Drawing:
+        span = min(int(stop.searchsorted(time, "right")), len(stop) - 1)
+        marks, lines = [np.empty((0, 3))], [np.empty((0, 2, 2))]
+        for near in (n for n in range(max(0, span - 1), min(span + 2, len(stop))) if verdict[n] in fitted.names):
+            own = fitted.constellations[fitted.names.index(verdict[near])]
+            shown = np.flatnonzero(np.abs(place[near, :, 2] - time) < MOMENT)
+            marks.append(np.column_stack([place[near, shown, :2], own.models[shown] / max(1, own.models.max())]))
+            pairs = [(n, up) for n in shown if (up := own.parts[n].parent) in shown and own.models[n] == own.models[up]]
+            lines.append(place[near, :, :2][np.array(pairs, int).reshape(-1, 2)])
+        caption = verdict[span] + f" ({probability[span].max():.2f})" * (verdict[span] in fitted.names)
+        return Drawing(caption, np.vstack(marks)[:, :2], np.vstack(marks)[:, 2], np.vstack(lines))
+
+    return drawing

@@ -1,0 +1,88 @@
+"""What some clips show, as an ArviZ tree, and the tables that `classify` writes."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import softmax
+
+from pgm_motion.data.netcdf import stamp
+from pgm_motion.models.actions.fitted import NO_ACTION, NO_CLASS, FittedActions
+from pgm_motion.models.actions.matching import Matches
+from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, group
+from pgm_motion.vision.projections import FPS
+
+
+def action_tree(fitted: FittedActions, found: Mapping[str, Matches], seed: int) -> xr.DataTree:
+    """`found` is by file. One in a folder with an action's name is taken to show that action, for the report alone."""
+    clips = _verdicts(fitted, np.array([each.overall for each in found.values()]), "clip")
+    known = {name.casefold(): name for name in fitted.names}
+    clips["truth"] = "clip", np.array([known.get(PurePath(file).parent.name.casefold(), "") for file in found], object)
+    clips["file"] = "clip", np.array(list(found), object)
+    spans = xr.concat([_spans(fitted, each, n) for n, each in enumerate(found.values())], "span")
+    chance = np.random.default_rng(seed).random((CHAINS, USUAL_DRAWS, len(found), 1))
+    drawn = np.where(
+        clips["score"].isnull().any("action"), -1, (clips["probability"].values.cumsum(1) > chance).argmax(-1)
+    )
+    indices = {"chain": np.arange(CHAINS), "draw": np.arange(USUAL_DRAWS), "clip": np.arange(len(found))}
+    draws = xr.Dataset({"shown": ((*SAMPLE, "clip"), drawn, {"unordered": 1})}, indices)
+    tree = xr.DataTree.from_dict({"posterior": draws, "clips": clips, "spans": spans, "model": fitted.to_tree()})
+    source = PurePath(next(iter(found))).name if len(found) == 1 else f"{len(found):,} clips"
+    tree.attrs.update(source=source, kind="actions", recipe="dynamic programming")
+    return stamp(tree, "posterior")
+
+
+def _verdicts(fitted: FittedActions, score: np.ndarray, dim: str) -> xr.Dataset:
+    best = np.nan_to_num(score).argmax(1)
+    verdict = np.where(score.max(1) < fitted.least[best], NO_CLASS, np.array(fitted.names, object)[best])
+    variables = {
+        "verdict": (dim, np.where(np.isnan(score[:, 0]), NO_ACTION, verdict)),
+        "score": ((dim, "action"), score),
+        "probability": ((dim, "action"), softmax(score / fitted.temperature, axis=1)),
+    }
+    return xr.Dataset(variables, {"action": fitted.names})
+
+
+def _spans(fitted: FittedActions, matches: Matches, clip: int) -> xr.Dataset:
+    best = np.arange(len(matches.score)), np.nan_to_num(matches.score).argmax(1)
+    return _verdicts(fitted, matches.score, "span").assign(
+        of_clip=("span", np.full(len(matches.score), clip)),
+        start=("span", matches.first[:-1] / FPS),
+        stop=("span", matches.first[1:] / FPS),
+        mirrored=("span", matches.mirrored[best]),
+        place=(("span", "member", "xyt"), matches.places[best]),
+    )
+
+
+def class_table(posterior: xr.DataTree) -> pd.DataFrame:
+    """A row for each clip: its `file`, its `action`, and each action's probability."""
+    clips = group(posterior, "clips")
+    return _with_probabilities(pd.DataFrame({"file": clips["file"].values, "action": clips["verdict"].values}), clips)
+
+
+def action_timeline(posterior: xr.DataTree) -> pd.DataFrame:
+    """A row for each span of about a second: its `action`, and the `time` and pixel at which its landmark was found."""
+    spans = group(posterior, "spans")
+    table = pd.DataFrame(
+        {
+            "file": group(posterior, "clips")["file"].values[spans["of_clip"]],
+            "start": spans["start"],
+            "stop": spans["stop"],
+        }
+    )
+    table[["x", "y", "time"]] = spans["place"].values[:, 0].round(2)
+    return _with_probabilities(table.assign(action=spans["verdict"].values), spans)
+
+
+def confusion(posterior: xr.DataTree) -> pd.DataFrame:
+    """For the clips in folders named after actions, how many of each action (row) got each verdict (column)."""
+    clips, names = group(posterior, "clips"), list(group(posterior, "clips")["action"].values)
+    counts = pd.crosstab(clips["truth"].values, clips["verdict"].values, rownames=["truth"], colnames=["verdict"])
+    counts = counts.reindex(names, columns=[*names, NO_CLASS, NO_ACTION], fill_value=0)
+    return counts.drop(columns=[name for name in (NO_CLASS, NO_ACTION) if not counts[name].any()])
+
+
+def _with_probabilities(table: pd.DataFrame, verdicts: xr.Dataset) -> pd.DataFrame:
+    return table.join(pd.DataFrame(verdicts["probability"].values.round(6), columns=verdicts["action"].values))

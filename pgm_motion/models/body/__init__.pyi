@@ -1,0 +1,1 @@
+from .declaration import Body as Body

@@ -1,0 +1,45 @@
+"""Frames of points as the body's kernels take them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.ops.compiled import inlined
+from pgm_motion.ops.indices import MISSING
+
+
+class Displays(NamedTuple):
+    """Frames of points, each measured from its own origin, with what the scene says about them."""
+
+    start: np.ndarray  # (frame + 1,), where each frame's points begin
+    points: np.ndarray  # (point, feature)
+    log_clutter: np.ndarray  # (point,), the log intensity of clutter there
+    variance: np.ndarray  # (frame, global), of the globals' zero-mean normal prior
+    clutter: np.ndarray  # (frame,), the expected number of clutter points
+    origin: np.ndarray  # (frame, axis)
+    log_rival: np.ndarray  # (point, part), `log_clutter` less the log ratio by which the point looks like the part
+
+    @property
+    def frame_of_point(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.origin)), np.diff(self.start))
+
+    def log_likelihood_without_body(self) -> np.ndarray:
+        """Each frame's log density as a Poisson process of clutter."""
+        return np.bincount(self.frame_of_point, self.log_clutter, len(self.origin)) - self.clutter
+
+
+def rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Turn (..., frame, part) points within their frames into entries of `rows`."""
+    rows, result = np.append(rows, np.int32(MISSING)), np.empty(labels.shape, np.int32)
+    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
+        result[sample] = rows[np.where(labels[sample] == MISSING, MISSING, labels[sample] + start[:-1, None])]
+    return result
+
+
+@inlined
+def is_taken(labels: np.ndarray, point: int) -> bool:
+    """Whether some part has this point."""
+    count = 0
+    for part in range(len(labels)):
+        count += labels[part] == point
+    return count > 0

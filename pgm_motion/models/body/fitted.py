@@ -1,0 +1,153 @@
+"""What every fitted body has, whatever its invariance."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import networkx as nx
+import numpy as np
+import xarray as xr
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.data.netcdf import stamp, write_netcdf
+from pgm_motion.data.recording import Recording, feature_names
+from pgm_motion.errors import InputError, suggest
+from pgm_motion.files import PathLike
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.graphs import Parents, directed
+from pgm_motion.models.scene import Scene
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.program import BodyProgram
+
+LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedBody(ABC):
+    """A body model with learned parameters, in the unit of its training data."""
+
+    declaration: Body
+    parts: list[str]
+    dimensions: int
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.describe()}>"
+
+    def describe(self) -> str:
+        phases = f", {len(self.weights)} phases" * (len(self.weights) > 1)
+        return f"{len(self.parts)} parts in {self.dimensions}D{phases}, {self.declaration.invariance} invariance"
+
+    @property
+    @abstractmethod
+    def weights(self) -> np.ndarray:
+        """Each phase's probability."""
+
+    @property
+    @abstractmethod
+    def means(self) -> np.ndarray:
+        """A centred pose for each phase, as (phase, part, feature)."""
+
+    @property
+    @abstractmethod
+    def spread(self) -> np.ndarray:
+        """The root mean square of each feature over parts and phases: the body's extent, and its speed."""
+
+    @property
+    @abstractmethod
+    def edges(self) -> Parents:
+        """Each part's parents when all are visible, as indices of `parts`."""
+
+    @abstractmethod
+    def families(self, scene: Scene) -> Any:
+        """The arrays that the program and the compiled recipes read, in a scene."""
+
+    @abstractmethod
+    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+        """Put frames in a complete scene, in the model's unit.
+
+        With `bursts`, a frame has at least the clutter that its number of points proves.
+        """
+
+    @abstractmethod
+    def _variables(self) -> dict[str, Any]:
+        """The learned arrays, with their dimensions' names."""
+
+    @property
+    def features(self) -> list[str]:
+        return feature_names(self.dimensions, self.means.shape[-1] > self.dimensions)
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """An edge from each parent to its child, by name."""
+        return nx.relabel_nodes(directed(self.edges), dict(enumerate(self.parts)))
+
+    @property
+    def radius(self) -> float:
+        return float(np.linalg.norm(self.spread[: self.dimensions]))
+
+    def frames_of(self, recording: Recording) -> Frames:
+        """The recording's points, with all that this model uses of them."""
+        return Frames.of(recording, self.features)
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """The same model with some parts renamed, as `{"part_3": "head"}` would."""
+        if unknown := [name for name in names if name not in self.parts]:
+            raise InputError(f"{unknown[0]!r} is not a part; {suggest(str(unknown[0]), self.parts)}")
+        new = {name: str(names.get(name, name)).strip() for name in self.parts}
+        graph = {new[part]: [new[each] for each in family] for part, family in (self.declaration.graph or {}).items()}
+        declaration = self.declaration.but(parts=list(new.values()), graph=graph or None)
+        return replace(self, parts=list(new.values()), declaration=declaration)
+
+    def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":
+        """The model as a Pyro program. What the scene leaves out is as in `usual_scene`."""
+        from pgm_motion.models.body.gaussian import program as gaussian_program
+        from pgm_motion.models.body.rigid import program as rigid_program
+
+        rigid = self.declaration.invariance == "rigid"
+        kind = rigid_program.RigidProgram if rigid else gaussian_program.GaussianProgram
+        return kind(self, (scene or Scene()).over(self.usual_scene()), relaxed=relaxed)
+
+    def simulate(self, frames: int, scene: Scene | None = None, *, seed: int = 0) -> Recording:
+        """Draw unrelated displays from the Pyro program, with their true labels."""
+        return self.program(scene).simulate(frames, seed)
+
+    def usual_scene(self) -> Scene:
+        """A display five radii wide around a body that is mostly visible, with two clutter points to a part."""
+        velocities = self.means[..., self.dimensions :].reshape(self.means[..., 0].size, -1).T
+        reach = self.spread[self.dimensions :]
+        return Scene(
+            presence=0.5,
+            detection=0.9,
+            clutter=2 * len(self.parts),
+            window=(5 * self.radius,) * self.dimensions,
+            clutter_velocity=[(v.min() - r, v.max() + r) for v, r in zip(velocities, reach, strict=True)] or None,
+            clumping=0.0,
+            centre=(0.0,) * self.dimensions,
+            centroid_sd=(0.5 * self.radius,) * self.dimensions,
+            bodies=1,
+            unit=1.0,
+            likeness=0.9,
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as NetCDF, for `pgm_motion.load`."""
+        write_netcdf(stamp(xr.DataTree(self.to_dataset()), "body"), path)
+
+    def to_dataset(self) -> xr.Dataset:
+        attrs = {"declaration": self.declaration.model_dump_json()}
+        return xr.Dataset(self._variables(), {"part": self.parts, "feature": self.features}, attrs)
+
+    def _clutter_rate(self, frames: Frames, scene: Scene, bursts: bool) -> np.ndarray:
+        assert scene.clutter is not None
+        proven = (frames.counts - len(self.parts) * (scene.bodies or 1)) * bursts
+        return np.maximum(max(scene.clutter, LEAST_CLUTTER), proven)
+
+
+def header_of(dataset: xr.Dataset) -> tuple[Body, list[str], int]:
+    """The declaration, parts and dimensions of a saved body."""
+    parts = [str(name) for name in dataset["part"].to_numpy()]
+    return Body(**json.loads(dataset.attrs["declaration"])), parts, 3 if "z" in dataset["feature"] else 2

@@ -1,0 +1,1 @@
+"""A body with global or local invariance: a Gaussian for each phase."""

@@ -1,0 +1,62 @@
+"""The body program's densities under global or local invariance."""
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from pgm_motion.models.body.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.program import BodyProgram
+from pgm_motion.ops.gaussian import LOG_TWO_PI
+from pgm_motion.ops.indices import MISSING
+
+
+class _Normal(dist.MultivariateNormal):
+    """Scores every point against every mean by matrix products, which makes enumeration several times as fast."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        precision = torch.cholesky_inverse(self._unbroadcasted_scale_tril)
+        pull = (precision * self.loc[..., None, :]).sum(-1)
+        log_determinant = self._unbroadcasted_scale_tril.diagonal(0, -2, -1).log().sum(-1)
+        constant = -0.5 * ((pull * self.loc).sum(-1) + value.shape[-1] * LOG_TWO_PI) - log_determinant
+        weights = torch.cat([-0.5 * precision.flatten(-2).expand(*pull.shape[:-1], -1), pull, constant[..., None]], -1)
+        squares = (value[..., :, None] * value[..., None, :]).flatten(-2)
+        return torch.einsum("...a,...a->...", weights, torch.cat([squares, value, torch.ones_like(value[..., :1])], -1))
+
+
+class GaussianProgram(BodyProgram):
+    """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
+
+    fitted: GaussianBody
+
+    def _globals(self, deviation: Tensor | None) -> Tensor:
+        if deviation is None:
+            deviation = torch.as_tensor(self.fitted.global_variance(np.array(self.scene.centroid_sd))).sqrt()
+        centroid = pyro.sample("centroid", dist.Normal(0.0, deviation[..., :-2]).to_event(1))
+        scale = pyro.sample("scale", dist.Normal(1.0, deviation[..., -2]))
+        speed = pyro.sample("speed", dist.Normal(1.0, deviation[..., -1]))
+        return torch.stack(torch.broadcast_tensors(*centroid.unbind(-1), scale - 1, speed - 1), -1)
+
+    def _log_density(
+        self, part: int, phase: Tensor, shared: Tensor, places: list[tuple[Tensor, Tensor]]
+    ) -> tuple[Tensor, list[int]]:
+        parents = [parent for parent in self.families.parents[part] if parent != MISSING]
+        return self._family(part, phase, shared, [places[n] for n in parents]).log_prob(places[part][0]), parents
+
+    def _place(self, phase: Tensor, shared: Tensor, seen: list[Tensor]) -> list[Tensor]:
+        places: dict[int, Tensor] = {}
+        for part in self.families.order:
+            parents = [(places[parent], seen[parent]) for parent in self.families.parents[part] if parent != MISSING]
+            places[part] = pyro.sample(f"point_{self.fitted.parts[part]}", self._family(part, phase, shared, parents))
+        return [places[part] for part in range(len(seen))]
+
+    def _family(self, part: int, phase: Tensor, shared: Tensor, parents: list[tuple[Tensor, Tensor]]) -> _Normal:
+        """A part's distribution given the globals and, for each parent, its place and whether it is visible."""
+        pattern = sum(visible.long() << slot for slot, (_, visible) in enumerate(parents))
+        names = "offset", "loading", "gain", "covariance"
+        offset, loading, gain, covariance = (torch.as_tensor(getattr(self.families, name)[:, part]) for name in names)
+        mean = offset[phase, pattern] + (loading[phase, pattern] * shared[..., None, :]).sum(-1)
+        for slot, (place, _) in enumerate(parents):
+            mean = mean + (gain[phase, pattern, slot] * place[..., None, :]).sum(-1)
+        return _Normal(mean, scale_tril=torch.linalg.cholesky(covariance)[phase, pattern], validate_args=False)

@@ -1,0 +1,164 @@
+"""Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
+
+from functools import partial
+
+import numpy as np
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.labeling.blocks import Run, estimate_presence, run_recipe, sample_of
+from pgm_motion.models.body.labeling.bodies import peel
+from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.scene import MAX_BODIES, Scene
+from pgm_motion.ops.em import run_em
+from pgm_motion.ops.indices import MISSING
+
+SAMPLE = 256
+UNIT_SAMPLE = 48
+ZOOM_SAMPLE = 12
+ZOOM_STEP = 1.2
+UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
+CLUMPING_EVIDENCE = 0.5  # nats a frame
+VELOCITY_BINS = 8
+FIRST_DETECTION = 0.6
+DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
+LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
+LEAST_CLUTTER = 0.1
+LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
+_PILOT = Search(beam=32, margin=10)
+
+
+def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
+    """Fill in what `given` leaves out."""
+    if given.unit is None:
+        given = Scene(unit=_unit(fitted, sample_of(frames, UNIT_SAMPLE), given)).over(given)
+    sample = sample_of(frames, SAMPLE)
+
+    def step(scene: Scene) -> tuple[Scene, float]:
+        run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
+        presence = given.presence or estimate_presence(run)
+        objective = (run.without_body + run.log_ratio(presence)).mean()
+        return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
+
+    start = first_guess(fitted, sample, given)
+    scene = run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
+    if given.bodies is None:
+        several = Scene(bodies=MAX_BODIES).over(scene)
+        search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
+        runs = peel(search, sample, None, fitted.radius * (scene.unit or 1.0))
+        scene = Scene(bodies=len(runs)).over(scene)
+        if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
+            named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)
+            scene = Scene(clutter=max(LEAST_CLUTTER, (len(sample.points) - named) / len(sample))).over(scene)
+    return scene
+
+
+def likely_unit(fitted: FittedBody, frames: Frames) -> float:
+    """A first guess from the points' extent alone: one, unless that is absurd beside the model's."""
+    size = np.linalg.norm(_extent(sample_of(frames, UNIT_SAMPLE), fitted.dimensions)) / fitted.radius
+    return 1.0 if size == 0 or 0.5 < size < 100 else 10.0 ** np.floor(np.log10(size / 2))
+
+
+def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
+    """One, unless the points clearly make a body only in another unit: a power of ten if one will do."""
+    size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
+
+    def evidence(frames: Frames, unit: float) -> float:
+        run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, Scene(unit=unit).over(given)), bursts=True)
+        return float(run.log_ratio(estimate_presence(run)).sum())
+
+    powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
+    unit = max([1.0, *powers], key=lambda each: evidence(sample, each) - UNIT_EVIDENCE * (each != 1))
+    few = sample_of(sample, ZOOM_SAMPLE)
+    zooms = [each for each in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / each < 60]
+    zoom = float(max([unit, *zooms], key=partial(evidence, few)))
+    return (
+        zoom
+        if zoom != unit and evidence(sample, zoom) > 1.25 * max(evidence(sample, unit), 0) + 2 * UNIT_EVIDENCE
+        else unit
+    )
+
+
+def _extent(frames: Frames, dimensions: int) -> np.ndarray:
+    """The usual size of the region from which a frame's points came."""
+    sizes = [
+        np.ptp(points[:, :dimensions], axis=0) * (len(points) + 1) / (len(points) - 1)
+        for points in np.split(frames.points, frames.start[1:-1])
+        if len(points) > 1
+    ]
+    return np.median(sizes, axis=0) if sizes else np.zeros(dimensions)
+
+
+def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
+    assert given.unit is not None
+    body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
+    guess = Scene(
+        presence=0.5,
+        detection=FIRST_DETECTION,
+        likeness=0.5 if sample.looks is not None else None,
+        clutter=max(1.0, sample.counts.mean() - FIRST_DETECTION * len(fitted.parts)),
+        window=np.maximum(_extent(sample, fitted.dimensions) / given.unit, body).tolist(),
+        clutter_velocity=_velocity_bins(fitted, sample.points / given.unit, np.ones(len(sample.points))),
+    )
+    return given.over(guess)
+
+
+def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
+    """The M-step."""
+    assert scene.unit is not None
+    present, parts = run.present(presence), len(fitted.parts)
+    marginal = run.summary.marginal * present[run.frames.frame_of_point, None]
+    seen, clutter = marginal.sum(0), np.maximum(1 - marginal.sum(1), 0)
+    pooled = (seen.sum() + 2 * FIRST_DETECTION) / (present.sum() * parts + 2)
+    pooled = max(pooled, min(FIRST_DETECTION, LEAST_VISIBLE / parts))
+    usual = 1 if fitted.detection is None else fitted.detection / fitted.detection.mean()
+    detection = (seen + DETECTION_POOLING * np.minimum(pooled * usual, 1)) / (present.sum() + DETECTION_POOLING)
+    estimate = Scene(
+        presence=presence,
+        detection=dict(zip(fitted.parts, np.minimum(detection, 0.995).tolist(), strict=True)),
+        clutter=max(LEAST_CLUTTER, (clutter.sum() + 1) / len(run.frames)),
+        clutter_velocity=_velocity_bins(fitted, run.frames.points / scene.unit, clutter + 0.01),
+        clumping=_clumping(fitted, run.frames, scene, clutter),
+        reach=_reach(run, present, scene.unit),
+        likeness=_likeness(fitted, run.frames, marginal, scene.likeness),
+    )
+    return estimate.over(scene)
+
+
+def _clumping(fitted: GaussianBody, frames: Frames, scene: Scene, clutter: np.ndarray) -> float:
+    """The likeliest tenth, for points that are clutter with these chances. It is zero unless it is clear."""
+    points, shares = frames.points / (scene.unit or 1.0), np.arange(10) / 10
+    ratio = fitted.log_clump_density(frames.start, points) - scene.log_clutter_density(points[:, fitted.dimensions :])
+    evidence = clutter @ np.log1p(shares * np.expm1(ratio.clip(max=50))[:, None])
+    return float(shares[(evidence - CLUMPING_EVIDENCE * len(frames) * (shares > 0)).argmax()])
+
+
+def _likeness(fitted: GaussianBody, frames: Frames, marginal: np.ndarray, likeness: float | None) -> float | None:
+    """The share of named points whose looks their part explains, counting one more that it does and one not."""
+    if not likeness or frames.looks is None or not fitted.appearance:
+        return likeness
+    unlike = (1 - likeness) * np.exp(-fitted.appearance.log_ratio(frames.looks, likeness).clip(-50))
+    return float(((marginal * (1 - unlike)).sum() + 1) / (marginal.sum() + 2))
+
+
+def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:
+    """How far centroids stray, against how far all points do, counting five more frames in which they stray alike."""
+    axes = run.origin.shape[1]
+    strayed = present @ (run.summary.mean**2 + run.summary.deviation**2)[:, :axes]
+    points = run.frames.deviation(run.frames.points[:, :axes] / unit) ** 2
+    prior = 5 * points.mean(0)
+    ratio = np.divide(strayed + prior, present @ points + prior, out=np.ones(axes), where=prior > 0)
+    return np.sqrt(ratio).clip(LEAST_REACH, 3).tolist()
+
+
+def _velocity_bins(fitted: GaussianBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
+    """Weighted quantiles of each velocity, spread so that clutter is never more peaked than a part can be."""
+    velocities = points[:, fitted.dimensions :]
+    if not velocities.size:
+        return None
+    levels = np.linspace(0, 1, VELOCITY_BINS + 1)
+    edges = np.quantile(velocities, levels, axis=0, weights=weights, method="inverted_cdf").T
+    variances = fitted.mixture.covariance.diagonal(0, 1, 2).reshape(fitted.means.shape)
+    noise = np.sqrt(variances[..., fitted.dimensions :].min())
+    return (edges + np.sqrt(2 * np.pi) * noise * (levels - 0.5)).tolist()

@@ -1,0 +1,1 @@
+"""Labeling a recording with any fitted body."""

@@ -1,0 +1,113 @@
+"""What a recipe for the body model is, and the default one."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from pgm_motion.errors import InputError
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.gaussian.beliefs import rescore
+from pgm_motion.models.body.gaussian.search import search
+from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.labeling.summary import Summary, summarise
+from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.body.rigid.search import search_rigid
+from pgm_motion.models.schema import Declaration
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import CHAINS
+from pgm_motion.workers import check_cpu
+
+RIGID_BLOCK = 12  # each block starts with a full search, which ends any drift
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A block of frames to label. `placing` has the global invariance that `families` may lack."""
+
+    fitted: Any  # a GaussianBody or a RigidBody, with its own kind of families
+    families: Any
+    placing: Any
+    displays: Displays
+    tracklet: np.ndarray | None = None  # of each point, if the frames follow one another
+    several: bool = False  # whether a frame may hold other bodies too
+
+    def of_one_body(self, found: Hypotheses) -> Hypotheses:
+        """Among several bodies, keep each frame's hypotheses about the best one, so that they share no probability."""
+        if not self.several:
+            return found
+        first = np.searchsorted(found.frame, np.arange(len(self.displays.origin)))
+        best = found.labels[np.lexsort((-found.score, found.frame))[first]][found.frame]
+        seen = found.labels != MISSING
+        shared = ((found.labels[:, :, None] == best[:, None]).any(2) & seen).sum(1)
+        return Hypotheses(*(array[2 * shared >= seen.sum(1)] for array in found))
+
+    def placed(self, found: Hypotheses) -> Hypotheses:
+        """Give hypotheses of a local model, which has no centroid, the beliefs that a global one would have."""
+        if self.placing is self.families:
+            return found
+        return rescore(self.placing, self.displays, found.frame, found.labels, found.phase)._replace(score=found.score)
+
+    def summarise(self, found: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
+        return summarise(
+            self.placed(self.of_one_body(found)), self.displays, len(self.families.log_weight), (CHAINS, draws), rng
+        )
+
+
+class Recipe(Declaration):
+    """A way to do inference in the body model."""
+
+    name: ClassVar[str]
+    markov_chains: ClassVar[bool] = False
+
+    def check(self, fitted: FittedBody) -> None:
+        """Raise an `InputError` that names another recipe, if this one cannot serve the model."""
+        if isinstance(fitted, RigidBody):
+            raise InputError(
+                f"the recipe {self.name!r} passes messages between families, and a rigid body's are too wide for "
+                "that; use the recipe 'search'"
+            )
+
+    def on(self, device: str) -> Self:
+        """The same recipe, to be run on this device."""
+        check_cpu(device, f"the recipe {self.name!r}")
+        return self
+
+    def block_size(self, fitted: FittedBody) -> int:
+        """How many frames to take at once."""
+        return 128
+
+    def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
+        """Infer a block of frames, keeping at most `draws` samples of each chain."""
+        raise NotImplementedError
+
+
+class Search(Recipe):
+    """The default: a compiled beam search in the full program, started where other points support a body.
+
+    Attributes:
+        beam: The most hypotheses kept at each part.
+        margin: How many nats behind the best a hypothesis may fall.
+        gate: How many deviations from a part's prior its point may be.
+    """
+
+    name = "search"
+    beam: int = Field(default=64, ge=1, le=100_000)
+    margin: float = Field(default=12.0, gt=0)
+    gate: float = Field(default=6.0, gt=0)
+
+    def check(self, fitted: FittedBody) -> None:
+        """It serves every body."""
+
+    def block_size(self, fitted: FittedBody) -> int:
+        return RIGID_BLOCK if isinstance(fitted, RigidBody) else int(np.clip(2**16 // self.beam, 1, 128))
+
+    def find(self, problem: Problem) -> Hypotheses:
+        if isinstance(problem.fitted, RigidBody):
+            return search_rigid(problem.families, problem.displays, problem.tracklet, self.beam, self.margin)
+        return search(problem.families, problem.fitted.pairs, problem.displays, self.beam, self.margin, self.gate)
+
+    def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
+        return problem.summarise(self.find(problem), draws, rng)

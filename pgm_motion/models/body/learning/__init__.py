@@ -1,0 +1,1 @@
+"""Fitting a body, with labels or without."""

@@ -1,0 +1,149 @@
+"""The body model as a Pyro program (Fanti 3.3.4). This is its definition; the fast recipes are tested against it."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from pgm_motion.data.recording import Recording
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.scene import Scene
+from pgm_motion.models.sites import ENUMERATE, all_different
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.fitted import FittedBody
+
+
+class Observed(NamedTuple):
+    """Displays padded into tensors. Slot 0 of a frame stands for "missing", and slot n for its n-th point."""
+
+    points: Tensor  # (frame, slot, feature)
+    is_point: Tensor  # (frame, slot)
+    log_rival: Tensor  # (frame, slot, part), as in `Displays`
+    deviation: Tensor  # (frame, global)
+    without_body: Tensor  # (frame,), the log likelihood as clutter alone
+    displays: Displays
+
+
+class BodyProgram(ABC):
+    """Call it with `observe(recording)` to score labelings, or with a number of frames to simulate them.
+
+    In the plate `frames`, the sites are `present`, `phase`, any globals and, when scoring, `label_<part>`: 0 for
+    missing, or n for the frame's n-th point. A labeled point's density replaces its density as Poisson clutter. The
+    factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family.
+    """
+
+    def __init__(self, fitted: "FittedBody", scene: Scene, *, relaxed: bool = False) -> None:
+        scene.check_axes(fitted.dimensions)
+        self.fitted, self.scene, self.relaxed = fitted, scene, relaxed
+        self.families = fitted.families(scene)
+
+    @abstractmethod
+    def _globals(self, deviation: Tensor | None) -> Any:
+        """Sample the continuous sites that all parts share, by default with the scene's own deviations."""
+
+    @abstractmethod
+    def _log_density(
+        self, part: int, phase: Tensor, shared: Any, places: list[tuple[Tensor, Tensor]]
+    ) -> tuple[Tensor, list[int]]:
+        """A part's log density, given each part's place and whether it is visible, and the parts that it depends on."""
+
+    @abstractmethod
+    def _place(self, phase: Tensor, shared: Any, seen: list[Tensor]) -> list[Tensor]:
+        """Sample where each part is."""
+
+    def observe(self, recording: Recording) -> Observed:
+        """Put a recording's frames into the form that the program takes."""
+        frames = self.fitted.frames_of(recording)
+        displays = self.fitted.displays(frames, self.scene)
+        slots = np.arange(frames.counts.max() + 1)
+        is_point = (slots > 0) & (slots <= frames.counts[:, None])
+        points, log_rival = (
+            np.zeros((*is_point.shape, len(each))) for each in (self.fitted.features, self.fitted.parts)
+        )
+        points[is_point], log_rival[is_point] = displays.points, displays.log_rival
+        arrays = points, is_point, log_rival, np.sqrt(displays.variance), displays.log_likelihood_without_body()
+        return Observed._make((*map(torch.as_tensor, arrays), displays))
+
+    def __call__(self, frames: Observed | int) -> dict[str, Tensor] | None:
+        if isinstance(frames, int):
+            return self._generate(frames)
+        with pyro.plate("frames", len(frames.points), dim=-1):
+            self.score(frames, torch.arange(len(frames.points)), torch.as_tensor(self.families.log_weight))
+        return None
+
+    def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The sites and factors of the frames with these indices. Returns their phase and labels."""
+        present, phase = self._presence_and_phase(phase_logits)
+        shared, is_point = self._globals(frames.deviation[frame]), frames.is_point[frame]
+        pyro.factor("clutter", frames.without_body[frame])
+        labels = [self._label(part, present, is_point) for part in range(len(self.fitted.parts))]
+        places = [(frames.points[frame, label], label > 0) for label in labels]
+        # A label's prior chose one point of the frame's; any of them could have been this part's.
+        choices = is_point.sum(-1).clamp(min=1).double().log()
+        for part, label in enumerate(labels):
+            density, parents = self._log_density(part, phase, shared, places)
+            ratio = density + torch.where(label > 0, choices - frames.log_rival[frame, label, part], 0.0)
+            ratio = torch.where(label > 0, ratio, 0.0) + all_different([label, *(labels[other] for other in parents)])
+            pyro.factor(f"point_{self.fitted.parts[part]}", ratio)
+        if not self.relaxed:
+            pyro.factor("one_point_to_a_part", all_different(labels))
+        return phase, labels
+
+    def simulate(self, frames: int, seed: int) -> Recording:
+        """Run the program forwards, and shuffle each frame's points. A frame with none has a row of NaN."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            drawn = self._generate(frames)
+        frame, slot = np.nonzero(drawn["shown"].numpy())
+        points = drawn["points"].numpy()[frame, slot]
+        points[:, : self.fitted.dimensions] += self.scene.centre
+        table = pd.DataFrame(points * self.scene.unit, columns=self.fitted.features)
+        table.insert(0, "frame", frame)
+        table["label"] = np.array([*self.fitted.parts, ""], object)[np.minimum(slot, len(self.fitted.parts))]
+        table = pd.concat([table, pd.DataFrame({"frame": np.setdiff1d(np.arange(frames), frame), "label": ""})])
+        return Recording(table.sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation")
+
+    def _presence_and_phase(self, phase_logits: Tensor) -> tuple[Tensor, Tensor]:
+        presence = torch.tensor(self.scene.presence, dtype=torch.float64)
+        present = pyro.sample("present", dist.Bernoulli(presence), infer=ENUMERATE)
+        return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
+
+    def _label(self, part: int, present: Tensor, is_point: Tensor) -> Tensor:
+        """A part of a present body is missing or, with equal chances, one of the frame's points."""
+        count = is_point.sum(-1, keepdim=True).clamp(min=1).double()
+        there = torch.where(is_point, self.families.log_seen[part] - count.log(), -torch.inf)
+        there[..., 0] = self.families.log_missing[part]
+        absent = torch.full_like(there, -torch.inf)
+        absent[..., 0] = 0
+        logits = torch.where(present.bool()[..., None], there, absent)
+        name = self.fitted.parts[part]
+        pyro.factor(f"detectable_{name}", logits.logsumexp(-1))  # zero, except that an empty frame forces a miss
+        return pyro.sample(f"label_{name}", dist.Categorical(logits=logits), infer=ENUMERATE)
+
+    def _generate(self, frames: int) -> dict[str, Tensor]:
+        """Return (frame, slot, feature) `points`, the parts' and then the clutter's, and which are `shown`."""
+        with pyro.plate("frames", frames, dim=-1):
+            present, phase = self._presence_and_phase(torch.as_tensor(self.families.log_weight))
+            shared = self._globals(None)
+            seen = [
+                pyro.sample(f"seen_{name}", dist.Bernoulli(float(rate) * present), infer=ENUMERATE).bool()
+                for name, rate in zip(self.fitted.parts, np.exp(self.families.log_seen), strict=True)
+            ]
+            places = self._place(phase, shared, seen)
+            count = pyro.sample("clutter_count", dist.Poisson(torch.tensor(self.scene.clutter, dtype=torch.float64)))
+            shape = (int(count.max()), len(self.fitted.features))
+            quantiles = pyro.sample("clutter", dist.Uniform(count.new_zeros(shape), 1.0).to_event(2))
+        edges = [*((-size / 2, size / 2) for size in self.scene.window or ()), *(self.scene.clutter_velocity or ())]
+        clutter = [
+            np.interp(q, np.linspace(0, 1, len(e)), e) for q, e in zip(quantiles.unbind(-1), edges, strict=False)
+        ]
+        return {
+            "points": torch.cat([torch.stack(places, 1), torch.as_tensor(np.stack(clutter, -1))], 1),
+            "shown": torch.cat([torch.stack(seen, 1), torch.arange(shape[0]) < count[:, None]], 1),
+        }

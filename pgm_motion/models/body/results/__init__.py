@@ -1,0 +1,1 @@
+"""A body's posterior, plots and report."""

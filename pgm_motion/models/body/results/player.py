@@ -1,0 +1,53 @@
+"""The data behind the report's 3D view."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.results.plots import bones, view_of
+from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.labels import DOUBT
+
+MOST_FRAMES = 900
+RATE = 30  # frames a second
+
+
+def motion_of(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
+    """Frames of [x, y, up, name, doubtful] in thousandths of the view, which follows the points' middle."""
+    marginals, observed, labels = (group(posterior, name) for name in ("marginals", "observed_data", "labels"))
+    frames = marginals["frame"].values
+    seconds = (
+        float(np.nanmedian(np.diff(marginals["time"].values)))
+        if "time" in marginals.coords and len(frames) > 1
+        else 0.0
+    )
+    step = max(1, -(-len(frames) // MOST_FRAMES), round(1 / (RATE * seconds)) if seconds > 0 else 1)
+    rows = np.flatnonzero(np.isin(observed["point_frame"].values, frames[::step]) & (labels["tracklet"].values >= 0))
+    frame, positions = observed["point_frame"].values[rows], observed["points"].values[rows, :3]
+    up = view_of(fitted, positions[labels["label"].values[rows] != ""], frame[labels["label"].values[rows] != ""])[1]
+    positions = np.roll(positions, 2 - up, axis=1)  # a rotation, so that left stays left
+    part = np.array([fitted.parts.index(name) if name else -1 for name in labels["label"].values[rows]], int)
+    name = part + (len(fitted.parts) * labels["individual"].values[rows].clip(0) if "individual" in labels else 0)
+    sets = [np.flatnonzero(frame == number) for number in frames[::step]]
+    for own in filter(len, sets):
+        positions[own] -= positions[own[part[own] >= 0] if (part[own] >= 0).any() else own].mean(0)
+    reach = (
+        1.1 * np.quantile(np.linalg.norm(positions[part >= 0] if (part >= 0).any() else positions, axis=1), 0.995)
+        if len(rows)
+        else 1
+    )
+    table = (
+        np.column_stack([1000 * positions / (reach or 1), name, labels["probability"].values[rows] < DOUBT])
+        .round()
+        .astype(int)
+    )
+    return {
+        "frames": frames[::step].tolist(),
+        "points": [table[own].tolist() for own in sets],
+        "parts": fitted.parts,
+        "edges": bones(fitted),
+        "reach": 1000,
+        "milliseconds": float(np.clip(1000 * seconds * step, 1000 / RATE, 100)),
+    }

@@ -1,0 +1,129 @@
+"""A labeled recording as an ArviZ tree. docs/posteriors.md lists its groups."""
+
+from pathlib import PurePath
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, logit, softmax
+
+from pgm_motion.data.netcdf import stamp
+from pgm_motion.data.recording import POSITIONS
+from pgm_motion.models.body.displays import rows_of
+from pgm_motion.models.body.labeling.labeling import Labeling
+from pgm_motion.models.body.labeling.recipe import Recipe
+from pgm_motion.models.body.labeling.states import states_of
+from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import SAMPLE, untied
+
+_NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
+
+
+def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
+    """Gather the results, in the recording's own unit, frame numbers and rows."""
+    fitted, recording, frames = labeling.fitted, labeling.recording, labeling.tracklets.frames
+    coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
+    in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
+    observed = {
+        "points": (("point", "feature"), frames.points if in_order else recording.features(fitted.features)),
+        "point_frame": ("point", recording.table["frame"].to_numpy()),
+    }
+    groups = {"marginals": _marginals(labeling).assign_coords(coords), "labels": _labels(labeling, in_order)}
+    if (times := recording.times()) is not None:
+        groups["marginals"].coords["time"] = ("frame", times)
+    if labeling.runs[0].summary.draws.phase.size:
+        coords["frame"] = recording.frames[labeling.searched]
+        for name, group in _samples(labeling, np.random.default_rng(seed)).items():
+            indices = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE}
+            groups[name] = group.assign_coords(indices | {dim: coords[dim] for dim in coords if dim in group.dims})
+    if isinstance(fitted, RigidBody):
+        groups = {name: group.drop_vars(_NOT_RIGID, errors="ignore") for name, group in groups.items()}
+    groups |= {"observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_dataset()}
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs.update(
+        kind="body",
+        source=PurePath(recording.name).name,  # a report is shared, and its reader need not know the folders
+        frame_span=np.array(recording.span),
+        recipe=recipe.name,
+        markov_chains=int(recipe.markov_chains),
+        recipe_settings=recipe.model_dump_json(),
+        scene=labeling.scene.model_dump_json(),
+        empty_frame_log_odds=float(fitted.families(labeling.scene).log_missing.sum()),
+    )
+    return stamp(tree, "posterior")
+
+
+def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
+    fitted, scene, verdicts, tracklets = labeling.fitted, labeling.scene, labeling.verdicts, labeling.tracklets
+    assert scene.clutter is not None and scene.presence is not None
+    tracklet = tracklets.of_point
+    if not in_order:
+        tracklet = np.full(len(labeling.recording.table), MISSING, np.int32)
+        tracklet[tracklets.frames.rows] = tracklets.of_point
+    # A row with a missing value cannot be scored, so only the scene speaks for its being clutter.
+    prior = scene.clutter / (scene.clutter + scene.presence * scene.detection_rates(fitted.parts).sum())
+    sure = np.append(verdicts.probability[np.arange(len(tracklets)), verdicts.name], np.float32(prior)).clip(0, 1)
+    identity, part = np.divmod(np.append(verdicts.name, np.int16(-1)), np.int16(len(fitted.parts)))
+    names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
+    variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
+    return xr.Dataset(
+        {name: ("point", each[tracklet]) for name, each in variables.items()} | {"tracklet": ("point", tracklet)}
+    )
+
+
+def _marginals(labeling: Labeling) -> xr.Dataset:
+    states, verdicts, unit = states_of(labeling), labeling.verdicts, labeling.scene.unit
+    each, shape = ("individual", "frame"), verdicts.seen.shape[1:]
+    missing = np.subtract(1, verdicts.seen, out=verdicts.seen).clip(0, 1, out=verdicts.seen)
+    marginals = xr.Dataset(
+        {
+            "log_odds": (each, states.log_odds),
+            "present": (each, expit(states.log_odds + logit(labeling.scene.presence))),
+            "assignment": (("tracklet", "individual", "part"), verdicts.probability[:, :-1].reshape(-1, *shape)),
+            "missing": ((*each, "part"), missing.swapaxes(0, 1)),
+            "best_labeling": ((*each, "part"), states.best),
+            "phase_probability": ((*each, "phase"), states.phase),
+            "centroid": ((*each, "axis"), states.mean[..., :-2] * unit),
+            "centroid_sd": ((*each, "axis"), states.deviation[..., :-2] * unit),
+            "scale": (each, 1 + states.mean[..., -2]),
+            "speed": (each, 1 + states.mean[..., -1]),
+            "converged": (each, states.converged),
+        }
+    )
+    return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
+
+
+def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+    run, scene, weights = labeling.runs[0], labeling.scene, labeling.fitted.weights
+    assert scene.presence is not None and scene.unit is not None
+    phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
+    rate = np.full(phase.shape[:2], scene.presence)
+    if labeling.given.presence is None:
+        grid = expit(logit(scene.presence) + np.sinh(np.linspace(-6, 6, 241)) / 20)  # finest at the peak
+        log_density = np.array([run.log_ratio(share).sum() for share in grid]) + np.log(np.gradient(grid))
+        rate = np.interp(rng.random(rate.shape), softmax(log_density).cumsum(), grid)
+    present = rng.random(phase.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
+    absent = np.nonzero(~present)  # with no body, the points say nothing of its phase and globals
+    phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
+    shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
+    without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
+    rows = labeling.tracklets.frames.rows[run.frames.rows]
+    each = (*SAMPLE, "frame")
+    posterior = {
+        "presence_rate": (SAMPLE, rate),
+        "present": (each, present.astype(np.int8)),
+        "phase": (each, phase, {"unordered": 1}),
+        "label": (
+            (*each, "part"),
+            rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
+            {"unordered": 1},
+        ),
+        "centroid": ((*each, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
+        "scale": (each, 1 + shared[..., -2]),
+        "speed": (each, 1 + shared[..., -1]),
+    }
+    return {
+        "posterior": xr.Dataset(posterior),
+        "log_likelihood": xr.Dataset({"points": (each, untied(without_body + run.log_ratio(rate[..., None])))}),
+        "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (each, score)}),
+    }

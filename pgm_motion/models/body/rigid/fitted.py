@@ -1,0 +1,98 @@
+"""A fitted body with rigid invariance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.fitted import FittedBody, header_of
+from pgm_motion.models.body.graphs import Parents
+from pgm_motion.models.body.rigid.families import RigidFamilies, Shape, build_rigid, learn_shape
+from pgm_motion.models.scene import Scene
+from pgm_motion.ops.indices import MISSING
+
+# Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
+TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
+BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
+KEPT_POSES = 120
+_SHAPE_DIMS = {
+    "order": ("order_number", "step"),
+    "neighbours": ("order_number", "part", "neighbour"),
+    "rivals": ("part", "rival"),
+    "mean": ("order_number", "part", "subset", "local"),
+    "scatter": ("order_number", "part", "subset", "local", "other_local"),
+    "leverage": ("order_number", "part", "subset", "local", "other_local"),
+}
+
+
+def radius_of(poses: np.ndarray) -> float:
+    """The root-mean-square distance of (pose, part, axis) positions from their pose's middle."""
+    return float(np.sqrt(np.nanmean(((poses - np.nanmean(poses, axis=1, keepdims=True)) ** 2).sum(-1))))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RigidBody(FittedBody):
+    """`poses` is a small centred sample of the training poses, which anchors the model when it adapts."""
+
+    shape: Shape
+    poses: np.ndarray
+
+    @classmethod
+    def learn(cls, declaration: Body, parts: list[str], poses: np.ndarray) -> Self:
+        """From (pose, part, axis) positions, with NaN for missing ones."""
+        poses = poses - np.nanmean(poses, axis=1, keepdims=True)
+        showing_each = (~np.isnan(poses[..., 0])).argmax(0)
+        kept = np.union1d(np.linspace(0, len(poses) - 1, KEPT_POSES).astype(int), showing_each)
+        return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), poses[kept])
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(1)
+
+    @property
+    def means(self) -> np.ndarray:
+        """The most complete training pose."""
+        return self.poses[[np.isnan(self.poses).sum((1, 2)).argmin()]]
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.full(self.dimensions, radius_of(self.poses) / np.sqrt(self.dimensions))
+
+    @property
+    def edges(self) -> Parents:
+        """Those of the first order."""
+        return tuple(tuple(row[row != MISSING].tolist()) for row in self.shape.neighbours[0, :, : self.dimensions])
+
+    def usual_scene(self) -> Scene:
+        box = (BOX * self.radius,) * self.dimensions
+        return Scene(clutter=2, window=box, tolerance=TOLERANCES[0]).over(super().usual_scene())
+
+    def families(self, scene: Scene) -> RigidFamilies:
+        noise, stretch, bend = scene.tolerance or TOLERANCES[0]
+        rates, volume = scene.detection_rates(self.parts), float(np.prod(np.array(scene.window)))
+        return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
+
+    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+        """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
+        points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
+        rate, zeros = self._clutter_rate(frames, scene, False), np.zeros((len(frames), self.dimensions + 2))
+        log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
+        log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
+        return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
+
+    def _variables(self) -> dict[str, Any]:
+        learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}
+        return learned | {"poses": (("pose", "part", "feature"), self.poses)}
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
+        indices = np.concatenate([array.ravel() for array in shape[:3]])
+        if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
+            raise ValueError("its graph names a part that it does not have")
+        return cls(*header_of(dataset), shape, dataset["poses"].to_numpy())

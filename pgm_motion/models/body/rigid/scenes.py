@@ -1,0 +1,76 @@
+"""Estimating the scene of a rigid body from a few of a recording's frames."""
+
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.displays import rows_of
+from pgm_motion.models.body.labeling.blocks import Run, run_recipe, sample_of
+from pgm_motion.models.body.labeling.bodies import peel
+from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.body.rigid.families import score_labelings
+from pgm_motion.models.body.rigid.fitted import BOX, TOLERANCES, RigidBody
+from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
+from pgm_motion.ops.indices import MISSING
+
+SAMPLE = 12
+CROWDED = 4  # further frames, among those with most points, in which to count bodies
+LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
+LEAST_DETECTION, MOST_DETECTION = 0.5, 0.95
+
+
+def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Scene:
+    """Fill in what `given` leaves out."""
+    crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
+    sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
+    guess = Scene(presence=0.5, detection=0.85, clutter=LEAST_CLUTTER, bodies=MAX_BODIES, tolerance=TOLERANCES[2])
+    scene = given.over(Scene(window=fitted.usual_scene().window).over(guess))
+    scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
+    search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
+    runs = peel(search, sample, given.bodies, fitted.radius * (scene.unit or 1.0))
+    scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
+    displays, found = fitted.displays(sample, scene), runs[0].holds_body
+
+    def evidence(tolerance: tuple[float, float, float]) -> float:
+        families = fitted.families(Scene(tolerance=tolerance).over(scene))
+        return float(score_labelings(families, displays, runs[0].summary.best)[found].sum())
+
+    return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if found.any() else None).over(scene))
+
+
+def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
+    """The detection rate that the best labelings show, and the clutter near the first body."""
+    first, frames = runs[0], runs[0].frames
+    if not first.holds_body.any():
+        return Scene()
+    seen = np.concatenate([(run.summary.best[run.holds_body] != MISSING).sum(1) for run in runs])
+    named = np.concatenate(
+        [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
+    )
+    offset = frames.points / (scene.unit or 1.0) - first.summary.mean[frames.frame_of_point, :-2]
+    near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
+    clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
+    detection = np.clip(seen.mean() / len(fitted.parts), LEAST_DETECTION, MOST_DETECTION)
+    return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
+
+
+def _unit(fitted: RigidBody, sample: Frames, scene: Scene) -> float:
+    """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
+
+    def evidence(unit: float) -> float:
+        run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
+        return float(run.summary.log_odds.clip(0).sum())
+
+    def spacing(sets: list[np.ndarray]) -> float:
+        gaps = [KDTree(own).query(own, [2])[0] for points in sets if len(own := np.unique(points, axis=0)) > 2]
+        return float(np.median(np.concatenate(gaps))) if gaps else np.nan
+
+    ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(
+        [p[~np.isnan(p[:, 0])] for p in fitted.poses]
+    )
+    if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
+        return 1.0
+    usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)
+    return ratio if evidence(ratio) > 1.5 * evidence(usual) + len(fitted.parts) else usual

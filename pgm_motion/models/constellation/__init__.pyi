@@ -1,0 +1,2 @@
+from .declaration import Constellation as Constellation
+from .declaration import Space as Space

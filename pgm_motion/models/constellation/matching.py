@@ -1,0 +1,75 @@
+"""A constellation's posterior in each frame: exact in the relaxed program, and importance sampling for the full one."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pgm_motion.data.recording import Recording
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.messages import Cloud, Part, best_of_each, descend, pass_up
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.progress import steps
+from pgm_motion.workers import spread
+
+PARTICLES = 1000
+
+
+class Matching(NamedTuple):
+    """All but the log odds are given that the constellation is there. Labels are rows of the recording."""
+
+    log_odds: np.ndarray  # (frame,)
+    best: np.ndarray  # (frame, part)
+    sure: np.ndarray  # (frame, part), the probability of that label
+    seen: np.ndarray  # (frame, part)
+    draws: np.ndarray  # (frame, draw, part)
+    taken: np.ndarray  # (row,), the probability that some part has it
+
+
+def match_recording(fitted: FittedConstellation, recording: Recording, draws: int, seed: int) -> Matching:
+    (points, rows), frames = fitted.declaration.points([recording]), len(recording.frames)
+    clouds, orders = zip(*fitted.clouds(points, frames), strict=True)
+    rows = [own[order] for own, order in zip(rows, orders, strict=True)]
+    jobs = (
+        (
+            [cloud.instances(n, n + 1) for cloud in clouds],
+            [own[cloud.start[n] : cloud.start[n + 1]] for own, cloud in zip(rows, clouds, strict=True)],
+            np.random.default_rng([seed, n]),
+        )
+        for n in range(frames)
+    )
+    found, taken = [], np.zeros(len(recording.table))
+    for *each, used, chance in steps(spread(partial(_match, fitted.parts, draws), jobs), "Matching", frames):
+        found.append(each)
+        taken[used] = chance
+    return Matching._make((*map(np.array, zip(*found, strict=True)), taken))
+
+
+def _match(parts: list[Part], draws: int, job: tuple[list[Cloud], list[np.ndarray], np.random.Generator]) -> tuple:
+    (clouds, rows, rng), none = job, np.full(len(parts), MISSING)
+    if not len(rows[0]):
+        return -np.inf, none, np.ones(len(parts)), np.zeros(len(parts)), np.tile(none, (draws, 1)), [], []
+
+    def as_rows(labels: np.ndarray) -> np.ndarray:
+        return np.stack(
+            [np.append(rows[part.space], MISSING)[own] for part, own in zip(parts, labels.T, strict=True)], 1
+        )
+
+    sums = pass_up(parts, clouds, best=False)
+    roots = rng.choice(len(rows[0]), PARTICLES, p=softmax(sums.below[0]))
+    labels, scores, log_weight = descend(parts, clouds, sums, roots, rng)
+    maxima = pass_up(parts, clouds, best=True)
+    greedy, score, _ = descend(parts, clouds, maxima, best_of_each(maxima.below[0], 0 * rows[0]))
+    best = as_rows(np.vstack([greedy, labels])[[np.vstack([score, scores]).sum(1).argmax()]])[0]
+    labels, weight = as_rows(labels), softmax(log_weight)
+    used, which = np.unique(labels[labels != MISSING], return_inverse=True)
+    return (
+        logsumexp(sums.below[0]) + logsumexp(log_weight) - np.log(PARTICLES),
+        best,
+        weight @ (labels == best),
+        weight @ (labels != MISSING),
+        labels[rng.choice(PARTICLES, draws, p=weight)],
+        used,
+        np.bincount(which, weight[np.nonzero(labels != MISSING)[0]]),
+    )

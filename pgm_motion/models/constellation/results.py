@@ -1,0 +1,53 @@
+"""A constellation's posterior as an ArviZ tree, in the groups that a body's has."""
+
+from pathlib import PurePath
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit
+
+from pgm_motion.data.netcdf import stamp
+from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.matching import match_recording
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import CHAINS, SAMPLE, usual_draws
+
+
+def constellation_tree(fitted: FittedConstellation, recording: Recording, draws: int | None, seed: int) -> xr.DataTree:
+    frames, axes, each = recording.frames, list(POSITIONS[: len(fitted.deviation)]), ("frame", "part")
+    draws = usual_draws(len(frames) * len(fitted.parts)) if draws is None else draws
+    found, places = match_recording(fitted, recording, CHAINS * draws, seed), recording.features(axes)
+    present, point_frame = expit(found.log_odds), recording.table["frame"].to_numpy()
+    label, probability = np.full(len(places), "", object), 1 - found.taken * present[frames.searchsorted(point_frame)]
+    frame, part = np.nonzero((found.best != MISSING) & (present[:, None] > 0.5))
+    label[found.best[frame, part]] = np.array(fitted.names)[part]
+    probability[found.best[frame, part]] = found.sure[frame, part] * present[frame]
+    coords = {"frame": frames, "part": fitted.names}
+    marginals = {
+        "log_odds": ("frame", found.log_odds),
+        "present": ("frame", present),
+        "missing": (each, (1 - found.seen * present[:, None]).clip(0, 1)),
+        "best_labeling": (each, found.best),
+        "centroid": (("frame", "axis"), np.where(found.best[:, :1] == MISSING, np.nan, places[found.best[:, 0]])),
+    }
+    labels = {"label": label, "probability": probability.clip(0, 1), "tracklet": np.arange(len(label))}
+    groups = {
+        "marginals": xr.Dataset(marginals, coords | {"axis": axes}),
+        "labels": xr.Dataset({name: ("point", values) for name, values in labels.items()}),
+        "observed_data": xr.Dataset(
+            {"points": (("point", "feature"), places), "point_frame": ("point", point_frame)}, {"feature": axes}
+        ),
+    }
+    if draws:
+        there = np.random.default_rng(seed).random((CHAINS, draws, len(frames))) < present
+        drawn = np.where(there[..., None], found.draws.swapaxes(0, 1).reshape(*there.shape, -1), MISSING)
+        sites = {
+            "present": ((*SAMPLE, "frame"), there.astype(np.int8)),
+            "label": ((*SAMPLE, *each), drawn, {"unordered": 1}),
+        }
+        groups["posterior"] = xr.Dataset(sites, coords | {"chain": np.arange(CHAINS), "draw": np.arange(draws)})
+    tree = xr.DataTree.from_dict({**groups, "model": fitted.to_tree()})
+    source = {"source": PurePath(recording.name).name, "frame_span": np.array(recording.span)}
+    tree.attrs.update(source, kind="constellation", recipe="importance sampling", empty_frame_log_odds=-np.inf)
+    return stamp(tree, "posterior")

@@ -1,0 +1,1 @@
+from .declaration import Movemes as Movemes

@@ -1,0 +1,89 @@
+"""Movemes as clusters of codewords (Fanti 5.4.2 to 5.4.4), for the whole body and for each limb."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+from scipy.ndimage import uniform_filter1d
+from scipy.special import softmax
+
+from pgm_motion.models.movemes.alignment import energy_cuts, similarities
+from pgm_motion.models.switching.filtering import System, run_filter
+from pgm_motion.models.switching.fitted import DIMS
+from pgm_motion.models.switching.smoothing import run_smoother
+from pgm_motion.workers import in_parallel
+
+SHARPNESS = 20.0  # turns similarities into shares, which rank the movemes and are not calibrated
+
+
+class Dictionary(NamedTuple):
+    """A limb's movemes, each known by a few of its codewords."""
+
+    columns: np.ndarray  # the limb's coordinates
+    descriptors: np.ndarray  # (step, column), of the exemplars end to end
+    cuts: np.ndarray
+    owner: np.ndarray  # (exemplar,), its moveme, ascending
+
+
+def cut(coordinates: np.ndarray, steps: float) -> np.ndarray:
+    """Cut where the coordinates are stillest, into lengths from half to one and a half times the typical one."""
+    mean, square = (uniform_filter1d(each, 5, axis=0, mode="nearest") for each in (coordinates, coordinates**2))
+    shortest = max(1, round(steps / 2))
+    return energy_cuts(np.sqrt((square - mean**2).clip(0)).mean(1), shortest, max(2 * shortest, round(1.5 * steps)))
+
+
+@dataclass(frozen=True, eq=False)
+class Codewords:
+    """`relative` turns a posture into each part's coordinates from its parent, which each have a scalar `System`."""
+
+    relative: np.ndarray
+    systems: list[System]
+    steps: float
+    dictionaries: dict[str, Dictionary]  # by limb; the whole body is "body"
+
+    def descriptors(self, coordinates: np.ndarray) -> np.ndarray:
+        """Each coordinate's likeliest regime at each step, as its velocity's rank, in halves (5.6)."""
+
+        def one(column: int) -> np.ndarray:
+            system = self.systems[column]
+            regime = run_smoother(system, run_filter(system, coordinates[:, [column]])[0])[0].regime
+            return system.drift[:, 0].argsort().argsort()[regime.argmax(1)] / 2
+
+        return np.stack(list(in_parallel(one, range(len(self.systems)))), 1)
+
+    def decode(self, posture: np.ndarray) -> dict[str, np.ndarray]:
+        """For each limb, (step, moveme) shares."""
+        coordinates, found = posture @ self.relative, {}
+        descriptors = self.descriptors(coordinates)
+        for limb, (columns, exemplars, exemplar_cuts, owner) in self.dictionaries.items():
+            cuts = cut(coordinates[:, columns], self.steps)
+            similar = similarities(np.ascontiguousarray(descriptors[:, columns]), cuts, exemplars, exemplar_cuts)
+            nearest = np.maximum.reduceat(similar, np.flatnonzero(np.diff(owner, prepend=-1)), axis=1)
+            found[limb] = softmax(SHARPNESS * nearest, axis=1).repeat(np.diff(cuts), axis=0)
+        return found
+
+    def to_datasets(self) -> dict[str, xr.Dataset]:
+        systems = {
+            name: (("column", *dims), [getattr(each, name) for each in self.systems]) for name, dims in DIMS.items()
+        }
+        shared = xr.Dataset(systems | {"relative": (("coordinate", "column"), self.relative), "steps": self.steps})
+        dims = [("column",), ("step", "column"), ("cut",), ("exemplar",)]
+        return {"codewords": shared} | {
+            f"limb_{number}": xr.Dataset(
+                dict(zip(own._fields, zip(dims, own, strict=True), strict=True)), attrs={"limb": limb}
+            )
+            for number, (limb, own) in enumerate(self.dictionaries.items())
+        }
+
+    @classmethod
+    def from_datasets(cls, groups: dict[str, xr.Dataset]) -> Self:
+        shared, limbs = (
+            groups["codewords"],
+            [groups[f"limb_{n}"] for n in range(sum(g.startswith("limb_") for g in groups))],
+        )
+        systems = [System(*each) for each in zip(*(shared[name].values for name in DIMS), strict=True)]
+        dictionaries = {
+            own.attrs["limb"]: Dictionary(*(own[name].values for name in Dictionary._fields)) for own in limbs
+        }
+        return cls(shared["relative"].values, systems, float(shared["steps"]), dictionaries)

@@ -1,0 +1,40 @@
+"""The declaration of movemes, and of the actions above them (Fanti chapter 5)."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pgm_motion.models.schema import Declaration
+
+
+class Movemes(Declaration):
+    """Recurring atomic motions, and the actions that they make up, to be found without labels.
+
+    Attributes:
+        method: "joint" learns the segmentation and a profile HMM for each moveme together (5.5). "phases" smooths a
+            mixture (5.3). "codewords" cuts and clusters the limb model's descriptors (5.4).
+        duration: A moveme's typical length, in seconds.
+        movemes: The most movemes. By default it grows with the amount of data, up to 40.
+        action_duration: An action's typical length, in seconds.
+        activity_duration: If given, actions are grouped in turn into activities of about this many seconds.
+        limbs: For "codewords", each limb's parts from its root to its tip. By default they are found from the data.
+        restarts: How many fits to make, of which the likeliest is kept.
+    """
+
+    method: Literal["joint", "phases", "codewords"] = "joint"
+    duration: float = Field(default=0.4, gt=0, le=60)
+    movemes: int | None = Field(default=None, ge=1, le=100)
+    action_duration: float = Field(default=4.0, gt=0)
+    activity_duration: float | None = Field(default=None, gt=0)
+    limbs: dict[str, tuple[str, ...]] | None = None
+    restarts: int = Field(default=4, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.limbs is not None and self.method != "codewords":
+            raise ValueError('limbs applies only to method = "codewords"')
+        if bad := [
+            limb for limb, chain in (self.limbs or {}).items() if len(set(chain)) < max(len(chain), 2) or limb == "body"
+        ]:
+            raise ValueError(f"limbs: {bad[0]!r} needs two or more different parts, and a name other than 'body'")
+        return self

@@ -1,0 +1,1 @@
+"""Fitting movemes, and the levels above them."""

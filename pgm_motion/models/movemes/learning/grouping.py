@@ -1,0 +1,82 @@
+"""Grouping a sequence of symbols into longer states, without being told how many: movemes into actions, and so on up.
+
+Every short block starts as a state of its own. Viterbi under a sticky chain then alternates with merging the states
+whose Dirichlet-multinomial evidence gains most, until no merge gains. A second pass makes brief visits unlikely, and
+drops the states that never fill one typical length.
+"""
+
+from functools import reduce
+
+import numpy as np
+from scipy.special import gammaln
+
+from pgm_motion.models.movemes.markov import Grouping
+from pgm_motion.ops.hmm import viterbi
+
+CONCENTRATION = 0.5  # Jeffreys' prior on each symbol's share
+MOST_BLOCKS = 200
+STAGES = 4  # of a visit, which make its length negative binomial
+
+
+def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: float, temper: float) -> Grouping:
+    """`length` is a state's typical number of steps, and each step counts `temper` times.
+
+    `symbols` is (view, step): the same steps as several fits spell them. Their evidence is averaged, so that one fit's
+    accidents make no state. The result reads the first view.
+    """
+    blocks = np.arange(symbols.shape[1]) // max(1, round(length / 2))
+    counts = _counts(blocks, symbols, kinds, temper)
+    counts = counts[np.unique(np.linspace(0, len(counts) - 1, MOST_BLOCKS).astype(int))]
+    for stages in (1, STAGES):
+        for _ in range(200):
+            size, counts = len(counts), _merged(counts)
+            views = [_chain(own, length, temper, stages) for own in counts.swapaxes(0, 1)]
+            evidence = reduce(
+                np.add, (view.log_likelihood(own) for view, own in zip(views, symbols, strict=True))
+            ) / len(views)
+            with np.errstate(divide="ignore"):
+                path = viterbi(temper * evidence, np.log(views[0].initial), np.log(views[0].transition), follows)
+            before, counts = counts, _counts(views[0].owner[path], symbols, kinds, temper)
+            filled = counts[:, 0].sum(1) / temper
+            if stages > 1 and 1 < len(counts) == size and filled.min() < length:
+                counts = np.delete(counts, filled.argmin(), axis=0)
+            elif len(counts) == size and np.array_equal(before, counts):
+                break
+    return _chain(counts[np.argsort(-counts[:, 0].sum(1), kind="stable"), 0], length, temper, STAGES)
+
+
+def _evidence(counts: np.ndarray) -> np.ndarray:
+    total = CONCENTRATION * counts.shape[-1]
+    each = (gammaln(counts + CONCENTRATION) - gammaln(CONCENTRATION)).sum(-1)
+    return (each + gammaln(total) - gammaln(counts.sum(-1) + total)).mean(-1)
+
+
+def _chain(counts: np.ndarray, length: float, temper: float, stages: int) -> Grouping:
+    size, leave = len(counts), min(0.5, stages / length)
+    inside = (1 - leave) * np.eye(stages) + leave * np.eye(stages, k=1)
+    onward = np.kron(np.full((size, size), 1 / size), np.outer(1 - inside.sum(1), np.eye(stages)[0]))
+    usage = (counts + CONCENTRATION) / (counts + CONCENTRATION).sum(1, keepdims=True)
+    owner = np.arange(size).repeat(stages)
+    transition = np.kron(np.eye(size), inside) + onward.clip(0)
+    return Grouping(np.full(len(owner), 1 / len(owner)), transition, owner, temper, usage[owner])
+
+
+def _counts(path: np.ndarray, symbols: np.ndarray, kinds: int, temper: float) -> np.ndarray:
+    """(state, view, symbol), for the states in use."""
+    used, state = np.unique(path, return_inverse=True)
+    counts = [np.bincount(state * kinds + own, minlength=len(used) * kinds) for own in symbols]
+    return temper * np.reshape(counts, (len(symbols), -1, kinds)).swapaxes(0, 1)
+
+
+def _merged(counts: np.ndarray) -> np.ndarray:
+    """Make the best merges that gain: up to a fifth of the states, each at most once."""
+    own = _evidence(counts)
+    gain = np.triu(_evidence(counts[:, None] + counts) - own[:, None] - own, 1)
+    counts, kept = counts.copy(), np.ones(len(counts), bool)
+    for _ in range(max(1, len(counts) // 5)):
+        one, two = np.unravel_index(gain.argmax(), gain.shape)
+        if gain[one, two] <= 0:
+            break
+        counts[one], kept[two] = counts[one] + counts[two], False
+        gain[[one, two]] = gain[:, [one, two]] = 0
+    return counts[kept]

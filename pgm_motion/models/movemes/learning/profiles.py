@@ -1,0 +1,104 @@
+"""Learning movemes by EM: as smoothed phases (Fanti 5.3), or as profile HMMs with their segmentation (5.5)."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from sklearn.cluster import KMeans
+
+from pgm_motion.models.movemes.markov import Phases, Profiles
+from pgm_motion.ops.em import run_em
+from pgm_motion.ops.hmm import forward_backward, scaled
+
+LENGTH = 3  # states in a profile
+SKIP = 0.1  # the chance of deleting a state
+POOLING = 20.0  # steps' worth of belief that a state has the usual variance
+LEAST_VARIANCE = 1e-3
+ITERATIONS = 20
+
+
+def run_lengths(labels: np.ndarray) -> np.ndarray:
+    return np.diff(np.flatnonzero(np.r_[True, labels[1:] != labels[:-1], True]))
+
+
+def _first_labels(features: np.ndarray, count: int, steps: float, rng: np.random.Generator) -> np.ndarray:
+    """Cluster the features' means over half a moveme. The jitter lets k-means split steps that are all alike."""
+    smooth = uniform_filter1d(features, max(1, round(steps / 2)), axis=0) + rng.normal(0, 1e-6, features.shape)
+    return KMeans(count, n_init=1, random_state=int(rng.integers(2**31))).fit_predict(smooth)
+
+
+def _gaussians(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's mean and variance, from (step, state) weights."""
+    counts = weights.sum(0)[:, None] + 1e-6
+    mean = weights.T @ features / counts
+    scatter = (weights.T @ features**2 - counts * mean**2).clip(0)
+    return mean, (scatter + POOLING * scatter.sum(0) / counts.sum()) / (counts + POOLING) + LEAST_VARIANCE
+
+
+def fit_phases(
+    features: np.ndarray, follows: np.ndarray, count: int, steps: float, rng: np.random.Generator
+) -> tuple[Phases, float]:
+    """Return the phases and their log likelihood for each step. `steps` is a moveme's typical length."""
+    known = np.ones(len(features), bool)
+
+    def maximise(shares: np.ndarray) -> Phases:
+        weight = (shares.sum(0) + 1e-3) / (shares.sum() + 1e-3 * count)
+        return Phases(
+            weight,
+            np.tile(weight, (count, 1)),
+            np.arange(count),
+            1.0,
+            *_gaussians(features, shares),
+            max(1, round(steps * 0.75)),
+        )
+
+    def step(phases: Phases) -> tuple[Phases, float]:
+        shares = phases.shares(features, known)
+        return maximise(shares), float((shares * phases.log_likelihood(features)).sum(1).mean())
+
+    climb = run_em(
+        step, maximise(np.eye(count)[_first_labels(features, count, steps, rng)]), iterations=ITERATIONS, tolerance=1e-3
+    )
+    return climb.parameters, climb.objectives[-1]
+
+
+def _transition(following: np.ndarray, steps: float) -> np.ndarray:
+    """States repeat so that a pass lasts about `steps`. `following` is the chance of each moveme after each."""
+    count, leave = len(following), min(0.9, LENGTH / steps)
+    inside = (1 - leave) * np.eye(LENGTH + 1) + leave * (
+        (1 - SKIP) * np.eye(LENGTH + 1, k=1) + SKIP * np.eye(LENGTH + 1, k=2)
+    )
+    inside = inside[:LENGTH, :LENGTH]
+    entry = np.r_[1 - SKIP, SKIP, np.zeros(LENGTH - 2)]
+    return np.kron(np.eye(count), inside) + np.kron(following, np.outer(1 - inside.sum(1), entry))
+
+
+def fit_profiles(
+    features: np.ndarray, follows: np.ndarray, count: int, steps: float, rng: np.random.Generator
+) -> tuple[Profiles, float]:
+    """As `fit_phases`. The evidence is tempered until the median moveme has the typical length."""
+    labels, owner = _first_labels(features, count, steps, rng), np.arange(count).repeat(LENGTH)
+    lengths, members = run_lengths(labels), np.eye(count)[owner]
+    progress = (np.arange(len(labels)) - (lengths.cumsum() - lengths).repeat(lengths) + 0.5) / lengths.repeat(lengths)
+    weights = np.eye(len(owner))[labels * LENGTH + (progress * LENGTH).astype(int)] + 0.1 * members.T[labels]
+    uniform = np.full((count, count), 1 / count)
+    start = Profiles(
+        np.full(len(owner), 1 / len(owner)), _transition(uniform, steps), owner, 0.3, *_gaussians(features, weights)
+    )
+
+    def step(profiles: Profiles) -> tuple[Profiles, float]:
+        log_likelihood = profiles.log_likelihood(features)
+        posterior, pairs, _ = forward_backward(
+            scaled(profiles.temper * log_likelihood), profiles.initial, profiles.transition, follows
+        )
+        staying = np.kron(np.eye(count), np.triu(np.ones((LENGTH, LENGTH))))
+        following = members.T @ (pairs * (1 - staying)) @ members + 5 / count
+        typical = np.median(run_lengths((posterior @ members).argmax(1)))
+        mean, variance = _gaussians(features, posterior)
+        transition = _transition(following / following.sum(1, keepdims=True), steps)
+        temper = float(np.clip(profiles.temper * np.clip(typical / steps, 0.7, 1.4), 0.05, 1))
+        updated = replace(profiles, transition=transition, temper=temper, mean=mean, variance=variance)
+        return updated, float((posterior * log_likelihood).sum(1).mean())
+
+    climb = run_em(step, start, iterations=ITERATIONS, tolerance=1e-3)
+    return climb.parameters, climb.objectives[-1]

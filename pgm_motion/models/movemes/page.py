@@ -1,0 +1,53 @@
+"""What the report says of movemes."""
+
+import io
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.models.movemes.plots import animate_examples, plot_ethogram, plot_trajectories, plot_usage
+from pgm_motion.models.movemes.results import bouts
+from pgm_motion.posterior.embedding import as_embedded, as_image, as_table
+from pgm_motion.posterior.groups import group
+
+AGREEMENT = 0.5  # between restarts, below which a fit is in doubt
+MOST_INDIVIDUALS = 4
+
+
+def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
+    segments, runs, actions = group(posterior, "segments"), bouts(posterior), bouts(posterior, "action")
+    verdict = [
+        f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
+        f"A bout typically lasts {runs['seconds'].median():.2g} s.",
+        f"The movemes make up {actions['action'].nunique()} action(s).",
+    ]
+    if len(runs) < 5 * runs["moveme"].nunique():
+        verdict.append("That is few bouts of each. If the model was fitted to no more than this, record more.")
+    if unknown := 1 - float(segments["known"].mean()):
+        verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
+    agreement, pictures = float(posterior.attrs["agreement"]), []
+    judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
+    restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
+    for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
+        whose, animation = f"{individual}: " * (segments.sizes["individual"] > 1), io.BytesIO()
+        animate_examples(posterior, animation, number)
+        pictures += [
+            as_image(plot_ethogram(posterior, number), f"{whose}The ethogram."),
+            as_image(
+                plot_trajectories(posterior, number),
+                f"{whose}The mean trajectories of the most used movemes, each ending in dots.",
+            ),
+            as_embedded(animation, "gif", f"{whose}Typical examples of each, overlaid."),
+            as_image(plot_usage(posterior, number), f"{whose}Usage, durations, transitions and similarity."),
+        ]
+    return {
+        "title": f"Movemes in {posterior.attrs['source']}",
+        "verdict": verdict,
+        "sampling": {
+            "verdict": "There was one fit, so no restarts to compare." if np.isnan(agreement) else restarts,
+            "trouble": agreement < AGREEMENT,
+        },
+        "pictures": pictures,
+        "estimates": as_table(actions),
+    }

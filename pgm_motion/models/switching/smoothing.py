@@ -1,0 +1,150 @@
+"""The backward passes of a switching linear dynamical system: smoothing, and drawing the states (Fanti 5.4.1.2)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.models.switching.filtering import Axes, Belief, System, collapse, predict
+from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.gaussian import whiten
+
+
+class PairSums(NamedTuple):
+    """Expected sums over steps, each for the later step's own regime."""
+
+    switches: np.ndarray  # (regime, next regime)
+    moments: np.ndarray  # (regime, z, z) of z = (last state, 1, state)
+
+
+def run_smoother(system: System, filtered: Belief) -> tuple[Belief, PairSums]:
+    """Kim's smoother: exact for one regime, and otherwise it ignores what the future state says of the last regime."""
+    regimes, states = system.drift.shape
+    smoothed = Belief(*(array.copy() for array in filtered))
+    pairs = PairSums(np.zeros((regimes, regimes)), np.zeros((regimes, 2 * states + 1, 2 * states + 1)))
+    _smooth(System(*(np.ascontiguousarray(array, float) for array in system)), filtered, (0,) * states, smoothed, pairs)
+    return smoothed, pairs
+
+
+def sample_states(system: System, filtered: Belief, switches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw (step, state) given the switches, backwards from a belief that was filtered with them."""
+    steps = np.arange(len(switches))
+    mean, covariance, following = filtered.mean[steps, switches], filtered.covariance[steps, switches], switches[1:]
+    cross = system.dynamics[following] @ covariance[:-1]
+    gain = np.linalg.solve(cross @ system.dynamics[following].mT + system.state_noise[following], cross).mT
+    predicted = np.einsum("tab,tb->ta", system.dynamics[following], mean[:-1]) + system.drift[following]
+    covariance[:-1] -= gain @ cross
+    variances, axes = np.linalg.eigh(covariance)
+    states = mean + np.einsum("tab,tb->ta", axes, np.sqrt(variances.clip(0)) * rng.normal(size=mean.shape))
+    _pull_back(states, np.ascontiguousarray(gain), predicted)
+    return states
+
+
+@kernel
+def _pull_back(states: np.ndarray, gain: np.ndarray, predicted: np.ndarray) -> None:
+    for step in range(len(gain) - 1, -1, -1):
+        for a in range(states.shape[1]):
+            for b in range(states.shape[1]):
+                states[step, a] += gain[step, a, b] * (states[step + 1, b] - predicted[step, b])
+
+
+@kernel
+def _smooth(system: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums) -> None:
+    regimes, n = len(system.initial), len(state_axes)
+    work = (
+        np.zeros((regimes, n)),
+        np.zeros((regimes, n, n)),
+        np.empty((2, regimes)),
+        np.empty((4, n, n)),
+        np.empty(2 * n + 1),
+    )
+    _smooth_steps(system, filtered, state_axes, smoothed, pairs, work)
+
+
+@inlined
+def _smooth_steps(
+    system: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums, work: tuple[np.ndarray, ...]
+) -> None:
+    regimes, n = len(system.initial), len(state_axes)
+    means, covariances, rows, matrices, z = work
+    weights, ratio, lagged = rows[0], rows[1], matrices[3]
+    for step in range(len(filtered.regime) - 2, -1, -1):
+        for later in range(regimes):
+            predicted = 0.0
+            for now in range(regimes):
+                predicted += filtered.regime[step, now] * system.transition[now, later]
+            ratio[later] = smoothed.regime[step + 1, later] / predicted if predicted > 1e-300 else 0.0
+        for now in range(regimes):
+            for later in range(regimes):
+                weight = weights[later] = filtered.regime[step, now] * system.transition[now, later] * ratio[later]
+                if weight > 0:
+                    after, spread = smoothed.mean[step + 1, later], smoothed.covariance[step + 1, later]
+                    mean, covariance = means[later], covariances[later]
+                    _step_back(
+                        system,
+                        later,
+                        filtered.mean[step, now],
+                        filtered.covariance[step, now],
+                        after,
+                        spread,
+                        n,
+                        matrices,
+                        z,
+                        mean,
+                        covariance,
+                    )
+                    pairs.switches[now, later] += weight
+                    moments, z[n] = pairs.moments[later], 1.0
+                    for a in range(n):
+                        z[a], z[n + 1 + a] = mean[a], after[a]
+                        for b in range(n):
+                            moments[a, b] += weight * covariance[a, b]
+                            moments[a, n + 1 + b] += weight * lagged[a, b]
+                            moments[n + 1 + b, a] += weight * lagged[a, b]
+                            moments[n + 1 + a, n + 1 + b] += weight * spread[a, b]
+                    for a in range(2 * n + 1):
+                        for b in range(2 * n + 1):
+                            moments[a, b] += weight * z[a] * z[b]
+            smoothed.regime[step, now] = collapse(
+                weights, means, covariances, n, smoothed.mean[step, now], smoothed.covariance[step, now]
+            )
+
+
+@inlined
+def _step_back(
+    system: System,
+    regime: int,
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    after: np.ndarray,
+    spread: np.ndarray,
+    n: int,
+    matrices: np.ndarray,
+    predicted: np.ndarray,
+    out_mean: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The Rauch-Tung-Striebel step. The last of `matrices` becomes the state's covariance with the next."""
+    cross, root, gain, lagged = matrices[0], matrices[1], matrices[2], matrices[3]
+    predict(system, regime, mean, covariance, n, cross, predicted, root)
+    whiten(root, n)
+    for a in range(n):
+        for b in range(n):
+            lagged[a, b] = 0.0  # for now, the whitened cross covariance
+            for c in range(b + 1):
+                lagged[a, b] += root[b, c] * cross[c, a]
+        out_mean[a] = mean[a]
+        for b in range(n):
+            gain[a, b] = 0.0
+            for c in range(b, n):
+                gain[a, b] += lagged[a, c] * root[c, b]
+            out_mean[a] += gain[a, b] * (after[b] - predicted[b])
+    for a in range(n):
+        for b in range(n):
+            lagged[a, b] = 0.0
+            for c in range(n):
+                lagged[a, b] += gain[a, c] * spread[c, b]
+        for b in range(a + 1):
+            value = covariance[a, b]
+            for c in range(n):
+                value += lagged[a, c] * gain[b, c] - gain[a, c] * cross[c, b]
+            out[a, b] = out[b, a] = value

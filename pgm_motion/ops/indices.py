@@ -1,0 +1,3 @@
+"""The index that stands for nothing."""
+
+MISSING = -1
