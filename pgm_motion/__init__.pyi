@@ -6,6 +6,8 @@ from . import posterior as posterior
 from .api import fit as fit
 from .api import infer as infer
 from .api import load as load
+from .data.formats.format import Format as Format
+from .data.formats.registry import FORMATS as FORMATS
 from .data.readers import read as read
 from .data.recording import Recording as Recording
 from .data.series import read_series as read_series

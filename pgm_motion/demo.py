@@ -1,13 +1,29 @@
-"""The work of `demo`, through the same Python interface that users have."""
+"""The command `demo`, through the same Python interface that users have."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 import pgm_motion as pgm
-from pgm_motion.commands.outputs import Paths
-from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.netcdf import write_netcdf
+from pgm_motion import progress
+from pgm_motion.commands.options import Overwrite, Seed
+from pgm_motion.commands.outputs import Paths, Writer
 
 TRAINING_PEOPLE = 5
 PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
 FILES = (*PICTURES, "walker.nc", "posterior.nc", "training.csv", "points.csv", "labeled.csv")
+
+
+def demo(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write to.")] = Path("pgm-motion-demo"),
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit and label a simulated walker, print the accuracy, and draw the result."""
+    with Writer("demo", overwrite).writing({name: output / name for name in FILES}, []) as scratch, progress.shown():
+        lines = run_demo(scratch, seed)
+    typer.echo("\n".join([*lines, f"Wrote {', '.join(PICTURES)} and the data to {output}"]))
 
 
 def run_demo(files: Paths, seed: int) -> list[str]:
@@ -20,10 +36,10 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     table = pgm.posterior.labeled_points(posterior, display)
 
     fitted.save(files["walker.nc"])
-    write_netcdf(posterior, files["posterior.nc"])
-    write_delimited(walks[0].table, files["training.csv"])
-    write_delimited(display.table.drop(columns="label"), files["points.csv"])
-    write_delimited(table, files["labeled.csv"])
+    posterior.to_netcdf(files["posterior.nc"], engine="h5netcdf")
+    pgm.write(walks[0].table, files["training.csv"])
+    pgm.write(display.table.drop(columns="label"), files["points.csv"])
+    pgm.write(table, files["labeled.csv"])
     movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
     segments = pgm.infer(movemes, walks[0])
     seconds = pgm.posterior.bouts(segments)["seconds"].median()

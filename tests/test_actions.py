@@ -103,7 +103,7 @@ def test_bad_folders_and_clips_are_named(command, folder, tmp_path):
     assert "is an input" in command("fit actions train -o train/hop/0.mp4")[2]
     (tmp_path / "train/swim").mkdir()
     code, _, error = command("fit actions train -o other.nc")
-    assert code == 1 and "swim holds no clips" in error
+    assert code == 1 and "swim holds no video" in error
     code, _, error = command("classify model.nc train/hop/notes.txt train/hop/0.mp4 -o out.csv")
     assert code == 1 and "as no video: notes.txt" in error
     assert pd.read_csv("out.csv")["action"].tolist() == ["hop"]

@@ -140,3 +140,26 @@ def test_a_body_that_can_only_be_in_millimetres_is_written_so_and_says_it(tmp_pa
     with pytest.warns(UserWarning, match="can only be in mm"):
         pgm.write(as_recording(figure(5)), tmp_path / "a.trc")
     assert pgm.read(tmp_path / "a.trc").units == "mm"
+
+
+def test_a_gap_under_other_headings_and_in_an_index(tmp_path):
+    frames = np.array([0, 1, 2, 10, 11])
+    flat = pd.DataFrame(np.ones((5, 2)), columns=["a_x", "a_y"])
+    levels = pd.MultiIndex.from_product([["net"], ["a"], ["x", "y"]], names=["scorer", "bodyparts", "coords"])
+    stacked = flat.set_axis(levels, axis=1)
+    stacked.set_axis(frames).to_csv(tmp_path / "a.csv")
+    for source in (
+        flat.assign(**{"Time (ms)": 40 * frames}),
+        flat.assign(**{"Frame#": frames}),
+        stacked.set_axis(frames.astype(np.uint32)),
+        stacked.set_axis(pd.to_timedelta(frames / 25, "s")),
+        stacked.assign(time=frames / 25),
+        tmp_path / "a.csv",
+    ):
+        assert pgm.read(source, fps=25).times() == pytest.approx(frames / 25)
+
+
+def test_a_trc_of_every_second_frame_has_no_gaps(tmp_path):
+    rows = "".join(f"{1 + 2 * row}\t{row / 50}\t1\t2\t3\n" for row in range(9))
+    (tmp_path / "a.trc").write_text(f"DataRate\tNumFrames\n50\t9\nFrame#\tTime\tA\n{rows}")
+    assert (pgm.read(tmp_path / "a.trc").rate(), pgm.read(tmp_path / "a.trc").span) == (50, (1, 9))

@@ -149,3 +149,12 @@ def test_a_zero_based_trial_starts_at_zero_in_every_format(data, tmp_path):
         pgm.write(data / "formats/walkingOptiTrack.c3d", tmp_path / f"a.{suffix}")
         pgm.write(tmp_path / f"a.{suffix}", tmp_path / "b.c3d", units="mm")
         assert pgm.read(tmp_path / f"a.{suffix}").start_time() == pgm.read(tmp_path / "b.c3d").start_time() == 0
+
+
+def test_every_subject_keeps_its_columns_even_if_never_seen(tmp_path):
+    labels = ["Ann:RSHO", "Ann:RSHA", "Ann:RSHP", "Ann:RSHL", "Bo:TOE", "Bo:HEAD", "Wand:W1"]
+    points = np.ones((3, 7, 3))
+    points[:, [2, 6]] = np.nan
+    pgm.write(with_ezc3d(tmp_path / "a.c3d", points, labels), tmp_path / "b.c3d")
+    assert ezc3d.c3d(str(tmp_path / "b.c3d"))["parameters"]["POINT"]["LABELS"]["value"] == labels
+    assert len(pgm.read(tmp_path / "b.c3d").parts) == 5

@@ -1,20 +1,34 @@
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
+from clips import acting, save
 from figures import as_recording, figure, spoiled
 
 import pgm_motion as pgm
 
-EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+
+def trials():
+    pgm.write(as_recording(figure(200)), "a.c3d", units="mm")
+    pgm.write(as_recording(spoiled(figure(100, 1)), []), "b.c3d", units="mm")
+    return ["a.c3d", "b.c3d"]
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_runs_and_writes_its_report(path, tmp_path):
-    trials = [tmp_path / name for name in ("training.c3d", "raw.c3d") if "markers" in path.name]
-    for seed, trial in enumerate(trials):
-        pgm.write(as_recording(spoiled(figure(200, seed))), trial)
-    done = subprocess.run([sys.executable, path, *trials], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Verdict" in next(tmp_path.glob("*.html")).read_text()
+def clips():
+    for action in ("hop", "wave"):
+        save(acting(action), f"clips/{action}/a.mp4")
+    return ["clips", "clips/hop/a.mp4"]
+
+
+ARGUMENTS = {"label_markers": trials, "recognise_actions": clips}
+
+
+@pytest.mark.parametrize(
+    "script", sorted(Path(__file__).parent.parent.glob("examples/*.py")), ids=lambda path: path.stem
+)
+def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script.name, *ARGUMENTS.get(script.stem, list)()])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out and "Verdict" in Path("report.html").read_text()

@@ -177,3 +177,9 @@ def test_a_real_bvh_file_matches_pybvh(data):
     theirs = pybvh.read_bvh_file(data / "formats/10_03.bvh")
     ours = pgm.read(data / "formats/10_03.bvh").poses(theirs.joint_names, list("xyz"))
     np.testing.assert_allclose(ours, theirs.joint_positions(), atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", ["NULL\tNULL\tNULL", "\t\t", "-nan\t-nan\t-nan"])
+def test_qualisys_gaps_in_a_first_row_with_no_header(gap, tmp_path):
+    text = f"NO_OF_FRAMES\t2\nFREQUENCY\t100\nMARKER_NAMES\tA\tB\n1\t0.00\t1\t2\t3\t{gap}\n2\t0.01\t1\t2\t3\t4\t5\t6\n"
+    assert read(tmp_path, "a.tsv", text).table["x"].tolist() == [1, 1, 4]

@@ -93,7 +93,7 @@ def test_a_saved_model_opens_whole(fitted, display, tmp_path):
 
 
 def test_the_same_seed_gives_the_same_model(walks, fitted):
-    assert pgm.fit(fitted.declaration, walks).to_dataset().identical(fitted.to_dataset())
+    assert pgm.fit(fitted.declaration, walks).to_tree().identical(fitted.to_tree())
 
 
 @pytest.mark.parametrize(

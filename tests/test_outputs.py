@@ -12,6 +12,7 @@ from figures import as_recording, figure, spoiled
 
 import pgm_motion as pgm
 from pgm_motion import cache, files
+from pgm_motion.models.body.family import BodyFamily
 
 RELEASE = Path(__file__).parent / "releases/format-1"
 
@@ -65,13 +66,13 @@ def test_a_batch_keeps_the_structure_names_what_it_skips_and_spares_a_correction
 
 
 def test_a_correction_made_while_the_work_runs_is_kept(command, lab, monkeypatch):
-    infer = pgm.infer
+    infer = BodyFamily.infer
 
     def meanwhile(*arguments, **options):
         Path("out.c3d").write_bytes(b"corrected")
         return infer(*arguments, **options)
 
-    monkeypatch.setattr(pgm, "infer", meanwhile)
+    monkeypatch.setattr(BodyFamily, "infer", meanwhile)
     assert command("label model.nc raw/ann/walk.c3d -o out.c3d --scores scores.csv")[0] == 1
     assert Path("out.c3d").read_bytes() == b"corrected" and not Path("scores.csv").exists()
 
@@ -135,3 +136,8 @@ def test_the_cache_is_held_to_its_limit_without_listing_it_at_each_write(tmp_pat
         with cache.keeping(tmp_path / str(number)) as scratch:
             scratch.touch()
     assert 100 <= len(files_in(tmp_path)) <= 110 and len(listings) <= 30
+
+
+def test_a_raw_trial_in_the_output_folder_is_an_input(command, lab):
+    shutil.copy("raw/ann/walk.c3d", "raw/walk.c3d")
+    assert "is an input" in command("label model.nc raw -o raw/bo --overwrite")[2]

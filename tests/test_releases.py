@@ -35,7 +35,7 @@ def assert_holds_all_of(tree, path):
 def test_a_posterior_opens_and_is_reported(folder, command):
     assert_holds_all_of(pgm.load(folder / "posterior.nc"), folder / "posterior.nc")
     assert command(f"report {folder}/posterior.nc -o page.html")[0] == 0
-    assert "data:image/png" in Path("page.html").read_text(encoding="utf-8")
+    assert "<td>" in Path("page.html").read_text(encoding="utf-8")
 
 
 @saved(*VERDICTS, "switching")

@@ -152,7 +152,7 @@ def test_training_files_in_other_units_and_with_a_marker_never_seen(rigid):
 
 def test_it_saves_and_other_recipes_and_settings_are_refused(rigid, tmp_path):
     rigid.save(tmp_path / "model.nc")
-    assert pgm.load(tmp_path / "model.nc").to_dataset().identical(rigid.to_dataset())
+    assert pgm.load(tmp_path / "model.nc").to_tree().identical(rigid.to_tree())
     with pytest.raises(pgm.InputError, match=r"too wide.*'search'"):
         pgm.infer(rigid, as_table(figure(1)), recipe="junction-tree")
     with pytest.raises(pgm.InputError, match="phases does not apply"):

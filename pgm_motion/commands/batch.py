@@ -58,8 +58,7 @@ def plan(
 
 def _is_result(writer: Writer, folders: set[Path], path: Path) -> bool:
     """Results that are kept among the recordings are not searched for more."""
-    place = path.resolve()
-    return place in folders or (not folders.isdisjoint(place.parents) and writer.origin(path) is not None)
+    return not folders.isdisjoint(path.resolve().parents) and writer.once_wrote(path)
 
 
 def run_batch(

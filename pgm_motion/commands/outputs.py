@@ -59,6 +59,8 @@ class Writer:
         for role, path in reversed(list(outputs.items())):
             with suppress(OSError), keeping(self._receipt(path, scratch[role])) as receipt:
                 receipt.write_text(origin)
+            with suppress(OSError), keeping(self._receipt(path, None)) as receipt:
+                receipt.touch()
             scratch[role].replace(path.resolve())
 
     def remove_stale(self, path: Path) -> None:
@@ -68,7 +70,7 @@ class Writer:
         if self.overwrite or self.origin(path) is not None:
             path.unlink()
         else:
-            warnings.warn(f"kept {path}, which is out of date but was changed; --overwrite removes it", stacklevel=2)
+            warnings.warn(f"kept {path}, though it is out of date; --overwrite removes it", stacklevel=2)
 
     def origin(self, path: Path) -> str | None:
         """What `commit` was told, if the file is still as this command wrote it."""
@@ -77,8 +79,12 @@ class Writer:
         except (OSError, InputError):
             return None
 
-    def _receipt(self, path: Path, content: Path) -> Path:
-        key = repr((self.command, str(path.resolve()), digest(content)))
+    def once_wrote(self, path: Path) -> bool:
+        """Whatever has become of the file since."""
+        return self._receipt(path, None).exists()
+
+    def _receipt(self, path: Path, content: Path | None) -> Path:
+        key = repr((self.command, str(path.resolve()), content and digest(content)))
         return cache_folder() / "receipts" / hashlib.sha256(key.encode()).hexdigest()
 
 

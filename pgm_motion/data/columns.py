@@ -39,7 +39,7 @@ class Columns:
         self.tick = table["frame"].to_numpy()
         if recording.ticks[-1] != recording.frames[-1]:
             self.tick = recording.ticks[recording.frames.searchsorted(self.tick)]
-        self.names, self.column = _named_columns(table)
+        self.names, self.column = _named_columns(table, recording.capture.names if recording.capture else ())
         if lost := [name for name in self.names if name_of(*name) != name]:
             raise InputError(f"{self.source}: in this format {str(lost[0])!r} would be another name or none; rename it")
         self.named = len(self.names)
@@ -63,8 +63,8 @@ class Columns:
             yield block
 
 
-def _named_columns(table: pd.DataFrame) -> tuple[list[Name], np.ndarray]:
-    """The names in use, and each row's among them."""
+def _named_columns(table: pd.DataFrame, as_read: tuple[tuple[str, str], ...]) -> tuple[list[Name], np.ndarray]:
+    """The names in use, and each row's among them. Markers never seen keep their columns, so that trials line up."""
     if "label" not in table:
         return [], np.full(len(table), UNNAMED, np.int32)
     labels = pd.Categorical(table["label"])
@@ -73,12 +73,16 @@ def _named_columns(table: pd.DataFrame) -> tuple[list[Name], np.ndarray]:
     is_name = labels.categories != ""
     used = np.zeros((len(subject_names), len(is_name)), bool)
     used[subjects.codes + 1, labels.codes] = True
-    wearers = (used & is_name).any(1)
-    if wearers.sum() == 1:
-        used[wearers] = True  # markers never seen keep their columns, so that trials line up
-    used &= is_name
-    names = [Name(subject_names[subject], str(labels.categories[label])) for subject, label in np.argwhere(used)]
-    columns = np.where(used, used.cumsum().reshape(used.shape) - 1, UNNAMED).astype(np.int32)
+    grid = [[Name(subject, str(label)) for label in labels.categories] for subject in subject_names]
+    seen = [grid[subject][label] for subject, label in np.argwhere(used & is_name)]
+    if set(seen) <= set(as_read) and {label for _, label in as_read} == set(labels.categories[is_name]):
+        names = [Name(*name) for name in as_read]
+    elif len({name.subject for name in seen}) == 1:
+        names = [Name(seen[0].subject, str(label)) for label in labels.categories[is_name]]
+    else:
+        names = list(dict.fromkeys(seen))
+    numbers = {name: number for number, name in enumerate(names)}
+    columns = np.array([[numbers.get(name, UNNAMED) for name in row] for row in grid], np.int32)
     return names, columns[subjects.codes + 1, labels.codes]
 
 

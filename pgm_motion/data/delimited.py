@@ -22,7 +22,8 @@ SEPARATORS = (",", ";", "\t", "|", " ")
 HEADER_WITHIN_LINES = 100
 HEAD_BYTES = 2**18
 MAX_BYTES = 2 * 2**30
-BLANKS = ("", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-")
+_C_NANS = ("-nan", "-nan(ind)", "-1.#IND", "-1.#IND00", "1.#QNAN", "1.#QNAN0")
+BLANKS = ("", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", *_C_NANS)
 _GROUPED = {".": r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?", ",": r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"}
 _DIGIT_GAP = r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))"
 _FORMULA = r"[=+\-@\t\r]"

@@ -117,16 +117,24 @@ def from_rows(
         start = max(frames[0] - 1, 0) / (fps or np.inf)
     else:
         _check_rising((np.diff(times) >= 0) & (np.abs(times[1:]) < 1e12), frames, f"{source}: time does not rise")
-        counted = frames if (np.diff(frames) > 0).all() else np.arange(len(frames))
+        counted = (
+            frames if np.diff(frames).min(initial=1) == 1 == np.gcd.reduce(np.diff(frames)) else np.arange(len(frames))
+        )
         ticks, fps = clock_of(times, counted, fps)
         frames = frames[0] + ticks
         start = times[0]
     recording = from_columns([positions.reshape(len(frames), -1, 3)], names, frames, source)
-    recording = replace(recording, fps=fps, capture=Capture(float(start)), units=units)
+    recording = replace(recording, fps=fps, capture=Capture(float(start), names=named_columns(names)), units=units)
     if times is None or not fps or np.abs(start + (frames - frames[0]) / fps - times).max() <= _slack(times, fps):
         return recording
     uneven = times[frames.searchsorted(recording.table["frame"])]
     return replace(recording, table=recording.table.assign(time=uneven))
+
+
+def named_columns(names: Sequence[Name]) -> tuple[Name, ...]:
+    """For `Capture`."""
+    numbered = zip(names, _numbered_labels(names), strict=True)
+    return tuple(Name(name.subject, label) for name, label in numbered if label)
 
 
 def _slack(times: np.ndarray, fps: float) -> float:

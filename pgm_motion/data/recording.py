@@ -36,10 +36,14 @@ def stray_gap(frames: np.ndarray) -> int | None:
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """What a motion-capture file held besides its markers: its start in seconds, and C3D's own share."""
+    """What a motion-capture file held besides its markers: its start in seconds, and C3D's own share.
+
+    `names` has the subject and label of each named column in order, even if it was never seen.
+    """
 
     start_time: float
     c3d: Any = None
+    names: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

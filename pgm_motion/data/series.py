@@ -12,8 +12,7 @@ from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
-from pgm_motion.data.table_columns import synonyms
-from pgm_motion.data.tables import frames_by_time
+from pgm_motion.data.tables import frames_by_time, with_synonyms
 from pgm_motion.errors import InputError, NoPoints
 
 LEAST_CONFIDENCE = 0.5
@@ -54,6 +53,17 @@ class Series:
 
 def read_series(source: Any, *, fps: float | None = None) -> list[Series]:
     """Read each individual, from anything that `read` takes, a channels table or a (frame, channel) array."""
+    individuals = read_untimed(source, fps)
+    if np.isnan(individuals[0].fps):
+        raise InputError(
+            f"{individuals[0].source} has no times, and durations are in seconds; "
+            "give its frame rate with --fps, or to `read_series`"
+        )
+    return individuals
+
+
+def read_untimed(source: Any, fps: float | None) -> list[Series]:
+    """The same, but a frame rate that is not known is NaN."""
     if isinstance(source, Series):
         return [source]
     if isinstance(source, np.ndarray) and source.ndim < 3:
@@ -68,14 +78,6 @@ def read_series(source: Any, *, fps: float | None = None) -> list[Series]:
 
 def _channel_name(cell: str) -> str:
     return cell.lower() if cell.lower() in ("time", "frame") else cell
-
-
-def _rate(rate: float | None, name: str) -> float:
-    if not rate or not 0 < rate < np.inf:
-        raise InputError(
-            f"{name} has no times, and durations are in seconds; give its frame rate with --fps, or to `read_series`"
-        )
-    return rate
 
 
 def _blank(recording: Recording, parts: int, axes: int) -> np.ndarray:
@@ -95,7 +97,7 @@ def _rows(recording: Recording) -> np.ndarray:
 
 def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     table = table.rename(columns=lambda column: _channel_name(str(column)))
-    table = table.rename(columns=synonyms(list(table)))
+    table = with_synonyms(table)
     channels = table.drop(columns=["time", "frame"], errors="ignore")
     if (
         channels.empty
@@ -113,14 +115,14 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     values = _blank(timed, channels.shape[1], 1)
     frame_rows = _rows(timed)
     values[frame_rows[timed.table["frame"] - timed.span[0]], :, 0] = channels
-    return Series(values, list(channels), timed.span[0], _rate(timed.rate(), name), name, rows=frame_rows)
+    return Series(values, list(channels), timed.span[0], timed.rate() or np.nan, name, rows=frame_rows)
 
 
 def _of_poses(recording: Recording) -> list[Series]:
     table, parts, axes = recording.table, recording.parts, list(POSITIONS[: recording.dimensions])
     if not parts:
         raise InputError(f"{recording.name} has no labeled points; label them first")
-    first, rate, found = recording.span[0], _rate(recording.rate(), recording.name), []
+    first, rate, found = recording.span[0], recording.rate() or np.nan, []
     if set(BOX) <= set(table) and len(axes) == 2:
         table, parts = _with_box_axes(recording), [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]

@@ -15,7 +15,7 @@ from pgm_motion.data.delimited import BLANKS, NUMBER, SEPARATORS, as_numbers, re
 from pgm_motion.errors import InputError
 
 _PADDING = "".join(SEPARATORS) + '"'
-_SECTION_TITLE_LINES = 2  # its name, and its rate, which is no row
+_SECTION_TITLE_LINES = 3  # its name, its rate and its columns' names, which may look like rows
 
 
 def starts_a_line(pattern: str) -> re.Pattern[str]:
@@ -73,7 +73,7 @@ class Sheet:
 
     def rows_from(self, start: int) -> range:
         """The unbroken run of lines that begin with a number, from the first such line at or after `start`."""
-        is_row = re.compile(r'[ "]*[+\-\u2212]?[.,]?\d|[ "]*(nan|null)\b', re.IGNORECASE).match
+        is_row = re.compile(r'[ "\t,;]*[+\-\u2212]?[.,]?\d|[ "]*(nan|null)\b', re.IGNORECASE).match
         first = next((row for row in range(start, len(self.lines)) if is_row(self.lines[row])), len(self.lines))
         stop = next((row for row in range(first, len(self.lines)) if not is_row(self.lines[row])), len(self.lines))
         return range(first, stop)

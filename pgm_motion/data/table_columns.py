@@ -8,7 +8,10 @@ from pgm_motion.data.recording import COLUMNS, NUMERIC_COLUMNS
 POSE_COLUMN = re.compile(r"(.+)[_ .](v?[xyz]|confidence|likelihood)", re.IGNORECASE)
 _SCORE = re.compile(r"(.+)[_ .]score", re.IGNORECASE)
 _SECONDS = re.compile(r"time[ _]*[(\[]?(s|secs?|seconds)[)\]]?", re.IGNORECASE)
-_FRAME = re.compile("frame[_ ]?idx|fnum", re.IGNORECASE)  # SLEAP's, and Anipose's
+_FRAME = re.compile(
+    r"frame[_ ]?(#|no\.?|number|index|idx)|fnum", re.IGNORECASE
+)  # the last two are SLEAP's and Anipose's
+MILLISECONDS = re.compile(r"time[ _]*[(\[]?(ms|milliseconds)[)\]]?", re.IGNORECASE)
 _ANIPOSE_WORKINGS = re.compile(r".+_(error|ncams)|M_\d\d|center_\d", re.IGNORECASE)
 
 
@@ -25,10 +28,10 @@ def canonical(cell: str) -> str | None:
 
 def synonyms(columns: Sequence[str]) -> dict[str, str]:
     """Our names for the columns that others call otherwise, among canonical ones that lack them."""
-    renamed = {}
-    for ours, pattern in (("time", _SECONDS), ("frame", _FRAME)):
+    renamed: dict[str, str] = {}
+    for ours, pattern in (("time", MILLISECONDS), ("time", _SECONDS), ("frame", _FRAME)):
         theirs = [column for column in columns if pattern.fullmatch(column)]
-        if theirs and ours not in columns:
+        if theirs and ours not in (*columns, *renamed.values()):
             renamed[theirs[0]] = ours
     present = set(columns)
     for column in columns:

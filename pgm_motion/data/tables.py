@@ -8,7 +8,16 @@ import pandas as pd
 
 from pgm_motion.data.clock import clock_of
 from pgm_motion.data.recording import MAX_MAGNITUDE, NUMERIC_COLUMNS, POSITIONS, VELOCITIES, Recording, stray_gap
-from pgm_motion.data.table_columns import POSE_COLUMN, canonical, is_poses, is_sleap, synonyms, tracker_column, workings
+from pgm_motion.data.table_columns import (
+    MILLISECONDS,
+    POSE_COLUMN,
+    canonical,
+    is_poses,
+    is_sleap,
+    synonyms,
+    tracker_column,
+    workings,
+)
 from pgm_motion.errors import InputError, NoPoints
 
 
@@ -80,16 +89,30 @@ def frames_by_time(table: pd.DataFrame, name: str, fps: float | None, *, one_row
     return frames
 
 
+def with_synonyms(table: pd.DataFrame) -> pd.DataFrame:
+    """With our names for the columns that others call otherwise, and times in seconds."""
+    renamed = synonyms(list(table))
+    table = table.rename(columns=renamed)
+    if any(MILLISECONDS.fullmatch(column) for column in renamed):
+        table["time"] = pd.to_numeric(table["time"], errors="coerce") / 1000
+    return table
+
+
 def _with_our_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    if table.index.dtype.kind in "mM" and "time" not in table:
+        table = table.rename_axis("time")
+    is_indexed = str(table.index.name).lower() in ("frame", "time") and table.index.name not in table
     if table.columns.nlevels > 1:
-        table = _flattened(table)
-    elif str(table.index.name).lower() in ("frame", "time") and table.index.name not in table:
+        table = _flattened(table if is_indexed or table.index.dtype.kind in "iu" else table.reset_index(drop=True))
+    elif is_indexed:
         table = table.reset_index()
     table = table.rename(columns=lambda column: canonical(str(column)) or str(column))
     if table.columns.has_duplicates:
         raise InputError(f"{name}: two columns are named {table.columns[table.columns.duplicated()][0]!r}")
     columns = list(table)
-    table = table.drop(columns=workings(columns)).rename(columns=synonyms(columns))
+    table = with_synonyms(table.drop(columns=workings(columns)))
+    if "image" in table and "frame" not in table and table["image"].astype(str).str.isdigit().all():
+        table = table.rename(columns={"image": "frame"})  # DeepLabCut's tracks, saved without their likelihoods
     return _with_sleap_individuals(table, name) if is_sleap(columns) else table
 
 
@@ -97,15 +120,18 @@ def _flattened(table: pd.DataFrame) -> pd.DataFrame:
     """DeepLabCut's data frame has the levels scorer, perhaps individuals, bodyparts and coords."""
     levels = table.columns
     has_scorer = levels.names[0] == "scorer" or (levels.names[0] is None and levels.nlevels > 2)
-    names = [tracker_column(*map(str, cells[has_scorer:])) for cells in levels]
-    numbers = table.index if table.index.dtype.kind == "i" else np.arange(len(table))
-    return table.set_axis(names, axis=1).reset_index(drop=True).assign(frame=numbers)
+    names = [tracker_column(*map(str, cells[has_scorer:])) if cells[-1] else cells[0] for cells in levels]
+    table = table.set_axis(names, axis=1)
+    index = "time" if str(table.index.name).lower() == "time" else "frame"
+    return table.reset_index(drop=index in names or "time" in names, names=index)
 
 
 def _with_sleap_individuals(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """An instance with no track is known by its place among those of its frame, as in SLEAP's other files."""
     if any(table[column].nunique() > 1 for column in table.columns.intersection(["video_path", "video_idx", "video"])):
         raise InputError(f"{name} holds several videos; export one file for each")
+    if any(column.startswith("inst0.") for column in table):
+        raise InputError(f"{name} has a row for each frame of all instances; export it with a row for each instance")
     tracks = _as_names(table["individual"]) if "individual" in table else pd.Series("", table.index)
     place = table.groupby([table["frame"], tracks, *table.filter(["label"]).to_numpy().T]).cumcount()
     return table.assign(individual=tracks.where(tracks != "", "untracked_" + place.astype(str)))

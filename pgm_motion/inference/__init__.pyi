@@ -12,6 +12,8 @@ from pgm_motion.models.body.gaussian.relaxed import DynamicProgrammingRecipe as 
 from pgm_motion.models.body.gaussian.relaxed import JunctionTreeRecipe as JunctionTreeRecipe
 from pgm_motion.models.body.gaussian.relaxed import LoopyRecipe as LoopyRecipe
 from pgm_motion.models.body.gaussian.sampling import SamplePropagationRecipe as SamplePropagationRecipe
+from pgm_motion.models.body.labeling.recipe import Problem as Problem
 from pgm_motion.models.body.labeling.recipe import Recipe as Recipe
 from pgm_motion.models.body.labeling.recipe import Search as Search
+from pgm_motion.models.body.labeling.recipes import RECIPES as RECIPES
 from pgm_motion.models.switching.gibbs import SwitchingGibbs as SwitchingGibbs

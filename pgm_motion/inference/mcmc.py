@@ -11,8 +11,6 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.table_chain import Chain, TableChain, Values
-from pgm_motion.models.body.gaussian.markov_chain import BodyChain
-from pgm_motion.models.body.gaussian.program import GaussianProgram
 
 
 class SamplePropagation(MCMCKernel):
@@ -23,8 +21,8 @@ class SamplePropagation(MCMCKernel):
     each draw's "log_joint".
 
     Args:
-        model: Any Pyro model with enumerable sites; continuous ones are updated by NUTS. For a body's full program,
-            the centroid, scale, speed and phase are integrated out, and the chain is compiled.
+        model: Any Pyro model with enumerable sites; continuous ones are updated by NUTS. A model with the method
+            `markov_chain`, as a body's program has, supplies a chain of its own.
         sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
         block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.
     """
@@ -38,11 +36,10 @@ class SamplePropagation(MCMCKernel):
 
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
         """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
-        if isinstance(self.model, GaussianProgram) and not self.model.relaxed:
-            if self.sum_out or self._start:
-                raise InputError("the body's chain chooses its own start and what to sum out")
-            self._chain = BodyChain(self.model, *args, **kwargs)
-        else:
+        self._chain = self.model.markov_chain(*args, **kwargs) if hasattr(self.model, "markov_chain") else None
+        if self._chain and (self.sum_out or self._start):
+            raise InputError("this program's own chain chooses its start and what to sum out")
+        if self._chain is None:
             self._chain = TableChain(
                 self.model, args, kwargs, warmup_steps, self.sum_out, self.block_states, self._start
             )

@@ -12,8 +12,15 @@ from pgm_motion.models.constellation.declaration import Constellation as Constel
 from pgm_motion.models.constellation.declaration import Space as Space
 from pgm_motion.models.constellation.fitted import FittedConstellation as FittedConstellation
 from pgm_motion.models.constellation.program import ConstellationProgram as ConstellationProgram
+from pgm_motion.models.family import FAMILIES as FAMILIES
+from pgm_motion.models.family import Family as Family
+from pgm_motion.models.fitted import Fitted as Fitted
 from pgm_motion.models.movemes.declaration import Movemes as Movemes
 from pgm_motion.models.movemes.fitted import FittedMovemes as FittedMovemes
+from pgm_motion.models.pyro_family import PyroFamily as PyroFamily
 from pgm_motion.models.scene import Scene as Scene
+from pgm_motion.models.schema import Model as Model
 from pgm_motion.models.switching.declaration import SwitchingLinear as SwitchingLinear
 from pgm_motion.models.switching.fitted import FittedSwitching as FittedSwitching
+
+KINDS: tuple[str, ...]

@@ -1,9 +1,9 @@
 """Declarations: a TOML table and its Python class are one schema, with one-line errors."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,7 +23,7 @@ class Declaration(BaseModel):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            first = max(error.errors(), key=lambda found: len(found["loc"]))
+            first = max(error.errors(), key=lambda problem: len(problem["loc"]))
             cause = first["msg"].removeprefix("Value error, ")
             key = first["loc"][:1]
             raise InputError(f"{key[0]} = {settings.get(str(key[0]))!r}: {cause}" if key else cause) from None
@@ -33,18 +33,24 @@ class Declaration(BaseModel):
         return type(self)(**self.model_dump() | changes)
 
 
+class Model(Declaration):
+    """The declaration of a model. `kind` names its family, its table in TOML and its word in `pgm-motion fit`."""
+
+    kind: ClassVar[str]
+
+
 Kind = TypeVar("Kind", bound=Declaration)
 
 
-def from_toml(path: PathLike, kinds: Mapping[str, type[Kind]]) -> Kind:
-    """Read a file with one table, whose name picks its class from `kinds`."""
+def from_toml(path: PathLike, kinds: Sequence[str], class_of: Callable[[str], type[Kind]]) -> Kind:
+    """Read a file with one table, whose name is one of `kinds` and picks its class."""
     try:
         tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         if len(tables) != 1 or not isinstance(settings := next(iter(tables.values())), dict):
-            raise InputError(f"put all the keys under one table, such as [{next(iter(kinds))}]")
+            raise InputError(f"put all the keys under one table, such as [{kinds[0]}]")
         if (name := next(iter(tables))) not in kinds:
             raise InputError(f"unknown table [{name}]; {suggest(name, kinds)}")
-        return kinds[name](**settings)
+        return class_of(name)(**settings)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:

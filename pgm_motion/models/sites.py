@@ -1,5 +1,7 @@
 """What the Pyro programs of several models share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import combinations
 
 import torch
@@ -7,6 +9,14 @@ from pyro.poutine.runtime import InferDict
 from torch import Tensor
 
 ENUMERATE: InferDict = {"enumerate": "parallel"}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from a stream of torch's that leaves the caller's own as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
 
 
 def all_different(labels: list[Tensor]) -> Tensor:

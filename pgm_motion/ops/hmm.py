@@ -89,14 +89,29 @@ def viterbi(
     return path
 
 
-@kernel
 def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Draw a path from the posterior, with one `uniform` number for each step."""
-    filtered = _forward(likelihood, initial, transition, np.ones(len(likelihood), np.bool_))[0]
-    path = np.empty(len(likelihood), np.int64)
-    for step in range(len(path) - 1, -1, -1):
-        cumulative = (
-            filtered[step] * transition[:, path[step + 1]] if step + 1 < len(path) else filtered[step]
-        ).cumsum()
-        path[step] = (cumulative < (1 - uniform[step]) * cumulative[-1]).sum()
-    return path
+    return sample_paths(likelihood, initial, transition, uniform[None])[0][0]
+
+
+def sample_paths(
+    likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A path for each row of `uniform`, and each step's likelihood given those before it."""
+    filtered, totals = _forward(likelihood, initial, transition, np.ones(len(likelihood), bool))
+    return _sample_back(filtered, np.ascontiguousarray(transition.T), uniform), totals
+
+
+@kernel
+def _sample_back(filtered: np.ndarray, into: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    steps, states = filtered.shape
+    paths = np.empty(uniform.shape, np.int64)
+    cumulative = np.empty(states)
+    for draw in range(len(paths)):
+        for step in range(steps - 1, -1, -1):
+            total = 0.0
+            for state in range(states):
+                total += filtered[step, state] * (into[paths[draw, step + 1], state] if step + 1 < steps else 1.0)
+                cumulative[state] = total
+            paths[draw, step] = np.searchsorted(cumulative, (1 - uniform[draw, step]) * total)
+    return paths

@@ -16,6 +16,10 @@ from pgm_motion.models.movemes.plots import plot_trajectories as plot_trajectori
 from pgm_motion.models.movemes.plots import plot_usage as plot_usage
 from pgm_motion.models.movemes.results import bouts as bouts
 from pgm_motion.models.movemes.results import segment_table as segment_table
+from pgm_motion.models.presenting import write_overlay as write_overlay
+from pgm_motion.models.presenting import write_report as write_report
+from pgm_motion.models.switching.page import plot_regimes as plot_regimes
+from pgm_motion.models.switching.results import regime_table as regime_table
 from pgm_motion.posterior.convert import to_datatree as to_datatree
 from pgm_motion.posterior.diagnostics import diagnose as diagnose
 from pgm_motion.posterior.diagnostics import indicators as indicators
@@ -25,6 +29,6 @@ from pgm_motion.posterior.labels import doubtful_spans as doubtful_spans
 from pgm_motion.posterior.labels import frame_scores as frame_scores
 from pgm_motion.posterior.labels import labeled_points as labeled_points
 from pgm_motion.posterior.labels import labeled_recording as labeled_recording
-from pgm_motion.posterior.overlay import write_overlay as write_overlay
-from pgm_motion.posterior.report import write_report as write_report
+from pgm_motion.posterior.page import Page as Page
+from pgm_motion.posterior.page import as_image as as_image
 from pgm_motion.posterior.timeline import plot_timeline as plot_timeline

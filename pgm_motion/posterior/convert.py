@@ -22,10 +22,6 @@ from pgm_motion.inference.discrete import DiscretePosterior
 from pgm_motion.inference.guides import DiscreteGuide, JunctionTreeGuide
 from pgm_motion.inference.likelihood import Completer
 from pgm_motion.inference.probe import Model
-from pgm_motion.models.body.labeling.likelihood import body_log_likelihood
-from pgm_motion.models.body.program import BodyProgram
-from pgm_motion.models.switching.gibbs import SwitchingGibbs
-from pgm_motion.models.switching.results import switching_tree
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, untied
 from pgm_motion.progress import steps
 
@@ -55,12 +51,12 @@ def to_datatree(
         dims: Names for a site's dimensions, all of them, where its plates do not give them.
         coords: Labels along any dimensions.
     """
-    if isinstance(source, MCMC) and isinstance(source.kernel, SwitchingGibbs):
-        return switching_tree(source)
+    if isinstance(source, MCMC) and hasattr(source.kernel, "to_datatree"):  # a kernel that holds no Pyro model
+        return source.kernel.to_datatree(source)
     call, method, chains, samples, stats, marginals = _open(source, args, dict(kwargs or {}), model, draws)
     prototype = _trace(call, {})
-    is_body = isinstance(getattr(call, "func", None), BodyProgram)
-    completer = Completer(call, integrate=not is_body)
+    pointwise = getattr(getattr(call, "func", None), "pointwise", None)  # a program may sum its own sites out
+    completer = Completer(call, integrate=not pointwise)
     rows: dict[str, list[Values]] = {"posterior": [], "log_likelihood": [], "sample_stats": []}
     for sample in steps(samples, "Converting", len(samples)):
         typed = {name: _like(value, prototype[name]["value"]) for name, value in sample.items() if name in prototype}
@@ -73,11 +69,11 @@ def to_datatree(
     groups["sample_stats"] |= stats
     groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in prototype.items() if _is_data(site)}
     names = {name: _dimensions(name, site) for name, site in prototype.items()} | dict(dims or {})
-    if is_body:
-        each = body_log_likelihood(call.func, *call.args)  # type: ignore[attr-defined]
-        groups["log_likelihood"] = {"points": np.tile(each, (chains, len(samples) // chains, 1))}
-        groups["observed_data"] = {"points": call.args[0].points.numpy()}  # type: ignore[attr-defined]
-        names["points"] = ["frames", "slot", "feature"]
+    if pointwise:
+        summed = pointwise(*call.args)  # type: ignore[attr-defined]
+        groups["log_likelihood"] = {"points": np.tile(summed["log_likelihood"], (chains, len(samples) // chains, 1))}
+        groups["observed_data"] = {"points": summed["points"].values}
+        names["points"] = summed["points"].dims
     elif len(groups["log_likelihood"]) > 1 or any(prototype[n]["mask"] is not None for n in groups["log_likelihood"]):
         joined, labels = _joined(groups["log_likelihood"], prototype)
         groups["log_likelihood"] = {"observations": joined}

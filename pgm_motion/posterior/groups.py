@@ -1,11 +1,16 @@
 """What all posterior trees share."""
 
+from collections.abc import Mapping
+from pathlib import PurePath
+
 import numpy as np
 import xarray as xr
 
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 
 SAMPLE = ("chain", "draw")
+UNORDERED = {"unordered": 1}  # the attribute of a site whose values are names, not amounts
 _WHOSE = {
     "segments": "of movemes",
     "steps": "of movemes",
@@ -13,6 +18,27 @@ _WHOSE = {
     "spans": "of actions",
     "posterior": "with draws",
 }
+
+
+def posterior_tree(
+    groups: Mapping[str, xr.Dataset | xr.DataTree], kind: str, source: str, recipe: str, **attributes: object
+) -> xr.DataTree:
+    """A model's posterior, with its chains and draws numbered. A report is shared, so `source` loses its folders."""
+    numbered = {
+        name: group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in SAMPLE if dim in group.dims})
+        if isinstance(group, xr.Dataset)
+        else group
+        for name, group in groups.items()
+    }
+    tree = xr.DataTree.from_dict(numbered)
+    tree.attrs.update(attributes, kind=kind, source=PurePath(source).name, recipe=recipe)
+    return stamp(tree, "posterior")
+
+
+def constant_likelihood(name: str, values: xr.DataArray, draws: int) -> xr.Dataset:
+    """The group `log_likelihood` where every latent site is summed out, so that all draws have the same."""
+    repeated = values.expand_dims(chain=CHAINS, draw=draws)
+    return xr.Dataset({name: repeated.copy(data=untied(repeated.values))})
 
 
 def checked(posterior: object) -> xr.DataTree:
@@ -45,9 +71,13 @@ def untied(log_likelihood: np.ndarray) -> np.ndarray:
     return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
 
 
-CHAINS, USUAL_DRAWS = 4, 100
+CHAINS = 4
+USUAL_DRAWS = 100
 MOST_DRAWN = 6_000_000  # values, over all chains
 
 
 def usual_draws(sites: int) -> int:
     return int(np.clip(MOST_DRAWN // (CHAINS * sites), 1, USUAL_DRAWS))
+
+
+DOUBT = 0.9  # a verdict less probable than this is listed for checking

@@ -10,9 +10,7 @@ import xarray as xr
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import Recording, stray_gap
 from pgm_motion.errors import InputError
-from pgm_motion.posterior.groups import by_individual, group
-
-DOUBT = 0.9
+from pgm_motion.posterior.groups import DOUBT, by_individual, group
 
 
 def labeled_recording(posterior: xr.DataTree, recording: RecordingLike) -> Recording:

@@ -23,6 +23,13 @@ class Drawing(NamedTuple):
     lines: np.ndarray  # (line, end, xy)
 
 
+class Film(NamedTuple):
+    """A drawing for each frame number and time. The video must reach the frame `last`."""
+
+    drawing_at: Callable[[int, float], Drawing]
+    last: int = 0
+
+
 def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
     zoom = -(-LEAST_HEIGHT // len(image))
     image, size = cv2.resize(image, None, fx=zoom, fy=zoom), zoom * len(image) / LEAST_HEIGHT
@@ -41,13 +48,11 @@ def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
     return cv2.putText(image, drawing.caption, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.6 * size, (255,) * 3, 1, cv2.LINE_AA)
 
 
-def write_drawings(video: PathLike, path: PathLike, drawing_at: Callable[[int, float], Drawing], last: int) -> None:
-    """Write the video with a drawing for each frame number and time. It must reach the frame `last`."""
-
+def write_drawings(video: PathLike, path: PathLike, film: Film) -> None:
     def pictures() -> Iterator[Picture]:
         for frame, (time, image, _) in enumerate(read_video(video, description="Drawing")):
-            yield Picture(time, draw(image, drawing_at(frame, time)))
-        if frame < last:
-            raise InputError(f"{video} ends at frame {frame}, but the results go on to frame {last}")
+            yield Picture(time, draw(image, film.drawing_at(frame, time)))
+        if frame < film.last:
+            raise InputError(f"{video} ends at frame {frame}, but the results go on to frame {film.last}")
 
     write_video(pictures(), path)

@@ -47,7 +47,8 @@ def read_bvh(path: Path, fps: float | None) -> Recording:
     named = [number for number, joint in enumerate(joints) if joint.name is not None]
     recording = from_array(_positions(joints, values)[:, named], str(path), [str(joints[n].name) for n in named])
     frame_time = as_number(sheet.lines[time_row].partition(":")[2].strip())
-    return replace(recording, fps=float(f"{1 / frame_time:.5g}") if frame_time > 0 else None, capture=Capture(0.0))
+    rate = float(f"{1 / frame_time:.5g}") if frame_time > 0 else None
+    return replace(recording, fps=rate, capture=Capture(0.0, names=tuple(("", part) for part in recording.parts)))
 
 
 def _hierarchy(text: str, path: Path) -> list[_Joint]:

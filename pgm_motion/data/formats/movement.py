@@ -21,7 +21,7 @@ ON_THE_GRID = 0.01  # of a frame
 
 def read_movement(path: Path, fps: float | None) -> Recording:
     with opening(path, "a dataset of movement"):
-        dataset = xr.load_dataset(path, engine="h5netcdf")
+        dataset = xr.load_dataset(path, engine="scipy" if _is_netcdf3(path) else "h5netcdf")
     return from_dataset(dataset, str(path), fps)
 
 
@@ -77,7 +77,7 @@ def _frames_at(seconds: np.ndarray, rate: float | None) -> tuple[np.ndarray, flo
     """A slice keeps its frame numbers. Also returns the rate, which is the stated one unless the times are off it."""
     if rate and np.abs(seconds * rate - np.rint(seconds * rate)).max() < ON_THE_GRID:
         frames = np.rint(seconds * rate).astype(np.int64)
-        if len(frames) == 1 or np.diff(frames).min() == 1:
+        if len(frames) == 1 or np.gcd.reduce(np.diff(frames)) == 1:
             return frames, rate
     clock = clock_of(seconds, np.arange(len(seconds)), rate)
     return round(seconds[0] * (clock.rate or 0)) + clock.ticks, clock.rate
@@ -89,6 +89,10 @@ def _by_axis(variable: xr.DataArray, columns: tuple[str, ...]) -> dict[str, xr.D
     return {column: variable.isel(space=axis, drop=True) for column, axis in zip(columns, order, strict=False)}
 
 
-FORMAT = Format(
-    (".nc", *hdf5.SUFFIXES), read_movement, hdf5.holds(lambda file: isinstance(file.get("position"), h5py.Dataset))
-)
+def _is_netcdf3(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"CDF"
+
+
+_has_positions = hdf5.holds(lambda file: isinstance(file.get("position"), h5py.Dataset))
+FORMAT = Format((".nc", *hdf5.SUFFIXES), read_movement, lambda path: _is_netcdf3(path) or _has_positions(path))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pgm_motion.data.delimited import BLANKS
 from pgm_motion.data.formats.format import Format
 from pgm_motion.data.markers import from_rows, split_name
 from pgm_motion.data.recording import Recording
@@ -24,7 +25,7 @@ def read_qualisys(path: Path, fps: float | None) -> Recording:
     settings = {cells[0].upper(): cells[1:] for cells in lines}
     names = [name for name in settings.get("MARKER_NAMES", ()) if name]
     sheet.check_whole(rows, separator, 3 * len(names))
-    starts = axis_columns(lines[-1]) or _unheaded_columns(sheet.cells(rows.start, separator), len(names), path)
+    starts = axis_columns(lines[-1]) or _unheaded_columns(sheet, rows, separator, len(names))
     sheet.check_whole(rows, separator, starts[-1] + 3)
     leading = [0, 1] if starts[0] >= 2 else []
     values = sheet.values(rows, separator, [*leading, *(start + axis for start in starts for axis in range(3))])
@@ -42,14 +43,16 @@ def read_qualisys(path: Path, fps: float | None) -> Recording:
     return recording
 
 
-def _unheaded_columns(cells: list[str], markers: int, path: Path) -> list[int]:
+def _unheaded_columns(sheet: Sheet, rows: range, separator: str, markers: int) -> list[int]:
     """Where each marker starts in a row: after any frame, time and timecode, and before any word for its type."""
-    while cells and not cells[-1]:
+    fullest = max(rows, key=lambda row: sheet.lines[row].rstrip(separator + ' "').count(separator))
+    cells = sheet.cells(fullest, separator)
+    while not cells[-1]:
         cells.pop()
-    each_marker = 4 if cells[-1].replace("-", "").replace(" ", "").isalpha() and cells[-1].lower() != "nan" else 3
+    each_marker = 4 if cells[-1][0].isalpha() and cells[-1] not in BLANKS else 3
     leading = len(cells) - each_marker * markers
     if not markers or not 0 <= leading <= 3:
-        raise InputError(f"{path} names {markers} markers, but its rows have {len(cells)} cells")
+        raise InputError(f"{sheet.path} names {markers} markers, but its rows have {len(cells)} cells")
     return list(range(leading, len(cells), each_marker))
 
 

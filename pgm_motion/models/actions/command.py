@@ -1,52 +1,33 @@
-"""The work of `classify`."""
+"""The command `classify`. It imports what it needs when it runs, so that `--help` is instant."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Annotated
 
-import pgm_motion as pgm
-from pgm_motion import progress
-from pgm_motion.commands.batch import Outcome
-from pgm_motion.commands.outputs import Writer, file_in
-from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.netcdf import write_netcdf
-from pgm_motion.errors import InputError
-from pgm_motion.models import FittedActions
-from pgm_motion.models.actions.matching import match_each
-from pgm_motion.models.actions.results import action_tree
-from pgm_motion.vision.folders import clips_in
-from pgm_motion.vision.video import check_video_name
+import typer
 
-USUAL_NAMES = {"table": "actions.csv", "timeline": "timeline.csv", "posterior": "actions.nc", "overlay": "overlay.mp4"}
+from pgm_motion.commands.console import finish
+from pgm_motion.commands.options import Device, Output, Overlay, Overwrite, Posterior, Scheduler, Seed, path_option
+from pgm_motion.commands.outputs import Writer
 
 
-def classify_clips(
-    writer: Writer, fitted: FittedActions, model: Path, sources: list[str], options: Mapping[str, str | None], seed: int
-) -> Iterator[Outcome]:
-    """A bad clip gets an error and no row."""
-    files = clips_in(sources)
-    outputs = {role: file_in(text, USUAL_NAMES[role]) for role, text in options.items() if text is not None}
-    if "overlay" in outputs:
-        check_video_name(outputs["overlay"])
-        if len(files) > 1:
-            raise InputError("--overlay takes one video")
-    with writer.writing(outputs, [model, *map(Path, files)]) as scratch:
-        with progress.shown():
-            outcomes = match_each(fitted, files)
-        matches = {file: outcome for file, outcome in outcomes.items() if not isinstance(outcome, InputError)}
-        errors = [outcome for outcome in outcomes.values() if isinstance(outcome, InputError)]
-        yield from errors[: None if matches else -1]
-        if not matches:
-            raise errors[-1]
-        posterior = action_tree(fitted, matches, seed)
-        classes = pgm.posterior.class_table(posterior)
-        write_delimited(classes, scratch["table"])
-        if "timeline" in scratch:
-            write_delimited(pgm.posterior.action_timeline(posterior), scratch["timeline"])
-        if "posterior" in scratch:
-            write_netcdf(posterior, scratch["posterior"])
-        if "overlay" in scratch:
-            with progress.shown():
-                pgm.posterior.write_overlay(posterior, files[0], scratch["overlay"])
-    counts = Counter(classes["action"]).most_common()
-    yield f"Wrote {outputs['table']}: {', '.join(f'{count} {name}' for name, count in counts)}."
+def classify(
+    model: Annotated[Path, typer.Argument(help="A model from `fit actions`.")],
+    videos: Annotated[list[str], typer.Argument(help="Videos from a still camera, or a folder of them.")],
+    output: Output,
+    timeline: Annotated[str | None, path_option("Also write what happens where, about every second.")] = None,
+    posterior: Posterior = None,
+    overlay: Overlay = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say which action each clip shows."""
+    from pgm_motion.models.actions.classifying import classify_clips
+    from pgm_motion.models.family import open_model
+    from pgm_motion.workers import check_cpu
+
+    check_cpu(device, "classifying")
+    fitted = open_model(model, "classify")
+    outputs = {"table": output, "timeline": timeline, "posterior": posterior, "overlay": overlay}
+    finish(classify_clips(Writer("classify", overwrite), fitted, model, videos, outputs, seed), scheduler)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pgm_motion.models.constellation.declaration import MAX_PARTS, Constellation, Points, Space
-from pgm_motion.models.schema import Declaration
+from pgm_motion.models.schema import Model
 
 if TYPE_CHECKING:
     from pgm_motion.vision.projections import Projections
@@ -17,7 +17,7 @@ REACH = (40.0, 60.0, 10.0)
 KINDS = 16
 
 
-class Actions(Declaration):
+class Actions(Model):
     """A constellation for each action, on features of video.
 
     Attributes:
@@ -27,6 +27,7 @@ class Actions(Declaration):
         constrained: See `Constellation`, as for `guided`, `pruning` and `restarts`.
     """
 
+    kind = "actions"
     dynamics_parts: int = Field(default=12, ge=0, le=MAX_PARTS)
     pose_parts: int = Field(default=6, ge=0, le=MAX_PARTS)
     pose_offsets: tuple[float, ...] = Field(default=(-8, -4, 0, 4, 8), min_length=1, max_length=32)

@@ -1,23 +1,25 @@
 """The action recogniser (Filipovych and Ribeiro 4.2): for each action, a constellation of dynamics and poses."""
 
-import json
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import xarray as xr
 
-from pgm_motion.data.netcdf import stamp, write_netcdf
-from pgm_motion.files import PathLike
+from pgm_motion.data.recording import Recording
 from pgm_motion.models.actions.declaration import Actions
 from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.fitted import Fitted, saved_settings
+
+if TYPE_CHECKING:
+    from pgm_motion.models.actions.program import ActionProgram
 
 NO_ACTION, NO_CLASS = "no action", "like no class"
 RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "time")  # the tables' own words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedActions:
+class FittedActions(Fitted):
     """Attributes:
     constellations: One for each action. They share their whitenings and clutter.
     temperature: By which scores are divided to give probabilities.
@@ -30,23 +32,30 @@ class FittedActions:
     temperature: float
     least: np.ndarray
 
-    def __repr__(self) -> str:
-        return f"<FittedActions: {self.describe()}>"
-
     def describe(self) -> str:
         return f"{len(self.names)} actions ({', '.join(self.names)})"
 
-    def save(self, path: PathLike) -> None:
-        write_netcdf(stamp(self.to_tree(), "actions"), path)
+    @property
+    def by_name(self) -> dict[str, FittedConstellation]:
+        return dict(zip(self.names, self.constellations, strict=True))
 
-    def to_tree(self) -> xr.DataTree:
+    def program(self) -> "ActionProgram":
+        from pgm_motion.models.actions.program import ActionProgram  # importing Pyro takes seconds
+
+        return ActionProgram(self.by_name)
+
+    def simulate(self, spans: int, /, *, seed: int = 0) -> Recording:
+        """Draw the features of some spans, one to a frame, each with the `action` that it shows. They are no video."""
+        return self.program().simulate(spans, seed)
+
+    def parameters(self) -> xr.DataTree:
         variables = {"least": ("action", self.least), "temperature": ((), self.temperature)}
-        root = xr.Dataset(variables, {"action": self.names}, {"declaration": self.declaration.model_dump_json()})
+        root = xr.Dataset(variables, {"action": self.names})
         return xr.DataTree(root, {f"action_{n}": each.to_tree() for n, each in enumerate(self.constellations)})
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        saved, declaration = tree.to_dataset(), Actions(**json.loads(tree.attrs["declaration"]))
+        saved, declaration = tree.to_dataset(), Actions(**saved_settings(tree))
         names = [str(name) for name in saved["action"].values]
         each = [FittedConstellation.from_tree(tree.children[f"action_{n}"]) for n in range(len(names))]
         return cls(declaration, names, each, float(saved["temperature"]), saved["least"].values)

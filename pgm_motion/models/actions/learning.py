@@ -1,4 +1,4 @@
-"""Learning actions from a few unsegmented clips of each, and matching them along a clip."""
+"""Learning actions from a few unsegmented clips of each."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,14 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.actions.declaration import DEVIATION, Actions
 from pgm_motion.models.actions.fitted import RESERVED, FittedActions
-from pgm_motion.models.actions.matching import _span_of, _where_it_moves, match, moving_spans
+from pgm_motion.models.actions.matching import match, moving_spans, span_of, where_it_moves
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.learning import ConstellationLearner
 from pgm_motion.models.constellation.messages import Part
 from pgm_motion.ops.looks import Looks
 from pgm_motion.progress import steps
-from pgm_motion.vision.folders import clips_by_action, clips_in
 from pgm_motion.vision.projections import Projections, projections_of
 from pgm_motion.workers import for_workers, spread
 
@@ -26,17 +24,11 @@ MAX_ACTIONS = 200
 UNLIKE = 0.1  # of an action's usual score
 
 
-def fit_actions(declaration: Actions, videos: PathLike | Mapping[str, Sequence[PathLike]], seed: int) -> FittedActions:
-    """A clip in which nothing moves is left out, with a warning."""
-    named = (
-        {name: clips_in(own) for name, own in videos.items()}
-        if isinstance(videos, Mapping)
-        else clips_by_action(videos)
-    )
+def fit_actions(declaration: Actions, named: Mapping[str, Sequence[str]], seed: int) -> FittedActions:
+    """From each action's clips. One in which nothing moves is left out, with a warning."""
     if not 2 <= len(named) <= MAX_ACTIONS:
-        where = "there are" if isinstance(videos, Mapping) else f"{videos} has"
         raise InputError(
-            f"{where} clips of {len(named)} actions; give from 2 to {MAX_ACTIONS}, each in a folder of its own"
+            f"there are clips of {len(named)} actions; give from 2 to {MAX_ACTIONS}, each in a folder of its own"
         )
     if taken := [name for name in named if name in RESERVED]:
         raise InputError(f"an action cannot be named {taken[0]!r}, which the results use for something else")
@@ -70,10 +62,10 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
 
     def learn(job: tuple[int, Sequence[Projections]]) -> tuple[FittedConstellation, list[list[Part]]]:
         """Also returns, for each clip, the parts as the other clips' assignments alone would make them."""
-        number, own = job[0], [_where_it_moves(clip) for clip in job[1]]
+        number, own = job[0], [where_it_moves(clip) for clip in job[1]]
         clouds = [cloud for cloud, _ in blank.clouds(declaration.points(own), 2 * len(own))]
         clip = clouds[0].instance_of_point // 2
-        span = np.concatenate([_span_of(each, clouds[0].places[clip == n]) for n, each in enumerate(own)])
+        span = np.concatenate([span_of(each, clouds[0].places[clip == n]) for n, each in enumerate(own)])
         example, known = clip * (span.max() + 1) + span, np.ones((len(clouds), 3), bool)
         learner = ConstellationLearner(
             plan, clouds, example, known, blank.deviation, np.random.default_rng([seed, number])

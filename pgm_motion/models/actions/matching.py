@@ -12,7 +12,6 @@ from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.progress import steps
-from pgm_motion.vision.folders import clips_in
 from pgm_motion.vision.projections import FPS, Projections, projections_of
 from pgm_motion.workers import for_workers, spread
 
@@ -51,18 +50,18 @@ def moving_spans(clip: Projections) -> np.ndarray:
     )
 
 
-def _span_of(clip: Projections, places: np.ndarray) -> np.ndarray:
+def span_of(clip: Projections, places: np.ndarray) -> np.ndarray:
     return np.searchsorted(span_starts(clip), places[:, 2], "right") - 1
 
 
-def _where_it_moves(clip: Projections) -> Projections:
-    one, two = (moving_spans(clip)[_span_of(clip, places)] for places in (clip.dynamics, clip.poses))
+def where_it_moves(clip: Projections) -> Projections:
+    one, two = (moving_spans(clip)[span_of(clip, places)] for places in (clip.dynamics, clip.poses))
     return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], clip.pixel)
 
 
-def match_videos(fitted: FittedActions, videos: Sequence[PathLike]) -> dict[str, Matches]:
+def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, Matches]:
     matches = {}
-    for file, outcome in match_each(fitted, clips_in(videos)).items():
+    for file, outcome in match_each(fitted, files).items():
         if isinstance(outcome, InputError):
             raise outcome
         matches[file] = outcome
@@ -80,13 +79,13 @@ def _match_video(fitted: FittedActions, video: PathLike) -> Matches:
 
 
 def match(fitted: FittedActions, clip: Projections) -> Matches:
-    first, moving, clip = span_starts(clip), moving_spans(clip), _where_it_moves(clip)
+    first, moving, clip = span_starts(clip), moving_spans(clip), where_it_moves(clip)
     shape, most = (len(moving), len(fitted.names)), max(len(each.parts) for each in fitted.constellations)
     found = Matches(first, np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, most, 3), np.nan))
     if not moving.any():
         return found
     clouds: list[Cloud] = [cloud for cloud, _ in fitted.constellations[0].clouds(fitted.declaration.points([clip]), 2)]
-    span = _span_of(clip, clouds[0].places)
+    span = span_of(clip, clouds[0].places)
     for action, constellation in enumerate(fitted.constellations):
         parts = constellation.parts
         messages = pass_up(parts, clouds, best=True)

@@ -1,7 +1,5 @@
 """The parts of the actions that were found, drawn over their video."""
 
-from collections.abc import Callable
-
 import numpy as np
 import xarray as xr
 
@@ -9,12 +7,12 @@ from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
 from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.posterior.groups import group
-from pgm_motion.vision.overlay import Drawing
+from pgm_motion.vision.overlay import Drawing, Film
 
 MOMENT = 0.07  # seconds
 
 
-def _actions(posterior: xr.DataTree, video: PathLike) -> Callable[[int, float], Drawing]:
+def action_film(posterior: xr.DataTree, video: PathLike) -> Film:
     """A part is shown within a moment of when it was found, in the colour of its partial model."""
     fitted, spans, files = (
         FittedActions.from_tree(posterior.children["model"]),
@@ -38,4 +36,4 @@ def _actions(posterior: xr.DataTree, video: PathLike) -> Callable[[int, float], 
         caption = verdict[span] + f" ({probability[span].max():.2f})" * (verdict[span] in fitted.names)
         return Drawing(caption, np.vstack(marks)[:, :2], np.vstack(marks)[:, 2], np.vstack(lines))
 
-    return drawing
+    return Film(drawing)

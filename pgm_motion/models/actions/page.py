@@ -1,7 +1,6 @@
 """What the report says of actions."""
 
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,13 @@ from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.actions.plots import plot_actions, plot_confusion
 from pgm_motion.models.actions.results import confusion
 from pgm_motion.models.constellation.plots import plot_constellations
-from pgm_motion.posterior.embedding import as_image, as_table
-from pgm_motion.posterior.groups import group
-from pgm_motion.posterior.labels import DOUBT
+from pgm_motion.posterior.groups import DOUBT, group
+from pgm_motion.posterior.page import Page, as_image
 
 MOST_TIMELINES = 3
 
 
-def _actions(posterior: xr.DataTree) -> dict[str, Any]:
+def action_page(posterior: xr.DataTree) -> Page:
     fitted, clips, counts = (
         FittedActions.from_tree(posterior.children["model"]),
         group(posterior, "clips"),
@@ -37,13 +35,12 @@ def _actions(posterior: xr.DataTree) -> dict[str, Any]:
         pictures.append(as_image(plot_confusion(posterior), "The confusion matrix."))
     doubtful = table.sort_values("probability", kind="stable")
     pictures += [as_image(plot_actions(posterior, n), f"Along {names[n]}.") for n in doubtful.index[:MOST_TIMELINES]]
-    return {
-        "title": f"Actions in {posterior.attrs['source']}",
-        "verdict": verdict,
-        "sampling": {"verdict": f"{(sure < DOUBT).sum()} are under {DOUBT:.0%} sure. The least sure are listed first."},
-        "pictures": pictures,
-        "estimates": as_table(doubtful),
-        "model": as_image(
+    return Page(
+        title=f"Actions in {posterior.attrs['source']}",
+        verdict=[*verdict, f"{(sure < DOUBT).sum()} are under {DOUBT:.0%} sure. The least sure are listed first."],
+        pictures=pictures,
+        estimates=(doubtful),
+        model=as_image(
             plot_constellations(fitted), "Each action's dynamics and poses, with ellipses of one deviation."
         ),
-    }
+    )

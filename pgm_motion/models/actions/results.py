@@ -6,32 +6,41 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
-from pgm_motion.data.netcdf import stamp
 from pgm_motion.models.actions.fitted import NO_ACTION, NO_CLASS, FittedActions
 from pgm_motion.models.actions.matching import Matches
-from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, group
+from pgm_motion.posterior.groups import (
+    CHAINS,
+    SAMPLE,
+    UNORDERED,
+    constant_likelihood,
+    group,
+    posterior_tree,
+    usual_draws,
+)
 from pgm_motion.vision.projections import FPS
 
 
-def action_tree(fitted: FittedActions, found: Mapping[str, Matches], seed: int) -> xr.DataTree:
+def action_tree(fitted: FittedActions, found: Mapping[str, Matches], draws: int | None, seed: int) -> xr.DataTree:
     """`found` is by file. One in a folder with an action's name is taken to show that action, for the report alone."""
     clips = _verdicts(fitted, np.array([each.overall for each in found.values()]), "clip")
     known = {name.casefold(): name for name in fitted.names}
     clips["truth"] = "clip", np.array([known.get(PurePath(file).parent.name.casefold(), "") for file in found], object)
     clips["file"] = "clip", np.array(list(found), object)
     spans = xr.concat([_spans(fitted, each, n) for n, each in enumerate(found.values())], "span")
-    chance = np.random.default_rng(seed).random((CHAINS, USUAL_DRAWS, len(found), 1))
-    drawn = np.where(
-        clips["score"].isnull().any("action"), -1, (clips["probability"].values.cumsum(1) > chance).argmax(-1)
-    )
-    indices = {"chain": np.arange(CHAINS), "draw": np.arange(USUAL_DRAWS), "clip": np.arange(len(found))}
-    draws = xr.Dataset({"shown": ((*SAMPLE, "clip"), drawn, {"unordered": 1})}, indices)
-    tree = xr.DataTree.from_dict({"posterior": draws, "clips": clips, "spans": spans, "model": fitted.to_tree()})
-    source = PurePath(next(iter(found))).name if len(found) == 1 else f"{len(found):,} clips"
-    tree.attrs.update(source=source, kind="actions", recipe="dynamic programming")
-    return stamp(tree, "posterior")
+    groups = {"clips": clips, "spans": spans}
+    draws = usual_draws(len(found)) if draws is None else draws
+    if draws:
+        numbers = {"clip": np.arange(len(found))}
+        chance = np.random.default_rng(seed).random((CHAINS, draws, len(found), 1))
+        drawn = (clips["probability"].values.cumsum(1) > chance).argmax(-1)
+        shown = np.where(clips["score"].isnull().any("action"), -1, drawn)
+        groups["posterior"] = xr.Dataset({"shown": ((*SAMPLE, "clip"), shown, UNORDERED)}, numbers)
+        ratio = logsumexp(clips["score"].fillna(0).values / fitted.temperature, axis=1) - np.log(len(fitted.names))
+        groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(ratio, numbers), draws)
+    source = next(iter(found)) if len(found) == 1 else f"{len(found):,} clips"
+    return posterior_tree({**groups, "model": fitted.to_tree()}, "actions", source, "dynamic programming")
 
 
 def _verdicts(fitted: FittedActions, score: np.ndarray, dim: str) -> xr.Dataset:

@@ -6,14 +6,17 @@ from typing import Literal, Self
 import networkx as nx
 from pydantic import Field, model_validator
 
-from pgm_motion.errors import suggest
-from pgm_motion.models.schema import Declaration
+from pgm_motion.errors import InputError, suggest
+from pgm_motion.models.schema import Model
 
 MAX_PARTS = 128
 MAX_FAN_IN = 5
+RIGID_SETTINGS = ("parts", "invariance")
+GRAPH_LEARNING = ("fan_in", "decomposable", "structure")
+OF_VELOCITIES = ("velocity_noise", "speed_sd")
 
 
-class Body(Declaration):
+class Body(Model):
     """A body of named parts, which passes through phases, seen among clutter. No setting has a unit.
 
     Attributes:
@@ -26,7 +29,7 @@ class Body(Declaration):
         structure: How the graph is learned: "greedy", or by "mcmc" under the BIC.
         invariance: "global" ties all parts to one centroid, scale and speed. "local" is Song's model, in which a part
             is placed only relative to its visible parents. "rigid" allows any position, heading and pose; it uses
-            positions alone and learns its own graph. By default, 3D bodies are rigid unless a setting needs phases.
+            positions alone and learns its own graph. By default, 2D bodies are global and 3D ones rigid.
         velocity: Whether to use the points' velocities. By default, if every training file has them.
         appearance: Whether to use what the points look like, or the columns that say it. By default, those that every
             training file has of `appearance_*` and of a box's `width`, `height` and `angle`.
@@ -36,6 +39,7 @@ class Body(Declaration):
         speed_sd: Likewise for its speed.
     """
 
+    kind = "body"
     parts: tuple[str, ...] | int | None = None
     phases: int | None = Field(default=None, ge=1, le=256)
     graph: dict[str, tuple[str, ...]] | None = None
@@ -59,14 +63,30 @@ class Body(Declaration):
 
     def resolved(self, dimensions: int) -> "Body":
         """The declaration with its invariance settled."""
-        rigid = dimensions == 3 and not self._needs_phases()
-        return self.model_copy(update={"invariance": self.invariance or ("rigid" if rigid else "global")})
+        if self.invariance:
+            return self
+        if dimensions == 3 and (unused := self._not_for_rigid()):
+            raise InputError(
+                f"{unused[0]} does not apply to a body with rigid invariance, which is the default in 3D; "
+                'leave it out, or add invariance = "global"'
+            )
+        return self.but(invariance="rigid" if dimensions == 3 else "global")
 
-    def _needs_phases(self) -> list[str]:
-        """The settings that differ from their defaults, and that a rigid body has no use for."""
-        fields = type(self).model_fields
-        changed = [name for name in fields if getattr(self, name) not in (fields[name].default, False)]
-        return [name for name in changed if name not in ("parts", "invariance")]
+    def check_applies(self, *, has_velocities: bool) -> None:
+        """Refuse the settings that fitting would ignore."""
+        for name in self._changed():
+            if self.graph and name in GRAPH_LEARNING:
+                raise InputError(f"{name} is for a graph that is learned, and this body's is given")
+            if not has_velocities and name in OF_VELOCITIES:
+                raise InputError(f"{name} is for a body that uses velocities; add velocity = true, or leave it out")
+
+    def _changed(self) -> list[str]:
+        return [name for name, field in type(self).model_fields.items() if getattr(self, name) != field.default]
+
+    def _not_for_rigid(self) -> list[str]:
+        """It has no use for velocities or appearance, so it may be told to leave them out."""
+        left_out = [name for name in ("velocity", "appearance") if getattr(self, name) is False]
+        return [name for name in self._changed() if name not in (*RIGID_SETTINGS, *left_out)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,7 +95,7 @@ class Body(Declaration):
             raise ValueError(f"parts: a body has from 2 to {MAX_PARTS} parts")
         if self.graph and isinstance(self.parts, int):
             raise ValueError("graph: parts that are yet to be learned have no names to make a graph of")
-        if self.invariance == "rigid" and (unused := self._needs_phases()):
+        if self.invariance == "rigid" and (unused := self._not_for_rigid()):
             raise ValueError(f"{unused[0]} does not apply to a body with rigid invariance")
         if bad := [name for name, count in Counter(parts).items() if count > 1 or not name]:
             raise ValueError(f"parts: the name {bad[0]!r} is empty or stands twice")

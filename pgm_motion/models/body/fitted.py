@@ -1,7 +1,6 @@
 """What every fitted body has, whatever its invariance."""
 
-import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -11,13 +10,12 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.files import PathLike
-from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.declaration import RIGID_SETTINGS, Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.graphs import Parents, directed
+from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.scene import Scene
 
 if TYPE_CHECKING:
@@ -27,15 +25,12 @@ LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedBody(ABC):
+class FittedBody(Fitted):
     """A body model with learned parameters, in the unit of its training data."""
 
     declaration: Body
     parts: list[str]
     dimensions: int
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.describe()}>"
 
     def describe(self) -> str:
         phases = f", {len(self.weights)} phases" * (len(self.weights) > 1)
@@ -111,7 +106,7 @@ class FittedBody(ABC):
         kind = rigid_program.RigidProgram if rigid else gaussian_program.GaussianProgram
         return kind(self, (scene or Scene()).over(self.usual_scene()), relaxed=relaxed)
 
-    def simulate(self, frames: int, scene: Scene | None = None, *, seed: int = 0) -> Recording:
+    def simulate(self, frames: int, /, scene: Scene | None = None, *, seed: int = 0) -> Recording:
         """Draw unrelated displays from the Pyro program, with their true labels."""
         return self.program(scene).simulate(frames, seed)
 
@@ -133,13 +128,8 @@ class FittedBody(ABC):
             likeness=0.9,
         )
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as NetCDF, for `pgm_motion.load`."""
-        write_netcdf(stamp(xr.DataTree(self.to_dataset()), "body"), path)
-
-    def to_dataset(self) -> xr.Dataset:
-        attrs = {"declaration": self.declaration.model_dump_json()}
-        return xr.Dataset(self._variables(), {"part": self.parts, "feature": self.features}, attrs)
+    def parameters(self) -> xr.DataTree:
+        return xr.DataTree(xr.Dataset(self._variables(), {"part": self.parts, "feature": self.features}))
 
     def _clutter_rate(self, frames: Frames, scene: Scene, bursts: bool) -> np.ndarray:
         assert scene.clutter is not None
@@ -147,7 +137,10 @@ class FittedBody(ABC):
         return np.maximum(max(scene.clutter, LEAST_CLUTTER), proven)
 
 
-def header_of(dataset: xr.Dataset) -> tuple[Body, list[str], int]:
+def header_of(tree: xr.DataTree) -> tuple[Body, list[str], int]:
     """The declaration, parts and dimensions of a saved body."""
-    parts = [str(name) for name in dataset["part"].to_numpy()]
-    return Body(**json.loads(dataset.attrs["declaration"])), parts, 3 if "z" in dataset["feature"] else 2
+    parts = [str(name) for name in tree["part"].to_numpy()]
+    settings = saved_settings(tree)
+    if settings["invariance"] == "rigid":  # format 1 stored settings that a rigid body ignored
+        settings = {name: value for name, value in settings.items() if name in RIGID_SETTINGS}
+    return Body(**settings), parts, 3 if "z" in tree.to_dataset()["feature"] else 2

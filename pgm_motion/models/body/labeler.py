@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import pgm_motion as pgm
 from pgm_motion.commands.batch import Job
 from pgm_motion.commands.outputs import Paths
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.formats.registry import FILLED_SUFFIX, format_to_write
 from pgm_motion.data.netcdf import write_netcdf
+from pgm_motion.data.readers import read
 from pgm_motion.data.units import with_units
+from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models import FittedBody, FittedConstellation, Scene
-from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.posterior.labels import findings
+from pgm_motion.models.body.results.filling import fill_gaps
+from pgm_motion.models.family import family_of
+from pgm_motion.models.fitted import Fitted
+from pgm_motion.posterior.labels import findings, frame_scores, labeled_recording
 
 
 def usual_names(source: Path, stem: str) -> dict[str, str]:
@@ -29,10 +32,10 @@ def usual_names(source: Path, stem: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Labeler:
-    fitted: FittedBody | FittedConstellation
-    recipe: Recipe
-    scene: Scene
-    single_frames: bool
+    """`settings` are those that the model's family has checked."""
+
+    fitted: Fitted
+    settings: dict[str, Any]
     fill_gaps: float
     fps: float | None
     units: str | None
@@ -41,7 +44,7 @@ class Labeler:
 
     def __post_init__(self) -> None:
         """Refuse here whatever would fail for every file."""
-        if self.fill_gaps and (self.single_frames or isinstance(self.fitted, FittedConstellation)):
+        if self.fill_gaps and self.settings.get("single_frames", True):
             raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
 
     def completed(self, jobs: list[Job]) -> list[Job]:
@@ -58,36 +61,32 @@ class Labeler:
     def label(self, file: Path, outputs: Paths) -> str:
         """Label one file, and say what was found."""
         holds_markers = format_to_write(outputs["points"]).holds_markers
-        recording = with_units(pgm.read(file, fps=self.fps), self.units)
-        posterior = pgm.infer(
-            self.fitted,
-            recording,
-            recipe=self.recipe,
-            scene=self.scene,
-            single_frames=self.single_frames,
-            draws=None if "posterior" in outputs else 0,
-            seed=self.seed,
-        )
-        labeled = pgm.posterior.labeled_recording(posterior, recording)
+        recording = with_units(read(file, fps=self.fps), self.units)
+        draws = None if "posterior" in outputs else 0
+        family = family_of(self.fitted.declaration)
+        posterior = family.infer(self.fitted, recording, draws=draws, seed=self.seed, **self.settings)
+        labeled = labeled_recording(posterior, recording)
         line = " ".join(findings(posterior))
         if "scores" in outputs:
-            write_delimited(pgm.posterior.frame_scores(posterior), outputs["scores"])
+            write_delimited(frame_scores(posterior), outputs["scores"])
         if "posterior" in outputs:
             write_netcdf(posterior, outputs["posterior"])
         if self.video:
-            pgm.posterior.write_overlay(posterior, self.video, outputs["overlay"])
+            from pgm_motion.models.presenting import write_overlay  # Matplotlib is slow to import
+
+            write_overlay(posterior, self.video, outputs["overlay"])
         if holds_markers:
             labeled = replace(labeled, table=labeled.table.assign(tracklet=posterior["labels"]["tracklet"].values))
         del posterior
         if self.fill_gaps:
-            labeled = pgm.posterior.fill_gaps(labeled, self.fill_gaps)
+            labeled = fill_gaps(labeled, self.fill_gaps)
             modelled = labeled.table[labeled.table["modelled"] == 1]
             line += f" Filled in {len(modelled):,} more."
             if "filled" in outputs:
                 write_delimited(modelled.filter(["frame", "individual", "label", *"xyz", "sd"]), outputs["filled"])
         if not holds_markers and not recording.capture and recording.fps == self.fps:
             labeled = replace(labeled, fps=None)  # the input had no times, so the table gains none
-        pgm.write(labeled, outputs["points"])
+        write(labeled, outputs["points"])
         return line
 
     def _with_filled(self, job: Job) -> Job:

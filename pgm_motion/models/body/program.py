@@ -8,12 +8,14 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
+import xarray as xr
 from torch import Tensor
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.labeling.recipe import Problem, Search
 from pgm_motion.models.scene import Scene
-from pgm_motion.models.sites import ENUMERATE, all_different
+from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 
 if TYPE_CHECKING:
     from pgm_motion.models.body.fitted import FittedBody
@@ -95,10 +97,18 @@ class BodyProgram(ABC):
             pyro.factor("one_point_to_a_part", all_different(labels))
         return phase, labels
 
+    def pointwise(self, observed: Observed) -> xr.Dataset:
+        """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
+        problem = Problem(self.fitted, self.families, self.families, observed.displays)
+        log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
+        presence = torch.tensor(self.scene.presence, dtype=torch.float64)
+        ratio = torch.logaddexp((-presence).log1p(), presence.log() + log_odds)
+        points = ("frames", "slot", "feature"), observed.points.numpy()
+        return xr.Dataset({"points": points, "log_likelihood": ("frames", (observed.without_body + ratio).numpy())})
+
     def simulate(self, frames: int, seed: int) -> Recording:
         """Run the program forwards, and shuffle each frame's points. A frame with none has a row of NaN."""
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             drawn = self._generate(frames)
         frame, slot = np.nonzero(drawn["shown"].numpy())
         points = drawn["points"].numpy()[frame, slot]

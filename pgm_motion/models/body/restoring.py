@@ -2,12 +2,17 @@
 
 import xarray as xr
 
-from pgm_motion.models.body.fitted import FittedBody, header_of
+from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.fitted import saved_settings
+from pgm_motion.posterior.groups import group
 
 
-def restore(dataset: xr.Dataset) -> FittedBody:
-    """The fitted model that `to_dataset` stored."""
-    rigid = header_of(dataset)[0].invariance == "rigid"
-    return RigidBody.from_dataset(dataset) if rigid else GaussianBody.from_dataset(dataset)
+def restore(tree: xr.DataTree) -> FittedBody:
+    return (RigidBody if saved_settings(tree)["invariance"] == "rigid" else GaussianBody).from_tree(tree)
+
+
+def model_of(posterior: xr.DataTree) -> FittedBody:
+    group(posterior, "labels")  # which says so if it is not of a body
+    return restore(posterior.children["model"])

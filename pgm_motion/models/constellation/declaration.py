@@ -10,7 +10,7 @@ from pgm_motion.data.delimited import BLANKS
 from pgm_motion.data.measurements import measurements, usual_measurements
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.models.schema import Declaration
+from pgm_motion.models.schema import Declaration, Model
 
 MAX_PARTS = 64
 MAX_POINTS = 20_000  # of a space in one frame
@@ -47,7 +47,7 @@ class Space(Declaration):
         return self
 
 
-class Constellation(Declaration):
+class Constellation(Model):
     """Partial models in spaces that share their location axes, each tied to the landmark of the first.
 
     Attributes:
@@ -61,6 +61,7 @@ class Constellation(Declaration):
         iterations: The most of EM, on the first space and then on all.
     """
 
+    kind = "constellation"
     spaces: dict[str, Space] = Field(min_length=1, max_length=16)
     constrained: bool = True
     guided: bool = True

@@ -1,6 +1,5 @@
-"""Constellations in multiple projection spaces (Filipovych and Ribeiro 2 and 3): declared, and fitted."""
+"""Constellations in multiple projection spaces (Filipovych and Ribeiro 2 and 3): as fitted."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -9,12 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.constellation.declaration import Constellation, Points
 from pgm_motion.models.constellation.messages import Cloud, Part
+from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.ops.looks import Looks
 
 if TYPE_CHECKING:
@@ -43,16 +41,13 @@ def as_cloud(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedConstellation:
+class FittedConstellation(Fitted):
     """`looks` has one whitening for each space. The root's variance makes its peak density one over `extent`."""
 
     declaration: Constellation
     looks: list[Looks]
     parts: list[Part]
     deviation: np.ndarray
-
-    def __repr__(self) -> str:
-        return f"<FittedConstellation: {self.describe()}>"
 
     def describe(self) -> str:
         return f"{len(self.parts)} parts in {len({part.model for part in self.parts})} partial models"
@@ -100,21 +95,17 @@ class FittedConstellation:
 
         return ConstellationProgram(self, relaxed)
 
-    def simulate(self, frames: int, *, clutter: int = 10, seed: int = 0) -> Recording:
+    def simulate(self, frames: int, /, *, clutter: int = 10, seed: int = 0) -> Recording:
         """Run the program forwards. About half of the frames hold the constellation."""
         return self.program().simulate(frames, seed, clutter=clutter)
 
-    def save(self, path: PathLike) -> None:
-        write_netcdf(stamp(self.to_tree(), "constellation"), path)
-
-    def to_tree(self) -> xr.DataTree:
+    def parameters(self) -> xr.DataTree:
         def column(name: str, parts: Sequence[Part]) -> np.ndarray:
             return np.array([getattr(part, name) for part in parts])
 
         variables: dict[str, Any] = {name: ("part", column(name, self.parts)) for name in _SCALARS}
         variables |= {name: (("part", "axis"), column(name, self.parts)) for name in ("offset", "variance")}
-        attrs = {"declaration": self.declaration.model_dump_json()}
-        groups = {"/": xr.Dataset(variables | {"deviation": ("axis", self.deviation)}, attrs=attrs)}
+        groups = {"/": xr.Dataset(variables | {"deviation": ("axis", self.deviation)})}
         for number, looks in enumerate(self.looks):
             own, size = [part for part in self.parts if part.space == number], looks.basis.shape[1]
             learned = {f"part_{name}": (("member", "look"), column(name, own).reshape(-1, size)) for name in _LOOKS}
@@ -123,7 +114,7 @@ class FittedConstellation:
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        declaration, saved = Constellation(**json.loads(tree.attrs["declaration"])), tree.to_dataset()
+        declaration, saved = Constellation(**saved_settings(tree)), tree.to_dataset()
         spaces = [tree.children[f"space_{number}"].to_dataset() for number in range(len(declaration.spaces))]
         looks = [zip(*(space[f"part_{name}"].values for name in _LOOKS), strict=True) for space in spaces]
         parts: list[Part] = []

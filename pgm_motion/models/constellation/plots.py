@@ -1,4 +1,4 @@
-"""Pictures of constellations, and of the actions that they found."""
+"""Pictures of constellations."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,22 +8,18 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.fitted import Fitted
 
 MOST_SHOWN = 12
 
 
-def plot_constellations(fitted: FittedConstellation | FittedActions) -> Figure:
+def plot_constellations(fitted: Fitted) -> Figure:
     """Draw each partial model, in order along the last axis, with ellipses of one deviation. A star is a landmark."""
-    if not isinstance(fitted, FittedConstellation | FittedActions):
+    rows = {"": fitted} if isinstance(fitted, FittedConstellation) else getattr(fitted, "by_name", None)
+    if rows is None:
         raise InputError(f"plot_constellations takes a fitted constellation or actions, not a {type(fitted).__name__}")
-    video = isinstance(fitted, FittedActions)
-    rows = (
-        dict(zip(fitted.names, fitted.constellations, strict=True))
-        if isinstance(fitted, FittedActions)
-        else {"": fitted}
-    )
+    video = "" not in rows
     rows = dict(list(rows.items())[:MOST_SHOWN])
     columns = min(MOST_SHOWN, max(len(set(each.models)) for each in rows.values()))
     figure = Figure(figsize=(10, 0.3 + len(rows) * min(4, 11 / columns)), layout="constrained")

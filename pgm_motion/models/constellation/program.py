@@ -11,11 +11,13 @@ from torch import Tensor
 
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.messages import Cloud, Part
-from pgm_motion.models.sites import ENUMERATE, all_different
+from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 from pgm_motion.ops.indices import MISSING
 
 if TYPE_CHECKING:
     from pgm_motion.models.constellation.fitted import FittedConstellation
+
+Drawn = tuple[Tensor, Tensor, Tensor]  # whether a part is seen, its place and its look
 
 
 class ConstellationProgram:
@@ -34,15 +36,20 @@ class ConstellationProgram:
         clouds = self.fitted.clouds(points, len(recording.frames))
         return [[cloud.instances(n, n + 1) for cloud, _ in clouds] for n in range(len(recording.frames))]
 
-    def __call__(self, clouds: list[Cloud] | None = None) -> list[tuple[Tensor, Tensor, Tensor]] | None:
-        present = pyro.sample("present", dist.Bernoulli(torch.tensor(0.5, dtype=torch.float64)), infer=ENUMERATE)
+    def __call__(self, clouds: list[Cloud] | None = None, presence: float = 0.5) -> list[Drawn] | None:
+        present = pyro.sample("present", dist.Bernoulli(torch.tensor(presence, dtype=torch.float64)), infer=ENUMERATE)
         if clouds is None:
             return self._generate(present.bool())
+        self.score(clouds, present.bool())
+        return None
+
+    def score(self, clouds: list[Cloud], present: Tensor) -> None:
+        """The labels and their factors, given whether the constellation is there."""
         labels: list[Tensor] = []
         places: list[Tensor] = []
         for name, part in zip(self.fitted.names, self.fitted.parts, strict=True):
             cloud, root = clouds[part.space], part.parent == MISSING
-            label = _label(name, part, present.bool() if root else labels[part.parent] > 0, len(cloud.places))
+            label = _label(name, part, present if root else labels[part.parent] > 0, len(cloud.places))
             place, look = (
                 torch.as_tensor(np.pad(each, ((1, 0), (0, 0))))[label] for each in (cloud.places, cloud.looks)
             )
@@ -56,13 +63,11 @@ class ConstellationProgram:
         for space in () if self.relaxed else sorted({part.space for part in self.fitted.parts}):
             own = [label for label, part in zip(labels, self.fitted.parts, strict=True) if part.space == space]
             pyro.factor(f"one_point_to_a_part_{space}", all_different(own))
-        return None
 
-    def simulate(self, frames: int, seed: int, *, clutter: int = 10) -> Recording:
-        """Frames of which about half hold the constellation, each with `clutter` more points in every space."""
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            drawn = [self() or [] for _ in range(frames)]
+    def simulate(self, frames: int, seed: int, *, clutter: int = 10, presence: float = 0.5) -> Recording:
+        """Frames of which this share hold the constellation, each with `clutter` more points in every space."""
+        with seeded(seed):
+            drawn = [self(None, presence) or [] for _ in range(frames)]
         fitted, rng, tables = self.fitted, np.random.default_rng(seed), []
         seen, places, looks = (
             [np.array([frame[n][k] for frame in drawn]) for n in range(len(fitted.parts))] for k in range(3)
@@ -84,16 +89,17 @@ class ConstellationProgram:
             own = [n for n, part in enumerate(fitted.parts) if part.space == number]
             pieces += [(np.flatnonzero(seen[n]), fitted.names[n], places[n][seen[n]], looks[n][seen[n]]) for n in own]
             for frame, label, place, look in pieces:
-                columns = [*POSITIONS[: place.shape[1]], *(space.measurements or ())]
-                table = pd.DataFrame(np.hstack([place, whitening.decode(look)]), columns=columns)
+                values = whitening.decode(look)
+                measured = space.measurements or [f"appearance_{axis}" for axis in range(values.shape[1])]
+                table = pd.DataFrame(np.hstack([place, values]), columns=[*POSITIONS[: place.shape[1]], *measured])
                 tables.append(table.assign(frame=frame, space=name, label=label))
         return Recording(
             pd.concat(tables).sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation"
         )
 
-    def _generate(self, present: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+    def _generate(self, present: Tensor) -> list[Drawn]:
         """Whether each part is seen, its place and its look. The slices of an augmented space are at whole numbers."""
-        drawn: list[tuple[Tensor, Tensor, Tensor]] = []
+        drawn: list[Drawn] = []
         spaces, extent = list(self.fitted.declaration.spaces.values()), torch.as_tensor(self.fitted.extent)
         for name, part in zip(self.fitted.names, self.fitted.parts, strict=True):
             if part.parent == MISSING:

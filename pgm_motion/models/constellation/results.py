@@ -1,17 +1,14 @@
 """A constellation's posterior as an ArviZ tree, in the groups that a body's has."""
 
-from pathlib import PurePath
-
 import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.matching import match_recording
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.posterior.groups import CHAINS, SAMPLE, usual_draws
+from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, constant_likelihood, posterior_tree, usual_draws
 
 
 def constellation_tree(fitted: FittedConstellation, recording: Recording, draws: int | None, seed: int) -> xr.DataTree:
@@ -44,10 +41,16 @@ def constellation_tree(fitted: FittedConstellation, recording: Recording, draws:
         drawn = np.where(there[..., None], found.draws.swapaxes(0, 1).reshape(*there.shape, -1), MISSING)
         sites = {
             "present": ((*SAMPLE, "frame"), there.astype(np.int8)),
-            "label": ((*SAMPLE, *each), drawn, {"unordered": 1}),
+            "label": ((*SAMPLE, *each), drawn, UNORDERED),
         }
-        groups["posterior"] = xr.Dataset(sites, coords | {"chain": np.arange(CHAINS), "draw": np.arange(draws)})
-    tree = xr.DataTree.from_dict({**groups, "model": fitted.to_tree()})
-    source = {"source": PurePath(recording.name).name, "frame_span": np.array(recording.span)}
-    tree.attrs.update(source, kind="constellation", recipe="importance sampling", empty_frame_log_odds=-np.inf)
-    return stamp(tree, "posterior")
+        groups["posterior"] = xr.Dataset(sites, coords)
+        ratio = xr.DataArray(np.logaddexp(0, found.log_odds) - np.log(2), {"frame": frames})  # against clutter alone
+        groups["log_likelihood"] = constant_likelihood("points", ratio, draws)
+    return posterior_tree(
+        {**groups, "model": fitted.to_tree()},
+        "constellation",
+        recording.name,
+        "importance sampling",
+        frame_span=np.array(recording.span),
+        empty_frame_log_odds=-np.inf,
+    )

@@ -1,18 +1,21 @@
 """Movemes as clusters of codewords (Fanti 5.4.2 to 5.4.4), for the whole body and for each limb."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy.ndimage import uniform_filter1d
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.movemes.alignment import energy_cuts, similarities
 from pgm_motion.models.switching.filtering import System, run_filter
 from pgm_motion.models.switching.fitted import DIMS
 from pgm_motion.models.switching.smoothing import run_smoother
 from pgm_motion.workers import in_parallel
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SHARPNESS = 20.0  # turns similarities into shares, which rank the movemes and are not calibrated
 
@@ -52,16 +55,56 @@ class Codewords:
 
         return np.stack(list(in_parallel(one, range(len(self.systems)))), 1)
 
-    def decode(self, posture: np.ndarray) -> dict[str, np.ndarray]:
-        """For each limb, (step, moveme) shares."""
-        coordinates, found = posture @ self.relative, {}
+    def evidence(self, posture: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each limb: its codewords' lengths, and how well each suits each moveme, in nats."""
+        coordinates = posture @ self.relative
         descriptors = self.descriptors(coordinates)
+        by_limb = {}
         for limb, (columns, exemplars, exemplar_cuts, owner) in self.dictionaries.items():
             cuts = cut(coordinates[:, columns], self.steps)
             similar = similarities(np.ascontiguousarray(descriptors[:, columns]), cuts, exemplars, exemplar_cuts)
             nearest = np.maximum.reduceat(similar, np.flatnonzero(np.diff(owner, prepend=-1)), axis=1)
-            found[limb] = softmax(SHARPNESS * nearest, axis=1).repeat(np.diff(cuts), axis=0)
-        return found
+            by_limb[limb] = np.diff(cuts), SHARPNESS * nearest
+        return by_limb
+
+    def decode(self, posture: np.ndarray) -> dict[str, np.ndarray]:
+        """For each limb, (step, moveme) shares."""
+        by_limb = self.evidence(posture).items()
+        return {limb: softmax(scores, axis=1).repeat(lengths, axis=0) for limb, (lengths, scores) in by_limb}
+
+    def sample(
+        self, posture: np.ndarray, known: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(draw, step) movemes of the whole body, and each step's share of its codeword's evidence."""
+        lengths, scores = self.evidence(posture)["body"]
+        drawn = (scores + rng.gumbel(size=(count, *scores.shape))).argmax(-1)
+        evidence = logsumexp(scores, axis=1) - np.log(scores.shape[1])
+        return drawn.repeat(lengths, axis=1), (evidence / lengths).repeat(lengths)
+
+    def program(self, posture: "Tensor | int") -> "Tensor":
+        """Each codeword has a `moveme`, and a factor for its likeness. A simulation plays a moveme's first exemplar."""
+        import pyro  # importing it takes seconds
+        import torch
+
+        body = self.dictionaries["body"]
+        scores = (
+            torch.empty(0) if isinstance(posture, int) else torch.as_tensor(self.evidence(posture.numpy())["body"][1])
+        )
+        with pyro.plate("codewords", posture if isinstance(posture, int) else len(scores)) as word:
+            prior = pyro.distributions.Categorical(torch.ones(body.owner.max() + 1).double())
+            moveme = pyro.sample("moveme", prior, infer={"enumerate": "parallel"})
+            if len(scores):
+                pyro.factor("likeness", scores[word, moveme])
+        return torch.as_tensor(self._played(moveme.numpy())[:posture]) if isinstance(posture, int) else posture
+
+    def _played(self, movemes: np.ndarray) -> np.ndarray:
+        """The postures that follow from each exemplar's velocities, starting at the mean."""
+        body = self.dictionaries["body"]
+        speeds = np.sort([system.drift[:, 0] for system in self.systems], axis=1)
+        velocities = speeds[np.arange(len(speeds)), (2 * body.descriptors).astype(int)]
+        words = np.split(velocities, body.cuts[1:-1])
+        coordinates = np.concatenate([words[exemplar].cumsum(0) for exemplar in body.owner.searchsorted(movemes)])
+        return coordinates @ np.linalg.pinv(self.relative)
 
     def to_datasets(self) -> dict[str, xr.Dataset]:
         systems = {

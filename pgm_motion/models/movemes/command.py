@@ -1,26 +1,36 @@
-"""The work of `segment` on one file."""
+"""The command `segment`. It imports what it needs when it runs, so that `--help` is instant."""
 
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-import pgm_motion as pgm
-from pgm_motion.commands.outputs import Paths
-from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.netcdf import write_netcdf
-from pgm_motion.models import FittedMovemes
+import typer
 
-
-def usual_names(source: Path, stem: str) -> dict[str, str]:
-    return {"table": f"{stem}.csv", "bouts": f"{stem}.bouts.csv", "posterior": f"{stem}.nc"}
+from pgm_motion.commands.console import finish
+from pgm_motion.commands.options import Device, Fps, Overwrite, Posterior, Scheduler, Tables, path_option
+from pgm_motion.commands.outputs import Writer
+from pgm_motion.files import digest
 
 
-def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: Paths) -> str:
-    posterior = pgm.infer(fitted, pgm.read_series(file, fps=fps))
-    table = pgm.posterior.segment_table(posterior)
-    bouts = pgm.posterior.bouts(posterior)
-    write_delimited(table, outputs["table"])
-    if "bouts" in outputs:
-        write_delimited(bouts, outputs["bouts"])
-    if "posterior" in outputs:
-        write_netcdf(posterior, outputs["posterior"])
-    movemes = f"{table['moveme'].nunique()} movemes, of {bouts['seconds'].median():.2g} s typically"
-    return f"{movemes}, in {table['action'].nunique()} action(s)."
+def segment(
+    model: Annotated[Path, typer.Argument(help="A model from `fit movemes`.")],
+    files: Annotated[list[Path], typer.Argument(help="Poses or channels, or a folder of them.")],
+    output: Tables,
+    bouts: Annotated[str | None, path_option("Also write a row for each run of a moveme.")] = None,
+    posterior: Posterior = None,
+    fps: Fps = None,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say which moveme and action each frame belongs to."""
+    from pgm_motion.commands.batch import plan, run_batch
+    from pgm_motion.models.family import open_model
+    from pgm_motion.models.movemes.segmenting import segment_file, usual_names
+    from pgm_motion.workers import check_cpu
+
+    check_cpu(device, "segmenting")
+    work = partial(segment_file, open_model(model, "segment"), fps)
+    writer = Writer("segment", overwrite)
+    jobs = plan(writer, files, {"table": output, "bouts": bouts, "posterior": posterior}, usual_names)
+    finish(run_batch(writer, work, jobs, [model], f"{digest(model)} {fps}"), scheduler)

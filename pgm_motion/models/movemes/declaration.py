@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from pgm_motion.models.schema import Declaration
+from pgm_motion.models.schema import Model
 
 
-class Movemes(Declaration):
+class Movemes(Model):
     """Recurring atomic motions, and the actions that they make up, to be found without labels.
 
     Attributes:
@@ -21,6 +21,7 @@ class Movemes(Declaration):
         restarts: How many fits to make, of which the likeliest is kept.
     """
 
+    kind = "movemes"
     method: Literal["joint", "phases", "codewords"] = "joint"
     duration: float = Field(default=0.4, gt=0, le=60)
     movemes: int | None = Field(default=None, ge=1, le=100)

@@ -109,6 +109,10 @@ class Encoder:
         posture, velocity, speed = _blocks(steps, self.basis, self.rate)
         return (np.hstack([posture, velocity, np.log(speed + self.least_speed)]) - self.centre) / self.scale
 
+    def posture_of(self, features: np.ndarray) -> np.ndarray:
+        """Undo `features`, as far as the main components go."""
+        return (features * self.scale + self.centre)[:, : self.basis.shape[1]] @ self.basis.T
+
     def to_dataset(self) -> xr.Dataset:
         dims = {"template": ("name", "axis"), "size": ("name", "one"), "basis": ("coordinate", "component")}
         dims |= {"centre": ("feature",), "scale": ("feature",), "rate": (), "up": (), "least_speed": ()}  # type: ignore[dict-item]

@@ -9,7 +9,7 @@ from scipy.ndimage import convolve1d
 from scipy.special import softmax
 
 from pgm_motion.ops.gaussian import LOG_TWO_PI
-from pgm_motion.ops.hmm import forward_backward, scaled, viterbi
+from pgm_motion.ops.hmm import forward_backward, sample_paths, scaled, viterbi
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,21 +55,31 @@ class Chain:
         posterior = forward_backward(scaled(evidence), self.initial, self.transition, follows).posterior
         return self.owner[path], posterior @ np.eye(self.classes)[self.owner]
 
-    def program(self, observed: "Tensor | int") -> None:
+    def sample(
+        self, observed: np.ndarray, known: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(draw, step) classes from the program's posterior, and each step's log likelihood given those before it."""
+        evidence = self.temper * self.log_likelihood(observed) * known[:, None]
+        paths, totals = sample_paths(scaled(evidence), self.initial, self.transition, rng.random((count, len(known))))
+        return self.owner[paths], np.log(totals) + evidence.max(1)
+
+    def program(self, observed: "Tensor | int") -> "Tensor":
         """The Pyro program, with the sites `state_t` and `observed_t`. Given a number of steps, it simulates them."""
         import pyro  # importing it takes seconds
         import torch
 
         chances = torch.as_tensor(self.initial)
+        drawn = []
         for step in pyro.markov(range(observed if isinstance(observed, int) else len(observed))):
             state = pyro.sample(
                 f"state_{step}", pyro.distributions.Categorical(chances), infer={"enumerate": "parallel"}
             )
             if isinstance(observed, int):
-                pyro.sample(f"observed_{step}", self.emission(state))
+                drawn.append(pyro.sample(f"observed_{step}", self.emission(state)))
             else:
                 pyro.factor(f"observed_{step}", self.temper * self.emission(state).log_prob(observed[step]))
             chances = torch.as_tensor(self.transition)[state]
+        return torch.stack(drawn) if isinstance(observed, int) else observed
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(

@@ -1,21 +1,20 @@
 """What the report says of movemes."""
 
 import io
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pgm_motion.models.movemes.plots import animate_examples, plot_ethogram, plot_trajectories, plot_usage
 from pgm_motion.models.movemes.results import bouts
-from pgm_motion.posterior.embedding import as_embedded, as_image, as_table
 from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.page import Page, as_embedded, as_image
 
 AGREEMENT = 0.5  # between restarts, below which a fit is in doubt
 MOST_INDIVIDUALS = 4
 
 
-def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
+def moveme_page(posterior: xr.DataTree) -> Page:
     segments, runs, actions = group(posterior, "segments"), bouts(posterior), bouts(posterior, "action")
     verdict = [
         f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
@@ -29,6 +28,8 @@ def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
     agreement, pictures = float(posterior.attrs["agreement"]), []
     judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
     restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
+    if np.isnan(agreement):
+        restarts = "There was one fit, so no restarts to compare."
     for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
         whose, animation = f"{individual}: " * (segments.sizes["individual"] > 1), io.BytesIO()
         animate_examples(posterior, animation, number)
@@ -41,13 +42,10 @@ def _movemes(posterior: xr.DataTree) -> dict[str, Any]:
             as_embedded(animation, "gif", f"{whose}Typical examples of each, overlaid."),
             as_image(plot_usage(posterior, number), f"{whose}Usage, durations, transitions and similarity."),
         ]
-    return {
-        "title": f"Movemes in {posterior.attrs['source']}",
-        "verdict": verdict,
-        "sampling": {
-            "verdict": "There was one fit, so no restarts to compare." if np.isnan(agreement) else restarts,
-            "trouble": agreement < AGREEMENT,
-        },
-        "pictures": pictures,
-        "estimates": as_table(actions),
-    }
+    return Page(
+        title=f"Movemes in {posterior.attrs['source']}",
+        verdict=verdict if agreement < AGREEMENT else [*verdict, restarts],
+        warnings=[restarts] if agreement < AGREEMENT else [],
+        pictures=pictures,
+        estimates=(actions),
+    )

@@ -1,20 +1,26 @@
 """A recording's movemes and actions as a tree, and the tables and searches that follow from it."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
-from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.groups import (
+    CHAINS,
+    SAMPLE,
+    UNORDERED,
+    constant_likelihood,
+    group,
+    posterior_tree,
+    usual_draws,
+)
 
 
-def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree:
+def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int) -> xr.DataTree:
     """Segment the individuals of one recording, which share its frames."""
     if len({(each.source, each.first, len(each.values)) for each in series}) != 1 or len(
         {each.individual for each in series}
@@ -23,8 +29,8 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree
     encoder, names = fitted.encoder, list(dict.fromkeys(fitted.names))
     merged, first = np.array([names.index(name) for name in fitted.names]), series[0]
     frames, segments, traces = first.frame_rows, [], []
-    for each in series:
-        steps = encoder.steps(each)
+    encoded = [encoder.steps(each) for each in series]
+    for each, steps in zip(series, encoded, strict=True):
         limbs, at = (
             fitted.movemes(steps),
             np.minimum((frames * encoder.rate / each.fps).round().astype(int), len(steps.known) - 1),
@@ -51,15 +57,20 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series]) -> xr.DataTree
         arrays["moveme_probability"] = ("step", "moveme_name"), levels["moveme"][1].astype(np.float32)
         traces.append(xr.Dataset(arrays, {"name": encoder.names, "moveme_name": names}))
     individuals = pd.Index([each.individual for each in series], name="individual", dtype=object)
-    tree = xr.DataTree.from_dict(
-        {
-            "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + np.arange(len(frames))),
-            "steps": xr.concat(traces, individuals),
-        }
-    )
-    attrs = {"source": PurePath(first.source).name, "recipe": fitted.declaration.method, "agreement": fitted.agreement}
-    tree.attrs.update(attrs, kind="movemes", fps=first.fps, rate=encoder.rate, up=encoder.up)
-    return stamp(tree, "posterior")
+    groups = {
+        "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + np.arange(len(frames))),
+        "steps": xr.concat(traces, individuals),
+    }
+    draws = usual_draws(groups["steps"]["moveme"].size) if draws is None else draws
+    if draws:
+        rng = np.random.default_rng(seed)
+        paths, evidence = zip(*(fitted.sample(steps, CHAINS * draws, rng) for steps in encoded), strict=True)
+        drawn = merged.astype(np.int8)[np.stack(paths, 1)].reshape(CHAINS, draws, len(series), -1)
+        dims = ("individual", "step")
+        groups["posterior"] = xr.Dataset({"moveme": ((*SAMPLE, *dims), drawn, UNORDERED)}, {"individual": individuals})
+        groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(np.array(evidence), dims=dims), draws)
+    attributes = {"agreement": fitted.agreement, "fps": first.fps, "rate": encoder.rate, "up": encoder.up}
+    return posterior_tree(groups, "movemes", first.source, fitted.declaration.method, **attributes)
 
 
 def segment_table(posterior: xr.DataTree) -> pd.DataFrame:

@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.schema import Declaration
+from pgm_motion.models.schema import Model
 from pgm_motion.models.switching.regression import Sharing
 
 Setting = Sharing | float | list[Any]
 
 
-class SwitchingLinear(Declaration):
+class SwitchingLinear(Model):
     """A Markov chain of regimes, each with linear dynamics and linear observations.
 
     Each matrix is "learned" for each regime, "shared" by all, or fixed at the value given: one for all regimes, or one
@@ -27,6 +27,7 @@ class SwitchingLinear(Declaration):
         tolerance: EM stops once the log likelihood of a time step changes by less.
     """
 
+    kind = "switching"
     regimes: int = Field(default=5, ge=1, le=64)
     states: int | None = Field(default=None, ge=1, le=32)
     dynamics: Setting = "learned"

@@ -1,15 +1,14 @@
-"""The switching linear dynamical system (Fanti 5.4.1): its declaration, and what fitting returns."""
+"""The switching linear dynamical system (Fanti 5.4.1): what fitting returns."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 
-from pgm_motion.data.netcdf import stamp, write_netcdf
+from pgm_motion.data.channels import as_channels
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
+from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.filtering import Belief, System, run_filter
 from pgm_motion.models.switching.smoothing import run_smoother
@@ -30,28 +29,22 @@ DIMS = {
 }
 
 
-def as_channels(sequence: Any, channels: int | None = None, name: str = "the sequence") -> np.ndarray:
-    """Return (step, channel) floats, from that shape or from (step,)."""
-    try:
-        data = np.asarray(sequence, float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is not an array of numbers") from None
-    data = data[:, None] if data.ndim == 1 else data
-    if data.ndim != 2 or not data.size or data.shape[1] != (channels or data.shape[1]):
-        raise InputError(f"{name} has the shape {data.shape}, and not (step, {channels or 'channel'})")
-    if np.isinf(data).any():
-        raise InputError(f"{name} is infinite at step {np.isinf(data).any(1).argmax()}; mark missing values with NaN")
-    return data
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedSwitching(Fitted):
+    """`restarts` is the log likelihood that each start of EM reached; if they differ much, the fit is in doubt.
 
-
-@dataclass(frozen=True, eq=False)
-class FittedSwitching:
-    """`restarts` is the log likelihood that each start of EM reached; if they differ much, the fit is in doubt."""
+    `channels` has their names, if the training data had any.
+    """
 
     declaration: SwitchingLinear
     system: System
     restarts: tuple[float, ...] = ()
     converged: bool = True
+    channels: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        regimes, channels, states = self.system.emission.shape
+        return f"{regimes} regimes, {states} states, {channels} channels"
 
     def filter(self, sequence: Any) -> xr.Dataset:
         """The regime's probabilities and the state's moments at each step, given the steps up to it."""
@@ -87,19 +80,28 @@ class FittedSwitching:
 
         return SwitchingProgram(self.system)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as NetCDF, for `pgm_motion.load`."""
+    def simulate(self, steps: int, /, *, seed: int = 0) -> np.ndarray:
+        """Draw (step, channel) observations from the program."""
+        from pgm_motion.models.sites import seeded
+
+        with seeded(seed):
+            return self.program()(steps).numpy()
+
+    def parameters(self) -> xr.DataTree:
         variables = {name: (dims, getattr(self.system, name)) for name, dims in DIMS.items()}
-        attrs = {"declaration": self.declaration.model_dump_json(), "converged": int(self.converged)}
-        dataset = xr.Dataset(variables | {"log_likelihood": (("restart",), np.array(self.restarts))}, attrs=attrs)
-        write_netcdf(stamp(xr.DataTree(dataset), "switching"), path)
+        variables["log_likelihood"] = ("restart",), np.array(self.restarts)
+        named = {"channel": self.channels} if self.channels else {}
+        return xr.DataTree(xr.Dataset(variables, named, {"converged": int(self.converged)}))
 
     @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> Self:
-        system = System(*(dataset[name].transpose(*dims).to_numpy() for name, dims in DIMS.items()))
-        declaration = SwitchingLinear(**json.loads(dataset.attrs["declaration"]))
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        saved = tree.to_dataset()
         return cls(
-            declaration, system, tuple(dataset["log_likelihood"].values.tolist()), bool(dataset.attrs["converged"])
+            SwitchingLinear(**saved_settings(tree)),
+            System(*(saved[name].transpose(*dims).to_numpy() for name, dims in DIMS.items())),
+            tuple(saved["log_likelihood"].values.tolist()),
+            bool(saved.attrs["converged"]),
+            [str(name) for name in saved["channel"].values] if "channel" in saved.coords else [],
         )
 
     def _checked(self, sequence: Any) -> np.ndarray:

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
+from pyro.infer import MCMC
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
 
+from pgm_motion.data.channels import as_channels
 from pgm_motion.models.switching.filtering import System, run_filter
-from pgm_motion.models.switching.fitted import FittedSwitching
+from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
 from pgm_motion.models.switching.learning import Learner, sums_of_path
-from pgm_motion.models.switching.smoothing import sample_states
+from pgm_motion.models.switching.paths import first_switches, sweep
 from pgm_motion.ops.gaussian import condition
-from pgm_motion.ops.hmm import sample_path, scaled
-from pgm_motion.ops.incomplete import log_density
+from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
 
 MATRICES = ("dynamics", "drift", "state_noise", "emission", "observation_noise")
 
@@ -32,9 +34,8 @@ class SwitchingGibbs(MCMCKernel):
     def setup(self, warmup_steps: int, *sequences: Any) -> None:
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
         self._learner, self._system = Learner.of(self.fitted.declaration, sequences), self.fitted.system
-        # Each step's regime starts as an independent draw from its smoothed probabilities.
         chances = [self.fitted.smooth(data)["regime_probability"].values for data in self._learner.sequences]
-        self._switches = [self._rng.multinomial(1, each / each.sum(1, keepdims=True)).argmax(1) for each in chances]
+        self._switches = [first_switches(smoothed, self._rng) for smoothed in chances]
         self._params = self.sample({})
         if hasattr(self, "save_params"):
             self.save_params: list[str] = sorted(self.save_params)  # MCMC unpacks them in sorted order
@@ -50,14 +51,8 @@ class SwitchingGibbs(MCMCKernel):
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
         system, rng, all_states, sums = self._system, self._rng, [], []
         for number, data in enumerate(self._learner.sequences):
-            states = sample_states(
-                system, run_filter(system, data, self._switches[number])[0], self._switches[number], rng
-            )
-            densities = _log_densities(system, data, states)
-            likelihood = scaled(densities)
-            switches = self._switches[number] = sample_path(
-                likelihood, system.initial, system.transition, rng.random(len(data))
-            )
+            switches, states = sweep(system, data, self._switches[number], rng)
+            self._switches[number] = switches
             all_states.append(states)
             if self.learn:
                 sums.append(sums_of_path(system, _completed(system, data, switches, states, rng), switches, states))
@@ -70,17 +65,30 @@ class SwitchingGibbs(MCMCKernel):
                     values[name] = getattr(self._system, name)[0 if sharing == "shared" else ...]
         return {name: torch.tensor(value, dtype=torch.float64) for name, value in values.items()}
 
+    def to_datatree(self, mcmc: MCMC) -> xr.DataTree:
+        """For `pgm.posterior.to_datatree`. A step's likelihood is given the steps before it and the draw's matrices."""
+        dims = DIMS | {"switches": ("step",), "states": ("step", "state")}
+        draws = {name: values.numpy() for name, values in mcmc.get_samples(group_by_chain=True).items()}
+        sites = {}
+        for name, values in draws.items():
+            axes = (*SAMPLE, *dims[name][len(dims[name]) + len(SAMPLE) - values.ndim :])  # a shared one has no regime
+            sites[name] = (axes, values.astype(int), UNORDERED) if name == "switches" else (axes, values, {})
+        sequences = [as_channels(sequence) for sequence in mcmc._args]
+        log_likelihood = np.empty((mcmc.num_chains, mcmc.num_samples, sum(map(len, sequences))))
+        for draw in np.ndindex(log_likelihood.shape[:2]):
+            system = self._system_at({name: values[draw] for name, values in draws.items() if name in DIMS})
+            log_likelihood[draw] = np.concatenate([run_filter(system, data)[1] for data in sequences])
+        groups = {
+            "posterior": xr.Dataset(sites),
+            "log_likelihood": xr.Dataset({"observations": ((*SAMPLE, "step"), untied(log_likelihood))}),
+            "observed_data": xr.Dataset({"observations": (("step", "channel"), np.concatenate(sequences))}),
+        }
+        return posterior_tree(groups, "a switching system", "the sequences", "SwitchingGibbs", markov_chains=1)
 
-def _log_densities(system: System, data: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Of each step's state and observation, as (step, regime)."""
-    columns = []
-    for start, spread, dynamics, drift, state_noise, emission, noise in zip(*system[2:], strict=True):
-        moved = np.append(
-            log_density(states[:1], start, spread),
-            log_density(states[1:] - states[:-1] @ dynamics.T, drift, state_noise),
-        )
-        columns.append(moved + log_density(data - states @ emission.T, np.zeros(len(noise)), noise))
-    return np.transpose(columns)
+    def _system_at(self, matrices: dict[str, np.ndarray]) -> System:
+        system = self.fitted.system
+        shapes = {name: getattr(system, name).shape for name in matrices}
+        return system._replace(**{name: np.broadcast_to(matrices[name], shapes[name]).copy() for name in matrices})
 
 
 def _completed(

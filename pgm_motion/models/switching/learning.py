@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.vq import vq
 
+from pgm_motion.data.channels import as_channels
 from pgm_motion.errors import InputError
 from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.filtering import Belief, System, run_filter
-from pgm_motion.models.switching.fitted import FittedSwitching, as_channels
+from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.models.switching.regression import Prior, Regression, regress
 from pgm_motion.models.switching.smoothing import PairSums, run_smoother
 from pgm_motion.ops.em import Climb, run_em

@@ -14,7 +14,7 @@ _GAIT_OUTPUT = re.compile(
     r"(Angles|Force|Moment|Power)"
 )
 _JOINT_CENTRE = re.compile(r"[LR][HKASEW]JC")  # a lab may put a real marker there, unless the file has been modelled
-_BONE_AXES = "OALP"
+_BONE_AXIS = re.compile(r"(PEL|HED|TRX|[LR](FE|TI|FO|TO|CL|HU|RA|HN))[OALP]")
 
 
 def declared_prefixes(parameters: Parameters) -> dict[str, str]:
@@ -49,8 +49,8 @@ def computed_points(parameters: Parameters, labels: list[str], names: list[Name]
     present = set(names)
 
     def is_computed(label: str, name: Name) -> bool:
-        axes = {Name(name.subject, name.label[:3] + axis) for axis in _BONE_AXES}
-        is_bone_axis = name in axes and axes <= present
+        axes = {Name(name.subject, name.label[:3] + axis) for axis in "OALP"}
+        is_bone_axis = bool(_BONE_AXIS.fullmatch(name.label)) and axes <= present
         return label in listed or is_bone_axis or bool(_GAIT_OUTPUT.fullmatch(name.label))
 
     computed = np.array([is_computed(label, name) for label, name in zip(labels, names, strict=True)], bool)

@@ -14,7 +14,7 @@ from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, Processor
 from pgm_motion.data.formats.c3d.header import MAGIC, Header
 from pgm_motion.data.formats.c3d.names import computed_points, names_of
 from pgm_motion.data.formats.c3d.parameters import Parameters
-from pgm_motion.data.markers import BLOCK, from_columns
+from pgm_motion.data.markers import BLOCK, from_columns, named_columns
 from pgm_motion.data.recording import Capture, Recording
 from pgm_motion.data.sheet import as_number
 from pgm_motion.errors import InputError
@@ -70,7 +70,7 @@ def read_c3d(path: Path, fps: float | None) -> Recording:
     if np.isnan(start):
         start = max(first - 1, 0) / (rate or np.inf)  # frames count from one, or in some files from zero
     units = [*parameters.strings("POINT:UNITS"), ""][0]
-    return replace(recording, fps=rate, capture=Capture(start, extras), units=units)
+    return replace(recording, fps=rate, capture=Capture(start, extras, named_columns(markers)), units=units)
 
 
 def _preamble(file: BinaryIO, path: Path) -> tuple[Processor, Header, Parameters]:

@@ -147,10 +147,11 @@ class GaussianBody(FittedBody):
         }
 
     @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        dataset = tree.to_dataset()
         mean = dataset["mean"].to_numpy().reshape(dataset.sizes["phase"], -1)
         return cls(
-            *header_of(dataset),
+            *header_of(tree),
             mixture=Mixture(
                 dataset["weight"].to_numpy(), mean, dataset["covariance"].to_numpy().reshape(*mean.shape, -1)
             ),

@@ -5,18 +5,17 @@ import torch
 from scipy.special import expit, logit, logsumexp
 
 from pgm_motion.inference.table_chain import Values
-from pgm_motion.models.body.gaussian.program import GaussianProgram
 from pgm_motion.models.body.gaussian.sampling import Sampler
 from pgm_motion.models.body.labeling.recipe import Problem
 from pgm_motion.models.body.labeling.summary import draw
-from pgm_motion.models.body.program import Observed
+from pgm_motion.models.body.program import BodyProgram, Observed
 from pgm_motion.ops.indices import MISSING
 
 
 class BodyChain:
     """The compiled chain on a `BodyProgram`. The phase and globals are drawn from their exact conditional."""
 
-    def __init__(self, program: GaussianProgram, observed: Observed) -> None:
+    def __init__(self, program: BodyProgram, observed: Observed) -> None:
         assert program.scene.presence is not None
         self.parts, self.slots, self.presence = program.fitted.parts, observed.points.shape[1], program.scene.presence
         self.rng = np.random.default_rng(int(torch.randint(2**62, ())))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.program import BodyProgram
+from pgm_motion.models.body.gaussian.markov_chain import BodyChain
+from pgm_motion.models.body.program import BodyProgram, Observed
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
@@ -29,6 +30,10 @@ class GaussianProgram(BodyProgram):
     """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
 
     fitted: GaussianBody
+
+    def markov_chain(self, observed: Observed) -> BodyChain | None:
+        """For `SamplePropagation`: the compiled chain, which serves the full program."""
+        return None if self.relaxed else BodyChain(self, observed)
 
     def _globals(self, deviation: Tensor | None) -> Tensor:
         if deviation is None:

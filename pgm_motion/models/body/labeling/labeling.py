@@ -63,7 +63,6 @@ def label_recording(
     draws: int | None,
     seed: int,
 ) -> Labeling:
-    given.check_axes(fitted.dimensions)
     if len(fitted.features) > fitted.dimensions and not single_frames:
         positions = Frames.of(recording, list(POSITIONS[: fitted.dimensions]))
         recording = with_velocities(recording, fitted.radius * (given.unit or likely_unit(fitted, positions)))

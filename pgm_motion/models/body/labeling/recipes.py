@@ -4,27 +4,22 @@ from pathlib import Path
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.files import PathLike
-from pgm_motion.models.body.gaussian.relaxed import (
-    CentroidEMRecipe,
-    DynamicProgrammingRecipe,
-    JunctionTreeRecipe,
-    LoopyRecipe,
-)
-from pgm_motion.models.body.gaussian.sampling import SamplePropagationRecipe
 from pgm_motion.models.body.labeling.recipe import Recipe, Search
 from pgm_motion.models.schema import from_toml
+from pgm_motion.plugins import Registry
 
-RECIPES: dict[str, type[Recipe]] = {
-    kind.name: kind
-    for kind in (
-        Search,
-        DynamicProgrammingRecipe,
-        JunctionTreeRecipe,
-        LoopyRecipe,
-        CentroidEMRecipe,
-        SamplePropagationRecipe,
-    )
-}
+_GAUSSIAN = "pgm_motion.models.body.gaussian"
+RECIPES = Registry[type[Recipe]](
+    "pgm_motion.recipes",
+    {
+        "search": "pgm_motion.models.body.labeling.recipe:Search",
+        "dynamic-programming": f"{_GAUSSIAN}.relaxed:DynamicProgrammingRecipe",
+        "junction-tree": f"{_GAUSSIAN}.relaxed:JunctionTreeRecipe",
+        "loopy": f"{_GAUSSIAN}.relaxed:LoopyRecipe",
+        "centroid-em": f"{_GAUSSIAN}.relaxed:CentroidEMRecipe",
+        "sample-propagation": f"{_GAUSSIAN}.sampling:SamplePropagationRecipe",
+    },
+)
 
 
 def as_recipe(recipe: Recipe | PathLike | None) -> Recipe:
@@ -34,7 +29,7 @@ def as_recipe(recipe: Recipe | PathLike | None) -> Recipe:
     if recipe is None or recipe == "default":
         return Search()
     if Path(recipe).suffix.lower() == ".toml":
-        return from_toml(recipe, RECIPES)
+        return from_toml(recipe, list(RECIPES), RECIPES.__getitem__)
     if recipe not in RECIPES:
         raise InputError(f"unknown recipe {str(recipe)!r}; {suggest(str(recipe), RECIPES)}")
     return RECIPES[str(recipe)]()

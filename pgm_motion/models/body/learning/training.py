@@ -24,7 +24,9 @@ def features_of(body: Body, recordings: Sequence[Recording]) -> list[str]:
         if recording.dimensions != dimensions:
             raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
     given = body.invariance != "rigid" and any(recording.has_velocity for recording in recordings)
-    return feature_names(dimensions, given if body.velocity is None else body.velocity)
+    has_velocities = given if body.velocity is None else body.velocity
+    body.check_applies(has_velocities=has_velocities)
+    return feature_names(dimensions, has_velocities)
 
 
 def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[str], np.ndarray, list[np.ndarray]]:

@@ -1,20 +1,18 @@
 """A body's labels, drawn over their video."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.plots import bones
-from pgm_motion.posterior.groups import by_individual, group
+from pgm_motion.posterior.groups import by_individual
 from pgm_motion.posterior.labels import labeled_points
-from pgm_motion.vision.overlay import Drawing
+from pgm_motion.vision.overlay import Drawing, Film
 
 
-def _body(posterior: xr.DataTree) -> Callable[[int, float], Drawing]:
-    fitted, table = restore(group(posterior, "model")), labeled_points(posterior).dropna(subset=["x", "y"])
+def body_film(posterior: xr.DataTree) -> Film:
+    fitted, table = model_of(posterior), labeled_points(posterior).dropna(subset=["x", "y"])
     present, rows = by_individual(posterior)["present"].max("individual").to_series(), table.groupby("frame").indices
     places, part = table[["x", "y"]].to_numpy(), pd.Index(fitted.parts).get_indexer(table["label"])
     whose, parents = np.asarray(table.get("individual", np.zeros(len(table)))), bones(fitted)
@@ -27,4 +25,4 @@ def _body(posterior: xr.DataTree) -> Callable[[int, float], Drawing]:
         caption = f"frame {frame}: P(body) = {present.get(frame, 0):.2f}"
         return Drawing(caption, places[own], shade, places[np.array(pairs, int).reshape(-1, 2)])
 
-    return drawing
+    return Film(drawing, int(posterior.attrs["frame_span"][1]))

@@ -1,23 +1,22 @@
 """What the report says of a body."""
 
 import json
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.restoring import restore
-from pgm_motion.models.body.results.player import motion_of
+from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.body.results.player import player
 from pgm_motion.models.body.results.plots import plot_frame, plot_phases
-from pgm_motion.posterior.embedding import MOST_ROWS, as_image, as_table
-from pgm_motion.posterior.groups import by_individual, group
-from pgm_motion.posterior.labels import DOUBT, doubtful_frames, doubtful_spans, findings
+from pgm_motion.posterior.groups import DOUBT, by_individual, group
+from pgm_motion.posterior.labels import doubtful_frames, doubtful_spans, findings
+from pgm_motion.posterior.page import MOST_ROWS, Page, Section, as_image
 from pgm_motion.posterior.timeline import plot_timeline
 
 
-def _body(posterior: xr.DataTree) -> dict[str, Any]:
-    fitted, marginals = restore(group(posterior, "model")), by_individual(posterior)
+def body_page(posterior: xr.DataTree) -> Page:
+    fitted, marginals = model_of(posterior), by_individual(posterior)
     labels = group(posterior, "labels")
     probability, named = labels["probability"].values, labels["label"].values != ""
     doubtful, scene, verdict = doubtful_frames(posterior), json.loads(posterior.attrs["scene"]), findings(posterior)
@@ -32,18 +31,18 @@ def _body(posterior: xr.DataTree) -> dict[str, Any]:
     pictures.append(as_image(plot_frame(posterior), "The frame that most surely holds a body."))
     seen = (1 - marginals["missing"].values).sum((0, 1), float) / max(float(marginals["present"].sum()), 1e-9)
     linked = marginals.sizes["tracklet"] < (labels["tracklet"].values >= 0).sum()
-    return {
-        "title": f"Labels for {posterior.attrs['source']}",
-        "verdict": verdict,
-        "pictures": pictures,
-        "doubtful": as_table(doubtful.head(MOST_ROWS)),
-        "doubtful_pictures": [
-            as_image(plot_frame(posterior, frame), f"Frame {frame}.") for frame in doubtful["frame"][:2]
-        ],
-        "spans": as_table(doubtful_spans(posterior).head(4 * MOST_ROWS)) if linked else None,
-        "motion": motion_of(posterior, fitted) if fitted.dimensions == 3 else None,
-        "model": isinstance(fitted, GaussianBody)
-        and as_image(plot_phases(fitted), "Each phase, with ellipses of two deviations."),
-        "clutter": scene["clutter"],
-        "estimates": as_table(pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen})),
-    }
+    worst = tuple(as_image(plot_frame(posterior, frame), f"Frame {frame}.") for frame in doubtful["frame"][:2])
+    sections = [Section("Doubtful frames", "The most expected mistakes come first.", doubtful.head(MOST_ROWS), worst)]
+    if linked:
+        note = "Tracklets whose name is in doubt, the longest first."
+        sections.insert(0, Section("Spans to check by hand", note, doubtful_spans(posterior).head(4 * MOST_ROWS)))
+    phases = "Each phase, with ellipses of two deviations."
+    return Page(
+        title=f"Labels for {posterior.attrs['source']}",
+        verdict=[*verdict, f"A frame has about {scene['clutter']:.1f} points of clutter."],
+        pictures=pictures,
+        sections=sections,
+        widget=player(posterior, fitted) if fitted.dimensions == 3 else "",
+        model=as_image(plot_phases(fitted), phases) if isinstance(fitted, GaussianBody) else None,
+        estimates=pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen}),
+    )

@@ -1,20 +1,26 @@
-"""The data behind the report's 3D view."""
+"""The report's 3D view."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from jinja2 import Environment, PackageLoader
 
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.plots import bones, view_of
-from pgm_motion.posterior.groups import group
-from pgm_motion.posterior.labels import DOUBT
+from pgm_motion.posterior.groups import DOUBT, group
 
 MOST_FRAMES = 900
 RATE = 30  # frames a second
 
 
-def motion_of(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
+def player(posterior: xr.DataTree, fitted: FittedBody) -> str:
+    """As HTML."""
+    template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("player.html")
+    return template.render(motion=_motion(posterior, fitted))
+
+
+def _motion(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
     """Frames of [x, y, up, name, doubtful] in thousandths of the view, which follows the points' middle."""
     marginals, observed, labels = (group(posterior, name) for name in ("marginals", "observed_data", "labels"))
     frames = marginals["frame"].values

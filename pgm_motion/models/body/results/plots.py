@@ -16,7 +16,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike, replacing
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.progress import steps
@@ -32,7 +32,7 @@ def plot_frame(posterior: xr.DataTree, frame: int | None = None, *, ax: Axes | N
     """
     frame = int(by_individual(posterior)["log_odds"].clip(0).sum("individual").idxmax()) if frame is None else frame
     ax = ax or Figure(figsize=(7.5, 6), layout="constrained").subplots()
-    _draw_frame(ax, posterior, restore(group(posterior, "model")), frame, names=True)
+    _draw_frame(ax, posterior, model_of(posterior), frame, names=True)
     return ax.get_figure(root=True)  # type: ignore[return-value]
 
 
@@ -73,7 +73,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
 
 def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | None = None, fps: float = 20) -> None:
     """Write a GIF of these frames, by default the first 300: the bare points beside the labeled ones."""
-    fitted = restore(group(posterior, "model"))
+    fitted = model_of(posterior)
     frames = group(posterior, "marginals")["frame"].values[:MOST_ANIMATED].tolist() if frames is None else frames
     observed, view = group(posterior, "observed_data"), view_of(fitted)
     points, point_frame = observed["points"].values[:, view], observed["point_frame"].values

@@ -1,12 +1,9 @@
 """A labeled recording as an ArviZ tree. docs/posteriors.md lists its groups."""
 
-from pathlib import PurePath
-
 import numpy as np
 import xarray as xr
 from scipy.special import expit, logit, softmax
 
-from pgm_motion.data.netcdf import stamp
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.labeling.labeling import Labeling
@@ -14,7 +11,7 @@ from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.states import states_of
 from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.posterior.groups import SAMPLE, untied
+from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
 
 _NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
 
@@ -34,23 +31,20 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     if labeling.runs[0].summary.draws.phase.size:
         coords["frame"] = recording.frames[labeling.searched]
         for name, group in _samples(labeling, np.random.default_rng(seed)).items():
-            indices = {dim: np.arange(group.sizes[dim]) for dim in SAMPLE}
-            groups[name] = group.assign_coords(indices | {dim: coords[dim] for dim in coords if dim in group.dims})
+            groups[name] = group.assign_coords({dim: coords[dim] for dim in coords if dim in group.dims})
     if isinstance(fitted, RigidBody):
         groups = {name: group.drop_vars(_NOT_RIGID, errors="ignore") for name, group in groups.items()}
-    groups |= {"observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_dataset()}
-    tree = xr.DataTree.from_dict(groups)
-    tree.attrs.update(
-        kind="body",
-        source=PurePath(recording.name).name,  # a report is shared, and its reader need not know the folders
+    return posterior_tree(
+        {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_tree()},
+        "body",
+        recording.name,
+        recipe.name,
         frame_span=np.array(recording.span),
-        recipe=recipe.name,
         markov_chains=int(recipe.markov_chains),
         recipe_settings=recipe.model_dump_json(),
         scene=labeling.scene.model_dump_json(),
         empty_frame_log_odds=float(fitted.families(labeling.scene).log_missing.sum()),
     )
-    return stamp(tree, "posterior")
 
 
 def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
@@ -112,11 +106,11 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
     posterior = {
         "presence_rate": (SAMPLE, rate),
         "present": (each, present.astype(np.int8)),
-        "phase": (each, phase, {"unordered": 1}),
+        "phase": (each, phase, UNORDERED),
         "label": (
             (*each, "part"),
             rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
-            {"unordered": 1},
+            UNORDERED,
         ),
         "centroid": ((*each, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
         "scale": (each, 1 + shared[..., -2]),

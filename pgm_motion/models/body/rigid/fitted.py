@@ -90,9 +90,10 @@ class RigidBody(FittedBody):
         return learned | {"poses": (("pose", "part", "feature"), self.poses)}
 
     @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        dataset = tree.to_dataset()
         shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
         indices = np.concatenate([array.ravel() for array in shape[:3]])
         if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
             raise ValueError("its graph names a part that it does not have")
-        return cls(*header_of(dataset), shape, dataset["poses"].to_numpy())
+        return cls(*header_of(tree), shape, dataset["poses"].to_numpy())

@@ -25,6 +25,8 @@ BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
 
 
 def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> FittedMovemes:
+    if declaration.method == "codewords" and declaration.restarts not in (1, Movemes().restarts):
+        raise InputError('restarts does not apply to method = "codewords", which makes one fit')
     encoder, rng = Encoder.learn(series), np.random.default_rng(seed)
     steps, length = [encoder.steps(each) for each in series], max(declaration.duration * encoder.rate, 1.0)
     joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))

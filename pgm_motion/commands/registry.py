@@ -1,0 +1,15 @@
+"""The commands that come with a kind of model, or from another package."""
+
+from collections.abc import Callable
+
+from pgm_motion.plugins import Registry
+
+COMMANDS = Registry[Callable[..., None]](
+    "pgm_motion.commands",
+    {
+        "label": "pgm_motion.models.body.command:label",
+        "segment": "pgm_motion.models.movemes.command:segment",
+        "classify": "pgm_motion.models.actions.command:classify",
+        "demo": "pgm_motion.demo:demo",
+    },
+)

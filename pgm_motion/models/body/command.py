@@ -1,0 +1,56 @@
+"""The command `label`. It imports what it needs when it runs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pgm_motion.commands.console import finish
+from pgm_motion.commands.options import Device, Fps, Overlay, Overwrite, Posterior, Scheduler, Seed, Units, path_option
+from pgm_motion.commands.outputs import Writer
+from pgm_motion.files import digest
+
+
+def label(
+    model: Annotated[Path, typer.Argument(help="A model from `fit body`.")],
+    files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
+    output: Annotated[str, path_option("A .csv, .c3d or .trc; a folder for several files.", "-o", "--output")],
+    scores: Annotated[str | None, path_option("Also write each frame's log odds, phase and centroid.")] = None,
+    posterior: Posterior = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE.toml", help="How to infer; by default, search.")
+    ] = None,
+    single_frames: Annotated[bool, typer.Option("--single-frames", help="The frames are unrelated.")] = False,
+    fill_gaps: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="Fill gaps up to this long.")] = 0,
+    bodies: Annotated[int | None, typer.Option(help="The most bodies in a frame, if you know it.")] = None,
+    detection: Annotated[float | None, typer.Option(help="The chance that a part is seen, if you know it.")] = None,
+    clutter: Annotated[float | None, typer.Option(help="Clutter points in a frame, if you know it.")] = None,
+    unit: Annotated[float | None, typer.Option(help="The file's lengths over the model's, if you know it.")] = None,
+    appearance: Annotated[bool, typer.Option(help="Use what the points look like, if the model knows.")] = True,
+    video: Annotated[Path | None, typer.Option(help="The video that the points are from, for --overlay.")] = None,
+    overlay: Overlay = None,
+    fps: Fps = None,
+    units: Units = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say which point is which part."""
+    from pgm_motion.commands.batch import plan, run_batch
+    from pgm_motion.models.body.labeler import Labeler, usual_names
+    from pgm_motion.models.family import family_of, open_model
+
+    known = {"detection": detection, "clutter": clutter, "bodies": bodies, "unit": unit}
+    scene = {name: value for name, value in known.items() if value is not None} | (
+        {} if appearance else {"likeness": 0}
+    )
+    fitted = open_model(model, "label")
+    given = {"recipe": recipe, "scene": scene or None, "single_frames": single_frames, "device": device}
+    settings = family_of(fitted.declaration).checked_settings(fitted, given)
+    labeler = Labeler(fitted, settings, fill_gaps, fps, units, seed, video)
+    writer = Writer("label", overwrite)
+    outputs = {"points": output, "scores": scores, "posterior": posterior, "overlay": overlay}
+    jobs = labeler.completed(plan(writer, files, outputs, usual_names))
+    inputs = [model, Path(recipe or model), video or model]
+    finish(run_batch(writer, labeler.label, jobs, inputs, f"{digest(model)} {labeler}"), scheduler)

@@ -1,0 +1,75 @@
+"""Bodies, as a kind of model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.recording import Recording
+from pgm_motion.files import PathLike
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.labeling.labeling import label_recording
+from pgm_motion.models.body.labeling.recipe import Recipe
+from pgm_motion.models.body.labeling.recipes import as_recipe
+from pgm_motion.models.body.learning.discovery import fit_unlabeled
+from pgm_motion.models.body.learning.labeled import fit_labeled
+from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.body.results.tree import body_tree
+from pgm_motion.models.family import Family
+from pgm_motion.models.scene import Scene
+from pgm_motion.posterior.labels import labeled_points
+from pgm_motion.posterior.page import Page
+
+if TYPE_CHECKING:
+    from pgm_motion.vision.overlay import Film
+
+
+class BodyFamily(Family):
+    declaration = Body
+    command = "label"
+
+    def fit(self, declaration: Body, data: list[Recording], seed: int) -> FittedBody:
+        learn = fit_unlabeled if isinstance(declaration.parts, int) else fit_labeled
+        return learn(declaration.resolved(data[0].dimensions), data, np.random.default_rng(seed))
+
+    def restore(self, tree: xr.DataTree) -> FittedBody:
+        return restore(tree)
+
+    def settings(
+        self,
+        fitted: FittedBody,
+        *,
+        recipe: Recipe | PathLike | None = None,
+        scene: Scene | Mapping[str, Any] | None = None,
+        single_frames: bool = False,
+        device: str = "cpu",
+    ) -> dict[str, Any]:
+        chosen = as_recipe(recipe)
+        chosen.check(fitted)
+        given = Scene(**scene) if isinstance(scene, Mapping) else scene or Scene()
+        given.check_axes(fitted.dimensions)
+        return {"recipe": chosen.on(device), "given": given, "single_frames": single_frames}
+
+    def infer(
+        self, fitted: FittedBody, data: Recording, *, draws: int | None, seed: int, **settings: Any
+    ) -> xr.DataTree:
+        return body_tree(label_recording(fitted, data, draws=draws, seed=seed, **settings), settings["recipe"], seed)
+
+    def table(self, posterior: xr.DataTree) -> pd.DataFrame:
+        return labeled_points(posterior)
+
+    def page(self, posterior: xr.DataTree) -> Page:
+        from pgm_motion.models.body.results.page import body_page  # Matplotlib is slow to import
+
+        return body_page(posterior)
+
+    def film(self, posterior: xr.DataTree, video: PathLike) -> "Film":
+        from pgm_motion.models.body.results.overlay import body_film
+
+        return body_film(posterior)
+
+
+FAMILY = BodyFamily()

@@ -1,0 +1,45 @@
+"""Constellations, as a kind of model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.recording import Recording
+from pgm_motion.models.constellation.declaration import Constellation
+from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.learning import fit_constellation
+from pgm_motion.models.constellation.results import constellation_tree
+from pgm_motion.models.family import Family
+from pgm_motion.posterior.labels import labeled_points
+from pgm_motion.posterior.page import Page
+
+
+class ConstellationFamily(Family):
+    declaration = Constellation
+    command = "label"
+
+    def fit(self, declaration: Constellation, data: list[Recording], seed: int) -> FittedConstellation:
+        return fit_constellation(declaration, data, np.random.default_rng(seed))
+
+    def restore(self, tree: xr.DataTree) -> FittedConstellation:
+        return FittedConstellation.from_tree(tree)
+
+    def settings(self, fitted: Any, *, single_frames: bool = True, device: str = "cpu") -> dict[str, Any]:
+        """Its frames are always unrelated."""
+        return super().settings(fitted, device=device)
+
+    def infer(self, fitted: FittedConstellation, data: Recording, *, draws: int | None, seed: int) -> xr.DataTree:
+        return constellation_tree(fitted, data, draws, seed)
+
+    def table(self, posterior: xr.DataTree) -> pd.DataFrame:
+        return labeled_points(posterior)
+
+    def page(self, posterior: xr.DataTree) -> Page:
+        from pgm_motion.models.constellation.page import constellation_page  # Matplotlib is slow to import
+
+        return constellation_page(posterior)
+
+
+FAMILY = ConstellationFamily()

@@ -1,0 +1,55 @@
+"""What every fitted model has."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import xarray as xr
+
+from pgm_motion.data.netcdf import stamp, write_netcdf
+from pgm_motion.files import PathLike
+from pgm_motion.models.schema import Model
+
+
+class Fitted(ABC):
+    """A declared model with its learned parameters."""
+
+    declaration: Model
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.describe()}>"
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What was learned, in a few words."""
+
+    @abstractmethod
+    def program(self) -> Any:
+        """The model as a Pyro program, at these parameters."""
+
+    @abstractmethod
+    def simulate(self, size: int, /, *, seed: int = 0) -> Any:
+        """Draw this many frames or steps from the program."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as NetCDF, for `pgm_motion.load`."""
+        write_netcdf(stamp(self.to_tree(), self.declaration.kind), path)
+
+    def to_tree(self) -> xr.DataTree:
+        tree = self.parameters()
+        tree.attrs["declaration"] = self.declaration.model_dump_json()
+        return tree
+
+    @abstractmethod
+    def parameters(self) -> xr.DataTree:
+        """All that was learned, as named arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        """Undo `to_tree`."""
+
+
+def saved_settings(tree: xr.DataTree) -> dict[str, Any]:
+    """Those of a saved model's declaration."""
+    return json.loads(tree.attrs["declaration"])

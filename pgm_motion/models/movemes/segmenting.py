@@ -1,0 +1,27 @@
+"""The work of `segment` on one file."""
+
+from pathlib import Path
+
+from pgm_motion.commands.outputs import Paths
+from pgm_motion.data.delimited_writer import write_delimited
+from pgm_motion.data.netcdf import write_netcdf
+from pgm_motion.data.series import read_series
+from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.results import bouts, segment_table, segment_tree
+
+
+def usual_names(source: Path, stem: str) -> dict[str, str]:
+    return {"table": f"{stem}.csv", "bouts": f"{stem}.bouts.csv", "posterior": f"{stem}.nc"}
+
+
+def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: Paths) -> str:
+    posterior = segment_tree(fitted, read_series(file, fps=fps), None if "posterior" in outputs else 0, seed=0)
+    table = segment_table(posterior)
+    runs = bouts(posterior)
+    write_delimited(table, outputs["table"])
+    if "bouts" in outputs:
+        write_delimited(runs, outputs["bouts"])
+    if "posterior" in outputs:
+        write_netcdf(posterior, outputs["posterior"])
+    movemes = f"{table['moveme'].nunique()} movemes, of {runs['seconds'].median():.2g} s typically"
+    return f"{movemes}, in {table['action'].nunique()} action(s)."

@@ -1,0 +1,35 @@
+"""Showing any posterior, in the way of its kind of model."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import xarray as xr
+
+from pgm_motion.errors import InputError
+from pgm_motion.files import PathLike, check_outputs
+from pgm_motion.models.family import FAMILIES, Family
+from pgm_motion.posterior.groups import checked
+from pgm_motion.posterior.page import general_page
+from pgm_motion.posterior.report import write_page
+
+
+def write_report(posterior: xr.DataTree, path: PathLike) -> None:
+    """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
+    family = _family(posterior)
+    with plt.rc_context({"text.parse_math": False}):
+        write_page(family.page(posterior) if family else general_page(posterior), posterior, path)
+
+
+def write_overlay(posterior: xr.DataTree, video: PathLike, path: PathLike) -> None:
+    """Write an .mp4, .mkv or .mov of the video with the parts that were found. Frames count from zero."""
+    from pgm_motion.vision.overlay import write_drawings  # only video needs OpenCV and FFmpeg
+
+    check_outputs([Path(path)], [Path(video)])
+    family = _family(posterior)
+    if family is None:
+        raise InputError("this posterior cannot be drawn over a video")
+    write_drawings(video, path, family.film(posterior, video))
+
+
+def _family(posterior: xr.DataTree) -> Family | None:
+    return FAMILIES.get(checked(posterior).attrs.get("kind", ""))
