@@ -63,7 +63,8 @@ def fetch(name: str, *, mirror: str = GITHUB) -> Path:
         if not Path(folder, name).is_file():
             raise InputError(f"PGM_MOTION_DATA is set, but {Path(folder, name)} does not exist")
         return Path(folder, name)
-    example, path = EXAMPLES[name], cache_folder() / "datasets" / name
+    example = EXAMPLES[name]
+    path = cache_folder() / "datasets" / name
     try:
         return Path(pooch.retrieve(f"{mirror}/{example.origin}", example.sha256, path.name, path.parent))
     except (OSError, ValueError) as error:

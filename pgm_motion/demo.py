@@ -48,7 +48,8 @@ def run_demo(files: Paths, seed: int) -> list[str]:
         figure.savefig(files[f"{name}.png"], dpi=110)
     pgm.posterior.animate(posterior, files["walker.gif"], frames=display.frames[::2].tolist())
 
-    named, joints = table["label"] != "", table["input_label"] != ""
+    named = table["label"] != ""
+    joints = table["input_label"] != ""
     right = (named & (table["label"] == table["input_label"])).sum()
     frames = len(display.frames)
     return [

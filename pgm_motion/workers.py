@@ -76,7 +76,8 @@ def _on_cluster(client: Any, function: Callable[[Item], Result], items: Iterable
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the task is large
             return client.submit(call, *arguments, pure=False)
 
-    shared, ahead = submit(pickle.loads, dumps(function)), 2 * max(8, sum(client.nthreads().values()))
+    shared = submit(pickle.loads, dumps(function))
+    ahead = 2 * max(8, sum(client.nthreads().values()))
     try:
         yield from _in_order(lambda item: submit(_apply, shared, dumps(item)), items, ahead)
     except KilledWorker as error:

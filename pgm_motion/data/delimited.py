@@ -74,7 +74,8 @@ def read_delimited(
     kept = ~blank.all(axis=1)
     if not {"frame", "time"} & set(names) and not kept.all():
         # Where rows are counted to number the frames, a row of empty cells is a frame in which nothing was seen.
-        lines, inner = content.splitlines(), kept.cummax() & kept[::-1].cummax()
+        lines = content.splitlines()
+        inner = kept.cummax() & kept[::-1].cummax()
         kept |= inner & np.array([n <= len(lines) and bool(lines[n - 1].strip()) for n in table.index], bool)
     return table[kept].drop(columns=unnamed)
 
@@ -122,7 +123,7 @@ def _above_numbers(headers: list[_Header], path: Path) -> _Header:
     pairs = [
         (above, row)
         for separator in SEPARATORS
-        for above, row in pairwise(each for each in headers if each.separator == separator and any(each.cells))
+        for above, row in pairwise(line for line in headers if line.separator == separator and any(line.cells))
         if len(above.cells) == len(row.cells) and is_data(row) and not is_data(above)
     ]
     if not pairs:
@@ -140,9 +141,9 @@ def _known_header(
         header for header in headers if [cell.lower() for cell in header.cells[:1]] == ["coords"] and header.cells[1:]
     ):
         levels = [
-            each.cells
-            for each in headers
-            if each.separator == last.separator and each.line <= last.line and any(each.cells[:1])
+            line.cells
+            for line in headers
+            if line.separator == last.separator and line.line <= last.line and any(line.cells[:1])
         ]
         stack = [cells for cells in levels if cells[0].lower() in ("individuals", "bodyparts", "coords")]
         if len(stack) in (2, 3) and len({len(cells) for cells in stack}) == 1:

@@ -23,11 +23,14 @@ class Frames:
     @classmethod
     def of(cls, recording: Recording, features: list[str], looks: np.ndarray | None = None) -> Self:
         """`looks` has a row for each of the recording's."""
-        values, frame = recording.features(features), recording.table["frame"].to_numpy()
-        rows, usable = np.arange(len(values), dtype=np.int32), ~np.isnan(values).any(1)
+        values = recording.features(features)
+        frame = recording.table["frame"].to_numpy()
+        rows = np.arange(len(values), dtype=np.int32)
+        usable = ~np.isnan(values).any(1)
         if not (usable.all() and recording.table["frame"].is_monotonic_increasing):  # long trials need no copy
             rows = rows[usable][np.argsort(frame[usable], kind="stable")]
-            values, frame = values[rows], frame[rows]
+            values = values[rows]
+            frame = frame[rows]
         start = np.append(np.searchsorted(frame, recording.frames), len(rows))
         if (counts := np.diff(start)).max() > MAX_POINTS:
             crowded = f"frame {recording.frames[counts.argmax()]} has {counts.max()} points"
@@ -37,9 +40,9 @@ class Frames:
     @classmethod
     def joined(cls, pieces: "list[Frames]") -> Self:
         """End to end. `rows` then only numbers the points."""
-        start = np.append(0, np.concatenate([each.counts for each in pieces]).cumsum())
-        looks = [each.looks for each in pieces if each.looks is not None]
-        points = np.concatenate([each.points for each in pieces])
+        start = np.append(0, np.concatenate([piece.counts for piece in pieces]).cumsum())
+        looks = [piece.looks for piece in pieces if piece.looks is not None]
+        points = np.concatenate([piece.points for piece in pieces])
         return cls(start, points, np.arange(len(points)), np.concatenate(looks) if looks else None)
 
     def __len__(self) -> int:
@@ -59,7 +62,8 @@ class Frames:
         return np.arange(counts.sum()) + np.repeat(self.start[frames] - counts.cumsum() + counts, counts)
 
     def take(self, frames: np.ndarray) -> "Frames":
-        points, counts = self.indices(frames), self.start[frames + 1] - self.start[frames]
+        points = self.indices(frames)
+        counts = self.start[frames + 1] - self.start[frames]
         return self._with(np.append(0, counts.cumsum()), points)
 
     def mean(self, values: np.ndarray) -> np.ndarray:

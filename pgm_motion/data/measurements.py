@@ -14,7 +14,7 @@ BOX = ("width", "height", "angle")
 
 def usual_measurements(recordings: Sequence[Recording]) -> list[str]:
     """The `appearance_*` columns and a box's shape, as far as every recording has them."""
-    shared = [name for name in recordings[0].table if all(name in each.table for each in recordings)]
+    shared = [name for name in recordings[0].table if all(name in recording.table for recording in recordings)]
     return [name for name in shared if name.startswith("appearance_")] + list(BOX) * (set(BOX) <= set(shared))
 
 

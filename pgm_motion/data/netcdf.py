@@ -27,9 +27,9 @@ def _checksum(tree: xr.DataTree) -> str:
     total = hashlib.sha256()
     for node in sorted(tree.subtree, key=lambda node: node.path):
         dataset = node.to_dataset(inherit=False)
-        named = {str(name): each.values for name, each in dataset.variables.items()}
+        named = {str(name): variable.values for name, variable in dataset.variables.items()}
         for name, value in sorted(
-            (named | {f"@{key}": each for key, each in dataset.attrs.items() if key != _CHECKSUM}).items()
+            (named | {f"@{key}": attribute for key, attribute in dataset.attrs.items() if key != _CHECKSUM}).items()
         ):
             array = np.asarray(value)
             numbers = array.dtype.kind in "biuf"
@@ -54,7 +54,7 @@ def read_netcdf(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path}: no such file")
     try:
         with Path(path).open("rb") as file, xr.open_datatree(file, engine="h5netcdf") as tree:
-            for variable in (each for node in tree.subtree for each in node.variables.values()):
+            for variable in (array for node in tree.subtree for array in node.variables.values()):
                 variable.load()  # `tree.load` skips a variable that has a group's name
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is not a model or posterior file, or it is truncated or damaged") from error

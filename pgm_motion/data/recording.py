@@ -66,8 +66,8 @@ class Recording:
     def __post_init__(self) -> None:
         wanted = ["frame", *feature_names(self.dimensions, self.has_velocity), *["z"] * ("vz" in self.table)]
         if missing := [column for column in wanted if column not in self.table]:
-            found = ", ".join(map(str, self.table.columns))
-            raise InputError(f"{self.name}: no column {missing[0]!r} (found {found})")
+            columns = ", ".join(map(str, self.table.columns))
+            raise InputError(f"{self.name}: no column {missing[0]!r} (found {columns})")
         if self.table.empty:
             raise InputError(f"{self.name} has no rows")
         if self.fps is not None and not 0 < self.fps < np.inf:
@@ -224,7 +224,8 @@ class Recording:
             )
         part = pd.Index(parts).get_indexer(self.table["label"])
         used = (part >= 0) & ~np.isnan(self.features(names)).all(1)
-        rows, keys = self.table[used], [key for key in ("individual", "frame") if key in self.table]
+        rows = self.table[used]
+        keys = [key for key in ("individual", "frame") if key in self.table]
         if (twice := rows.duplicated([*keys, "label"])).any():
             row = rows[twice].iloc[0]
             raise InputError(f"{self.name}: frame {row['frame']} has two points named {row['label']!r}")

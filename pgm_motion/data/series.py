@@ -89,7 +89,8 @@ def _blank(recording: Recording, parts: int, axes: int) -> np.ndarray:
 
 def _rows(recording: Recording) -> np.ndarray:
     """The row of each frame of the span."""
-    first, last = recording.even_span()[0], recording.span[1]
+    first = recording.even_span()[0]
+    last = recording.span[1]
     frames = np.arange(first, last + 1)
     lost = np.append(0, recording.ticks - recording.frames)
     return frames - first + lost[recording.frames.searchsorted(frames, "right")]
@@ -119,12 +120,17 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
 
 
 def _of_poses(recording: Recording) -> list[Series]:
-    table, parts, axes = recording.table, recording.parts, list(POSITIONS[: recording.dimensions])
+    table = recording.table
+    parts = recording.parts
+    axes = list(POSITIONS[: recording.dimensions])
     if not parts:
         raise InputError(f"{recording.name} has no labeled points; label them first")
-    first, rate, found = recording.span[0], recording.rate() or np.nan, []
+    first = recording.span[0]
+    rate = recording.rate() or np.nan
+    individuals = []
     if set(BOX) <= set(table) and len(axes) == 2:
-        table, parts = _with_box_axes(recording), [*parts, *(f"{part} axis" for part in parts)]
+        table = _with_box_axes(recording)
+        parts = [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
     frame_rows = _rows(recording)
     for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
@@ -135,18 +141,19 @@ def _of_poses(recording: Recording) -> list[Series]:
         values[frame_rows[rows["frame"] - first], pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
         # One point has no posture, so its coordinates are channels: acc_x and acc_y, say.
         names = [str(part) for part in parts] if len(parts) > 1 else [f"{parts[0]}_{axis}" for axis in axes]
-        found.append(
+        individuals.append(
             Series(
                 values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual), frame_rows
             )
         )
-    return found
+    return individuals
 
 
 def _with_box_axes(recording: Recording) -> pd.DataFrame:
     """Give each box a second keypoint for its length and its angle, doubled since half a turn changes nothing."""
-    table, (_, height, *direction) = recording.table, measurements(recording, BOX).T
-    moved = {axis: table[axis] + height / 2 * each for axis, each in zip("xy", direction, strict=True)}
+    table = recording.table
+    (_, height, *direction) = measurements(recording, BOX).T
+    moved = {axis: table[axis] + height / 2 * component for axis, component in zip("xy", direction, strict=True)}
     return pd.concat(
         [table, table.assign(**moved, label=recording.labels + " axis")[recording.labels != ""]], ignore_index=True
     )

@@ -68,20 +68,18 @@ class SwitchingLinearHMM(TorchDistribution):
 
     def expand(self, batch_shape: tuple[int, ...], _instance: object = None) -> "SwitchingLinearHMM":  # type: ignore[override]
         new = type(self).__new__(type(self))
-        new._tensors = [each.expand(*batch_shape, *each.shape[len(self.batch_shape) :]) for each in self._tensors]
+        new._tensors = [tensor.expand(*batch_shape, *tensor.shape[len(self.batch_shape) :]) for tensor in self._tensors]
         TorchDistribution.__init__(new, torch.Size(batch_shape), self.event_shape, validate_args=False)
         return new
 
     @torch.no_grad()
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:  # type: ignore[override]
         shape = (*sample_shape, *self.batch_shape)
-        flat = [each.reshape(math.prod(shape), *each.shape[len(shape) :]) for each in self.expand(shape)._tensors]
+        flat = [tensor.reshape(math.prod(shape), *tensor.shape[len(shape) :]) for tensor in self.expand(shape)._tensors]
         initial, transition, dynamics, emission, *normals = flat
-        rows, regime, values = (
-            torch.arange(len(initial), device=initial.device),
-            Categorical(logits=initial).sample(),
-            [],
-        )
+        rows = torch.arange(len(initial), device=initial.device)
+        regime = Categorical(logits=initial).sample()
+        values = []
 
         def noise(which: int) -> Tensor:
             return MultivariateNormal(normals[2 * which][rows, regime], normals[2 * which + 1][rows, regime]).sample()[
@@ -98,28 +96,34 @@ class SwitchingLinearHMM(TorchDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         log_regime, transition, dynamics, emission, mean, covariance, *normals = self._tensors
         # Pairs of regimes are laid out as (before, now), and vectors as rows.
-        dynamics, emission = dynamics.unsqueeze(-4), emission.unsqueeze(-4)
-        drift, offset = (each[..., None, :, None, :] for each in normals[::2])
-        state_noise, observation_noise = (each.unsqueeze(-4) for each in normals[1::2])
-        mean, total = mean.unsqueeze(-2), value.new_zeros(())
+        dynamics = dynamics.unsqueeze(-4)
+        emission = emission.unsqueeze(-4)
+        drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
+        state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
+        mean = mean.unsqueeze(-2)
+        total = value.new_zeros(())
         floor = math.log(torch.finfo(value.dtype).tiny) * 1e3  # keeps gradients finite where a regime is impossible
         for seen in value[..., None, None, None, :].unbind(-5):
             mean = mean.unsqueeze(-3) @ dynamics + drift
             covariance = dynamics.mT @ covariance.unsqueeze(-3) @ dynamics + state_noise
             present = (~seen.isnan()).to(value.dtype)  # a missing channel gets unit noise and no residual
-            residual, cross = (seen.nan_to_num() - mean @ emission - offset) * present, covariance @ emission * present
+            residual = (seen.nan_to_num() - mean @ emission - offset) * present
+            cross = covariance @ emission * present
             spread = (emission.mT @ cross + observation_noise) * present * present.mT + (
                 1 - present[..., 0, :]
             ).diag_embed()
             root = torch.linalg.cholesky(spread)
-            white, gain = (torch.linalg.solve_triangular(root, each.mT, upper=False) for each in (residual, cross))
-            mean, covariance = mean + white.mT @ gain, covariance - gain.mT @ gain
+            white, gain = (torch.linalg.solve_triangular(root, rows.mT, upper=False) for rows in (residual, cross))
+            mean = mean + white.mT @ gain
+            covariance = covariance - gain.mT @ gain
             density = -0.5 * (white.square() + present.mT * math.log(2 * math.pi)).sum((-2, -1))
             pairs = (
                 (log_regime[..., None] + transition).clamp(min=floor) + density - root.diagonal(0, -2, -1).log().sum(-1)
             )
-            evidence, share = pairs.logsumexp((-2, -1)), pairs.softmax(-2)[..., None, None]
-            total, log_regime = total + evidence, pairs.logsumexp(-2) - evidence[..., None]
+            evidence = pairs.logsumexp((-2, -1))
+            share = pairs.softmax(-2)[..., None, None]
+            total = total + evidence
+            log_regime = pairs.logsumexp(-2) - evidence[..., None]
             gap = mean - (mean := (share * mean).sum(-4)).unsqueeze(-4)
             covariance = (share * (covariance + gap.mT @ gap)).sum(-4)
         return total

@@ -29,7 +29,8 @@ class DiscretePosterior(Generic[AnyEngine]):
     """The posterior of a model's discrete sites. Results have the shapes of the sites' plates."""
 
     def __init__(self, tracing: Tracing, engine: AnyEngine) -> None:
-        self.tracing, self.engine = tracing, engine
+        self.tracing = tracing
+        self.engine = engine
 
     def support(self, site: str) -> Tensor:
         """A site's values, in the order of its marginal's last dimension."""
@@ -45,7 +46,8 @@ class DiscretePosterior(Generic[AnyEngine]):
 
     def sample(self, count: int | None = None, *, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Joint samples as (count, *plates), or a single one, with any continuous values that they are given."""
-        record, drawn = self.tracing.record, self._values(ancestral_sample(self.engine, count, generator))
+        record = self.tracing.record
+        drawn = self._values(ancestral_sample(self.engine, count, generator))
         given = {name: value.detach() for name, value in record.values.items() if name not in record.plates}
         return {
             name: value if count is None else value.expand(count, *value.shape) for name, value in given.items()

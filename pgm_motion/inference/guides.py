@@ -38,7 +38,8 @@ class _Placed(Messenger):
         self.term = term
 
     def _pyro_sample(self, msg: Any) -> None:
-        msg["cond_indep_stack"], msg["scale"] = self.term.frames, self.term.scale
+        msg["cond_indep_stack"] = self.term.frames
+        msg["scale"] = self.term.scale
 
 
 class DiscreteGuide(Generic[Posterior]):
@@ -55,13 +56,15 @@ class DiscreteGuide(Generic[Posterior]):
         earlier = sampled_so_far() | _values(self._draw_continuous(*args, **kwargs))
         with torch.no_grad():  # the ELBO's gradient is unbiased without the tables', and far less noisy
             posterior = self._condition(earlier, *args, **kwargs)
-        tracing, indices = posterior.tracing, dict[str, Tensor]()
+        tracing = posterior.tracing
+        indices = dict[str, Tensor]()
         for name, size in tracing.record.plates.items():
             if name not in earlier:
                 pyro.plate(name, size, subsample=tracing.record.values[name])  # the model replays these indices
         values = {name: value for name, value in tracing.record.values.items() if name not in tracing.record.plates}
         for name in posterior.engine.order:
-            term, support = tracing.record.terms[name], tracing.supports[name]
+            term = tracing.record.terms[name]
+            support = tracing.supports[name]
             with torch.no_grad():
                 weights = posterior.engine.conditional(name, indices)
             if weights.dim() == tracing.depth + 1:  # no earlier site is being enumerated by the ELBO

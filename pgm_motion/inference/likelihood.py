@@ -24,7 +24,8 @@ class Completer:
     """Called with one draw, returns it with every latent site, and the observed sites' integrated log likelihoods."""
 
     def __init__(self, call: Callable[[], Any], *, integrate: bool) -> None:
-        self.call, self.memo = call, dict[Any, bool]()
+        self.call = call
+        self.memo = dict[Any, bool]()
         self.constant: Values = {}
         self.first = Tracing(call, memo=self.memo)
         variables = self.first.variables
@@ -33,7 +34,11 @@ class Completer:
             for name, term in self.first.record.terms.items()
             if integrate and term.observed is not None and term.observed.numel() and term.log_prob.numel() > 1
         }
-        self.local = {name: own for name, own in self.local.items() if own & set(self.first.scopes[name])}
+        self.local = {
+            name: private_sites
+            for name, private_sites in self.local.items()
+            if private_sites & set(self.first.scopes[name])
+        }
 
     def __call__(self, draw: Values) -> tuple[Values, Values]:
         if unknown := [name for name in self.first.free if name not in draw]:
@@ -50,34 +55,39 @@ class Completer:
         }
         if lacking:
             indices |= JunctionTree(graph.given(indices)).sample()
-        integrated, pieces = {}, {}
-        for name, own in list(self.local.items()):
-            if own not in pieces:
-                pieces[own] = _pieces(graph.given({k: v for k, v in indices.items() if k not in own}))
-            piece = pieces[own][name]
+        integrated = {}
+        pieces = {}
+        for name, private_sites in list(self.local.items()):
+            if private_sites not in pieces:
+                pieces[private_sites] = _pieces(
+                    graph.given({k: v for k, v in indices.items() if k not in private_sites})
+                )
+            piece = pieces[private_sites][name]
             # What is given nothing of the draw is the same at every draw.
             constant = not self.first.free and all(
-                own.issuperset(self.first.scopes.get(f.name, ())) for f in piece.factors
+                private_sites.issuperset(self.first.scopes.get(f.name, ())) for f in piece.factors
             )
             try:
-                each = self.constant[name] if name in self.constant else _integrated(piece, name)
+                likelihood = self.constant[name] if name in self.constant else _integrated(piece, name)
             except Intractable:
                 del self.local[name]  # too wide to sum out, so this likelihood stays conditional
             else:
-                integrated[name] = each.reshape(tracing.record.terms[name].log_prob.shape)
-                self.constant |= {name: each} if constant else {}
+                integrated[name] = likelihood.reshape(tracing.record.terms[name].log_prob.shape)
+                self.constant |= {name: likelihood} if constant else {}
         return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
 
 
 def _pieces(graph: FactorGraph) -> dict[str, FactorGraph]:
     """By a factor's name, the connected part of the graph that holds it."""
-    joined, factors = nx.utils.UnionFind(), defaultdict(list)
+    joined = nx.utils.UnionFind()
+    factors = defaultdict(list)
     for factor in graph.factors:
         joined.union(*factor.scope)
-    for factor in (each for each in graph.factors if each.scope):
+    for factor in (factor for factor in graph.factors if factor.scope):
         factors[joined[factor.scope[0]]].append(factor)
     pieces = [
-        FactorGraph({name: graph.variables[name] for f in own for name in f.scope}, own) for own in factors.values()
+        FactorGraph({name: graph.variables[name] for f in connected for name in f.scope}, connected)
+        for connected in factors.values()
     ]
     return {factor.name: piece for piece in pieces for factor in piece.factors}
 

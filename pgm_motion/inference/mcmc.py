@@ -28,7 +28,8 @@ class SamplePropagation(MCMCKernel):
     """
 
     def __init__(self, model: Model, *, sum_out: Collection[str] = (), block_states: int = BLOCK_STATES) -> None:
-        self.model, self.block_states = model, block_states
+        self.model = model
+        self.block_states = block_states
         self.sum_out = (sum_out,) if isinstance(sum_out, str) else tuple(sum_out)
         self.transforms: dict[str, Any] = {}
         self._start: Values = {}
@@ -43,7 +44,8 @@ class SamplePropagation(MCMCKernel):
             self._chain = TableChain(
                 self.model, args, kwargs, warmup_steps, self.sum_out, self.block_states, self._start
             )
-        self._warmup, self._log_joints = warmup_steps, list[float]()
+        self._warmup = warmup_steps
+        self._log_joints = list[float]()
         if hasattr(self, "save_params"):
             if unknown := [name for name in self.save_params if name not in self.chain.values]:
                 raise InputError(
@@ -79,11 +81,11 @@ class SamplePropagation(MCMCKernel):
 
     def diagnostics(self) -> dict[str, Any]:
         """As NumPy arrays, which outlive the process of a parallel chain."""
-        found = {
+        arrays = {
             kind: {name: value.detach().cpu().numpy() for name, value in values.items()}
             for kind, values in self.chain.estimates().items()
         }
-        return found | {"log_joint": self._log_joints[self._warmup :]}
+        return arrays | {"log_joint": self._log_joints[self._warmup :]}
 
     def cleanup(self) -> None:
         self._chain = None

@@ -70,7 +70,10 @@ def probe(
 
 class _Probe(Messenger):
     def __init__(self, choose: Callable[[str, Any], Tensor], given: Mapping[str, Tensor], sites: int | None) -> None:
-        self.choose, self.given, self.sites, self.record = choose, given, sites, Record()
+        self.choose = choose
+        self.given = given
+        self.sites = sites
+        self.record = Record()
         self.outer_plates = [handler for handler in reversed(_PYRO_STACK) if isinstance(handler, PlateMessenger)]
 
     def _pyro_sample(self, msg: Any) -> None:
@@ -97,7 +100,8 @@ class _Probe(Messenger):
             raise _Finished
 
     def _value(self, msg: Any) -> Tensor:
-        name, value = msg["name"], msg["value"]
+        name = msg["name"]
+        value = msg["value"]
         if value is None:
             value = self.given[name] if name in self.given else _draw(msg)
         self.record.values[name] = value
@@ -111,11 +115,14 @@ def _draw(msg: Any) -> Tensor:
 
 
 def _term(msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], observed: Tensor | None) -> Term:
-    log_prob, scale, masked = _log_prob(msg["fn"], msg["value"]), msg["scale"], None
+    log_prob = _log_prob(msg["fn"], msg["value"])
+    scale = msg["scale"]
+    masked = None
     if isinstance(scale, Tensor) and (scale.numel() > 1 or scale.requires_grad):
         if discrete:
             raise Untraceable(f"the discrete site {msg['name']!r} has a scale that is not one fixed number")
-        log_prob, scale = log_prob * scale, 1.0
+        log_prob = log_prob * scale
+        scale = 1.0
     if msg["mask"] is not None:
         mask = torch.as_tensor(msg["mask"], device=log_prob.device) if isinstance(msg["mask"], bool) else msg["mask"]
         if discrete:
@@ -138,7 +145,8 @@ def _log_prob(distribution: Any, value: Tensor) -> Tensor:
         return torch.where(distribution._mask, _log_prob(distribution.base_dist, value), 0.0)
     if isinstance(distribution, OneHotCategorical):
         return _log_prob(distribution._categorical, value.argmax(-1))
-    probs, log_prob = vars(distribution).get("probs"), distribution.log_prob(value)
+    probs = vars(distribution).get("probs")
+    log_prob = distribution.log_prob(value)
     if probs is None or not isinstance(distribution, Categorical | Bernoulli | Binomial):
         return log_prob
     if isinstance(distribution, Categorical):

@@ -48,7 +48,8 @@ class TableChain:
         block_states: int,
         start: Values,
     ) -> None:
-        self.call, self.memo = partial(model, *args, **kwargs), dict[Any, bool]()
+        self.call = partial(model, *args, **kwargs)
+        self.memo = dict[Any, bool]()
         self.tracing = tracing = Tracing(self.call, memo=self.memo)
         _check(tracing, summed)
         if tracing.free and start:

@@ -22,7 +22,7 @@ from pgm_motion.inference.engines.variables import Scope, Variable, within
 from pgm_motion.inference.probe import Record, probe
 from pgm_motion.inference.provenance import Provenance
 
-CHECKS = 16
+CHECKS = 16  # runs at random values, against which new tables are compared
 RECHECKS = 4  # of a known structure with plates, whose arguments may now mix their indices
 MOST_RUNS = 4096
 _Tables = tuple[list[Factor], list[Factor]]
@@ -38,7 +38,9 @@ class Tracing:
     def __init__(
         self, call: Callable[[], Any], given: Mapping[str, Tensor] | None = None, memo: dict[Any, bool] | None = None
     ) -> None:
-        self.call, self._memo, self._provenance = call, {} if memo is None else memo, Provenance()
+        self.call = call
+        self._memo = {} if memo is None else memo
+        self._provenance = Provenance()
         self._generator = torch.Generator().manual_seed(len(self._memo))
         self.supports: dict[str, Tensor] = {}
         self._first_indices: dict[str, Tensor] = {}
@@ -204,9 +206,7 @@ class Tracing:
         records = [run(values) for values in product(*map(range, sizes))]
 
         def stacked(name: str, part: str) -> Tensor:
-            return torch.stack([getattr(each.terms[name], part) for each in records]).reshape(
-                (*sizes, *self.batch(name))
-            )
+            return torch.stack([getattr(run.terms[name], part) for run in records]).reshape((*sizes, *self.batch(name)))
 
         return self._factors(stacked, exact_sizes=False)
 
@@ -215,7 +215,8 @@ class Tracing:
         colours = len(self._colour_sizes())
 
         def factor(name: str, part: str) -> Factor:
-            scope, table = self.scopes[name], enumerated(name, part)
+            scope = self.scopes[name]
+            table = enumerated(name, part)
             shape = [1] * colours
             for other in scope:
                 shape[-1 - self._colours[other]] = self.variables[other].size
@@ -241,9 +242,9 @@ class Tracing:
 
 def _compare(factors: list[Factor], indices: dict[str, Tensor], record: Record) -> None:
     for factor in factors:
-        found = record.terms[factor.name].log_prob
-        expected = factor.at(indices).to(found.dtype)
-        if expected.numel() != found.numel() or not torch.allclose(expected, found, 1e-4, 1e-4, equal_nan=True):
+        computed = record.terms[factor.name].log_prob
+        expected = factor.at(indices).to(computed.dtype)
+        if expected.numel() != computed.numel() or not torch.allclose(expected, computed, 1e-4, 1e-4, equal_nan=True):
             raise Untraceable(
                 f"{factor.name!r} depends on discrete sites in a way that cannot be traced: on other indices of a "
                 "plate, through values kept outside torch, or on random numbers drawn without pyro.sample"

@@ -29,7 +29,7 @@ from pgm_motion.posterior.convert import to_datatree
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
 from pgm_motion.progress import steps
 
-WARMUP = 200
+WARMUP = 200  # draws in which NUTS adapts
 FINAL_RATE = 0.01  # of the first, to which the learning rate falls so that noisy gradients settle
 
 

@@ -1,6 +1,6 @@
 """How far apart, and how steadily, the parts of some poses are."""
 
-from pgm_motion.models.body.rigid.families import np
+import numpy as np
 
 
 def pair_distances(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -8,7 +8,8 @@ def pair_distances(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distances = np.ma.masked_invalid(
         [np.linalg.norm(poses - poses[:, [part]], axis=-1) for part in range(poses.shape[1])]
     )
-    mean, far = distances.mean(1), float(distances.max())
+    mean = distances.mean(1)
+    far = float(distances.max())
     # In a static trial every distance is steady, and only nearness tells what moves together.
     looseness = distances.std(1) + mean * (0.03 + 0.1 * (1 - distances.count(1) / len(poses)))
     return mean.filled(far), looseness.filled(far)

@@ -29,7 +29,8 @@ def run_em(
     Stops once the objective changes by less than `tolerance`. The change is absolute, since a log density's level
     depends on the unit of length and its changes do not.
     """
-    parameters, objectives = start, []
+    parameters = start
+    objectives = []
     for _ in steps(range(iterations), description, iterations):
         parameters, objective = step(parameters)
         if not np.isfinite(objective):

@@ -26,9 +26,11 @@ def _forward(
     likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     steps, states = likelihood.shape
-    filtered, totals = np.zeros((steps, states)), np.zeros(steps)
+    filtered = np.zeros((steps, states))
+    totals = np.zeros(steps)
     for step in range(steps):
-        row, moved = filtered[step], step > 0 and follows[step]
+        row = filtered[step]
+        moved = step > 0 and follows[step]
         for before in range(states if moved else 0):
             weight = filtered[step - 1, before]
             for state in range(states if weight > 1e-200 else 0):
@@ -45,12 +47,15 @@ def _backward(
     likelihood: np.ndarray, transition: np.ndarray, follows: np.ndarray, posterior: np.ndarray, totals: np.ndarray
 ) -> np.ndarray:
     steps, states = likelihood.shape
-    backward, weighted, pairs = np.ones(states), np.empty(states), np.zeros((states, states))
+    backward = np.ones(states)
+    weighted = np.empty(states)
+    pairs = np.zeros((states, states))
     for step in range(steps - 1, 0, -1):
         for state in range(states):
             weighted[state] = backward[state] * likelihood[step, state] / totals[step]
         for before in range(states):
-            weight, total = posterior[step - 1, before], 0.0
+            weight = posterior[step - 1, before]
+            total = 0.0
             for state in range(states if follows[step] and weight > 1e-200 else 0):
                 total += transition[before, state] * weighted[state]
                 pairs[before, state] += weight * weighted[state]
@@ -74,15 +79,21 @@ def viterbi(
 ) -> np.ndarray:
     """The most probable path."""
     steps, states = log_likelihood.shape
-    came, best, into = np.zeros((steps, states), np.int16), log_initial + log_likelihood[0], log_transition.T.copy()
+    came = np.zeros((steps, states), np.int16)
+    best = log_initial + log_likelihood[0]
+    into = log_transition.T.copy()
     for step in range(1, steps):
-        last, top = best.copy(), best.argmax()
+        last = best.copy()
+        top = best.argmax()
         for state in range(states):
-            source, value = top, last[top] + (into[state, top] if follows[step] else log_initial[state])
+            source = top
+            value = last[top] + (into[state, top] if follows[step] else log_initial[state])
             for before in range(states if follows[step] else 0):
                 if last[before] + into[state, before] > value:
-                    source, value = before, last[before] + into[state, before]
-            came[step, state], best[state] = source, value + log_likelihood[step, state]
+                    source = before
+                    value = last[before] + into[state, before]
+            came[step, state] = source
+            best[state] = value + log_likelihood[step, state]
     path = np.full(steps, best.argmax())
     for step in range(steps - 1, 0, -1):
         path[step - 1] = came[step, path[step]]

@@ -9,8 +9,10 @@ from pgm_motion.ops.em import run_em
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 
 MOST_LEARNED_FROM = 8000
-LEAST_VARIANCE = 0.05
-ODD_SHARE, ODD_VARIANCE = 0.02, 4.0  # a broad component, so that what is like nothing cannot favour a part
+LEAST_VARIANCE = 0.05  # of a whitened look, so that no look rules a point out
+# a broad component, so that what is like nothing cannot favour a part
+ODD_SHARE = 0.02  # of clutter that looks like nothing in training
+ODD_VARIANCE = 4.0  # of those looks, whitened
 _DIMS = {
     "centre": ("measurement",),
     "basis": ("measurement", "look"),
@@ -62,10 +64,8 @@ class Looks(NamedTuple):
 
         start: tuple[np.ndarray, ...] = np.full(len(mean), 1 / len(mean)), mean, np.ones_like(mean)
         weight, mean, variance = run_em(step, start, iterations=25, tolerance=0.01).parameters
-        mean, variance = (
-            np.pad(mean, ((0, 1), (0, 0))),
-            np.pad(variance, ((0, 1), (0, 0)), constant_values=ODD_VARIANCE),
-        )
+        mean = np.pad(mean, ((0, 1), (0, 0)))
+        variance = np.pad(variance, ((0, 1), (0, 0)), constant_values=ODD_VARIANCE)
         return cls(sample.mean(0), basis, np.append((1 - ODD_SHARE) * weight, ODD_SHARE), mean, variance)
 
     def encode(self, values: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ def to_datatree(
         rows["posterior"].append({name: site["value"] for name, site in sites.items() if _is_reported(site)})
         rows["log_likelihood"].append({name: s["log_prob"] for name, s in sites.items() if _is_data(s)} | integrated)
         rows["sample_stats"].append({"lp": torch.stack([s["log_prob_sum"].double() for s in sites.values()]).sum()})
-    groups = {group: {name: _stack(found, name, chains) for name in found[0]} for group, found in rows.items()}
+    groups = {group: {name: _stack(draws, name, chains) for name in draws[0]} for group, draws in rows.items()}
     groups["sample_stats"] |= stats
     groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in prototype.items() if _is_data(site)}
     names = {name: _dimensions(name, site) for name, site in prototype.items()} | dict(dims or {})
@@ -77,14 +77,17 @@ def to_datatree(
     elif len(groups["log_likelihood"]) > 1 or any(prototype[n]["mask"] is not None for n in groups["log_likelihood"]):
         joined, labels = _joined(groups["log_likelihood"], prototype)
         groups["log_likelihood"] = {"observations": joined}
-        names["observations"], coords = ["observation"], {**(coords or {}), "observation": labels}
+        names["observations"] = ["observation"]
+        coords = {**(coords or {}), "observation": labels}
     groups["log_likelihood"] = {name: untied(array) for name, array in groups["log_likelihood"].items()}
     tree = xr.DataTree()
     for group, arrays in groups.items():
         if arrays:
             lead = 0 if group == "observed_data" else len(SAMPLE)
-            own = {name: list(names.get(name, ()))[: array.ndim - lead] for name, array in arrays.items()}
-            tree[group] = from_dict({group: arrays}, dims=own, coords=dict(coords or {}), sample_dims=SAMPLE)[group]
+            dimensions = {name: list(names.get(name, ()))[: array.ndim - lead] for name, array in arrays.items()}
+            tree[group] = from_dict({group: arrays}, dims=dimensions, coords=dict(coords or {}), sample_dims=SAMPLE)[
+                group
+            ]
     for name in groups["posterior"]:
         if isinstance(prototype[name]["fn"], dist.Categorical):
             tree["posterior"][name].attrs["unordered"] = 1
@@ -128,11 +131,14 @@ def _open(
 
 def _chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Sampler statistics and Rao-Blackwellised marginals, where the kernel gave them."""
-    reports, stats = mcmc._diagnostics, {}
+    reports = mcmc._diagnostics
+    stats = {}
     if "divergences" in reports[0]:
-        stats["diverging"] = np.array([np.isin(np.arange(mcmc.num_samples), each["divergences"]) for each in reports])
+        stats["diverging"] = np.array(
+            [np.isin(np.arange(mcmc.num_samples), report["divergences"]) for report in reports]
+        )
     names = reports[0].get("marginals", ())
-    return stats, {name: np.mean([each["marginals"][name] for each in reports], axis=0) for name in names}
+    return stats, {name: np.mean([report["marginals"][name] for report in reports], axis=0) for name in names}
 
 
 def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
@@ -153,7 +159,8 @@ def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
 
 def _joined(arrays: dict[str, np.ndarray], sites: dict[str, Any]) -> tuple[np.ndarray, list[str]]:
     """All the observations that are not masked out, in the one array that ArviZ's LOO wants, and their names."""
-    columns, labels = [], []
+    columns = []
+    labels = []
     for name, array in arrays.items():
         kept = np.broadcast_to(True if sites[name]["mask"] is None else sites[name]["mask"], array.shape[2:])
         columns.append(array.reshape(*array.shape[:2], -1)[..., kept.ravel()])
@@ -184,7 +191,8 @@ def _stack(rows: list[Values], name: str, chains: int) -> np.ndarray:
 
 def _dimensions(name: str, site: Any) -> list[str]:
     """A dimension takes its plate's name if it has that plate's size."""
-    shape, events = site["value"].shape, len(site["fn"].event_shape)
+    shape = site["value"].shape
+    events = len(site["fn"].event_shape)
     plates = {frame.dim - events: frame for frame in site["cond_indep_stack"] if frame.vectorized}
     return [
         plates[dim].name if dim in plates and plates[dim].size in (shape[dim], -1) else f"{name}_dim_{len(shape) + dim}"

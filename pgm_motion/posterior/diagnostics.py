@@ -12,8 +12,8 @@ import xarray as xr
 from pgm_motion.posterior.groups import SAMPLE, group
 
 MOST_QUANTITIES = 2000
-DISAGREEMENT = 1.1
-LEAST_DRAWS = 4
+DISAGREEMENT = 1.1  # the R-hat above which chains have not mixed
+LEAST_DRAWS = 4  # for split R-hat
 
 
 def indicators(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> xr.DataTree:
@@ -31,7 +31,8 @@ def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataF
 
     R-hat is infinite where chains never left different values. It is NaN where nothing varies, or there is one chain.
     """
-    varying, rows = group(indicators(posterior, most=most), "posterior"), {}
+    varying = group(indicators(posterior, most=most), "posterior")
+    rows = {}
     for name in group(posterior, "posterior").data_vars:
         rows[name] = {"varying": 0, "disagreeing": 0, "r_hat": np.nan, "ess": np.nan, "worst": ""}
         if name in varying and varying.sizes["draw"] >= LEAST_DRAWS:
@@ -50,12 +51,14 @@ def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataF
 def _varying(site: xr.DataArray, most: int) -> xr.DataArray:
     site = site.transpose(*SAMPLE, ...)
     values = site.to_numpy().reshape(*site.shape[:2], -1)
-    cells, suffixes = np.flatnonzero((values != values[:1, :1]).any((0, 1))), None
+    cells = np.flatnonzero((values != values[:1, :1]).any((0, 1)))
+    suffixes = None
     if site.attrs.get("unordered"):
         cells = _most_different(values[..., cells] == values[:1, :1, cells], cells, most)
         pairs = [(cell, value) for cell in cells for value in np.unique(values[..., cell])]
         cells, taken = np.array(pairs, int).reshape(-1, 2).T
-        series, suffixes = values[..., cells] == taken, [f"={value}" for value in taken]
+        series = values[..., cells] == taken
+        suffixes = [f"={value}" for value in taken]
     else:
         series = values[..., cells]
     kept = _most_different(series, np.arange(len(cells)), most)

@@ -11,6 +11,10 @@ from pgm_motion.errors import InputError
 
 SAMPLE = ("chain", "draw")
 UNORDERED = {"unordered": 1}  # the attribute of a site whose values are names, not amounts
+CHAINS = 4
+USUAL_DRAWS = 100
+MOST_DRAWN = 6_000_000  # values, over all chains
+DOUBT = 0.9  # a verdict less probable than this is listed for checking
 _WHOSE = {
     "segments": "of movemes",
     "steps": "of movemes",
@@ -71,13 +75,5 @@ def untied(log_likelihood: np.ndarray) -> np.ndarray:
     return log_likelihood + np.random.default_rng(0).uniform(-1e-8, 1e-8, log_likelihood.shape)
 
 
-CHAINS = 4
-USUAL_DRAWS = 100
-MOST_DRAWN = 6_000_000  # values, over all chains
-
-
 def usual_draws(sites: int) -> int:
     return int(np.clip(MOST_DRAWN // (CHAINS * sites), 1, USUAL_DRAWS))
-
-
-DOUBT = 0.9  # a verdict less probable than this is listed for checking

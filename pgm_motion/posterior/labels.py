@@ -50,10 +50,11 @@ def labeled_points(posterior: xr.DataTree, recording: RecordingLike | None = Non
 
 def _with_verdicts(table: pd.DataFrame, posterior: xr.DataTree) -> pd.DataFrame:
     """Names are categories, since an hour of markers has twenty million of them."""
-    labels, marginals = group(posterior, "labels"), group(posterior, "marginals")
+    labels = group(posterior, "labels")
+    marginals = group(posterior, "marginals")
     names = pd.Index(["", *marginals["part"].values], dtype=object)
     codes = np.concatenate(
-        [names.get_indexer(each).astype(np.int16) for each in np.array_split(labels["label"].values, 64)]
+        [names.get_indexer(piece).astype(np.int16) for piece in np.array_split(labels["label"].values, 64)]
     )
     columns = {"label": pd.Categorical.from_codes(codes, names), "probability": labels["probability"].values}
     if "individual" in labels:
@@ -73,8 +74,10 @@ def _set_aside(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def findings(posterior: xr.DataTree) -> list[str]:
     """What was found, in sentences."""
-    named, marginals = group(posterior, "labels")["label"].values != "", by_individual(posterior)
-    seen, scene = marginals["missing"] < 0.6, json.loads(posterior.attrs.get("scene", "{}"))
+    named = group(posterior, "labels")["label"].values != ""
+    marginals = by_individual(posterior)
+    seen = marginals["missing"] < 0.6
+    scene = json.loads(posterior.attrs.get("scene", "{}"))
     frames = f"{int(seen.any(('individual', 'part')).sum()):,} of {marginals.sizes['frame']:,} frames"
     lines = [f"{named.sum():,} of {len(named):,} points named, with a body in {frames}."]
     if not named.any():
@@ -92,7 +95,9 @@ def findings(posterior: xr.DataTree) -> list[str]:
 
 def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     """Every frame from the first to the last: the log odds of a body and, given one, its phase and centroid."""
-    marginals, (first, last), tables = by_individual(posterior), posterior.attrs["frame_span"], []
+    marginals = by_individual(posterior)
+    (first, last) = posterior.attrs["frame_span"]
+    tables = []
     frames = marginals["frame"].values
     if (before := stray_gap(frames)) is not None:
         raise InputError(
@@ -101,12 +106,14 @@ def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
         )
     filled = np.isin(marginals["frame"], group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
     for individual in marginals["individual"].values:
-        own = marginals.sel(individual=individual)
-        phases = own["phase_probability"].values if "phase_probability" in own else np.ones((len(filled), 1))
-        columns = {"log_odds": own["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
+        state = marginals.sel(individual=individual)
+        phases = state["phase_probability"].values if "phase_probability" in state else np.ones((len(filled), 1))
+        columns = {"log_odds": state["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
         columns["phase_probability"] = phases.max(1).round(6)
-        columns |= {f"centroid_{axis}": own["centroid"].sel(axis=axis).values for axis in own["axis"].values}
-        table = pd.DataFrame(columns, own["frame"].values)[filled].reindex(pd.RangeIndex(first, last + 1, name="frame"))
+        columns |= {f"centroid_{axis}": state["centroid"].sel(axis=axis).values for axis in state["axis"].values}
+        table = pd.DataFrame(columns, state["frame"].values)[filled].reindex(
+            pd.RangeIndex(first, last + 1, name="frame")
+        )
         tables.append(table.fillna({"log_odds": posterior.attrs["empty_frame_log_odds"]}).assign(individual=individual))
     table = pd.concat(tables).sort_index(kind="stable").reset_index()
     return table if len(tables) > 1 else table.drop(columns="individual")
@@ -129,14 +136,16 @@ def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
 
 def doubtful_spans(posterior: xr.DataTree) -> pd.DataFrame:
     """The tracklets whose verdict is under 90% sure, the longest first: what to check by hand."""
-    points, marginals = _doubtful_points(posterior), by_individual(posterior)
+    points = _doubtful_points(posterior)
+    marginals = by_individual(posterior)
     spans = points.groupby("tracklet").agg(
         first_frame=("frame", "min"),
         last_frame=("frame", "max"),
         verdict=("label", "first"),
         probability=("probability", "first"),
     )
-    chances, parts = marginals["assignment"].values[spans.index].sum(1), marginals["part"].values
+    chances = marginals["assignment"].values[spans.index].sum(1)
+    parts = marginals["part"].values
     others = np.where(spans["verdict"].to_numpy()[:, None] == parts, 0, chances)
     spans["alternative"] = np.where(
         others.max(1) > 1 - chances.sum(1) - spans["verdict"].eq("(clutter)"), parts[others.argmax(1)], "(clutter)"

@@ -10,10 +10,8 @@ from pgm_motion.posterior.groups import by_individual
 def plot_timeline(posterior: xr.DataTree) -> Figure:
     """Draw, against the frame, the log odds of a body and the probability that each part is seen."""
     marginals = by_individual(posterior)
-    frames, prefixes = (
-        marginals["frame"].values,
-        [f"{each}:" * (marginals.sizes["individual"] > 1) for each in marginals["individual"].values],
-    )
+    frames = marginals["frame"].values
+    prefixes = [f"{individual}:" * (marginals.sizes["individual"] > 1) for individual in marginals["individual"].values]
     parts = [prefix + part for prefix in prefixes for part in marginals["part"].values]
     step = 1 + len(frames) // 3000  # a long recording has more frames than the picture has pixels
     missing = marginals["missing"].coarsen(frame=step, boundary="pad").mean().transpose("individual", "part", "frame")

@@ -10,14 +10,15 @@ import numpy as np
 from pgm_motion.vision.video import Picture
 
 CHUNK = 132  # pictures that share a background, and are in memory together
-SAMPLES = 11
+SAMPLES = 11  # pictures, whose median is the background
 LEAST_CHANGE = 22  # of 255, in some colour
 _SPECK = np.ones((2, 2), np.uint8)
 
 
 def with_foreground(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.ndarray]]:
     """Yield each picture with a mask, 255 where it differs from the median of the pictures around it."""
-    stream, recent = iter(pictures), deque[np.ndarray](maxlen=SAMPLES)
+    stream = iter(pictures)
+    recent = deque[np.ndarray](maxlen=SAMPLES)
     while chunk := deque(islice(stream, CHUNK)):
         spacing = CHUNK // SAMPLES if recent else max(1, len(chunk) // SAMPLES)  # a last chunk borrows from the former
         recent.extend(

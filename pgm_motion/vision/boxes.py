@@ -10,7 +10,7 @@ from pgm_motion.vision.corners import peaks
 
 HYSTERESIS = (20, 45)  # of the boundary map, which is eight times the gradient
 WIDTHS = (0.025, 0.04, 0.065, 0.1)  # of the picture's height
-ELONGATION = 2.5
+ELONGATION = 2.5  # of a box, as a limb's segments have
 ANGLES = np.radians(np.arange(-75, 91, 15))
 FARTHEST = 3.0  # pixels, beyond which a boundary gives no support
 LEAST_SUPPORT = 0.6
@@ -29,12 +29,14 @@ def find_boxes(image: np.ndarray, mask: np.ndarray, height: int, most: int) -> n
     distance = cv2.distanceTransform(255 - boundaries(image), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     nearness = 1 - np.minimum(distance / FARTHEST, 1)
     shapes = list(product([max(4.0, share * height) for share in WIDTHS], ANGLES))
-    best, which = np.zeros_like(nearness), np.zeros(nearness.shape, int)
+    best = np.zeros_like(nearness)
+    which = np.zeros(nearness.shape, int)
     for number, (width, angle) in enumerate(shapes):
         left, right, middle = (cv2.filter2D(nearness, -1, _line(width, angle, side)) for side in (-1, 1, 0))
         # Both sides must be there, and no boundary between them, or any texture would be a box.
         support = np.minimum(left, right) - 0.5 * (middle - (1 - min(width / 2 / FARTHEST, 1))).clip(0)
-        which[support > best], best = number, np.maximum(best, support)
+        which[support > best] = number
+        best = np.maximum(best, support)
     x, y = peaks(best * (mask > 0), max(2, round(WIDTHS[1] * height)), LEAST_SUPPORT, most).T
     width, angle = np.array(shapes)[which[y, x]].T
     return np.stack([x, y, width, ELONGATION * width, angle, best[y, x]], 1)

@@ -6,24 +6,28 @@ from scipy.ndimage import convolve1d
 
 from pgm_motion.vision.corners import peaks
 
-SIGMA, TAU = 2.0, 2.0  # pixels and frames
-A_FRAME = 8
-LEAST_RESPONSE, QUALITY = 4.0, 0.01  # squared grey levels, and a share of the clip's best
+# pixels and frames
+SIGMA = 2.0  # pixels of blur
+TAU = 2.0  # frames over which the temporal filter reaches
+A_FRAME = 8  # the most points
+# squared grey levels, and a share of the clip's best
+LEAST_RESPONSE = 4.0  # below it is a codec's noise
+QUALITY = 0.01  # of the strongest response, below which a peak is dropped
 GRID = np.arange(-2, 3)
 GRID_STEP = (4, 2)  # pixels and frames
 
 
 def find_cuboids(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From (frame, row, column) pictures: (point, xyt) places, and (view, point, 250) flow as seen and as mirrored."""
-    smooth = np.array([cv2.GaussianBlur(each, (0, 0), SIGMA) for each in grey.astype(np.float32)])
+    smooth = np.array([cv2.GaussianBlur(image, (0, 0), SIGMA) for image in grey.astype(np.float32)])
     lag = np.arange(-2 * TAU - 1, 2 * TAU + 2)
     envelope = np.exp(-((lag / TAU) ** 2)) / TAU
     even, odd = (envelope * wave(np.pi / TAU * lag) for wave in (np.cos, np.sin))
     even -= envelope * even.sum() / envelope.sum()  # so that a still picture gives nothing
     response = sum(convolve1d(smooth, taps, axis=0, mode="nearest") ** 2 for taps in (even, odd))
     least = max(LEAST_RESPONSE, QUALITY * float(np.median(np.max(response, axis=(1, 2)))))
-    found = [peaks(each, 2, least, A_FRAME) for each in np.asarray(response)]
-    places = np.column_stack([np.vstack(found), np.arange(len(grey)).repeat(list(map(len, found)))])
+    peaks_by_frame = [peaks(strength, 2, least, A_FRAME) for strength in np.asarray(response)]
+    places = np.column_stack([np.vstack(peaks_by_frame), np.arange(len(grey)).repeat(list(map(len, peaks_by_frame)))])
     x, y, t = (
         (places[:, axis, None] + GRID * GRID_STEP[axis // 2]).clip(0, size - 1)
         for axis, size in enumerate(grey.shape[::-1])

@@ -5,7 +5,7 @@ import numpy as np
 
 from pgm_motion.vision.corners import peaks
 
-A_FRAME = 30
+A_FRAME = 30  # the most points
 LEAST_GRADIENT = 4.0  # grey levels a pixel
 DIRECTIONS = 6  # without sign, so that light and dark clothes look alike
 CELL = 7  # pixels
@@ -14,11 +14,11 @@ GRID = np.array([-1.5, -0.5, 0.5, 1.5])
 
 def find_edges(grey: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From grey frames: (point, xyt) places, and (view, point, 96) histograms as seen and mirrored."""
-    found = [_in_frame(image, mask) for image, mask in zip(grey, masks, strict=True)]
-    places, cells = (np.concatenate(each) for each in zip(*found, strict=True))
+    edges = [_in_frame(image, mask) for image, mask in zip(grey, masks, strict=True)]
+    places, cells = (np.concatenate(column) for column in zip(*edges, strict=True))
     cells = np.sqrt(cells / (cells.sum((1, 2, 3), keepdims=True) + 1e-6))
     views = np.stack([cells, cells[:, :, ::-1][..., -np.arange(DIRECTIONS)]])
-    frames = np.arange(len(grey)).repeat([len(own) for own, _ in found])
+    frames = np.arange(len(grey)).repeat([len(edge) for edge, _ in edges])
     return np.column_stack([places, frames]), views.reshape(2, len(places), DIRECTIONS * len(GRID) ** 2)
 
 
@@ -26,7 +26,8 @@ def _in_frame(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarr
     across, down = (cv2.Sobel(image, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     size, angle = cv2.cartToPolar(across, down)
     size = cv2.copyTo(size, cv2.dilate(mask, np.ones((3, 3), np.uint8)))
-    places, (row, column) = peaks(size, 2, LEAST_GRADIENT, A_FRAME), np.nonzero(size)
+    places = peaks(size, 2, LEAST_GRADIENT, A_FRAME)
+    (row, column) = np.nonzero(size)
     lower, share = np.divmod(angle[row, column] * DIRECTIONS / np.pi, 1)
     votes = np.zeros((*size.shape, DIRECTIONS), np.float32)
     for step, weight in enumerate((1 - share, share)):

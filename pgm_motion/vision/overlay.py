@@ -35,7 +35,7 @@ def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
     image, size = cv2.resize(image, None, fx=zoom, fy=zoom), zoom * len(image) / LEAST_HEIGHT
 
     def pixel(place: np.ndarray) -> list[int]:
-        return [int(each) for each in ((place + 0.5) * zoom).clip(-1e5, 1e5)]
+        return [int(coordinate) for coordinate in ((place + 0.5) * zoom).clip(-1e5, 1e5)]
 
     for one, two in drawing.lines:
         cv2.line(image, pixel(one), pixel(two), (255, 255, 255), 1, cv2.LINE_AA)

@@ -17,8 +17,8 @@ from pgm_motion.vision.cuboids import find_cuboids
 from pgm_motion.vision.edges import find_edges
 from pgm_motion.vision.video import Picture, read_video
 
-FPS = 25
-SIZE = 640
+FPS = 25  # every clip is brought to this rate
+SIZE = 640  # pixels along the longer side, as read
 HEIGHT = 56  # pixels that the moving region is scaled to
 LEAST_HEIGHT = 8  # of that region, in the picture as it is read
 LEAST_CHANGE = 8  # grey levels from one frame to the next
@@ -43,30 +43,35 @@ def projections_of(video: PathLike) -> Projections:
     kept = cache_folder() / "features" / f"{digest(video)}-{_VERSION}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(kept) as arrays:
         return Projections(*(arrays[name] for name in Projections._fields))
-    found = extract(_steady(video))
+    projections = extract(_steady(video))
     with suppress(OSError), keeping(kept) as scratch:  # a cache that cannot be written only costs time
-        np.savez(scratch, **found._asdict())
-    return found
+        np.savez(scratch, **projections._asdict())
+    return projections
 
 
 def extract(pictures: Iterable[Picture]) -> Projections:
     """The pictures must come at `FPS`."""
     masked = with_foreground(pictures)
-    greys = ((cv2.cvtColor(each.image, cv2.COLOR_RGB2GRAY), mask, each.zoom) for each, mask in masked)
-    pieces, first, stretch = [], 0, list(islice(greys, STRETCH))
+    greys = ((cv2.cvtColor(picture.image, cv2.COLOR_RGB2GRAY), mask, picture.zoom) for picture, mask in masked)
+    pieces = []
+    first = 0
+    stretch = list(islice(greys, STRETCH))
     while stretch:
         following = list(islice(greys, STRETCH))
         if len(following) < STRETCH // 3:
-            stretch, following = stretch + following, []
+            stretch = stretch + following
+            following = []
         grey, masks, zoom = map(np.array, zip(*stretch, strict=True))
         pieces.append(_project(grey, masks, zoom, first))
-        first, stretch = first + len(stretch), following
-    return Projections(*(np.concatenate(each, int(each[0].ndim == 3)) for each in zip(*pieces, strict=True)))
+        first = first + len(stretch)
+        stretch = following
+    return Projections(*(np.concatenate(column, int(column[0].ndim == 3)) for column in zip(*pieces, strict=True)))
 
 
 def _steady(video: PathLike) -> Iterator[Picture]:
     """Pictures at `FPS`, each a blend of the two around its time."""
-    before, frame = None, 0
+    before = None
+    frame = 0
     for picture in read_video(video, SIZE):
         before = before or picture
         while frame / FPS <= picture.time + 1e-3 and picture.time - before.time < 10:
@@ -87,13 +92,16 @@ def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) 
         corner = np.zeros(2)
     else:
         scale = min(HEIGHT / height, float(np.sqrt(MOST_PIXELS / grey[0][near].size)))
-        size = [max(32, round(scale * each)) for each in grey[0][near].shape[::-1]]
+        size = [max(32, round(scale * size)) for size in grey[0][near].shape[::-1]]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         grey, masks = (
-            np.array([cv2.resize(one[near], size, interpolation=method) for one in each]) for each in (grey, masks)
+            np.array([cv2.resize(one[near], size, interpolation=method) for one in stack]) for stack in (grey, masks)
         )
-        corner, masks = scale * np.array([near[1].start, near[0].start]), (masks > 127).view(np.uint8)
-    (dynamics, flow), (poses, gradients), origin = find_cuboids(grey), find_edges(grey, masks), (*corner, first)
+        corner = scale * np.array([near[1].start, near[0].start])
+        masks = (masks > 127).view(np.uint8)
+    (dynamics, flow) = find_cuboids(grey)
+    (poses, gradients) = find_edges(grey, masks)
+    origin = (*corner, first)
     return Projections(
         dynamics + origin, flow.astype(np.float16), poses + origin, gradients.astype(np.float16), zoom / scale
     )
@@ -103,7 +111,8 @@ def _moving_size(grey: np.ndarray) -> float:
     """The height that motion sweeps in two seconds or, for outstretched arms, its width, up to twice that."""
     changed = _changed(grey)
     spans = np.array_split(changed.sum(2), max(1, len(changed) // (2 * FPS)))
-    heights, widths = _extents(np.array([each.sum(0) for each in spans])), _extents(changed.sum(1))
+    heights = _extents(np.array([span.sum(0) for span in spans]))
+    widths = _extents(changed.sum(1))
     return float(np.clip(np.quantile(widths, 0.8), np.median(heights), 2 * np.median(heights))) if len(heights) else 0.0
 
 
@@ -115,9 +124,13 @@ def _changed(grey: np.ndarray) -> np.ndarray:
     change = np.array([cv2.medianBlur(cv2.absdiff(one, two), 3) for one, two in pairwise(grey)])
     still = np.median(grey[::6], axis=0).astype(np.uint8)
     contrast = cv2.morphologyEx(still, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).astype(np.float32) + 4
-    edges, noise = contrast >= np.quantile(contrast, 0.8), max(LEAST_CHANGE, 3.5 * np.median(change[::3, ::2, ::2]))
+    edges = contrast >= np.quantile(contrast, 0.8)
+    noise = max(LEAST_CHANGE, 3.5 * np.median(change[::3, ::2, ::2]))
     return np.array(
-        [each > np.maximum(noise, 6 * np.median(each[edges] / contrast[edges]) * contrast) for each in change]
+        [
+            difference > np.maximum(noise, 6 * np.median(difference[edges] / contrast[edges]) * contrast)
+            for difference in change
+        ]
     )
 
 

@@ -63,9 +63,11 @@ class Tracker:
     def tables(self, path: PathLike) -> Iterator[pd.DataFrame]:
         """The points table of a video, in pieces. A frame in which nothing is found has one row with no place."""
         pictures = read_video(path, self.size, "Tracking")
-        everywhere = ((each, np.full(each.image.shape[:2], 255, np.uint8)) for each in pictures)
-        found = in_parallel(self._detect, _with_neighbour(everywhere if self.background else with_foreground(pictures)))
-        rows = map(_rows, enumerate(_with_tracks(found)))
+        everywhere = ((picture, np.full(picture.image.shape[:2], 255, np.uint8)) for picture in pictures)
+        detections = in_parallel(
+            self._detect, _with_neighbour(everywhere if self.background else with_foreground(pictures))
+        )
+        rows = map(_rows, enumerate(_with_tracks(detections)))
         columns = ["frame", "time", "track", "x", "y", "vx", "vy", *_BOX * (self.detector == "boxes")]
         while batch := list(islice(rows, FRAMES_A_TABLE)):
             numbers, colours = map(np.concatenate, zip(*batch, strict=True))
@@ -76,8 +78,9 @@ class Tracker:
         picture, mask, other = job
         near = surroundings(mask, 3 * FLOW_WINDOW) if other is not picture else None
         if near is not None:
-            image, mask = picture.image[near], mask[near]
-            grey, there = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (image, other.image[near]))
+            image = picture.image[near]
+            mask = mask[near]
+            grey, there = (cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY) for patch in (image, other.image[near]))
             boxes = self.detector == "boxes"
             rows = (
                 find_boxes(image, mask, len(picture.image), self.points)
@@ -124,23 +127,29 @@ def _with_neighbour(masked: Iterable[tuple[Picture, np.ndarray]]) -> Iterator[tu
     for following in chain(masked, [None]):
         if current:
             yield *current, (following or before or current)[0]
-        before, current = current, following
+        before = current
+        current = following
 
 
 def _with_tracks(frames: Iterable[_Found]) -> Iterator[tuple[_Found, np.ndarray]]:
     """A point continues a track if the two are each other's nearest."""
-    expected, earlier, made = np.empty((0, 2)), np.empty(0, int), 0
-    for found in frames:
-        tracks = np.full(len(found.places), -1)
+    expected = np.empty((0, 2))
+    earlier = np.empty(0, int)
+    made = 0
+    for detection in frames:
+        tracks = np.full(len(detection.places), -1)
         if len(expected) and len(tracks):
-            distance = np.abs((found.places @ (1, 1j))[:, None] - expected @ (1, 1j))
-            nearest, own = distance.argmin(1), np.arange(len(tracks))
-            same = (distance.argmin(0)[nearest] == own) & (distance[own, nearest] < SAME_POINT)
+            distance = np.abs((detection.places @ (1, 1j))[:, None] - expected @ (1, 1j))
+            nearest = distance.argmin(1)
+            numbers = np.arange(len(tracks))
+            same = (distance.argmin(0)[nearest] == numbers) & (distance[numbers, nearest] < SAME_POINT)
             tracks[same] = earlier[nearest[same]]
         new = np.flatnonzero(tracks < 0)
-        tracks[new], made = made + np.arange(len(new)), made + len(new)
-        expected, earlier = found.places + found.steps, tracks
-        yield found, tracks
+        tracks[new] = made + np.arange(len(new))
+        made = made + len(new)
+        expected = detection.places + detection.steps
+        earlier = tracks
+        yield detection, tracks
 
 
 def _rows(numbered: tuple[int, tuple[_Found, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

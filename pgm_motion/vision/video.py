@@ -52,7 +52,11 @@ def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iter
     aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
     if not 1 / MOST_ASPECT <= aspect <= MOST_ASPECT:
         raise InputError(f"{path} says that its pixels are {aspect:g} times as wide as high, which cannot be")
-    first, time, packets, end, shape = None, -step, 0, 0.0, None
+    first = None
+    time = -step
+    packets = 0
+    end = 0.0
+    shape = None
     for packet in container.demux():
         if packet.dts is not None or packet.pts is not None:
             end = max(end, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base))
@@ -80,10 +84,12 @@ def _as_shown(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     if matrix is None:
         return image
     (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
-    across, down = a, d
+    across = a
+    down = d
     if abs(b) > abs(a):
         image = image.swapaxes(0, 1)
-        across, down = c, b
+        across = c
+        down = b
     return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
@@ -103,6 +109,7 @@ def write_video(pictures: Iterable[Picture], path: PathLike) -> None:
             if not number:
                 stream.height, stream.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, format="rgb24")
-            frame.pts, frame.time_base = round(time * 90_000), stream.codec_context.time_base
+            frame.pts = round(time * 90_000)
+            frame.time_base = stream.codec_context.time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

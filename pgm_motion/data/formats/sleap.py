@@ -60,7 +60,11 @@ def _axis_order(file: h5py.File, parts: int) -> list[str]:
     if stated is not None:
         return json.loads(stated) if isinstance(stated, str | bytes) else [str(name) for name in stated]
     shape = file["tracks"].shape
-    fits = [order for order, own in ((_FOR_MATLAB, shape), (_FOR_MATLAB[::-1], shape[::-1])) if own[1:3] == (2, parts)]
+    fits = [
+        order
+        for order, oriented in ((_FOR_MATLAB, shape), (_FOR_MATLAB[::-1], shape[::-1]))
+        if oriented[1:3] == (2, parts)
+    ]
     if len(fits) == 1:
         return fits[0]
     tracks = max(1, len(file["track_names"]))

@@ -48,7 +48,8 @@ def _cluster_graph(listed: tuple[Variable, ...], scopes: tuple[Scope, ...]) -> C
     for one, two in (pair for numbers in holders.values() for pair in combinations(numbers, 2)):
         crossed = sum(a != b for a, b in zip(clusters[one].batch, clusters[two].batch, strict=True))
         overlaps.add_edge(one, two, weight=len(set(clusters[one].scope) & set(clusters[two].scope)) - crossed / 100)
-    backbone, joined = nx.maximum_spanning_tree(overlaps), nx.empty_graph(len(clusters))
+    backbone = nx.maximum_spanning_tree(overlaps)
+    joined = nx.empty_graph(len(clusters))
     for name, numbers in holders.items():
         for one, two in _span(home[name,], numbers, clusters, overlaps, backbone):
             joined.add_edge(one, two, separator=(*joined.get_edge_data(one, two, {}).get("separator", ()), name))
@@ -62,7 +63,9 @@ def _span(
     root: int, numbers: list[int], clusters: list[Cluster], overlaps: nx.Graph, backbone: nx.Graph
 ) -> list[tuple[int, int]]:
     """Prim's tree over a variable's clusters, in which no edge leaves a plate. It prefers the backbone's edges."""
-    edges, waiting, heap = [], set(numbers), [(False, 0, root, root)]
+    edges = []
+    waiting = set(numbers)
+    heap = [(False, 0, root, root)]
     while waiting:
         *_, parent, child = heapq.heappop(heap)
         if child in waiting:

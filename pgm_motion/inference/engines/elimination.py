@@ -47,7 +47,8 @@ class Plan:
 
     def cliques(self) -> tuple[nx.DiGraph, dict[str, Scope]]:
         """The maximal cliques, each with an edge to its parent, and the clique in which each variable is eliminated."""
-        tree, home = nx.DiGraph(), dict[str, str]()
+        tree = nx.DiGraph()
+        home = dict[str, str]()
         for name in reversed(list(self.separators)):
             separator = self.separators[name]
             parent = home[separator[-1]] if separator else None

@@ -86,7 +86,8 @@ class JunctionTree:
 
     def map(self) -> dict[str, Tensor]:
         """The most probable assignment, by dynamic programming."""
-        choices, assignment = self._collect(_max_out)[0], dict[str, Tensor]()
+        choices = self._collect(_max_out)[0]
+        assignment = dict[str, Tensor]()
         for name in self.order:
             assignment[name] = choices[name].at(assignment).squeeze(-1).expand(self.graph.variables[name].batch)
         return {name: assignment[name] for name in self.graph.variables}
@@ -112,7 +113,8 @@ class JunctionTree:
             buckets[min(factor.scope, key=turn.__getitem__, default=None)].append(factor)
         kept = {}
         for name, separator in self.plan.separators.items():
-            variable, scope = self.graph.variables[name], (*separator, name)
+            variable = self.graph.variables[name]
+            scope = (*separator, name)
             factors = buckets.pop(name, None) or [Factor((name,), self._zeros(*variable.batch, variable.size))]
             table = product(factors, scope, variable.batch, variable.scale)
             memo, message = reduce(table.expand(*variable.batch, *table.shape[len(variable.batch) :]))

@@ -77,7 +77,8 @@ class Loopy:
     """Approximate answers about a factor graph, exact where its cliques form a tree. They are not differentiable."""
 
     def __init__(self, graph: FactorGraph, settings: LoopySettings | None = None) -> None:
-        self.graph, self.settings = graph, settings or LoopySettings()
+        self.graph = graph
+        self.settings = settings or LoopySettings()
         self.structure = cluster_graph(graph.variables.values(), (factor.scope for factor in graph.factors))
         self._members: list[list[Factor]] = [[] for _ in self.structure.clusters]
         self._holders: dict[str, list[int]] = {name: [] for name in graph.variables}
@@ -98,7 +99,8 @@ class Loopy:
 
     def marginals(self) -> dict[str, Tensor]:
         """Each variable's belief, as (*plates, value)."""
-        beliefs, dtype = self._summed[0], self.graph.factors[0].table.dtype
+        beliefs = self._summed[0]
+        dtype = self.graph.factors[0].table.dtype
         return {
             name: _reduce(beliefs[self.structure.home[name,]], (name,), maximise=False).softmax(-1).to(dtype)
             for name in self.graph.variables
@@ -121,8 +123,10 @@ class Loopy:
 
     @cached_property
     def _maximised(self) -> tuple[dict[str, Tensor], Convergence]:
-        runs, batch = self._starts(maximise=True), self.graph.shared_batch
-        best, best_score = {}, None
+        runs = self._starts(maximise=True)
+        batch = self.graph.shared_batch
+        best = {}
+        best_score = None
         for beliefs, _ in runs:
             decoded: dict[str, Tensor] = {}
             for name in self.order:
@@ -130,7 +134,8 @@ class Loopy:
             score = self.graph.score(decoded, batch)
             if best_score is not None:
                 decoded = {name: torch.where(score > best_score, decoded[name], best[name]) for name in decoded}
-            best, best_score = decoded, score if best_score is None else torch.maximum(score, best_score)
+            best = decoded
+            best_score = score if best_score is None else torch.maximum(score, best_score)
         residuals = torch.stack([report.residuals for _, report in runs]).amin(0)
         converged = bool((residuals <= self.settings.tolerance).all())
         report = Convergence(converged, runs[-1][1].iterations, len(runs), residuals)
@@ -152,7 +157,9 @@ class Loopy:
         return runs
 
     def _propagate(self, rng: np.random.Generator, maximise: bool, restart: int) -> tuple[list[Factor], Convergence]:
-        settings, edges, batch = self.settings, list(self.structure.separators), self.graph.shared_batch
+        settings = self.settings
+        edges = list(self.structure.separators)
+        batch = self.graph.shared_batch
         state = _Messages(self, maximise)
         for edge in edges if restart else ():
             old = state.messages[edge]
@@ -180,8 +187,8 @@ class Loopy:
     def _conditional(self, beliefs: list[Factor], name: str, assignment: Assignment, *, maximise: bool) -> Tensor:
         """Condition the belief that knows most of the assignment, and avoid values that a factor forbids."""
         variable = self.graph.variables[name]
-        own = [beliefs[number] for number in self._holders[name] if beliefs[number].batch == variable.batch]
-        belief = max(own, key=lambda belief: sum(other in assignment for other in belief.scope))
+        holders = [beliefs[number] for number in self._holders[name] if beliefs[number].batch == variable.batch]
+        belief = max(holders, key=lambda belief: sum(other in assignment for other in belief.scope))
         kept = tuple(other for other in belief.scope if other == name or other in assignment)
         table = Factor(kept, _reduce(belief, kept, maximise)).at(assignment).clamp(min=_FLOOR)
         for number in self._holders[name]:
@@ -196,7 +203,9 @@ class _Messages:
     """One start's messages, with the beliefs that they give. A message has the plates of both its ends."""
 
     def __init__(self, engine: Loopy, maximise: bool) -> None:
-        self.clusters, self.separators, self.maximise = engine.structure.clusters, engine.structure.separators, maximise
+        self.clusters = engine.structure.clusters
+        self.separators = engine.structure.separators
+        self.maximise = maximise
         self.beliefs = [
             Factor(c.scope, table.clone()) for c, table in zip(self.clusters, engine._potentials, strict=True)
         ]
@@ -212,7 +221,8 @@ class _Messages:
         return _normalised(total - self.messages[edge[::-1]], separator)
 
     def put(self, edge: _Edge, message: Tensor) -> None:
-        source, target = self.clusters[edge[0]], self.clusters[edge[1]]
+        source = self.clusters[edge[0]]
+        target = self.clusters[edge[1]]
         change = Factor(self.separators[edge], message - self.messages[edge], max(source.scale, target.scale))
         self.beliefs[edge[1]].table.add_(product([change], target.scope, target.batch, target.scale))
         self.messages[edge] = message

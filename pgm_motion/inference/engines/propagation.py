@@ -20,7 +20,7 @@ from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.loopy import Loopy
 from pgm_motion.inference.engines.variables import Scope, within
 
-BLOCK_STATES = 4096
+BLOCK_STATES = 4096  # weighed at once; more would mix better but cost more than it gains
 
 
 def support_of(graph: FactorGraph) -> FactorGraph:
@@ -42,7 +42,8 @@ def possible_start(graph: FactorGraph) -> dict[str, Tensor]:
 
 def possible_sample(engine: Loopy, attempts: int = 200) -> dict[str, Tensor]:
     """Show that the evidence is possible, which propagation alone cannot, by drawing an assignment that has weight."""
-    graph, drawn = engine.graph, ancestral_sample(engine, attempts, None)
+    graph = engine.graph
+    drawn = ancestral_sample(engine, attempts, None)
     possible = graph.score(drawn, graph.shared_batch) > -torch.inf
     if not possible.any(0).all():
         raise ImpossibleEvidence(f"none of {attempts} assignments had any probability; the evidence may be impossible")
@@ -157,9 +158,11 @@ class Walk:
 
     def _sum_out(self, name: str, factors: list[Factor]) -> list[Factor]:
         """Sum out a variable, unless that would tie together the copies of one in a plate; then it travels on."""
-        variables, touching = self.graph.variables, [factor for factor in factors if name in factor.scope]
+        variables = self.graph.variables
+        touching = [factor for factor in factors if name in factor.scope]
         rest = tuple(dict.fromkeys(other for factor in touching for other in factor.scope if other != name))
-        batch, scale = variables[name].batch, variables[name].scale
+        batch = variables[name].batch
+        scale = variables[name].scale
         if not all(within(batch, variables[other].batch) for other in rest):
             return factors
         if (needed := 24 * prod(batch) * prod(variables[other].size for other in (*rest, name))) > MEMORY_LIMIT:
@@ -177,7 +180,8 @@ class Walk:
             drawn, marginals = _from_joint(local, *kinds.pop())
         else:
             tree = JunctionTree(local)
-            drawn, marginals = tree.sample(), tree.marginals()
+            drawn = tree.sample()
+            marginals = tree.marginals()
         self.state.update((name, drawn[name]) for name in block)
         for name in marginals.keys() & set(clique):
             self.totals[name] = marginals[name].double() + self.totals.get(name, 0.0)
@@ -188,9 +192,12 @@ def _from_joint(
     graph: FactorGraph, batch: tuple[int, ...], scale: float
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """A sample and the marginals, straight from one small table, which is quicker than passing messages."""
-    scope, sizes = tuple(graph.variables), [variable.size for variable in graph.variables.values()]
+    scope = tuple(graph.variables)
+    sizes = [variable.size for variable in graph.variables.values()]
     joint = product(graph.factors, scope, batch, scale).expand(*batch, *sizes).reshape(*batch, -1).softmax(-1)
-    index, drawn, marginals = draw(joint), {}, {}
+    index = draw(joint)
+    drawn = {}
+    marginals = {}
     for position, name in enumerate(scope):
         after = prod(sizes[position + 1 :])
         drawn[name] = index // after % sizes[position]

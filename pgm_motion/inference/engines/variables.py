@@ -17,4 +17,4 @@ class Variable:
 
 def within(inner: tuple[int, ...], outer: tuple[int, ...]) -> bool:
     """Whether a batch shape lies in every plate that `outer` does."""
-    return all(size in (1, own) for own, size in zip(inner, outer, strict=True))
+    return all(size in (1, inner_size) for inner_size, size in zip(inner, outer, strict=True))

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from pgm_motion.vision.projections import Projections
 
 DEVIATION = (4.0, 4.0, 2.0)  # scaled pixels, and frames
-REACH = (40.0, 60.0, 10.0)
-KINDS = 16
+REACH = (40.0, 60.0, 10.0)  # from a parent: about a person, and under half a second
+KINDS = 16  # Gaussians in the mixture for clutter's looks
 
 
 class Actions(Model):
@@ -52,12 +52,12 @@ class Actions(Model):
 
     def points(self, clips: Sequence["Projections"]) -> list[Points]:
         """Each space's points. A clip is two instances: as it is, and then mirrored."""
-        found = []
+        points = []
         for name in self.constellation().spaces:
             pairs = [
                 (clip.dynamics, clip.flow) if name == "dynamics" else (clip.poses, clip.gradients) for clip in clips
             ]
             instance = np.arange(2 * len(clips)).repeat(np.repeat([len(places) for places, _ in pairs], 2))
             places = np.vstack([places * (side, 1, 1) for places, _ in pairs for side in (1.0, -1.0)])
-            found.append(Points(instance, places, np.vstack([view for _, values in pairs for view in values])))
-        return found
+            points.append(Points(instance, places, np.vstack([view for _, values in pairs for view in values])))
+        return points

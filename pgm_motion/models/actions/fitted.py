@@ -14,7 +14,8 @@ from pgm_motion.models.fitted import Fitted, saved_settings
 if TYPE_CHECKING:
     from pgm_motion.models.actions.program import ActionProgram
 
-NO_ACTION, NO_CLASS = "no action", "like no class"
+NO_ACTION = "no action"
+NO_CLASS = "like no class"
 RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "time")  # the tables' own words
 
 
@@ -51,11 +52,14 @@ class FittedActions(Fitted):
     def parameters(self) -> xr.DataTree:
         variables = {"least": ("action", self.least), "temperature": ((), self.temperature)}
         root = xr.Dataset(variables, {"action": self.names})
-        return xr.DataTree(root, {f"action_{n}": each.to_tree() for n, each in enumerate(self.constellations)})
+        return xr.DataTree(
+            root, {f"action_{n}": constellation.to_tree() for n, constellation in enumerate(self.constellations)}
+        )
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        saved, declaration = tree.to_dataset(), Actions(**saved_settings(tree))
+        saved = tree.to_dataset()
+        declaration = Actions(**saved_settings(tree))
         names = [str(name) for name in saved["action"].values]
-        each = [FittedConstellation.from_tree(tree.children[f"action_{n}"]) for n in range(len(names))]
-        return cls(declaration, names, each, float(saved["temperature"]), saved["least"].values)
+        constellations = [FittedConstellation.from_tree(tree.children[f"action_{n}"]) for n in range(len(names))]
+        return cls(declaration, names, constellations, float(saved["temperature"]), saved["least"].values)

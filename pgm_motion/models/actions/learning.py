@@ -32,61 +32,63 @@ def fit_actions(declaration: Actions, named: Mapping[str, Sequence[str]], seed: 
         )
     if taken := [name for name in named if name in RESERVED]:
         raise InputError(f"an action cannot be named {taken[0]!r}, which the results use for something else")
-    files = [file for own in named.values() for file in own]
-    found = dict(
+    files = [file for paths in named.values() for file in paths]
+    features = dict(
         zip(files, steps(spread(projections_of, map(for_workers, files)), "Finding features", len(files)), strict=True)
     )
-    for file in [file for file, clip in found.items() if not moving_spans(clip).any()]:
+    for file in [file for file, clip in features.items() if not moving_spans(clip).any()]:
         warnings.warn(f"{file} is too short, or nothing moves in it, so it is left out", stacklevel=3)
-        del found[file]
-    clips = {name: [found[file] for file in own if file in found] for name, own in named.items()}
-    if empty := [name for name, own in clips.items() if not own]:
+        del features[file]
+    clips = {name: [features[file] for file in paths if file in features] for name, paths in named.items()}
+    if empty := [name for name, usable in clips.items() if not usable]:
         raise InputError(f"the action {empty[0]!r} has no clip in which something moves")
     return learn_actions(declaration, clips, seed)
 
 
 def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]], seed: int) -> FittedActions:
     """Something must move in every clip."""
-    plan, rng, every = (
-        declaration.constellation(),
-        np.random.default_rng(seed),
-        [c for own in clips.values() for c in own],
-    )
+    plan = declaration.constellation()
+    rng = np.random.default_rng(seed)
+    every = [c for group in clips.values() for c in group]
     sample = declaration.points([every[n] for n in rng.permutation(len(every))[:100]])
     looks = [
-        Looks.learn(own.values, space.looks, space.kinds, rng)
-        for own, space in zip(sample, plan.spaces.values(), strict=True)
+        Looks.learn(points.values, space.looks, space.kinds, rng)
+        for points, space in zip(sample, plan.spaces.values(), strict=True)
     ]
     blank = FittedConstellation(plan, looks, [], np.array(DEVIATION))
     del sample
 
     def learn(job: tuple[int, Sequence[Projections]]) -> tuple[FittedConstellation, list[list[Part]]]:
         """Also returns, for each clip, the parts as the other clips' assignments alone would make them."""
-        number, own = job[0], [where_it_moves(clip) for clip in job[1]]
-        clouds = [cloud for cloud, _ in blank.clouds(declaration.points(own), 2 * len(own))]
+        number = job[0]
+        moving = [where_it_moves(clip) for clip in job[1]]
+        clouds = [cloud for cloud, _ in blank.clouds(declaration.points(moving), 2 * len(moving))]
         clip = clouds[0].instance_of_point // 2
-        span = np.concatenate([span_of(each, clouds[0].places[clip == n]) for n, each in enumerate(own)])
-        example, known = clip * (span.max() + 1) + span, np.ones((len(clouds), 3), bool)
+        span = np.concatenate(
+            [span_of(projections, clouds[0].places[clip == n]) for n, projections in enumerate(moving)]
+        )
+        example = clip * (span.max() + 1) + span
+        known = np.ones((len(clouds), 3), bool)
         learner = ConstellationLearner(
             plan, clouds, example, known, blank.deviation, np.random.default_rng([seed, number])
         )
         fit = learner.learn()
-        others = [fit.labels[(clip[fit.labels[:, 0]] != n) | (len(own) == 1)] for n in range(len(own))]
+        others = [fit.labels[(clip[fit.labels[:, 0]] != n) | (len(moving) == 1)] for n in range(len(moving))]
         return replace(blank, parts=learner.maximise(fit.parts, fit.labels)), [
-            learner.maximise(fit.parts, each) for each in others
+            learner.maximise(fit.parts, assignments) for assignments in others
         ]
 
     constellations, without = zip(
         *steps(spread(learn, enumerate(clips.values())), "Learning actions", len(clips)), strict=True
     )
     fitted = FittedActions(declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)))
-    truth = np.arange(len(clips)).repeat([len(own) for own in clips.values()])
+    truth = np.arange(len(clips)).repeat([len(candidates) for candidates in clips.values()])
 
     def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:
-        each = [replace(one, parts=job[2]) if n == job[0] else one for n, one in enumerate(constellations)]
-        return match(replace(fitted, constellations=each), job[1]).overall
+        rivals = [replace(one, parts=job[2]) if n == job[0] else one for n, one in enumerate(constellations)]
+        return match(replace(fitted, constellations=rivals), job[1]).overall
 
-    jobs = zip(truth.tolist(), every, (parts for own in without for parts in own), strict=True)
+    jobs = zip(truth.tolist(), every, (parts for left_out in without for parts in left_out), strict=True)
     scores = np.array(list(steps(spread(held_out, jobs), "Calibrating", len(every))))
     least = [UNLIKE * max(0.0, np.median(scores[truth == n, n])) for n in range(len(clips))]
     return replace(fitted, temperature=_temperature(scores, truth), least=np.array(least))
@@ -94,7 +96,8 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
 
 def _temperature(scores: np.ndarray, truth: np.ndarray) -> float:
     """The likeliest, if one more clip than these had been mistaken for its nearest rival."""
-    rows, doubt = np.arange(len(truth)), 1 / (len(truth) + 2)
+    rows = np.arange(len(truth))
+    doubt = 1 / (len(truth) + 2)
     rival = np.where(truth[:, None] == np.arange(scores.shape[1]), -np.inf, scores).argmax(1)
 
     def loss(log_temperature: float) -> float:

@@ -46,7 +46,8 @@ def span_starts(clip: Projections) -> np.ndarray:
 def moving_spans(clip: Projections) -> np.ndarray:
     first = span_starts(clip)
     return (
-        np.minimum(*(np.histogram(each[:, 2], first - 0.5)[0] for each in (clip.dynamics, clip.poses))) >= LEAST_POINTS
+        np.minimum(*(np.histogram(points[:, 2], first - 0.5)[0] for points in (clip.dynamics, clip.poses)))
+        >= LEAST_POINTS
     )
 
 
@@ -79,24 +80,27 @@ def _match_video(fitted: FittedActions, video: PathLike) -> Matches:
 
 
 def match(fitted: FittedActions, clip: Projections) -> Matches:
-    first, moving, clip = span_starts(clip), moving_spans(clip), where_it_moves(clip)
-    shape, most = (len(moving), len(fitted.names)), max(len(each.parts) for each in fitted.constellations)
-    found = Matches(first, np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, most, 3), np.nan))
+    first = span_starts(clip)
+    moving = moving_spans(clip)
+    clip = where_it_moves(clip)
+    shape = (len(moving), len(fitted.names))
+    most = max(len(constellation.parts) for constellation in fitted.constellations)
+    matches = Matches(first, np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, most, 3), np.nan))
     if not moving.any():
-        return found
+        return matches
     clouds: list[Cloud] = [cloud for cloud, _ in fitted.constellations[0].clouds(fitted.declaration.points([clip]), 2)]
     span = span_of(clip, clouds[0].places)
     for action, constellation in enumerate(fitted.constellations):
         parts = constellation.parts
         messages = pass_up(parts, clouds, best=True)
         labels, scores, _ = descend(parts, clouds, messages, best_of_each(messages.below[0], span))
-        found.score[moving, action] = scores.sum(1)
-        found.mirrored[moving, action] = clouds[0].instance_of_point[labels[:, 0]]
-        for number, (part, own) in enumerate(zip(parts, labels.T, strict=True)):
-            found.places[moving, action, number] = np.where(
-                own[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[own])
+        matches.score[moving, action] = scores.sum(1)
+        matches.mirrored[moving, action] = clouds[0].instance_of_point[labels[:, 0]]
+        for number, (part, chosen) in enumerate(zip(parts, labels.T, strict=True)):
+            matches.places[moving, action, number] = np.where(
+                chosen[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[chosen])
             )
-    pixel = clip.pixel[np.nan_to_num(found.places[..., 2:]).astype(int)]
-    found.places[..., :2] = (found.places[..., :2] + 0.5) * pixel - 0.5
-    found.places[..., 2] /= FPS
-    return found
+    pixel = clip.pixel[np.nan_to_num(matches.places[..., 2:]).astype(int)]
+    matches.places[..., :2] = (matches.places[..., :2] + 0.5) * pixel - 0.5
+    matches.places[..., 2] /= FPS
+    return matches

@@ -14,11 +14,9 @@ MOMENT = 0.07  # seconds
 
 def action_film(posterior: xr.DataTree, video: PathLike) -> Film:
     """A part is shown within a moment of when it was found, in the colour of its partial model."""
-    fitted, spans, files = (
-        FittedActions.from_tree(posterior.children["model"]),
-        group(posterior, "spans"),
-        list(group(posterior, "clips")["file"].values),
-    )
+    fitted = FittedActions.from_tree(posterior.children["model"])
+    spans = group(posterior, "spans")
+    files = list(group(posterior, "clips")["file"].values)
     if str(video) not in files and len(files) > 1:
         raise InputError(f"this posterior is not of {video}")
     spans = spans.isel(span=spans["of_clip"].values == (files.index(str(video)) if len(files) > 1 else 0))
@@ -26,12 +24,22 @@ def action_film(posterior: xr.DataTree, video: PathLike) -> Film:
 
     def drawing(_: int, time: float) -> Drawing:
         span = min(int(stop.searchsorted(time, "right")), len(stop) - 1)
-        marks, lines = [np.empty((0, 3))], [np.empty((0, 2, 2))]
+        marks = [np.empty((0, 3))]
+        lines = [np.empty((0, 2, 2))]
         for near in (n for n in range(max(0, span - 1), min(span + 2, len(stop))) if verdict[n] in fitted.names):
-            own = fitted.constellations[fitted.names.index(verdict[near])]
+            constellation = fitted.constellations[fitted.names.index(verdict[near])]
             shown = np.flatnonzero(np.abs(place[near, :, 2] - time) < MOMENT)
-            marks.append(np.column_stack([place[near, shown, :2], own.models[shown] / max(1, own.models.max())]))
-            pairs = [(n, up) for n in shown if (up := own.parts[n].parent) in shown and own.models[n] == own.models[up]]
+            marks.append(
+                np.column_stack(
+                    [place[near, shown, :2], constellation.models[shown] / max(1, constellation.models.max())]
+                )
+            )
+            pairs = [
+                (n, up)
+                for n in shown
+                if (up := constellation.parts[n].parent) in shown
+                and constellation.models[n] == constellation.models[up]
+            ]
             lines.append(place[near, :, :2][np.array(pairs, int).reshape(-1, 2)])
         caption = verdict[span] + f" ({probability[span].max():.2f})" * (verdict[span] in fitted.names)
         return Drawing(caption, np.vstack(marks)[:, :2], np.vstack(marks)[:, 2], np.vstack(lines))

@@ -17,11 +17,9 @@ MOST_TIMELINES = 3
 
 
 def action_page(posterior: xr.DataTree) -> Page:
-    fitted, clips, counts = (
-        FittedActions.from_tree(posterior.children["model"]),
-        group(posterior, "clips"),
-        confusion(posterior),
-    )
+    fitted = FittedActions.from_tree(posterior.children["model"])
+    clips = group(posterior, "clips")
+    counts = confusion(posterior)
     names = [
         PurePath(*PurePath(file).parts[-1 - bool(truth) :])
         for file, truth in zip(clips["file"].values, clips["truth"].values, strict=True)

@@ -12,7 +12,8 @@ def plot_confusion(posterior: xr.DataTree) -> Figure:
     """Draw `confusion`."""
     counts = confusion(posterior)
     figure = Figure(figsize=(2.5 + 0.42 * counts.shape[1], 1.8 + 0.42 * len(counts)), layout="constrained")
-    ax, shares = figure.subplots(), counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
+    ax = figure.subplots()
+    shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in zip(*np.nonzero(shares), strict=True):
         ax.text(
@@ -34,7 +35,8 @@ def plot_actions(posterior: xr.DataTree, clip: int = 0) -> Figure:
     spans = group(posterior, "spans")
     spans, names = spans.isel(span=spans["of_clip"].values == clip), spans["action"].values
     figure = Figure(figsize=(10, 1 + 0.22 * len(names)), layout="constrained")
-    ax, shown = figure.subplots(), spans["probability"].where(spans["verdict"].isin(names)).values.T
+    ax = figure.subplots()
+    shown = spans["probability"].where(spans["verdict"].isin(names)).values.T
     edges = np.append(spans["start"], spans["stop"][-1]), np.arange(len(names) + 1) - 0.5
     figure.colorbar(ax.pcolormesh(*edges, shown, cmap="Blues", vmin=0, vmax=1), label="probability", pad=0.01)
     ax.set_yticks(range(len(names)), names, parse_math=False)

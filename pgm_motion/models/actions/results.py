@@ -22,24 +22,27 @@ from pgm_motion.posterior.groups import (
 from pgm_motion.vision.projections import FPS
 
 
-def action_tree(fitted: FittedActions, found: Mapping[str, Matches], draws: int | None, seed: int) -> xr.DataTree:
+def action_tree(fitted: FittedActions, matches: Mapping[str, Matches], draws: int | None, seed: int) -> xr.DataTree:
     """`found` is by file. One in a folder with an action's name is taken to show that action, for the report alone."""
-    clips = _verdicts(fitted, np.array([each.overall for each in found.values()]), "clip")
+    clips = _verdicts(fitted, np.array([clip_matches.overall for clip_matches in matches.values()]), "clip")
     known = {name.casefold(): name for name in fitted.names}
-    clips["truth"] = "clip", np.array([known.get(PurePath(file).parent.name.casefold(), "") for file in found], object)
-    clips["file"] = "clip", np.array(list(found), object)
-    spans = xr.concat([_spans(fitted, each, n) for n, each in enumerate(found.values())], "span")
+    clips["truth"] = (
+        "clip",
+        np.array([known.get(PurePath(file).parent.name.casefold(), "") for file in matches], object),
+    )
+    clips["file"] = "clip", np.array(list(matches), object)
+    spans = xr.concat([_spans(fitted, clip_matches, n) for n, clip_matches in enumerate(matches.values())], "span")
     groups = {"clips": clips, "spans": spans}
-    draws = usual_draws(len(found)) if draws is None else draws
+    draws = usual_draws(len(matches)) if draws is None else draws
     if draws:
-        numbers = {"clip": np.arange(len(found))}
-        chance = np.random.default_rng(seed).random((CHAINS, draws, len(found), 1))
+        numbers = {"clip": np.arange(len(matches))}
+        chance = np.random.default_rng(seed).random((CHAINS, draws, len(matches), 1))
         drawn = (clips["probability"].values.cumsum(1) > chance).argmax(-1)
         shown = np.where(clips["score"].isnull().any("action"), -1, drawn)
         groups["posterior"] = xr.Dataset({"shown": ((*SAMPLE, "clip"), shown, UNORDERED)}, numbers)
         ratio = logsumexp(clips["score"].fillna(0).values / fitted.temperature, axis=1) - np.log(len(fitted.names))
         groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(ratio, numbers), draws)
-    source = next(iter(found)) if len(found) == 1 else f"{len(found):,} clips"
+    source = next(iter(matches)) if len(matches) == 1 else f"{len(matches):,} clips"
     return posterior_tree({**groups, "model": fitted.to_tree()}, "actions", source, "dynamic programming")
 
 
@@ -87,7 +90,8 @@ def action_timeline(posterior: xr.DataTree) -> pd.DataFrame:
 
 def confusion(posterior: xr.DataTree) -> pd.DataFrame:
     """For the clips in folders named after actions, how many of each action (row) got each verdict (column)."""
-    clips, names = group(posterior, "clips"), list(group(posterior, "clips")["action"].values)
+    clips = group(posterior, "clips")
+    names = list(group(posterior, "clips")["action"].values)
     counts = pd.crosstab(clips["truth"].values, clips["verdict"].values, rownames=["truth"], colnames=["verdict"])
     counts = counts.reindex(names, columns=[*names, NO_CLASS, NO_ACTION], fill_value=0)
     return counts.drop(columns=[name for name in (NO_CLASS, NO_ACTION) if not counts[name].any()])

@@ -30,7 +30,8 @@ class Displays(NamedTuple):
 
 def rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Turn (..., frame, part) points within their frames into entries of `rows`."""
-    rows, result = np.append(rows, np.int32(MISSING)), np.empty(labels.shape, np.int32)
+    rows = np.append(rows, np.int32(MISSING))
+    result = np.empty(labels.shape, np.int32)
     for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
         result[sample] = rows[np.where(labels[sample] == MISSING, MISSING, labels[sample] + start[:-1, None])]
     return result

@@ -93,7 +93,9 @@ class FittedBody(Fitted):
         if unknown := [name for name in names if name not in self.parts]:
             raise InputError(f"{unknown[0]!r} is not a part; {suggest(str(unknown[0]), self.parts)}")
         new = {name: str(names.get(name, name)).strip() for name in self.parts}
-        graph = {new[part]: [new[each] for each in family] for part, family in (self.declaration.graph or {}).items()}
+        graph = {
+            new[part]: [new[parent] for parent in family] for part, family in (self.declaration.graph or {}).items()
+        }
         declaration = self.declaration.but(parts=list(new.values()), graph=graph or None)
         return replace(self, parts=list(new.values()), declaration=declaration)
 

@@ -42,7 +42,9 @@ class BodyProgram(ABC):
 
     def __init__(self, fitted: "FittedBody", scene: Scene, *, relaxed: bool = False) -> None:
         scene.check_axes(fitted.dimensions)
-        self.fitted, self.scene, self.relaxed = fitted, scene, relaxed
+        self.fitted = fitted
+        self.scene = scene
+        self.relaxed = relaxed
         self.families = fitted.families(scene)
 
     @abstractmethod
@@ -66,9 +68,10 @@ class BodyProgram(ABC):
         slots = np.arange(frames.counts.max() + 1)
         is_point = (slots > 0) & (slots <= frames.counts[:, None])
         points, log_rival = (
-            np.zeros((*is_point.shape, len(each))) for each in (self.fitted.features, self.fitted.parts)
+            np.zeros((*is_point.shape, len(names))) for names in (self.fitted.features, self.fitted.parts)
         )
-        points[is_point], log_rival[is_point] = displays.points, displays.log_rival
+        points[is_point] = displays.points
+        log_rival[is_point] = displays.log_rival
         arrays = points, is_point, log_rival, np.sqrt(displays.variance), displays.log_likelihood_without_body()
         return Observed._make((*map(torch.as_tensor, arrays), displays))
 
@@ -82,7 +85,8 @@ class BodyProgram(ABC):
     def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The sites and factors of the frames with these indices. Returns their phase and labels."""
         present, phase = self._presence_and_phase(phase_logits)
-        shared, is_point = self._globals(frames.deviation[frame]), frames.is_point[frame]
+        shared = self._globals(frames.deviation[frame])
+        is_point = frames.is_point[frame]
         pyro.factor("clutter", frames.without_body[frame])
         labels = [self._label(part, present, is_point) for part in range(len(self.fitted.parts))]
         places = [(frames.points[frame, label], label > 0) for label in labels]

@@ -29,10 +29,13 @@ def walker(frames: int = 240, *, person: int = 0) -> Recording:
 
 def among_clutter(walk: Recording, *, visible: int = 11, clutter: int = 30, seed: int = 0) -> Recording:
     """Hide all but `visible` joints of each frame of a `walker`, add clutter around it, and shuffle."""
-    rng, features = np.random.default_rng(seed), feature_names(2, velocity=True)
-    rows, labels = [], []
+    rng = np.random.default_rng(seed)
+    features = feature_names(2, velocity=True)
+    rows = []
+    labels = []
     for pose in walk.poses(list(JOINTS), features):
-        kept, order = rng.permutation(len(JOINTS))[:visible], rng.permutation(visible + clutter)
+        kept = rng.permutation(len(JOINTS))[:visible]
+        order = rng.permutation(visible + clutter)
         places = pose[:, :2].mean(0) + SIDE * rng.uniform(-0.5, 0.5, (clutter, 2))
         noise = np.hstack([places, rng.uniform(*CLUTTER_VELOCITY, (clutter, 2))])
         rows.append(np.vstack([pose[kept], noise])[order])
@@ -51,9 +54,12 @@ def _pose(cycle: np.ndarray, stride: float, arms: float) -> np.ndarray:
     pelvis = 1j * (0.9 + 0.02 * np.cos(2 * cycle))
     joints = [pelvis + 0.02 + 0.72j, pelvis + 0.5j]
     for side, angle in ((-1, cycle), (1, cycle + np.pi)):
-        upper_arm, thigh = -0.35 * arms * np.sin(angle), 0.1 + 0.42 * stride * np.sin(angle)
-        shoulder, hip = pelvis + 0.13 * side + 0.48j, pelvis + 0.07 * side
-        elbow, knee = shoulder + hanging(0.29, upper_arm), hip + hanging(0.43, thigh)
+        upper_arm = -0.35 * arms * np.sin(angle)
+        thigh = 0.1 + 0.42 * stride * np.sin(angle)
+        shoulder = pelvis + 0.13 * side + 0.48j
+        hip = pelvis + 0.07 * side
+        elbow = shoulder + hanging(0.29, upper_arm)
+        knee = hip + hanging(0.43, thigh)
         wrist = elbow + hanging(0.24, 0.4 + 1.6 * upper_arm)
         ankle = knee + hanging(0.43, thigh - 0.1 - stride * ((1 + np.cos(angle + 0.4)) / 2) ** 3)
         joints += [shoulder, elbow, wrist, hip, knee, ankle]

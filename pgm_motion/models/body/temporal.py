@@ -18,17 +18,19 @@ class TemporalProgram:
     """
 
     def __init__(self, program: BodyProgram, transition: np.ndarray) -> None:
-        self.program, self.log_transition = program, torch.as_tensor(transition).log()
+        self.program = program
+        self.log_transition = torch.as_tensor(transition).log()
 
     def __call__(self, frames: Observed, tracklet: Sequence[int]) -> None:
-        logits, start = torch.as_tensor(self.program.families.log_weight), frames.displays.start
+        logits = torch.as_tensor(self.program.families.log_weight)
+        start = frames.displays.start
         last_seen: dict[int, list[Tensor]] = {}
         for frame in range(len(frames.points)):
             with scope(prefix=str(frame)):
                 phase, labels = self.program.score(frames, torch.tensor(frame), logits)
             logits = self.log_transition[phase]
-            for slot, own in enumerate(tracklet[start[frame] : start[frame + 1]], 1):
+            for slot, number in enumerate(tracklet[start[frame] : start[frame + 1]], 1):
                 claims = [label == slot for label in labels]
-                for part, (before, now) in enumerate(zip(last_seen.get(own, ()), claims, strict=False)):
+                for part, (before, now) in enumerate(zip(last_seen.get(number, ()), claims, strict=False)):
                     pyro.factor(f"{frame}/persists_{slot}_{part}", torch.where(before == now, 0.0, -torch.inf))
-                last_seen[own] = claims
+                last_seen[number] = claims

@@ -82,13 +82,13 @@ class Constellation(Model):
         """With each space's measurements named."""
         spaces = {}
         for name, space in self.spaces.items():
-            own = [each.table[rows] for each in recordings if (rows := self._rows(each, name)).any()]
-            if not own:
+            tables = [recording.table[rows] for recording in recordings if (rows := self._rows(recording, name)).any()]
+            if not tables:
                 raise InputError(f"{recordings[0].name}: no point is in the space {name!r}")
             usual = [
                 column
                 for column in usual_measurements(recordings)
-                if own[0][column].mask(own[0][column].isin(BLANKS)).notna().any()
+                if tables[0][column].mask(tables[0][column].isin(BLANKS)).notna().any()
             ]
             spaces[name] = space.but(measurements=space.measurements or usual)
             if not spaces[name].measurements:
@@ -99,31 +99,32 @@ class Constellation(Model):
 
     def points(self, recordings: Sequence[Recording]) -> tuple[list["Points"], list[np.ndarray]]:
         """Each space's points, and their rows in their own recordings. Each frame is an instance."""
-        axes, first = (
-            list(POSITIONS[: recordings[0].dimensions]),
-            np.cumsum([0, *(len(each.frames) for each in recordings)]),
-        )
-        points, rows = [], []
+        axes = list(POSITIONS[: recordings[0].dimensions])
+        first = np.cumsum([0, *(len(recording.frames) for recording in recordings)])
+        points = []
+        rows = []
         for name, space in self.spaces.items():
             pieces = []
-            for each, offset in zip(recordings, first, strict=False):
-                own, places = np.flatnonzero(self._rows(each, name)), each.features(axes).astype(float)
-                values, frame = measurements(each, space.measurements or ())[own], each.table["frame"].to_numpy()[own]
-                lacking = np.isnan(places[own]) & (
-                    ~np.isnan(places[own]).all(0) | (np.arange(len(axes)) < len(axes) - space.augmented)
+            for recording, offset in zip(recordings, first, strict=False):
+                members = np.flatnonzero(self._rows(recording, name))
+                places = recording.features(axes).astype(float)
+                values = measurements(recording, space.measurements or ())[members]
+                frame = recording.table["frame"].to_numpy()[members]
+                lacking = np.isnan(places[members]) & (
+                    ~np.isnan(places[members]).all(0) | (np.arange(len(axes)) < len(axes) - space.augmented)
                 )
                 if (bad := lacking.any(1) | np.isnan(values).any(1)).any():
                     raise InputError(
-                        f"{each.name}: a point of {name!r} in frame {frame[bad][0]} lacks a coordinate or measurement"
+                        f"{recording.name}: a point of {name!r} in frame {frame[bad][0]} lacks a coordinate or measurement"
                     )
-                if len(own) and (most := np.bincount(frame - frame.min()).max()) > MAX_POINTS:
+                if len(members) and (most := np.bincount(frame - frame.min()).max()) > MAX_POINTS:
                     raise InputError(
-                        f"{each.name}: a frame has {most:,} points of {name!r}; the limit is {MAX_POINTS:,}"
+                        f"{recording.name}: a frame has {most:,} points of {name!r}; the limit is {MAX_POINTS:,}"
                     )
-                pieces.append((offset + each.frames.searchsorted(frame), places[own], values, own))
-            *joined, own = map(np.concatenate, zip(*pieces, strict=True))
+                pieces.append((offset + recording.frames.searchsorted(frame), places[members], values, members))
+            *joined, members = map(np.concatenate, zip(*pieces, strict=True))
             points.append(Points(*joined))
-            rows.append(own)
+            rows.append(members)
         return points, rows
 
     def _rows(self, recording: Recording, name: str) -> np.ndarray:
@@ -134,7 +135,7 @@ class Constellation(Model):
                 raise InputError(f"{recording.name}: no column 'space', which says what space each point is in")
             return placed
         given = table["space"].astype(str).str.strip().str.casefold()
-        if (unknown := placed & ~given.isin([each.casefold() for each in self.spaces])).any():
+        if (unknown := placed & ~given.isin([declared.casefold() for declared in self.spaces])).any():
             word = str(given[unknown].iloc[0])
             raise InputError(f"{recording.name}: the model has no space {word!r}; {suggest(word, self.spaces)}")
         return placed & (given == name.casefold()).to_numpy()

@@ -23,12 +23,14 @@ def as_cloud(
     points: Points, instances: int, looks: Looks, augmented: int, deviation: np.ndarray
 ) -> tuple[Cloud, np.ndarray]:
     """Also returns which of the points each of the cloud's is. Clutter is taken as even over each instance's extent."""
-    known, places = ~np.isnan(points.places).all(0), np.nan_to_num(points.places)
+    known = ~np.isnan(points.places).all(0)
+    places = np.nan_to_num(points.places)
     order = np.lexsort((places[:, -1], points.instance))
-    instance, table = points.instance[order], pd.DataFrame(places[order])
-    own = np.arange(places.shape[1]) < places.shape[1] - augmented
+    instance = points.instance[order]
+    table = pd.DataFrame(places[order])
+    is_free = np.arange(places.shape[1]) < places.shape[1] - augmented
     log_rates = []
-    for keys, axes in (([instance], known), ([instance, *places[order].T[~own]], known & own)):
+    for keys, axes in (([instance], known), ([instance, *places[order].T[~is_free]], known & is_free)):
         groups = table.groupby(keys)
         variance = ((table - groups.transform("mean")) ** 2).groupby(instance).transform("mean").to_numpy()
         volume = 0.5 * np.log(12 * (variance + deviation**2))[:, axes].sum(1)
@@ -55,10 +57,8 @@ class FittedConstellation(Fitted):
     @property
     def names(self) -> list[str]:
         """Each part's space, the number of its partial model, and its own number in that."""
-        spaces, within = (
-            list(self.declaration.spaces),
-            pd.Series(0, range(len(self.parts))).groupby(self.models).cumcount(),
-        )
+        spaces = list(self.declaration.spaces)
+        within = pd.Series(0, range(len(self.parts))).groupby(self.models).cumcount()
         return [f"{spaces[part.space]}_{part.model}_{n}" for part, n in zip(self.parts, within, strict=True)]
 
     @property
@@ -82,13 +82,19 @@ class FittedConstellation(Fitted):
         if (axes := points[0].places.shape[1]) != len(self.deviation):
             raise InputError(f"the points are {axes}D, but the model is {len(self.deviation)}D")
         for part in {part.space: part for part in reversed(self.parts)}.values():
-            if len(own := points[part.space].places) and (np.isnan(own[0]) != np.isinf(part.variance)).any():
+            if (
+                len(coordinates := points[part.space].places)
+                and (np.isnan(coordinates[0]) != np.isinf(part.variance)).any()
+            ):
                 name = list(self.declaration.spaces)[part.space]
                 raise InputError(
                     f"the points of {name!r} must have the coordinates that they had in training, and no more"
                 )
-        each = zip(points, self.looks, self.declaration.spaces.values(), strict=True)
-        return [as_cloud(own, instances, looks, space.augmented, self.deviation) for own, looks, space in each]
+        per_space = zip(points, self.looks, self.declaration.spaces.values(), strict=True)
+        return [
+            as_cloud(space_points, instances, looks, space.augmented, self.deviation)
+            for space_points, looks, space in per_space
+        ]
 
     def program(self, *, relaxed: bool = False) -> "ConstellationProgram":
         from pgm_motion.models.constellation.program import ConstellationProgram  # importing Pyro takes seconds
@@ -107,14 +113,16 @@ class FittedConstellation(Fitted):
         variables |= {name: (("part", "axis"), column(name, self.parts)) for name in ("offset", "variance")}
         groups = {"/": xr.Dataset(variables | {"deviation": ("axis", self.deviation)})}
         for number, looks in enumerate(self.looks):
-            own, size = [part for part in self.parts if part.space == number], looks.basis.shape[1]
-            learned = {f"part_{name}": (("member", "look"), column(name, own).reshape(-1, size)) for name in _LOOKS}
+            members = [part for part in self.parts if part.space == number]
+            size = looks.basis.shape[1]
+            learned = {f"part_{name}": (("member", "look"), column(name, members).reshape(-1, size)) for name in _LOOKS}
             groups[f"space_{number}"] = xr.Dataset(looks.variables() | learned)
         return xr.DataTree.from_dict(groups)
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        declaration, saved = Constellation(**saved_settings(tree)), tree.to_dataset()
+        declaration = Constellation(**saved_settings(tree))
+        saved = tree.to_dataset()
         spaces = [tree.children[f"space_{number}"].to_dataset() for number in range(len(declaration.spaces))]
         looks = [zip(*(space[f"part_{name}"].values for name in _LOOKS), strict=True) for space in spaces]
         parts: list[Part] = []

@@ -18,9 +18,9 @@ from pgm_motion.ops.looks import Looks, log_normal
 
 PRIOR_EXAMPLES = 4  # with the expected deviations, which each part is taken to have had
 LOOK_VARIANCE = 0.4  # expected of a part, where all points have one
-FIRST_DETECTION = 0.8
+FIRST_DETECTION = 0.8  # of a new part, before EM counts it
 USUAL_DEVIATION = 0.03  # of the points' extent
-PROPOSALS = 40
+PROPOSALS = 40  # points tried as a new part
 
 
 class Fit(NamedTuple):
@@ -35,18 +35,23 @@ def fit_constellation(
     declaration: Constellation, recordings: Sequence[Recording], rng: np.random.Generator
 ) -> FittedConstellation:
     """Each frame with a point in the first space is an example that holds the constellation once."""
-    declaration, axes = declaration.resolved(recordings), recordings[0].dimensions
-    points, spaces = declaration.points(recordings)[0], declaration.spaces.values()
-    if any(len(each) != axes for each in (declaration.deviation, declaration.reach) if each):
+    declaration = declaration.resolved(recordings)
+    axes = recordings[0].dimensions
+    points = declaration.points(recordings)[0]
+    spaces = declaration.spaces.values()
+    if any(len(lengths) != axes for lengths in (declaration.deviation, declaration.reach) if lengths):
         raise InputError(f"{recordings[0].name} has {axes} axes, and `deviation` and `reach` need a number for each")
     if len(np.unique(points[0].instance)) < 2:
         raise InputError(f"{recordings[0].name}: each frame is an example, and at least two are needed")
     extent = np.ptp(points[0].places, axis=0)
     deviation = np.array(declaration.deviation or USUAL_DEVIATION * np.where(extent > 0, extent, 1))
-    looks = [Looks.learn(own.values, space.looks, space.kinds, rng) for own, space in zip(points, spaces, strict=True)]
+    looks = [
+        Looks.learn(space_points.values, space.looks, space.kinds, rng)
+        for space_points, space in zip(points, spaces, strict=True)
+    ]
     blank = FittedConstellation(declaration, looks, [], deviation)
-    clouds = [cloud for cloud, _ in blank.clouds(points, sum(len(each.frames) for each in recordings))]
-    known = np.array([~np.isnan(own.places).all(0) for own in points])
+    clouds = [cloud for cloud, _ in blank.clouds(points, sum(len(recording.frames) for recording in recordings))]
+    known = np.array([~np.isnan(space_points.places).all(0) for space_points in points])
     learner = ConstellationLearner(declaration, clouds, clouds[0].instance_of_point, known, deviation, rng)
     return replace(blank, parts=learner.learn().parts)
 
@@ -66,10 +71,11 @@ class ConstellationLearner:
     rng: np.random.Generator
 
     def learn(self) -> Fit:
-        spaces, guided = list(self.declaration.spaces.values()), self.declaration.guided
+        spaces = list(self.declaration.spaces.values())
+        guided = self.declaration.guided
         blank = Fit([], *np.empty((2, len(np.unique(self.example)), 0), int))
         starts = [self.climb(self._grow(blank, 0, spaces[0], None)) for _ in range(self.declaration.restarts)]
-        fit = max(starts, key=lambda each: each.scores.sum())
+        fit = max(starts, key=lambda start: start.scores.sum())
         for number in sorted(range(1, len(spaces)), key=lambda number: spaces[number].augmented):
             for offset in spaces[number].offsets or [None] * spaces[number].models:
                 fit = self._grow(fit, number, spaces[number], offset if guided else None)
@@ -92,16 +98,17 @@ class ConstellationLearner:
 
     def maximise(self, parts: list[Part], labels: np.ndarray) -> list[Part]:
         updated = []
-        for part, own in zip(parts, labels.T, strict=True):
-            cloud, seen = self.clouds[part.space], own != MISSING
+        for part, chosen in zip(parts, labels.T, strict=True):
+            cloud = self.clouds[part.space]
+            seen = chosen != MISSING
             if seen.any():
-                look, look_variance = _moments(cloud.looks[own[seen]], LOOK_VARIANCE)
+                look, look_variance = _moments(cloud.looks[chosen[seen]], LOOK_VARIANCE)
                 part = part._replace(look=look, look_variance=look_variance)
             if part.parent != MISSING:
                 parent = labels[:, part.parent]
                 part = part._replace(detection=float((seen.sum() + 1) / ((parent != MISSING).sum() + 2)))
                 if seen.any():
-                    gaps = cloud.places[own[seen]] - self.clouds[parts[part.parent].space].places[parent[seen]]
+                    gaps = cloud.places[chosen[seen]] - self.clouds[parts[part.parent].space].places[parent[seen]]
                     offset, variance = _moments(gaps, self.deviation**2)
                     free = (part.variance > 0) & np.isfinite(part.variance)
                     part = part._replace(offset=offset * free, variance=np.where(free, variance, part.variance))
@@ -122,13 +129,12 @@ class ConstellationLearner:
 
     def _grow(self, fit: Fit, number: int, space: Space, offset: float | None) -> Fit:
         """Add a partial model, part by part."""
-        first, axes = len(fit.parts), np.arange(len(self.deviation))
+        first = len(fit.parts)
+        axes = np.arange(len(self.deviation))
         variance = np.where(self.known[number], self.deviation**2, np.inf)
         sliced = (axes >= len(axes) - space.augmented) & self.declaration.constrained
-        model, blank = (
-            max((part.model + 1 for part in fit.parts), default=0),
-            np.zeros(self.clouds[number].looks.shape[1]),
-        )
+        model = max((part.model + 1 for part in fit.parts), default=0)
+        blank = np.zeros(self.clouds[number].looks.shape[1])
         part = Part(number, model, 0, 0 * self.deviation, variance, blank, blank + LOOK_VARIANCE, FIRST_DETECTION)
         if not first:
             extent = np.sqrt(12 * (self.clouds[0].places.var(0) + self.deviation**2))
@@ -147,13 +153,12 @@ class ConstellationLearner:
 
     def _add(self, fit: Fit, part: Part, *, tied: bool, offset: float | None = None) -> Fit:
         """Of some points that could be the part, take the one whose look and offset recur best in other examples."""
-        cloud, (example, point, gaps) = self.clouds[part.space], self._candidates(fit, part, tied, offset)
+        cloud = self.clouds[part.space]
+        (example, point, gaps) = self._candidates(fit, part, tied, offset)
         labels = np.pad(fit.labels, ((0, 0), (0, 1)), constant_values=MISSING)
         if len(point):
-            proposed, free = (
-                self.rng.permutation(len(point))[:PROPOSALS],
-                tied & (part.variance > 0) & np.isfinite(part.variance),
-            )
+            proposed = self.rng.permutation(len(point))[:PROPOSALS]
+            free = tied & (part.variance > 0) & np.isfinite(part.variance)
             features = np.hstack([cloud.looks[point], gaps[:, free]])
             variance = np.append(part.look_variance, part.variance[free])
             score = log_normal(features, features[proposed], np.tile(1.5 * variance, (len(proposed), 1)))
@@ -173,22 +178,22 @@ class ConstellationLearner:
         if part.parent == MISSING:
             point = np.argsort(self.example, kind="stable")
             return np.unique(self.example, return_inverse=True)[1][point], point, cloud.places[point]
-        reach, middle = (
-            np.array(self.declaration.reach if tied and self.declaration.reach else np.inf * self.deviation),
-            0 * self.deviation,
-        )
+        reach = np.array(self.declaration.reach if tied and self.declaration.reach else np.inf * self.deviation)
+        middle = 0 * self.deviation
         if offset is not None:
-            reach[-1], middle[-1] = self.deviation[-1], offset
+            reach[-1] = self.deviation[-1]
+            middle[-1] = offset
         reach = np.where(part.variance == 0, 0, np.where(np.isfinite(part.variance), reach, np.inf))
-        above, same = fit.parts[part.parent].space, [other.space == part.space for other in fit.parts]
-        found = [(np.empty(0, int), np.empty(0, int), cloud.places[:0])]
+        above = fit.parts[part.parent].space
+        same = [other.space == part.space for other in fit.parts]
+        pieces = [(np.empty(0, int), np.empty(0, int), cloud.places[:0])]
         for example, labels in enumerate(fit.labels):
             if (parent := labels[part.parent]) != MISSING:
                 point = np.arange(*cloud.start[self._instances[above][parent] :][:2])
                 gaps = cloud.places[point] - self.clouds[above].places[parent]
                 near = (np.abs(gaps - middle) <= reach).all(1) & (point[:, None] != labels[same]).all(1)
-                found.append((np.full(near.sum(), example), point[near], gaps[near]))
-        return tuple(map(np.concatenate, zip(*found, strict=True)))
+                pieces.append((np.full(near.sum(), example), point[near], gaps[near]))
+        return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _moments(values: np.ndarray, expected: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.progress import steps
 from pgm_motion.workers import spread
 
-PARTICLES = 1000
+PARTICLES = 1000  # labelings that weigh the full program in each frame
 
 
 class Matching(NamedTuple):
@@ -28,32 +28,35 @@ class Matching(NamedTuple):
 
 
 def match_recording(fitted: FittedConstellation, recording: Recording, draws: int, seed: int) -> Matching:
-    (points, rows), frames = fitted.declaration.points([recording]), len(recording.frames)
+    (points, rows) = fitted.declaration.points([recording])
+    frames = len(recording.frames)
     clouds, orders = zip(*fitted.clouds(points, frames), strict=True)
-    rows = [own[order] for own, order in zip(rows, orders, strict=True)]
+    rows = [space_rows[order] for space_rows, order in zip(rows, orders, strict=True)]
     jobs = (
         (
             [cloud.instances(n, n + 1) for cloud in clouds],
-            [own[cloud.start[n] : cloud.start[n + 1]] for own, cloud in zip(rows, clouds, strict=True)],
+            [space_rows[cloud.start[n] : cloud.start[n + 1]] for space_rows, cloud in zip(rows, clouds, strict=True)],
             np.random.default_rng([seed, n]),
         )
         for n in range(frames)
     )
-    found, taken = [], np.zeros(len(recording.table))
-    for *each, used, chance in steps(spread(partial(_match, fitted.parts, draws), jobs), "Matching", frames):
-        found.append(each)
+    frame_results = []
+    taken = np.zeros(len(recording.table))
+    for *results, used, chance in steps(spread(partial(_match, fitted.parts, draws), jobs), "Matching", frames):
+        frame_results.append(results)
         taken[used] = chance
-    return Matching._make((*map(np.array, zip(*found, strict=True)), taken))
+    return Matching._make((*map(np.array, zip(*frame_results, strict=True)), taken))
 
 
 def _match(parts: list[Part], draws: int, job: tuple[list[Cloud], list[np.ndarray], np.random.Generator]) -> tuple:
-    (clouds, rows, rng), none = job, np.full(len(parts), MISSING)
+    (clouds, rows, rng) = job
+    none = np.full(len(parts), MISSING)
     if not len(rows[0]):
         return -np.inf, none, np.ones(len(parts)), np.zeros(len(parts)), np.tile(none, (draws, 1)), [], []
 
     def as_rows(labels: np.ndarray) -> np.ndarray:
         return np.stack(
-            [np.append(rows[part.space], MISSING)[own] for part, own in zip(parts, labels.T, strict=True)], 1
+            [np.append(rows[part.space], MISSING)[chosen] for part, chosen in zip(parts, labels.T, strict=True)], 1
         )
 
     sums = pass_up(parts, clouds, best=False)
@@ -62,7 +65,8 @@ def _match(parts: list[Part], draws: int, job: tuple[list[Cloud], list[np.ndarra
     maxima = pass_up(parts, clouds, best=True)
     greedy, score, _ = descend(parts, clouds, maxima, best_of_each(maxima.below[0], 0 * rows[0]))
     best = as_rows(np.vstack([greedy, labels])[[np.vstack([score, scores]).sum(1).argmax()]])[0]
-    labels, weight = as_rows(labels), softmax(log_weight)
+    labels = as_rows(labels)
+    weight = softmax(log_weight)
     used, which = np.unique(labels[labels != MISSING], return_inverse=True)
     return (
         logsumexp(sums.below[0]) + logsumexp(log_weight) - np.log(PARTICLES),

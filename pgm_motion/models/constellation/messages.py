@@ -42,9 +42,9 @@ class Cloud(NamedTuple):
         return np.repeat(np.arange(len(self.start) - 1), np.diff(self.start))
 
     def instances(self, first: int, stop: int) -> "Cloud":
-        own = slice(self.start[first], self.start[stop])
+        rows = slice(self.start[first], self.start[stop])
         return Cloud(
-            self.start[first : stop + 1] - own.start, self.places[own], self.looks[own], self.log_rival[:, own]
+            self.start[first : stop + 1] - rows.start, self.places[rows], self.looks[rows], self.log_rival[:, rows]
         )
 
 
@@ -65,16 +65,19 @@ def own_score(part: Part, cloud: Cloud) -> np.ndarray:
 
 def pass_up(parts: list[Part], clouds: list[Cloud], *, best: bool) -> Messages:
     """Sum, or take the `best`, over each part's subtree in the relaxed program, in which parts may share a point."""
-    own = [own_score(part, clouds[part.space]) for part in parts]
-    below, sent = [each.copy() for each in own], [np.empty(0)] * len(parts)
+    scores = [own_score(part, clouds[part.space]) for part in parts]
+    below = [score.copy() for score in scores]
+    sent = [np.empty(0)] * len(parts)
     for number in range(len(parts) - 1, 0, -1):
         part = parts[number]
-        above, cloud, missing = clouds[parts[part.parent].space], clouds[part.space], np.log1p(-part.detection)
+        above = clouds[parts[part.parent].space]
+        cloud = clouds[part.space]
+        missing = np.log1p(-part.detection)
         useful = np.flatnonzero(below[number] > missing - NEGLIGIBLE * (not best))
         children = np.searchsorted(useful, cloud.start), cloud.places[useful], below[number][useful]
         sent[number] = _send(above.start, above.places, *children, part.offset, part.variance, missing, best)
         below[part.parent] += sent[number]
-    return Messages(own, below, sent)
+    return Messages(scores, below, sent)
 
 
 def descend(
@@ -88,19 +91,26 @@ def descend(
 
     Returns (root, part) points, each part's log ratio in the full program, and each labeling's log importance weight.
     """
-    labels, scores = np.full((len(roots), len(parts)), MISSING), np.zeros((len(roots), len(parts)))
-    labels[:, 0], scores[:, 0], log_weight = roots, messages.own[0][roots], np.zeros(len(roots))
+    labels = np.full((len(roots), len(parts)), MISSING)
+    scores = np.zeros((len(roots), len(parts)))
+    labels[:, 0] = roots
+    scores[:, 0] = messages.own[0][roots]
+    log_weight = np.zeros(len(roots))
     instance = np.searchsorted(clouds[parts[0].space].start, roots, "right") - 1
     for number, part in enumerate(parts[1:], 1):
-        rows, cloud = np.flatnonzero(labels[:, part.parent] != MISSING), clouds[part.space]
-        parent, missing = labels[rows, part.parent], np.log1p(-part.detection)
+        rows = np.flatnonzero(labels[:, part.parent] != MISSING)
+        cloud = clouds[part.space]
+        parent = labels[rows, part.parent]
+        missing = np.log1p(-part.detection)
         taken = np.ascontiguousarray(labels[rows][:, [other.space == part.space for other in parts]])
-        anchors, chance = clouds[parts[part.parent].space].places[parent], rng.random(len(rows)) if rng else np.empty(0)
+        anchors = clouds[parts[part.parent].space].places[parent]
+        chance = rng.random(len(rows)) if rng else np.empty(0)
         spans = cloud.start[instance[rows]], cloud.start[instance[rows] + 1]
         point, tie, total = _choose(
             anchors, *spans, cloud.places, messages.below[number], part.offset, part.variance, missing, taken, chance
         )
-        labels[rows, number], scores[rows, number] = point, missing
+        labels[rows, number] = point
+        scores[rows, number] = missing
         scores[rows[point >= 0], number] = tie[point >= 0] + messages.own[number][point[point >= 0]]
         log_weight[rows] += total - messages.sent[number][parent]
     return labels, scores, log_weight
@@ -128,14 +138,17 @@ def _send(
     missing: float,
     best: bool,
 ) -> np.ndarray:
-    message, least = np.full(len(anchors), missing), missing - NEGLIGIBLE * (not best)
+    message = np.full(len(anchors), missing)
+    least = missing - NEGLIGIBLE * (not best)
     for instance in range(len(start) - 1):
-        low, end = child_start[instance], child_start[instance + 1]
+        low = child_start[instance]
+        end = child_start[instance + 1]
         if low == end:
             continue
         reach = np.sqrt(2 * variance[-1] * (score[low:end].max() - least))
         for anchor in range(start[instance], start[instance + 1]):
-            middle, total = anchors[anchor, -1] + offset[-1], missing
+            middle = anchors[anchor, -1] + offset[-1]
+            total = missing
             while low < end and places[low, -1] < middle - reach:
                 low += 1
             for point in range(low, end):
@@ -163,11 +176,15 @@ def _choose(
     chance: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each anchor's point and tie, and the log sum over its free points. With no `chance`, the best is chosen."""
-    chosen, ties, totals = np.full(len(anchors), MISSING), np.zeros(len(anchors)), np.full(len(anchors), missing)
+    chosen = np.full(len(anchors), MISSING)
+    ties = np.zeros(len(anchors))
+    totals = np.full(len(anchors), missing)
     reach = 10 * np.sqrt(variance[-1])
     for row in range(len(anchors)):
-        times, middle = places[first[row] : last[row], -1], anchors[row, -1] + offset[-1]
-        low, high = np.searchsorted(times, middle - reach), np.searchsorted(times, middle + reach, "right")
+        times = places[first[row] : last[row], -1]
+        middle = anchors[row, -1] + offset[-1]
+        low = np.searchsorted(times, middle - reach)
+        high = np.searchsorted(times, middle + reach, "right")
         values = np.full(high - low + 1, missing)
         for rank, point in enumerate(range(first[row] + low, first[row] + high)):
             values[rank] = score[point] + _log_tie(anchors[row], places[point], offset, variance)

@@ -12,8 +12,10 @@ from pgm_motion.posterior.timeline import plot_timeline
 
 
 def constellation_page(posterior: xr.DataTree) -> Page:
-    fitted, marginals = FittedConstellation.from_tree(posterior.children["model"]), group(posterior, "marginals")
-    present, doubtful = marginals["present"].values, doubtful_frames(posterior)
+    fitted = FittedConstellation.from_tree(posterior.children["model"])
+    marginals = group(posterior, "marginals")
+    present = marginals["present"].values
+    doubtful = doubtful_frames(posterior)
     seen = (1 - marginals["missing"].values).sum(0) / max(present.sum(), 1e-9)
     return Page(
         title=f"A constellation in {posterior.attrs['source']}",

@@ -21,13 +21,13 @@ def plot_constellations(fitted: Fitted) -> Figure:
         raise InputError(f"plot_constellations takes a fitted constellation or actions, not a {type(fitted).__name__}")
     video = "" not in rows
     rows = dict(list(rows.items())[:MOST_SHOWN])
-    columns = min(MOST_SHOWN, max(len(set(each.models)) for each in rows.values()))
+    columns = min(MOST_SHOWN, max(len(set(constellation.models)) for constellation in rows.values()))
     figure = Figure(figsize=(10, 0.3 + len(rows) * min(4, 11 / columns)), layout="constrained")
     panels = figure.subplots(len(rows), columns, sharex="row", sharey="row", squeeze=False)
-    for (name, each), axes in zip(rows.items(), panels, strict=True):
-        first = np.unique(each.models, return_index=True)[1]
-        for ax, landmark in zip(axes, [0, *sorted(first[1:], key=lambda n: each.places[n, -1])], strict=False):
-            _draw_model(ax, each, landmark, "frames" if video else "in z")
+    for (name, constellation), axes in zip(rows.items(), panels, strict=True):
+        first = np.unique(constellation.models, return_index=True)[1]
+        for ax, landmark in zip(axes, [0, *sorted(first[1:], key=lambda n: constellation.places[n, -1])], strict=False):
+            _draw_model(ax, constellation, landmark, "frames" if video else "in z")
             ax.yaxis.set_inverted(video)
         for ax in axes[len(first) :]:
             ax.set_axis_off()
@@ -36,11 +36,12 @@ def plot_constellations(fitted: Fitted) -> Figure:
 
 
 def _draw_model(ax: Axes, fitted: FittedConstellation, landmark: int, unit: str) -> None:
-    places, own = fitted.places[:, :2], np.flatnonzero(fitted.models == fitted.models[landmark])
+    places = fitted.places[:, :2]
+    members = np.flatnonzero(fitted.models == fitted.models[landmark])
     ax.scatter(places[:, 0], places[:, 1], s=5, color="0.8")
-    ax.add_collection(LineCollection([places[[n, fitted.parts[n].parent]] for n in own[1:]], colors="0.4", lw=0.6))
+    ax.add_collection(LineCollection([places[[n, fitted.parts[n].parent]] for n in members[1:]], colors="0.4", lw=0.6))
     colour = colormaps["tab10"](fitted.parts[landmark].space % 10)
-    for number in own[own > 0]:
+    for number in members[members > 0]:
         size = 2 * np.sqrt(np.nan_to_num(fitted.parts[number].variance[:2], posinf=0))
         ax.add_patch(
             Ellipse(tuple(places[number]), *size, color=colour, alpha=0.6 * fitted.parts[number].detection, lw=0)

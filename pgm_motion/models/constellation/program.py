@@ -28,7 +28,8 @@ class ConstellationProgram:
     """
 
     def __init__(self, fitted: "FittedConstellation", relaxed: bool) -> None:
-        self.fitted, self.relaxed = fitted, relaxed
+        self.fitted = fitted
+        self.relaxed = relaxed
 
     def observe(self, recording: Recording) -> list[list[Cloud]]:
         """For each frame, its points in each space."""
@@ -48,10 +49,11 @@ class ConstellationProgram:
         labels: list[Tensor] = []
         places: list[Tensor] = []
         for name, part in zip(self.fitted.names, self.fitted.parts, strict=True):
-            cloud, root = clouds[part.space], part.parent == MISSING
+            cloud = clouds[part.space]
+            root = part.parent == MISSING
             label = _label(name, part, present if root else labels[part.parent] > 0, len(cloud.places))
             place, look = (
-                torch.as_tensor(np.pad(each, ((1, 0), (0, 0))))[label] for each in (cloud.places, cloud.looks)
+                torch.as_tensor(np.pad(values, ((1, 0), (0, 0))))[label] for values in (cloud.places, cloud.looks)
             )
             rival = torch.as_tensor(np.pad(cloud.log_rival[int((part.variance == 0).any())], (1, 0)))[label]
             gap = torch.zeros_like(place) if root else place - places[part.parent] - torch.as_tensor(part.offset)
@@ -61,14 +63,16 @@ class ConstellationProgram:
             labels.append(label)
             places.append(place)
         for space in () if self.relaxed else sorted({part.space for part in self.fitted.parts}):
-            own = [label for label, part in zip(labels, self.fitted.parts, strict=True) if part.space == space]
-            pyro.factor(f"one_point_to_a_part_{space}", all_different(own))
+            in_space = [label for label, part in zip(labels, self.fitted.parts, strict=True) if part.space == space]
+            pyro.factor(f"one_point_to_a_part_{space}", all_different(in_space))
 
     def simulate(self, frames: int, seed: int, *, clutter: int = 10, presence: float = 0.5) -> Recording:
         """Frames of which this share hold the constellation, each with `clutter` more points in every space."""
         with seeded(seed):
             drawn = [self(None, presence) or [] for _ in range(frames)]
-        fitted, rng, tables = self.fitted, np.random.default_rng(seed), []
+        fitted = self.fitted
+        rng = np.random.default_rng(seed)
+        tables = []
         seen, places, looks = (
             [np.array([frame[n][k] for frame in drawn]) for n in range(len(fitted.parts))] for k in range(3)
         )
@@ -86,8 +90,10 @@ class ConstellationProgram:
                     rng.normal(whitening.mean[kind], whitening.variance[kind] ** 0.5),
                 )
             ]
-            own = [n for n, part in enumerate(fitted.parts) if part.space == number]
-            pieces += [(np.flatnonzero(seen[n]), fitted.names[n], places[n][seen[n]], looks[n][seen[n]]) for n in own]
+            members = [n for n, part in enumerate(fitted.parts) if part.space == number]
+            pieces += [
+                (np.flatnonzero(seen[n]), fitted.names[n], places[n][seen[n]], looks[n][seen[n]]) for n in members
+            ]
             for frame, label, place, look in pieces:
                 values = whitening.decode(look)
                 measured = space.measurements or [f"appearance_{axis}" for axis in range(values.shape[1])]
@@ -100,10 +106,12 @@ class ConstellationProgram:
     def _generate(self, present: Tensor) -> list[Drawn]:
         """Whether each part is seen, its place and its look. The slices of an augmented space are at whole numbers."""
         drawn: list[Drawn] = []
-        spaces, extent = list(self.fitted.declaration.spaces.values()), torch.as_tensor(self.fitted.extent)
+        spaces = list(self.fitted.declaration.spaces.values())
+        extent = torch.as_tensor(self.fitted.extent)
         for name, part in zip(self.fitted.names, self.fitted.parts, strict=True):
             if part.parent == MISSING:
-                seen, place = present, pyro.sample(f"place_{name}", dist.Uniform(0 * extent, extent).to_event(1))
+                seen = present
+                place = pyro.sample(f"place_{name}", dist.Uniform(0 * extent, extent).to_event(1))
             else:
                 above, anchor, _ = drawn[part.parent]
                 seen = pyro.sample(

@@ -12,21 +12,26 @@ from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, constant_like
 
 
 def constellation_tree(fitted: FittedConstellation, recording: Recording, draws: int | None, seed: int) -> xr.DataTree:
-    frames, axes, each = recording.frames, list(POSITIONS[: len(fitted.deviation)]), ("frame", "part")
+    frames = recording.frames
+    axes = list(POSITIONS[: len(fitted.deviation)])
+    dims = ("frame", "part")
     draws = usual_draws(len(frames) * len(fitted.parts)) if draws is None else draws
-    found, places = match_recording(fitted, recording, CHAINS * draws, seed), recording.features(axes)
-    present, point_frame = expit(found.log_odds), recording.table["frame"].to_numpy()
-    label, probability = np.full(len(places), "", object), 1 - found.taken * present[frames.searchsorted(point_frame)]
-    frame, part = np.nonzero((found.best != MISSING) & (present[:, None] > 0.5))
-    label[found.best[frame, part]] = np.array(fitted.names)[part]
-    probability[found.best[frame, part]] = found.sure[frame, part] * present[frame]
+    matching = match_recording(fitted, recording, CHAINS * draws, seed)
+    places = recording.features(axes)
+    present = expit(matching.log_odds)
+    point_frame = recording.table["frame"].to_numpy()
+    label = np.full(len(places), "", object)
+    probability = 1 - matching.taken * present[frames.searchsorted(point_frame)]
+    frame, part = np.nonzero((matching.best != MISSING) & (present[:, None] > 0.5))
+    label[matching.best[frame, part]] = np.array(fitted.names)[part]
+    probability[matching.best[frame, part]] = matching.sure[frame, part] * present[frame]
     coords = {"frame": frames, "part": fitted.names}
     marginals = {
-        "log_odds": ("frame", found.log_odds),
+        "log_odds": ("frame", matching.log_odds),
         "present": ("frame", present),
-        "missing": (each, (1 - found.seen * present[:, None]).clip(0, 1)),
-        "best_labeling": (each, found.best),
-        "centroid": (("frame", "axis"), np.where(found.best[:, :1] == MISSING, np.nan, places[found.best[:, 0]])),
+        "missing": (dims, (1 - matching.seen * present[:, None]).clip(0, 1)),
+        "best_labeling": (dims, matching.best),
+        "centroid": (("frame", "axis"), np.where(matching.best[:, :1] == MISSING, np.nan, places[matching.best[:, 0]])),
     }
     labels = {"label": label, "probability": probability.clip(0, 1), "tracklet": np.arange(len(label))}
     groups = {
@@ -38,13 +43,13 @@ def constellation_tree(fitted: FittedConstellation, recording: Recording, draws:
     }
     if draws:
         there = np.random.default_rng(seed).random((CHAINS, draws, len(frames))) < present
-        drawn = np.where(there[..., None], found.draws.swapaxes(0, 1).reshape(*there.shape, -1), MISSING)
+        drawn = np.where(there[..., None], matching.draws.swapaxes(0, 1).reshape(*there.shape, -1), MISSING)
         sites = {
             "present": ((*SAMPLE, "frame"), there.astype(np.int8)),
-            "label": ((*SAMPLE, *each), drawn, UNORDERED),
+            "label": ((*SAMPLE, *dims), drawn, UNORDERED),
         }
         groups["posterior"] = xr.Dataset(sites, coords)
-        ratio = xr.DataArray(np.logaddexp(0, found.log_odds) - np.log(2), {"frame": frames})  # against clutter alone
+        ratio = xr.DataArray(np.logaddexp(0, matching.log_odds) - np.log(2), {"frame": frames})  # against clutter alone
         groups["log_likelihood"] = constant_likelihood("points", ratio, draws)
     return posterior_tree(
         {**groups, "model": fitted.to_tree()},

@@ -4,7 +4,9 @@ import numpy as np
 
 from pgm_motion.ops.compiled import kernel
 
-MATCH, MISMATCH, GAP = 5.0, -2.0, -1.0
+MATCH = 5.0
+MISMATCH = -2.0
+GAP = -1.0
 
 
 @kernel
@@ -21,15 +23,15 @@ def score_table(substitution: np.ndarray) -> np.ndarray:
 
 def traceback(table: np.ndarray, substitution: np.ndarray, end: tuple[int, int]) -> list[tuple[int, int]]:
     """The pairs of symbols that the alignment ending at a cell of the table matches, in order."""
-    (a, b), pairs = end, []
+    (a, b) = end
+    pairs = []
     while table[a, b] > 0:
-        diagonal, up, left = (
-            table[a - 1, b - 1] + substitution[a - 1, b - 1],
-            table[a - 1, b] + GAP,
-            table[a, b - 1] + GAP,
-        )
+        diagonal = table[a - 1, b - 1] + substitution[a - 1, b - 1]
+        up = table[a - 1, b] + GAP
+        left = table[a, b - 1] + GAP
         if diagonal >= max(up, left):
-            a, b = a - 1, b - 1
+            a = a - 1
+            b = b - 1
             pairs.append((a, b))
         else:
             a, b = (a - 1, b) if up >= left else (a, b - 1)
@@ -55,7 +57,8 @@ def similarities(one: np.ndarray, one_cuts: np.ndarray, two: np.ndarray, two_cut
     result = np.empty((len(one_cuts) - 1, len(two_cuts) - 1))
     for a in range(len(result)):
         for b in range(result.shape[1]):
-            first, second = one[one_cuts[a] : one_cuts[a + 1]], two[two_cuts[b] : two_cuts[b + 1]]
+            first = one[one_cuts[a] : one_cuts[a + 1]]
+            second = two[two_cuts[b] : two_cuts[b + 1]]
             result[a, b] = score_table(graded(first, second)).max() / (MATCH * (len(first) + len(second)) / 2)
     return result
 

@@ -31,7 +31,7 @@ class Dictionary(NamedTuple):
 
 def cut(coordinates: np.ndarray, steps: float) -> np.ndarray:
     """Cut where the coordinates are stillest, into lengths from half to one and a half times the typical one."""
-    mean, square = (uniform_filter1d(each, 5, axis=0, mode="nearest") for each in (coordinates, coordinates**2))
+    mean, square = (uniform_filter1d(values, 5, axis=0, mode="nearest") for values in (coordinates, coordinates**2))
     shortest = max(1, round(steps / 2))
     return energy_cuts(np.sqrt((square - mean**2).clip(0)).mean(1), shortest, max(2 * shortest, round(1.5 * steps)))
 
@@ -108,25 +108,23 @@ class Codewords:
 
     def to_datasets(self) -> dict[str, xr.Dataset]:
         systems = {
-            name: (("column", *dims), [getattr(each, name) for each in self.systems]) for name, dims in DIMS.items()
+            name: (("column", *dims), [getattr(system, name) for system in self.systems]) for name, dims in DIMS.items()
         }
         shared = xr.Dataset(systems | {"relative": (("coordinate", "column"), self.relative), "steps": self.steps})
         dims = [("column",), ("step", "column"), ("cut",), ("exemplar",)]
         return {"codewords": shared} | {
             f"limb_{number}": xr.Dataset(
-                dict(zip(own._fields, zip(dims, own, strict=True), strict=True)), attrs={"limb": limb}
+                dict(zip(dictionary._fields, zip(dims, dictionary, strict=True), strict=True)), attrs={"limb": limb}
             )
-            for number, (limb, own) in enumerate(self.dictionaries.items())
+            for number, (limb, dictionary) in enumerate(self.dictionaries.items())
         }
 
     @classmethod
     def from_datasets(cls, groups: dict[str, xr.Dataset]) -> Self:
-        shared, limbs = (
-            groups["codewords"],
-            [groups[f"limb_{n}"] for n in range(sum(g.startswith("limb_") for g in groups))],
-        )
-        systems = [System(*each) for each in zip(*(shared[name].values for name in DIMS), strict=True)]
+        shared = groups["codewords"]
+        limbs = [groups[f"limb_{n}"] for n in range(sum(g.startswith("limb_") for g in groups))]
+        systems = [System(*arrays) for arrays in zip(*(shared[name].values for name in DIMS), strict=True)]
         dictionaries = {
-            own.attrs["limb"]: Dictionary(*(own[name].values for name in Dictionary._fields)) for own in limbs
+            limb.attrs["limb"]: Dictionary(*(limb[name].values for name in Dictionary._fields)) for limb in limbs
         }
         return cls(shared["relative"].values, systems, float(shared["steps"]), dictionaries)

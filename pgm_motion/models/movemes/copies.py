@@ -22,11 +22,14 @@ def find_copies(
     Returns spans that do not overlap, the most similar first. A perfect copy has similarity one. `individual` is the
     example's, by name or number.
     """
-    names, targets = list(group(example, "steps")["individual"].values), group(within, "steps")["features"]
+    names = list(group(example, "steps")["individual"].values)
+    targets = group(within, "steps")["features"]
     if individual not in (*names, *range(len(names))):
         raise InputError(f"there is no individual {individual!r}; {suggest(str(individual), names)}")
-    first, per_frame = int(group(example, "segments")["frame"][0]), example.attrs["rate"] / example.attrs["fps"]
-    stride, origin = max(1, round(within.attrs["rate"] / SEARCH_RATE)), int(group(within, "segments")["frame"][0])
+    first = int(group(example, "segments")["frame"][0])
+    per_frame = example.attrs["rate"] / example.attrs["fps"]
+    stride = max(1, round(within.attrs["rate"] / SEARCH_RATE))
+    origin = int(group(within, "segments")["frame"][0])
     span = slice(max(0, round((start - first) * per_frame)), max(0, round((stop - first) * per_frame)), stride)
     query = group(example, "steps")["features"].values[
         names.index(individual) if isinstance(individual, str) else individual, span
@@ -38,17 +41,18 @@ def find_copies(
     if len(query) * targets.sizes["step"] > MOST_CELLS * stride:
         raise InputError(f"frames {start} to {stop} are too many to search for in {within.attrs['source']}")
     unit = np.abs(targets.values - targets.values.mean(1, keepdims=True)).mean() + 1e-9  # this far apart is a mismatch
-    rows, frames = [], within.attrs["fps"] / within.attrs["rate"]
+    rows = []
+    frames = within.attrs["fps"] / within.attrs["rate"]
     for who, target in zip(targets["individual"].values, targets.values, strict=True):
         taken = np.zeros(len(target), bool)
-        found = [
+        copies = [
             (similarity, phase + stride * low, phase + stride * high)
             for phase in range(min(stride, len(target)))
             for similarity, low, high in _copies(
                 query.astype(float) / unit, target[phase::stride].astype(float) / unit, least
             )
         ]
-        for similarity, low, high in sorted(found, reverse=True):
+        for similarity, low, high in sorted(copies, reverse=True):
             if not taken[low:high].any():
                 taken[low:high] = True
                 rows.append(
@@ -60,11 +64,12 @@ def find_copies(
 
 def _copies(query: np.ndarray, target: np.ndarray, least: float) -> Iterator[tuple[float, int, int]]:
     substitution = graded(query, target)
-    table, taken = score_table(substitution), np.zeros(len(target) + 1, bool)
+    table = score_table(substitution)
+    taken = np.zeros(len(target) + 1, bool)
     best = table.max(0) / (MATCH * len(query))
     for end in np.argsort(-best, kind="stable")[: (best >= max(least, 1e-9)).sum()]:
         if not taken[end]:
             pairs = traceback(table, substitution, (int(table[:, end].argmax()), int(end)))
-            if not taken[(own := slice(pairs[0][1] + 1, pairs[-1][1] + 2))].any():
-                taken[own] = True
-                yield best[end], own.start - 1, own.stop - 1
+            if not taken[(span := slice(pairs[0][1] + 1, pairs[-1][1] + 2))].any():
+                taken[span] = True
+                yield best[end], span.start - 1, span.stop - 1

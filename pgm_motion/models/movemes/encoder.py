@@ -17,7 +17,8 @@ FASTEST = 30.0  # steps a second
 SMOOTHING = 0.04  # seconds
 LONGEST_BRIDGE = 0.3  # seconds; beyond it a gap gives no evidence
 LEAST_SEEN = 0.1  # of the frames
-COMPONENTS, VARIANCE_KEPT = 6, 0.95
+COMPONENTS = 6
+VARIANCE_KEPT = 0.95
 SAMPLE = 5000
 
 
@@ -45,7 +46,8 @@ class Encoder:
 
     @classmethod
     def learn(cls, series: Sequence[Series]) -> Self:
-        axes, names = series[0].values.shape[2], list(dict.fromkeys(name for each in series for name in each.names))
+        axes = series[0].values.shape[2]
+        names = list(dict.fromkeys(name for each in series for name in each.names))
         stride = 1 + sum(len(each.values) for each in series) // SAMPLE
         sample = np.concatenate([each.select(names, axes)[::stride] for each in series])
         seen = ~np.isnan(sample).any(2)
@@ -54,12 +56,12 @@ class Encoder:
             raise InputError(f"{series[0].source} has too little that is seen with confidence")
         if not kept.all():
             warnings.warn(f"left out, as nearly always missing: {', '.join(np.array(names)[~kept])}", stacklevel=2)
-        names, sample = (
-            [name for name, own in zip(names, kept, strict=True) if own],
-            sample[seen[:, kept].any(1)][:, kept],
-        )
+        names = [name for name, own in zip(names, kept, strict=True) if own]
+        sample = sample[seen[:, kept].any(1)][:, kept]
         if axes == 1:
-            template, up, size = np.nanmean(sample, axis=0), 0, np.nanstd(sample, axis=0)
+            template = np.nanmean(sample, axis=0)
+            up = 0
+            size = np.nanstd(sample, axis=0)
         else:
             template, up = mean_posture(sample)
             size = np.full((len(names), 1), np.sqrt((template**2).sum(1).mean()))
@@ -92,7 +94,8 @@ class Encoder:
         return cls(names, rate, template, raw.size, up, basis, least, np.hstack(blocks).mean(0), scale)
 
     def steps(self, series: Series) -> Steps:
-        values, movement = series.select(self.names, self.template.shape[1]), np.empty((len(series.values), 0))
+        values = series.select(self.names, self.template.shape[1])
+        movement = np.empty((len(series.values), 0))
         if values.shape[2] > 1:
             values = without_jumps(values, series.fps, self.size[0, 0])
             enough = (~np.isnan(values[..., 0])).sum(1) >= max(2, len(self.names) / 3)

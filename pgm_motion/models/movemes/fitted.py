@@ -34,7 +34,7 @@ class FittedMovemes(Fitted):
     agreement: float
 
     def describe(self) -> str:
-        counts = len(set(self.names)), *(each.classes for each in self.groupings)
+        counts = len(set(self.names)), *(grouping.classes for grouping in self.groupings)
         return ", ".join(
             f"{count} {level}" for count, level in zip(counts, ("movemes", "actions", "activities"), strict=False)
         )
@@ -81,24 +81,25 @@ class FittedMovemes(Fitted):
         return steps.posture if isinstance(self.dictionary, Codewords) else self.encoder.features(steps)
 
     def parameters(self) -> xr.DataTree:
-        own = (
+        dictionary = (
             self.dictionary.to_datasets()
             if isinstance(self.dictionary, Codewords)
             else {"chain": self.dictionary.to_dataset()}
         )
-        groups = own | {"encoder": self.encoder.to_dataset(), "names": xr.Dataset({"names": ("moveme", self.names)})}
+        groups = dictionary | {
+            "encoder": self.encoder.to_dataset(),
+            "names": xr.Dataset({"names": ("moveme", self.names)}),
+        }
         tree = xr.DataTree.from_dict(
-            groups | {level: each.to_dataset() for level, each in zip(LEVELS[1:], self.groupings, strict=False)}
+            groups | {level: grouping.to_dataset() for level, grouping in zip(LEVELS[1:], self.groupings, strict=False)}
         )
         tree.attrs.update(agreement=self.agreement)
         return tree
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
-        declaration, groups = (
-            Movemes(**saved_settings(tree)),
-            {n: c.to_dataset() for n, c in tree.children.items()},
-        )
+        declaration = Movemes(**saved_settings(tree))
+        groups = {n: c.to_dataset() for n, c in tree.children.items()}
         chain = Phases if declaration.method == "phases" else Profiles
         dictionary = (
             Codewords.from_datasets(groups)

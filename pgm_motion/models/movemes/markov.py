@@ -83,12 +83,12 @@ class Chain:
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(
-            {each.name: (self.DIMS.get(each.name, ()), getattr(self, each.name)) for each in fields(self)}
+            {field.name: (self.DIMS.get(field.name, ()), getattr(self, field.name)) for field in fields(self)}
         )
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> Self:
-        values = {each.name: dataset[each.name].values for each in fields(cls)}
+        values = {field.name: dataset[field.name].values for field in fields(cls)}
         return cls(**{name: value if value.ndim else value.item() for name, value in values.items()})  # type: ignore[arg-type]
 
 
@@ -121,9 +121,9 @@ class Phases(Profiles):
     reach: int
 
     def shares(self, observed: np.ndarray, known: np.ndarray) -> np.ndarray:
-        each = softmax(np.log(self.initial) + self.log_likelihood(observed) * known[:, None], axis=1)
+        independent = softmax(np.log(self.initial) + self.log_likelihood(observed) * known[:, None], axis=1)
         triangle = 1 + self.reach - np.abs(np.arange(-self.reach, self.reach + 1))
-        return convolve1d(each, triangle / triangle.sum(), axis=0, mode="nearest")
+        return convolve1d(independent, triangle / triangle.sum(), axis=0, mode="nearest")
 
     def decode(
         self, observed: np.ndarray, known: np.ndarray, follows: np.ndarray | None = None

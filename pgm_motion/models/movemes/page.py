@@ -15,7 +15,9 @@ MOST_INDIVIDUALS = 4
 
 
 def moveme_page(posterior: xr.DataTree) -> Page:
-    segments, runs, actions = group(posterior, "segments"), bouts(posterior), bouts(posterior, "action")
+    segments = group(posterior, "segments")
+    runs = bouts(posterior)
+    actions = bouts(posterior, "action")
     verdict = [
         f"{runs['moveme'].nunique()} movemes recur in {len(runs):,} bouts.",
         f"A bout typically lasts {runs['seconds'].median():.2g} s.",
@@ -25,13 +27,15 @@ def moveme_page(posterior: xr.DataTree) -> Page:
         verdict.append("That is few bouts of each. If the model was fitted to no more than this, record more.")
     if unknown := 1 - float(segments["known"].mean()):
         verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
-    agreement, pictures = float(posterior.attrs["agreement"]), []
+    agreement = float(posterior.attrs["agreement"])
+    pictures = []
     judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
     restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
     if np.isnan(agreement):
         restarts = "There was one fit, so no restarts to compare."
     for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
-        whose, animation = f"{individual}: " * (segments.sizes["individual"] > 1), io.BytesIO()
+        whose = f"{individual}: " * (segments.sizes["individual"] > 1)
+        animation = io.BytesIO()
         animate_examples(posterior, animation, number)
         pictures += [
             as_image(plot_ethogram(posterior, number), f"{whose}The ethogram."),

@@ -24,13 +24,16 @@ class _Runs:
 
     def __init__(self, posterior: xr.DataTree, individual: int) -> None:
         self.steps = group(posterior, "steps").isel(individual=individual)
-        self.labels, self.names = self.steps["moveme"].values, self.steps["moveme_name"].values
+        self.labels = self.steps["moveme"].values
+        self.names = self.steps["moveme_name"].values
         self.edges = np.flatnonzero(np.r_[True, np.diff(self.labels) != 0, True])
-        self.kind, self.seconds = self.labels[self.edges[:-1]], np.diff(self.edges) / posterior.attrs["rate"]
+        self.kind = self.labels[self.edges[:-1]]
+        self.seconds = np.diff(self.edges) / posterior.attrs["rate"]
         self.usage = np.bincount(self.labels, minlength=len(self.names)) / len(self.labels)
         self.used = np.argsort(-self.usage, kind="stable")[: np.count_nonzero(self.usage)]
         self.colours = colormaps["tab20"](np.arange(len(self.names)) % 20)
-        posture, up = self.steps["posture"].values, int(posterior.attrs["up"])
+        posture = self.steps["posture"].values
+        up = int(posterior.attrs["up"])
         if posture.shape[2] == 3:  # as seen across the direction in which it moves most
             across = max((axis for axis in range(3) if axis != up), key=lambda axis: posture[..., axis].var(0).sum())
             posture = posture[..., [across, up]]
@@ -38,16 +41,18 @@ class _Runs:
 
     def examples(self, moveme: int) -> np.ndarray:
         """Its bouts as (bout, moment, part, axis), those of the most typical length first."""
-        own = np.flatnonzero(self.kind == moveme)
-        own = own[np.abs(self.seconds[own] - np.median(self.seconds[own])).argsort(kind="stable")[:200]]
-        return self.posture[np.linspace(self.edges[own], self.edges[own + 1] - 1, MOMENTS).T.round().astype(int)]
+        bouts = np.flatnonzero(self.kind == moveme)
+        bouts = bouts[np.abs(self.seconds[bouts] - np.median(self.seconds[bouts])).argsort(kind="stable")[:200]]
+        return self.posture[np.linspace(self.edges[bouts], self.edges[bouts + 1] - 1, MOMENTS).T.round().astype(int)]
 
 
 def plot_ethogram(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw the actions and movemes through time, over each moveme's probability."""
-    runs, segments = _Runs(posterior, individual), group(posterior, "segments").isel(individual=individual)
+    runs = _Runs(posterior, individual)
+    segments = group(posterior, "segments").isel(individual=individual)
     levels = [level for level in ("activity", "action", "moveme") if level in segments]
-    figure, end = Figure(figsize=(10, 4.5), layout="constrained"), len(runs.labels) / posterior.attrs["rate"]
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    end = len(runs.labels) / posterior.attrs["rate"]
     *strips, chances = figure.subplots(len(levels) + 1, 1, sharex=True, height_ratios=[*[1] * len(levels), 7])
     for ax, level in zip(strips, levels, strict=True):
         colours = colormaps["tab20"](segments[level].values[None, :: 1 + segments.sizes["frame"] // 20_000] % 20)
@@ -70,7 +75,8 @@ def plot_ethogram(posterior: xr.DataTree, individual: int = 0) -> Figure:
 
 def plot_usage(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw each moveme's usage, the bouts' durations, the commonest transitions, and which movemes are alike."""
-    runs, figure = _Runs(posterior, individual), Figure(figsize=(10, 7.5), layout="constrained")
+    runs = _Runs(posterior, individual)
+    figure = Figure(figsize=(10, 7.5), layout="constrained")
     (usage, durations), (transitions, tree) = figure.subplots(2, 2)
     usage.bar(range(len(runs.used)), 100 * runs.usage[runs.used], color=runs.colours[runs.used])
     usage.set_xticks(range(len(runs.used)), runs.names[runs.used], fontsize=7, rotation=90, parse_math=False)
@@ -125,15 +131,16 @@ def animate_examples(posterior: xr.DataTree, path: PathLike | IO[bytes], individ
     """Write a GIF in which a few typical bouts of each of the most used movemes play over one another."""
     runs = _Runs(posterior, individual)
     figure, panels = _panels(runs)
-    examples = [np.array([_paths(each) for each in runs.examples(moveme)[:EXAMPLES]]) for moveme in runs.used[:SHOWN]]
+    examples = [np.array([_paths(bout) for bout in runs.examples(moveme)[:EXAMPLES]]) for moveme in runs.used[:SHOWN]]
     dots = [
-        [ax.plot(*bout.reshape(-1, 2).T, "o", ms=3)[0] for bout in own]
-        for ax, own in zip(panels, examples, strict=False)
+        [ax.plot(*bout.reshape(-1, 2).T, "o", ms=3)[0] for bout in bouts]
+        for ax, bouts in zip(panels, examples, strict=False)
     ]
-    canvas, images = FigureCanvasAgg(figure), []
+    canvas = FigureCanvasAgg(figure)
+    images = []
     for moment in range(MOMENTS):
-        for lines, own in zip(dots, examples, strict=True):
-            for line, bout in zip(lines, own, strict=True):
+        for lines, bouts in zip(dots, examples, strict=True):
+            for line, bout in zip(lines, bouts, strict=True):
                 line.set_data(*bout[moment].T)
         canvas.draw()
         figure.set_layout_engine("none")  # once is enough, and it is the slow part

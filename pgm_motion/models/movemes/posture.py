@@ -9,7 +9,8 @@ JUMP_SECONDS = 0.1
 
 def bridged(values: np.ndarray) -> np.ndarray:
     """Interpolate NaN along the first axis. A column with no value stays NaN."""
-    flat, frames = values.reshape(len(values), -1).copy(), np.arange(len(values))
+    flat = values.reshape(len(values), -1).copy()
+    frames = np.arange(len(values))
     for column in flat.T:
         if (gone := np.isnan(column)).any() and not gone.all():
             column[gone] = np.interp(frames[gone], frames[~gone], column[~gone])
@@ -18,7 +19,8 @@ def bridged(values: np.ndarray) -> np.ndarray:
 
 def without_jumps(poses: np.ndarray, fps: float, radius: float) -> np.ndarray:
     """Make a keypoint missing wherever the tracker briefly put it far away."""
-    filled, size = np.nan_to_num(bridged(poses)), 2 * max(1, round(JUMP_SECONDS * fps / 2)) + 1
+    filled = np.nan_to_num(bridged(poses))
+    size = 2 * max(1, round(JUMP_SECONDS * fps / 2)) + 1
     usual = np.stack([median_filter(column, size, mode="nearest") for column in filled.reshape(len(poses), -1).T], 1)
     return np.where(
         np.linalg.norm(filled - usual.reshape(poses.shape), axis=2, keepdims=True) > JUMP * radius, np.nan, poses
@@ -41,31 +43,34 @@ def facing(poses: np.ndarray, template: np.ndarray, up: int) -> tuple[np.ndarray
     ground = [axis for axis in range(poses.shape[2]) if axis != up][:2]
     seen = ~np.isnan(poses).any(2, keepdims=True)
     count = np.maximum(seen.sum(1), 1)
-    middle, own = np.where(seen, poses, 0).sum(1) / count, (seen * template).sum(1) / count
+    middle = np.where(seen, poses, 0).sum(1) / count
+    centre = (seen * template).sum(1) / count
     centred = np.where(seen, poses - middle[:, None], 0)
-    flat, target = centred[..., ground] @ [1, 1j], (template - own[:, None])[..., ground] @ [1, 1j]
+    flat = centred[..., ground] @ [1, 1j]
+    target = (template - centre[:, None])[..., ground] @ [1, 1j]
     turn = np.exp(1j * np.angle((flat * target.conj()).sum(1)))
-    back = (own[:, ground] @ [1, 1j]) * turn
-    middle -= own
-    middle[:, ground] += own[:, ground] - np.column_stack([back.real, back.imag])
+    back = (centre[:, ground] @ [1, 1j]) * turn
+    middle -= centre
+    middle[:, ground] += centre[:, ground] - np.column_stack([back.real, back.imag])
     centred[..., ground] = np.stack([(flat / turn[:, None]).real, (flat / turn[:, None]).imag], -1)
-    velocity, turning = np.diff(middle, axis=0, prepend=np.nan), np.angle(turn / np.roll(turn, 1))
+    velocity = np.diff(middle, axis=0, prepend=np.nan)
+    turning = np.angle(turn / np.roll(turn, 1))
     forward = velocity[:, ground] @ [1, 1j] / turn
     velocity[:, ground] = np.column_stack([forward.real, forward.imag])
     movement = np.column_stack([velocity, turning])
     movement[np.isnan(velocity).any(1) | ~seen.any(1)[:, 0] | np.roll(~seen.any(1)[:, 0], 1)] = np.nan
-    return np.where(seen, centred + own[:, None], np.nan), movement
+    return np.where(seen, centred + centre[:, None], np.nan), movement
 
 
 def mean_posture(poses: np.ndarray) -> tuple[np.ndarray, int]:
     """A template for `facing`, and the vertical axis: that about which turning explains most. In 2D it is 2."""
     centred = poses - np.nanmean(poses, axis=1, keepdims=True)
-    found = []
+    candidates = []
     for up in range(3) if poses.shape[2] == 3 else [2]:
         template = np.nan_to_num(centred[np.isnan(centred).sum((1, 2)).argmin()])
         for _ in range(4):
             turned = facing(poses, template, up)[0]
             template = np.nanmedian(turned, axis=0)
             template -= template.mean(0)
-        found.append((float(np.nanmean((turned - template) ** 2)), up, template))
-    return min(found, key=lambda each: each[0])[:0:-1]
+        candidates.append((float(np.nanmean((turned - template) ** 2)), up, template))
+    return min(candidates, key=lambda candidate: candidate[0])[:0:-1]

@@ -22,24 +22,26 @@ from pgm_motion.posterior.groups import (
 
 def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int) -> xr.DataTree:
     """Segment the individuals of one recording, which share its frames."""
-    if len({(each.source, each.first, len(each.values)) for each in series}) != 1 or len(
-        {each.individual for each in series}
+    if len({(individual.source, individual.first, len(individual.values)) for individual in series}) != 1 or len(
+        {individual.individual for individual in series}
     ) < len(series):
         raise InputError("infer takes one recording at a time")
-    encoder, names = fitted.encoder, list(dict.fromkeys(fitted.names))
-    merged, first = np.array([names.index(name) for name in fitted.names]), series[0]
-    frames, segments, traces = first.frame_rows, [], []
-    encoded = [encoder.steps(each) for each in series]
-    for each, steps in zip(series, encoded, strict=True):
-        limbs, at = (
-            fitted.movemes(steps),
-            np.minimum((frames * encoder.rate / each.fps).round().astype(int), len(steps.known) - 1),
-        )
+    encoder = fitted.encoder
+    names = list(dict.fromkeys(fitted.names))
+    merged = np.array([names.index(name) for name in fitted.names])
+    first = series[0]
+    frames = first.frame_rows
+    segments = []
+    traces = []
+    encoded = [encoder.steps(individual) for individual in series]
+    for individual, steps in zip(series, encoded, strict=True):
+        limbs = fitted.movemes(steps)
+        at = np.minimum((frames * encoder.rate / individual.fps).round().astype(int), len(steps.known) - 1)
         symbols, shares = limbs.pop("body")
         levels = {"moveme": (merged[symbols], shares @ np.eye(len(names))[merged])}
         for level, grouping in zip(LEVELS[1:], fitted.groupings, strict=False):
             symbols = levels.setdefault(level, grouping.decode(symbols, steps.known))[0]
-        levels |= {f"moveme_{limb}".replace("/", "_"): found for limb, found in limbs.items()}
+        levels |= {f"moveme_{limb}".replace("/", "_"): verdicts for limb, verdicts in limbs.items()}
         columns = {level: labels[at] for level, (labels, _) in levels.items()}
         columns |= {
             f"{level}_probability": np.take_along_axis(p, n[:, None], 1)[at, 0].clip(0, 1)
@@ -56,7 +58,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         arrays["features"] = ("step", "feature"), encoder.features(steps).astype(np.float32)
         arrays["moveme_probability"] = ("step", "moveme_name"), levels["moveme"][1].astype(np.float32)
         traces.append(xr.Dataset(arrays, {"name": encoder.names, "moveme_name": names}))
-    individuals = pd.Index([each.individual for each in series], name="individual", dtype=object)
+    individuals = pd.Index([individual.individual for individual in series], name="individual", dtype=object)
     groups = {
         "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + np.arange(len(frames))),
         "steps": xr.concat(traces, individuals),
@@ -88,6 +90,7 @@ def bouts(posterior: xr.DataTree, level: str = "moveme") -> pd.DataFrame:
         raise InputError(f"this posterior has no level {level!r}")
     keys = table.filter(["individual", level])
     runs = table.groupby(keys.ne(keys.shift()).any(axis=1).cumsum())
-    found = runs[list(keys)].first().assign(start=runs["frame"].min(), stop=runs["frame"].max() + 1)
-    seconds, probability = runs.size() / posterior.attrs["fps"], runs[f"{level}_probability"].mean().round(6)
-    return found.assign(seconds=seconds, probability=probability).reset_index(drop=True)
+    spans = runs[list(keys)].first().assign(start=runs["frame"].min(), stop=runs["frame"].max() + 1)
+    seconds = runs.size() / posterior.attrs["fps"]
+    probability = runs[f"{level}_probability"].mean().round(6)
+    return spans.assign(seconds=seconds, probability=probability).reset_index(drop=True)

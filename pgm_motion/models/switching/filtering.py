@@ -96,7 +96,8 @@ def _update(
 
     `work` is (channel, channel + state + 1). A missing channel gets unit noise and no residual, to no effect.
     """
-    emission, noise = system.emission[regime], system.observation_noise[regime]
+    emission = system.emission[regime]
+    noise = system.observation_noise[regime]
     for a in range(m):
         present = not np.isnan(seen[a])
         work[a, m + n] = seen[a] if present else 0.0
@@ -110,7 +111,8 @@ def _update(
             for c in range(n):
                 total += work[a, m + c] * emission[b, c]
             work[a, b] = total if present and not np.isnan(seen[b]) else a == b
-    determinant, misfit = whiten(work, m), 0.0
+    determinant = whiten(work, m)
+    misfit = 0.0
     for a in range(m - 1, -1, -1):
         for column in range(m, m + n + 1):
             total = 0.0
@@ -150,8 +152,12 @@ def collapse(
 def _filter(
     system: System, data: np.ndarray, known: np.ndarray, state_axes: Axes, channel_axes: Axes, belief: Belief
 ) -> np.ndarray:
-    regimes, n, m = len(system.initial), len(state_axes), len(channel_axes)
-    means, covariances = np.zeros((regimes, regimes, n)), np.zeros((regimes, regimes, n, n))  # (now, before)
+    regimes = len(system.initial)
+    n = len(state_axes)
+    m = len(channel_axes)
+    # (now, before)
+    means = np.zeros((regimes, regimes, n))
+    covariances = np.zeros((regimes, regimes, n, n))
     scratch = np.empty((regimes, regimes)), np.empty((regimes, regimes)), np.empty((n, n)), np.empty((m, m + n + 1))
     log_likelihood = np.empty(len(data))
     _filter_steps(system, data, known, state_axes, channel_axes, belief, means, covariances, scratch, log_likelihood)
@@ -171,7 +177,9 @@ def _filter_steps(
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     log_likelihood: np.ndarray,
 ) -> None:
-    regimes, n, m = len(system.initial), len(state_axes), len(channel_axes)
+    regimes = len(system.initial)
+    n = len(state_axes)
+    m = len(channel_axes)
     weights, misfits, cross, work = scratch
     for step in range(len(data)):
         least = np.inf
@@ -182,9 +190,11 @@ def _filter_steps(
                     if step
                     else system.initial[now] * (before == 0)
                 )
-                weights[now, before], misfits[now, before] = prior * (known[step] in (-1, now)), np.inf
+                weights[now, before] = prior * (known[step] in (-1, now))
+                misfits[now, before] = np.inf
                 if weights[now, before] > 0:
-                    mean, covariance = means[now, before], covariances[now, before]
+                    mean = means[now, before]
+                    covariance = covariances[now, before]
                     if step:
                         predict(
                             system,
@@ -203,7 +213,8 @@ def _filter_steps(
                     misfits[now, before], determinant = _update(system, now, data[step], n, m, work, mean, covariance)
                     weights[now, before] *= determinant
                     least = min(least, misfits[now, before])
-        total, observed = 0.0, 0
+        total = 0.0
+        observed = 0
         for now in range(regimes):
             for before in range(regimes):
                 weights[now, before] *= np.exp(least - misfits[now, before])

@@ -28,12 +28,14 @@ class SwitchingGibbs(MCMCKernel):
     """
 
     def __init__(self, fitted: FittedSwitching, *, learn: bool = True) -> None:
-        self.fitted, self.learn = fitted, learn
+        self.fitted = fitted
+        self.learn = learn
         self.transforms: dict[str, Any] = {}
 
     def setup(self, warmup_steps: int, *sequences: Any) -> None:
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        self._learner, self._system = Learner.of(self.fitted.declaration, sequences), self.fitted.system
+        self._learner = Learner.of(self.fitted.declaration, sequences)
+        self._system = self.fitted.system
         chances = [self.fitted.smooth(data)["regime_probability"].values for data in self._learner.sequences]
         self._switches = [first_switches(smoothed, self._rng) for smoothed in chances]
         self._params = self.sample({})
@@ -49,7 +51,10 @@ class SwitchingGibbs(MCMCKernel):
         raise ValueError("SwitchingGibbs starts from its fitted model, and takes no initial_params")
 
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
-        system, rng, all_states, sums = self._system, self._rng, [], []
+        system = self._system
+        rng = self._rng
+        all_states = []
+        sums = []
         for number, data in enumerate(self._learner.sequences):
             switches, states = sweep(system, data, self._switches[number], rng)
             self._switches[number] = switches
@@ -97,11 +102,9 @@ def _completed(
     """Draw the missing channels of the steps that have others, so that the noise's conditional stays conjugate."""
     data, missing = data.copy(), np.isnan(data)
     for pattern in np.unique(missing[missing.any(1) & ~missing.all(1)], axis=0):
-        rows, gone, kept = (
-            np.flatnonzero((missing == pattern).all(1)),
-            np.flatnonzero(pattern),
-            np.flatnonzero(~pattern),
-        )
+        rows = np.flatnonzero((missing == pattern).all(1))
+        gone = np.flatnonzero(pattern)
+        kept = np.flatnonzero(~pattern)
         gain, spread = condition(system.observation_noise, gone, kept)
         expected = np.einsum("tca,ta->tc", system.emission[switches[rows]], states[rows])
         pulled = np.einsum("tab,tb->ta", gain[switches[rows]], (data[rows] - expected)[:, kept])

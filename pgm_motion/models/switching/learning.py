@@ -38,7 +38,8 @@ class Sums(NamedTuple):
 def sums_of(system: System, data: np.ndarray, belief: Belief, pairs: PairSums) -> Sums:
     """A missing channel enters through its conditional moments given the state and the other channels."""
     regimes, channels, states = system.emission.shape
-    missing, observed = np.isnan(data), np.zeros((regimes, states + channels, states + channels))
+    missing = np.isnan(data)
+    observed = np.zeros((regimes, states + channels, states + channels))
     patterns, which = np.unique(missing, axis=0, return_inverse=True) if missing.any() else (missing[:1], None)
     for number, pattern in enumerate(patterns):
         if pattern.all():
@@ -47,7 +48,8 @@ def sums_of(system: System, data: np.ndarray, belief: Belief, pairs: PairSums) -
             slice(None) if which is None else which.ravel() == number,
             *map(np.flatnonzero, (pattern, ~pattern)),
         )
-        weight, mean = belief.regime[rows].T, belief.mean[rows].swapaxes(0, 1)
+        weight = belief.regime[rows].T
+        mean = belief.mean[rows].swapaxes(0, 1)
         known = np.concatenate([mean, np.broadcast_to(data[rows][:, kept], (*weight.shape, len(kept)))], 2)
         moments = (known * weight[..., None]).mT @ known
         moments[:, :states, :states] += np.einsum("tk,tkab->kab", belief.regime[rows], belief.covariance[rows])
@@ -62,7 +64,8 @@ def sums_of(system: System, data: np.ndarray, belief: Belief, pairs: PairSums) -
 
 def sums_of_path(system: System, data: np.ndarray, switches: np.ndarray, states: np.ndarray) -> Sums:
     """The statistics of known switches and states."""
-    regime, size = np.eye(len(system.initial))[switches], states.shape[1]
+    regime = np.eye(len(system.initial))[switches]
+    size = states.shape[1]
     z = np.column_stack([states[:-1], np.ones(len(states) - 1), states[1:]])
     pairs = PairSums(regime[:-1].T @ regime[1:], (z * regime[1:].T[..., None]).mT @ z)
     mean = np.broadcast_to(states[:, None], (*regime.shape, size))
@@ -83,21 +86,25 @@ class Learner:
     @classmethod
     def of(cls, declaration: SwitchingLinear, given: Sequence[Any]) -> "Learner":
         channels = as_channels(given[0], name="sequence 0").shape[1]
-        sequences = [as_channels(each, channels, f"sequence {number}") for number, each in enumerate(given)]
-        joined, regimes, states = np.concatenate(sequences), declaration.regimes, declaration.states or channels
+        sequences = [as_channels(sequence, channels, f"sequence {number}") for number, sequence in enumerate(given)]
+        joined = np.concatenate(sequences)
+        regimes = declaration.regimes
+        states = declaration.states or channels
         if (unseen := np.isnan(joined).all(0)).any():
             raise InputError(f"channel {unseen.argmax()} is missing at every step")
         if len(joined) - len(sequences) < regimes:
             raise InputError(f"too few steps: {len(joined)} in {len(sequences)} sequence(s), for {regimes} regimes")
         middle = dict(enumerate(np.nanmean(joined, axis=0)))
         filled = [
-            pd.DataFrame(each).interpolate(limit_direction="both").fillna(middle).to_numpy() for each in sequences
+            pd.DataFrame(sequence).interpolate(limit_direction="both").fillna(middle).to_numpy()
+            for sequence in sequences
         ]
         emission = declaration.fixed("emission", (channels, states))
         if declaration.sharing("emission") != "fixed" and states < channels:
             emission[:] = np.linalg.svd(np.concatenate(filled), full_matrices=False)[2][:states].T
-        guesses = [_guess_states(each, emission.mean(0)) for each in filled]
-        (squares, variance, stepwise), (_, seen_variance, seen_stepwise) = _scales(guesses), _scales(filled)
+        guesses = [_guess_states(sequence, emission.mean(0)) for sequence in filled]
+        (squares, variance, stepwise) = _scales(guesses)
+        (_, seen_variance, seen_stepwise) = _scales(filled)
 
         def noise(name: str, variances: np.ndarray) -> np.ndarray:
             fixed = declaration.fixed(name, (len(variances),) * 2)
@@ -123,15 +130,13 @@ class Learner:
     def longest_gap(self) -> int:
         """The most steps from one value of a channel to the next."""
         seen = (np.flatnonzero(np.r_[True, ~np.isnan(column), True]) for data in self.sequences for column in data.T)
-        return max(int(np.diff(each).max()) for each in seen)
+        return max(int(np.diff(seen_at).max()) for seen_at in seen)
 
-    def update(self, system: System, each: Sequence[Sums], rng: np.random.Generator | None = None) -> System:
+    def update(self, system: System, per_sequence: Sequence[Sums], rng: np.random.Generator | None = None) -> System:
         """The M-step or, with `rng`, a draw from the parameters' conditionals. The first state's prior stays wide."""
-        sums, sharing, states = (
-            Sums(*(np.sum(own, axis=0) for own in zip(*each, strict=True))),
-            self.declaration.sharing,
-            system.drift.shape[1],
-        )
+        sums = Sums(*(np.sum(terms, axis=0) for terms in zip(*per_sequence, strict=True)))
+        sharing = self.declaration.sharing
+        states = system.drift.shape[1]
         columns = [sharing("dynamics")] * states + [sharing("drift")]
         motion = regress(
             sums.pairs, sums.switches.sum(0), system.state_noise, self.motion, columns, sharing("state_noise"), rng
@@ -143,7 +148,8 @@ class Learner:
         counts = np.vstack([sums.first, sums.switches]) + 1
         chances = counts if rng is None else rng.gamma(counts)
         chances = chances / chances.sum(1, keepdims=True)
-        dynamics, drift = motion.coefficients[..., :-1], motion.coefficients[..., -1]
+        dynamics = motion.coefficients[..., :-1]
+        drift = motion.coefficients[..., -1]
         if rng is None and sharing("dynamics") != "fixed":
             radius = np.abs(np.linalg.eigvals(dynamics)).max(1)
             dynamics = dynamics / np.maximum(radius / MOST_GROWTH ** (1 / self.longest_gap), 1)[:, None, None]
@@ -151,12 +157,13 @@ class Learner:
 
     def start(self, rng: np.random.Generator) -> System:
         """Fit to regimes that cluster how the guessed states move, over a window of random length."""
-        window, regimes = int(rng.integers(2, 16)), self.declaration.regimes
+        window = int(rng.integers(2, 16))
+        regimes = self.declaration.regimes
         moves = [
-            pd.DataFrame(np.diff(each, axis=0, prepend=each[:1])).rolling(window, 1, center=True)
-            for each in self.guesses
+            pd.DataFrame(np.diff(guess, axis=0, prepend=guess[:1])).rolling(window, 1, center=True)
+            for guess in self.guesses
         ]
-        features = np.vstack([np.hstack([each.mean(), each.std(ddof=0)]) for each in moves])
+        features = np.vstack([np.hstack([rolling.mean(), rolling.std(ddof=0)]) for rolling in moves])
         features = features / np.where(features.std(0) > 0, features.std(0), 1)
         centres = features[rng.choice(len(features), regimes, replace=False)]
         for _ in range(5):
@@ -164,14 +171,15 @@ class Learner:
             centres = np.array(
                 [features[nearest == k].mean(0) if (nearest == k).any() else centres[k] for k in range(regimes)]
             )
-        switches = np.split(nearest, np.cumsum([len(each) for each in self.guesses]))
-        sums = [sums_of_path(self.base, *each) for each in zip(self.sequences, switches, self.guesses, strict=False)]
+        switches = np.split(nearest, np.cumsum([len(guess) for guess in self.guesses]))
+        sums = [sums_of_path(self.base, *path) for path in zip(self.sequences, switches, self.guesses, strict=False)]
         # The guesses explain the observations exactly, which would leave EM no observation noise to grow from.
         return self.update(self.base, sums)._replace(observation_noise=self.base.observation_noise)
 
     def step(self, system: System) -> tuple[System, float]:
         """One iteration of EM. Also returns the old parameters' log likelihood for each time step."""
-        sums, total = [], 0.0
+        sums = []
+        total = 0.0
         for data in self.sequences:
             filtered, log_likelihood = run_filter(system, data)
             sums.append(sums_of(system, data, *run_smoother(system, filtered)))
@@ -179,22 +187,24 @@ class Learner:
         return self.update(system, sums), total / sum(map(len, self.sequences))
 
     def fit(self, seed: int) -> FittedSwitching:
-        declaration, count = self.declaration, sum(map(len, self.sequences))
+        declaration = self.declaration
+        count = sum(map(len, self.sequences))
 
         def climb(number: int) -> Climb[System]:
             start = self.start(np.random.default_rng([seed, number]))
             return run_em(self.step, start, iterations=declaration.iterations, tolerance=declaration.tolerance)
 
         climbs = list(steps(spread(climb, range(declaration.restarts)), "Fitting dynamics", declaration.restarts))
-        best = max(climbs, key=lambda each: each.objectives[-1])
+        best = max(climbs, key=lambda result: result.objectives[-1])
         return FittedSwitching(
-            declaration, best.parameters, tuple(count * each.objectives[-1] for each in climbs), best.converged
+            declaration, best.parameters, tuple(count * result.objectives[-1] for result in climbs), best.converged
         )
 
 
 def _guess_states(filled: np.ndarray, emission: np.ndarray) -> np.ndarray:
     """Invert the emission, and let the directions that it does not see start as the visible ones' earlier values."""
-    states, rank = filled @ np.linalg.pinv(emission).T, np.linalg.matrix_rank(emission)
+    states = filled @ np.linalg.pinv(emission).T
+    rank = np.linalg.matrix_rank(emission)
     axes = np.linalg.svd(emission)[2]
     for number, hidden in enumerate(axes[rank:] if rank else ()):
         earlier = np.maximum(np.arange(len(states)) - 1 - number // rank, 0)
@@ -204,7 +214,8 @@ def _guess_states(filled: np.ndarray, emission: np.ndarray) -> np.ndarray:
 
 def _scales(sequences: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Each column's mean square, variance and variance of steps, kept above zero for a constant one."""
-    joined, moves = np.concatenate(sequences), np.concatenate([np.diff(each, axis=0) for each in sequences])
+    joined = np.concatenate(sequences)
+    moves = np.concatenate([np.diff(sequence, axis=0) for sequence in sequences])
     squares = (joined**2).mean(0)
     squares = np.where(squares > 0, squares, squares.max() or 1.0)
     variance = np.where(joined.var(0) > 1e-20 * squares, joined.var(0), 1e-2 * squares)

@@ -22,7 +22,9 @@ class SwitchingProgram:
         initial, transition, start, spread, dynamics, drift, state_noise, emission, noise = map(
             torch.as_tensor, self.system
         )
-        observations, switch, state = [], torch.tensor(0), start[0]
+        observations = []
+        switch = torch.tensor(0)
+        state = start[0]
         for step in pyro.markov(range(data if isinstance(data, int) else len(data))):
             switch = pyro.sample(
                 f"switch_{step}", dist.Categorical(transition[switch] if step else initial), infer=ENUMERATE
@@ -32,10 +34,8 @@ class SwitchingProgram:
                 f"state_{step}", dist.MultivariateNormal(mean, (state_noise if step else spread)[switch])
             )
             seen = slice(None) if isinstance(data, int) else ~data[step].isnan()
-            mean, covariance = (
-                (emission[:, seen][switch] @ state[..., None])[..., 0],
-                noise[:, seen][:, :, seen][switch],
-            )
+            mean = (emission[:, seen][switch] @ state[..., None])[..., 0]
+            covariance = noise[:, seen][:, :, seen][switch]
             if isinstance(data, int):
                 observations.append(pyro.sample(f"observation_{step}", dist.MultivariateNormal(mean, covariance)))
             elif mean.shape[-1]:

@@ -41,17 +41,19 @@ def regress(
     says how each input's coefficients are shared. What is fixed stays at the prior's centre.
     """
     regimes, outputs, inputs = prior.centre.coefficients.shape
-    coefficients, modes = prior.centre.coefficients.copy(), np.tile(columns, outputs)
+    coefficients = prior.centre.coefficients.copy()
+    modes = np.tile(columns, outputs)
     cell = np.arange(outputs * inputs)
     index = np.where(modes == "learned", np.arange(1, regimes + 1)[:, None] * cell.size, 0) + cell
     free = modes != "fixed"
     if free.any():
         used, index = np.unique(index[:, free], return_inverse=True)
-        index, precision = index.reshape(regimes, -1), np.diag(prior.precision.ravel()[used % cell.size])
+        index = index.reshape(regimes, -1)
+        precision = np.diag(prior.precision.ravel()[used % cell.size])
         pull = np.zeros(len(used))
-        for own, sums, weight, centre in zip(index, moments, np.linalg.inv(noise), coefficients, strict=True):
-            precision[np.ix_(own, own)] += np.kron(weight, sums[:inputs, :inputs])[np.ix_(free, free)]
-            pull[own] += (weight @ (sums[inputs:, :inputs] - centre @ sums[:inputs, :inputs])).ravel()[free]
+        for unknowns, sums, weight, centre in zip(index, moments, np.linalg.inv(noise), coefficients, strict=True):
+            precision[np.ix_(unknowns, unknowns)] += np.kron(weight, sums[:inputs, :inputs])[np.ix_(free, free)]
+            pull[unknowns] += (weight @ (sums[inputs:, :inputs] - centre @ sums[:inputs, :inputs])).ravel()[free]
         if rng is not None:
             pull += np.linalg.cholesky(precision) @ rng.normal(size=len(pull))
         coefficients.reshape(regimes, -1)[:, free] += np.linalg.solve(precision, pull)[index]
@@ -60,12 +62,14 @@ def regress(
     residual = np.concatenate([-coefficients, np.broadcast_to(np.eye(outputs), (regimes, outputs, outputs))], 2)
     scatter = residual @ moments @ residual.mT
     if noise_sharing == "shared":
-        scatter, counts = scatter.sum(0, keepdims=True), counts.sum(keepdims=True)
-    scatter, freedom = (scatter + scatter.mT) / 2 + prior.centre.noise[: len(scatter)], counts + outputs + 2
+        scatter = scatter.sum(0, keepdims=True)
+        counts = counts.sum(keepdims=True)
+    scatter = (scatter + scatter.mT) / 2 + prior.centre.noise[: len(scatter)]
+    freedom = counts + outputs + 2
     if rng is None:
         updated = scatter / (freedom + outputs + 1)[:, None, None]
     else:
         updated = np.array(
-            [scipy.stats.invwishart.rvs(*each, random_state=rng) for each in zip(freedom, scatter, strict=True)]
+            [scipy.stats.invwishart.rvs(*pair, random_state=rng) for pair in zip(freedom, scatter, strict=True)]
         )
     return Regression(coefficients, np.broadcast_to(updated.reshape(scatter.shape), noise.shape).copy())

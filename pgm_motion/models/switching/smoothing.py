@@ -28,7 +28,9 @@ def run_smoother(system: System, filtered: Belief) -> tuple[Belief, PairSums]:
 def sample_states(system: System, filtered: Belief, switches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw (step, state) given the switches, backwards from a belief that was filtered with them."""
     steps = np.arange(len(switches))
-    mean, covariance, following = filtered.mean[steps, switches], filtered.covariance[steps, switches], switches[1:]
+    mean = filtered.mean[steps, switches]
+    covariance = filtered.covariance[steps, switches]
+    following = switches[1:]
     cross = system.dynamics[following] @ covariance[:-1]
     gain = np.linalg.solve(cross @ system.dynamics[following].mT + system.state_noise[following], cross).mT
     predicted = np.einsum("tab,tb->ta", system.dynamics[following], mean[:-1]) + system.drift[following]
@@ -49,7 +51,8 @@ def _pull_back(states: np.ndarray, gain: np.ndarray, predicted: np.ndarray) -> N
 
 @kernel
 def _smooth(system: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums) -> None:
-    regimes, n = len(system.initial), len(state_axes)
+    regimes = len(system.initial)
+    n = len(state_axes)
     work = (
         np.zeros((regimes, n)),
         np.zeros((regimes, n, n)),
@@ -64,9 +67,12 @@ def _smooth(system: System, filtered: Belief, state_axes: Axes, smoothed: Belief
 def _smooth_steps(
     system: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums, work: tuple[np.ndarray, ...]
 ) -> None:
-    regimes, n = len(system.initial), len(state_axes)
+    regimes = len(system.initial)
+    n = len(state_axes)
     means, covariances, rows, matrices, z = work
-    weights, ratio, lagged = rows[0], rows[1], matrices[3]
+    weights = rows[0]
+    ratio = rows[1]
+    lagged = matrices[3]
     for step in range(len(filtered.regime) - 2, -1, -1):
         for later in range(regimes):
             predicted = 0.0
@@ -77,8 +83,10 @@ def _smooth_steps(
             for later in range(regimes):
                 weight = weights[later] = filtered.regime[step, now] * system.transition[now, later] * ratio[later]
                 if weight > 0:
-                    after, spread = smoothed.mean[step + 1, later], smoothed.covariance[step + 1, later]
-                    mean, covariance = means[later], covariances[later]
+                    after = smoothed.mean[step + 1, later]
+                    spread = smoothed.covariance[step + 1, later]
+                    mean = means[later]
+                    covariance = covariances[later]
                     _step_back(
                         system,
                         later,
@@ -93,9 +101,11 @@ def _smooth_steps(
                         covariance,
                     )
                     pairs.switches[now, later] += weight
-                    moments, z[n] = pairs.moments[later], 1.0
+                    moments = pairs.moments[later]
+                    z[n] = 1.0
                     for a in range(n):
-                        z[a], z[n + 1 + a] = mean[a], after[a]
+                        z[a] = mean[a]
+                        z[n + 1 + a] = after[a]
                         for b in range(n):
                             moments[a, b] += weight * covariance[a, b]
                             moments[a, n + 1 + b] += weight * lagged[a, b]
@@ -124,7 +134,10 @@ def _step_back(
     out: np.ndarray,
 ) -> None:
     """The Rauch-Tung-Striebel step. The last of `matrices` becomes the state's covariance with the next."""
-    cross, root, gain, lagged = matrices[0], matrices[1], matrices[2], matrices[3]
+    cross = matrices[0]
+    root = matrices[1]
+    gain = matrices[2]
+    lagged = matrices[3]
     predict(system, regime, mean, covariance, n, cross, predicted, root)
     whiten(root, n)
     for a in range(n):

@@ -182,8 +182,8 @@ def _quality(columns: Columns, extras: Extras) -> np.ndarray:
     is_usable = "modelled" not in table or (extras.quality > 0).any()
     if extras.quality.size and is_usable and "track" in table and table["track"].dtype.kind == "i":
         track = table["track"].to_numpy()
-        own = extras.quality[columns.tick - extras.first, track.clip(0, extras.quality.shape[1] - 1)]
-        np.copyto(quality, own, where=(track >= 0) & (own >= 0))
+        stored = extras.quality[columns.tick - extras.first, track.clip(0, extras.quality.shape[1] - 1)]
+        np.copyto(quality, stored, where=(track >= 0) & (stored >= 0))
     if "modelled" in table:
         quality[table["modelled"].to_numpy() > 0] = MODELLED
     return quality

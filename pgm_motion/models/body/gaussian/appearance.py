@@ -13,8 +13,8 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.ops.looks import LEAST_VARIANCE, Looks, log_normal
 
-SIZE = 8
-KINDS = 4
+SIZE = 8  # principal components of the measurements
+KINDS = 4  # Gaussians in the mixture for clutter
 PRIOR_POINTS = 2  # that look like anything, which each part is taken to have had
 LEAST_CLUTTER = 50  # unlabeled points, below which all points show what clutter looks like
 
@@ -37,17 +37,17 @@ class Appearance:
             raise InputError(f"{recordings[0].name}: not every training file has the same appearance_* columns")
         if not columns or body.invariance == "rigid":
             return None
-        values = np.vstack([measurements(each, columns) for each in recordings])
-        known = ~np.isnan(values).any(1) & np.concatenate([each.table["x"].notna() for each in recordings])
+        values = np.vstack([measurements(recording, columns) for recording in recordings])
+        known = ~np.isnan(values).any(1) & np.concatenate([recording.table["x"].notna() for recording in recordings])
         if not known.any():
             return None
-        clutter = np.concatenate([each.labels == "" for each in recordings])[known]
+        clutter = np.concatenate([recording.labels == "" for recording in recordings])[known]
         looks = Looks.learn(values[known], SIZE, KINDS, rng, clutter if clutter.sum() >= LEAST_CLUTTER else None)
         return cls(columns, looks, np.empty((0, looks.basis.shape[1])), np.empty(0))
 
     def with_parts(self, looks: np.ndarray, part: np.ndarray, parts: int) -> Self:
         """Learn from (point, look) looks and each point's part, which is negative for none."""
-        looks, part = (each[(part >= 0) & ~np.isnan(looks).any(1)] for each in (looks, part))
+        looks, part = (values[(part >= 0) & ~np.isnan(looks).any(1)] for values in (looks, part))
         counts = np.bincount(part, minlength=parts) + PRIOR_POINTS
         mean = np.stack([np.bincount(part, column, parts) / counts for column in looks.T], 1)
         variance = (np.bincount(part, ((looks - mean[part]) ** 2).mean(1), parts) + PRIOR_POINTS) / counts
@@ -61,18 +61,19 @@ class Appearance:
 
     def log_ratio(self, looks: np.ndarray, likeness: float = 1.0) -> np.ndarray:
         """(point, part), against clutter. A part looks as it did in training with the chance `likeness`."""
-        own = log_normal(looks.astype(float), self.mean, self.variance[:, None] * np.ones_like(self.mean))
-        ratio = np.nan_to_num(own - self.looks.log_clutter(looks.astype(float))[:, None])
+        log_part = log_normal(looks.astype(float), self.mean, self.variance[:, None] * np.ones_like(self.mean))
+        ratio = np.nan_to_num(log_part - self.looks.log_clutter(looks.astype(float))[:, None])
         with np.errstate(divide="ignore"):
             return np.logaddexp(np.log(likeness) + ratio, np.log1p(-likeness))
 
     def variables(self) -> dict[str, Any]:
-        own = {"look_mean": (("part", "look"), self.mean), "look_variance": ("part", self.variance)}
-        return self.looks.variables() | own | {"look_columns": ("column", self.columns)}
+        learned = {"look_mean": (("part", "look"), self.mean), "look_variance": ("part", self.variance)}
+        return self.looks.variables() | learned | {"look_columns": ("column", self.columns)}
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> Self | None:
         if "look_columns" not in dataset:
             return None
-        columns, looks = [str(name) for name in dataset["look_columns"].to_numpy()], Looks.from_variables(dataset)
+        columns = [str(name) for name in dataset["look_columns"].to_numpy()]
+        looks = Looks.from_variables(dataset)
         return cls(columns, looks, dataset["look_mean"].to_numpy(), dataset["look_variance"].to_numpy())

@@ -33,7 +33,8 @@ def allocate(families: Families, count: int) -> Hypotheses:
 
 
 def allocate_forecasts(families: Families, count: int) -> Forecasts:
-    features, size = len(families.feature_axes), len(families.global_axes)
+    features = len(families.feature_axes)
+    size = len(families.global_axes)
     return Forecasts(
         np.empty((count, features)), np.empty((count, features, features)), np.empty((count, features, size))
     )
@@ -51,9 +52,13 @@ def rescore(
     """Score (labeling, part) labelings of these frames in the full program: in the given phases, or else in each."""
     if phase is None:
         phases = len(families.log_weight)
-        phase, frame, labels = np.tile(np.arange(phases), len(frame)), frame.repeat(phases), labels.repeat(phases, 0)
+        phase = np.tile(np.arange(phases), len(frame))
+        frame = frame.repeat(phases)
+        labels = labels.repeat(phases, 0)
     scored = allocate(families, len(frame))
-    scored.frame[:], scored.phase[:], scored.labels[:] = frame, phase, labels
+    scored.frame[:] = frame
+    scored.phase[:] = phase
+    scored.labels[:] = labels
     _rescore(families, displays, scored, allocate_forecasts(families, 1))
     return scored
 
@@ -91,8 +96,12 @@ def forecast(
     families: Families, points: np.ndarray, hypotheses: Hypotheses, row: int, part: int, out: Forecasts, slot: int
 ) -> float:
     """Fill `slot` with a row's forecast of a part. Returns the log of its detection rate times its peak density."""
-    features, size, phase = len(families.feature_axes), len(families.global_axes), hypotheses.phase[row]
-    mean, whitener, update = out.mean[slot], out.whitener[slot], out.update[slot]
+    features = len(families.feature_axes)
+    size = len(families.global_axes)
+    phase = hypotheses.phase[row]
+    mean = out.mean[slot]
+    whitener = out.whitener[slot]
+    update = out.update[slot]
     pattern = family_mean(families, points, hypotheses.labels[row], phase, part, mean)
     loading = families.loading[phase, part, pattern]
     for a in range(features):

@@ -79,7 +79,8 @@ class GaussianBody(FittedBody):
     def global_variance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
         """The prior variances of the centroid's axes, the scale and the speed, for (..., axis) deviations."""
         deviations = np.empty((*np.shape(centroid_sd)[:-1], self.dimensions + 2))
-        deviations[..., :-2], deviations[..., -2:] = centroid_sd, self.variation
+        deviations[..., :-2] = centroid_sd
+        deviations[..., -2:] = self.variation
         return deviations**2
 
     def marginal_covariance(self, centroid_sd: np.ndarray | float) -> np.ndarray:
@@ -89,10 +90,12 @@ class GaussianBody(FittedBody):
 
     def families(self, scene: Scene, invariance: str | None = None) -> Families:
         """Under local invariance, each family integrates over globals of its own."""
-        mixture, loading = self.mixture, global_loadings(self.means, self.dimensions)
+        mixture = self.mixture
+        loading = global_loadings(self.means, self.dimensions)
         if (invariance or self.declaration.invariance) == "local":
             centroid_sd = np.array(scene.centroid_sd or np.array(scene.window) / np.sqrt(12))
-            mixture, loading = mixture._replace(covariance=self.marginal_covariance(centroid_sd)), 0 * loading
+            mixture = mixture._replace(covariance=self.marginal_covariance(centroid_sd))
+            loading = 0 * loading
         return build_families(mixture, loading, self.parents, scene.detection_rates(self.parts))
 
     def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
@@ -126,13 +129,14 @@ class GaussianBody(FittedBody):
         return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)
 
     def _variables(self) -> dict[str, Any]:
-        shape, pose = self.means.shape, ("phase", "part", "feature")
+        shape = self.means.shape
+        pose = ("phase", "part", "feature")
         optional = self.appearance.variables() if self.appearance else {}
         if self.detection is not None:
             optional["detection"] = ("part", self.detection)
         if self.graph_trace:
             optional |= {
-                name: (("graph_chain", "graph_draw"), each) for name, each in self.graph_trace._asdict().items()
+                name: (("graph_chain", "graph_draw"), draws) for name, draws in self.graph_trace._asdict().items()
             }
         return optional | {
             "weight": ("phase", self.weights),

@@ -17,11 +17,14 @@ class BodyChain:
 
     def __init__(self, program: BodyProgram, observed: Observed) -> None:
         assert program.scene.presence is not None
-        self.parts, self.slots, self.presence = program.fitted.parts, observed.points.shape[1], program.scene.presence
+        self.parts = program.fitted.parts
+        self.slots = observed.points.shape[1]
+        self.presence = program.scene.presence
         self.rng = np.random.default_rng(int(torch.randint(2**62, ())))
         problem = Problem(program.fitted, program.families, program.families, observed.displays)
         self.sampler = Sampler(problem, beam=64, log_absent=-logit(self.presence))
-        self.labels, self.without_body = self.sampler.start(self.rng), float(observed.without_body.sum())
+        self.labels = self.sampler.start(self.rng)
+        self.without_body = float(observed.without_body.sum())
         self.forget()
         self._record()
 
@@ -32,7 +35,8 @@ class BodyChain:
 
     def forget(self) -> None:
         self.totals = np.zeros((*self.labels.shape, self.slots))
-        self.best, self.best_score = self.labels.copy(), np.full(len(self.labels), -np.inf)
+        self.best = self.labels.copy()
+        self.best_score = np.full(len(self.labels), -np.inf)
 
     def estimates(self) -> dict[str, Values]:
         marginals = self.totals / self.totals.sum(-1, keepdims=True)
@@ -43,14 +47,15 @@ class BodyChain:
 
     def _record(self) -> None:
         frames = np.arange(len(self.labels))
-        found, scores = self.sampler.score(frames, self.labels)
+        hypotheses, scores = self.sampler.score(frames, self.labels)
         phase = (scores + self.rng.gumbel(size=scores.shape)).argmax(1)
-        shared = draw(found, frames * scores.shape[1] + phase, self.rng).shared.astype(float)
+        shared = draw(hypotheses, frames * scores.shape[1] + phase, self.rng).shared.astype(float)
         with_body = logsumexp(scores, axis=1)
         absent = np.where((self.labels == MISSING).all(1), self.sampler.log_absent, -np.inf)
         score = np.logaddexp(with_body, absent) + np.log(self.presence)
         better = score > self.best_score
-        self.best[better], self.best_score[better] = self.labels[better], score[better]
+        self.best[better] = self.labels[better]
+        self.best_score[better] = score[better]
         arrays = {
             "present": (self.rng.random(len(frames)) < expit(with_body - absent)).astype(float),
             "phase": phase,

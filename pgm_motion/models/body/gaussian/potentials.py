@@ -51,8 +51,12 @@ def family_potential(
     out: np.ndarray,
 ) -> None:
     """Write a part's potential under these labels into `out`. `residual` is scratch, one for each phase."""
-    features, size, phases = len(families.feature_axes), len(families.global_axes), len(residual)
-    point, pattern, flat = labels[part], 0, out.flat
+    features = len(families.feature_axes)
+    size = len(families.global_axes)
+    phases = len(residual)
+    point = labels[part]
+    pattern = 0
+    flat = out.flat
     if point == MISSING:
         for index in range(out.size):
             flat[index] = 0.0
@@ -84,7 +88,8 @@ def family_potential(
 @inlined
 def prior_potential(families: Families, variance: np.ndarray, out: np.ndarray) -> None:
     """The prior of the phase and the globals, less a constant that `integrate` leaves out too."""
-    size, log_determinant = len(families.global_axes), 0.0
+    size = len(families.global_axes)
+    log_determinant = 0.0
     for g in range(size):
         log_determinant += np.log(variance[g])
     for k in range(out.shape[1]):
@@ -98,7 +103,9 @@ def prior_potential(families: Families, variance: np.ndarray, out: np.ndarray) -
 @inlined
 def accumulate(total: np.ndarray, potential: np.ndarray, out: np.ndarray) -> None:
     """Write the product of two potentials into `out`, which may be the first."""
-    one, two, target = total.flat, potential.flat, out.flat
+    one = total.flat
+    two = potential.flat
+    target = out.flat
     for index in range(out.size):
         target[index] = one[index] + two[index]
 
@@ -106,7 +113,8 @@ def accumulate(total: np.ndarray, potential: np.ndarray, out: np.ndarray) -> Non
 @inlined
 def integrate(families: Families, potential: np.ndarray, determinant: np.ndarray) -> float:
     """The log of a potential's integral over the globals and sum over the phases. It is destroyed in the process."""
-    size, phases = len(families.global_axes), len(determinant)
+    size = len(families.global_axes)
+    phases = len(determinant)
     for k in range(phases):
         determinant[k] = 1.0
     for g in range(size):
@@ -116,10 +124,13 @@ def integrate(families: Families, potential: np.ndarray, determinant: np.ndarray
             pivot[k] = 1 / pivot[k]
         for a in range(g + 1, size + 1):
             for b in range(g + 1, a + 1):
-                target, left, right = potential[row_of(a, b)], potential[row_of(a, g)], potential[row_of(b, g)]
+                target = potential[row_of(a, b)]
+                left = potential[row_of(a, g)]
+                right = potential[row_of(b, g)]
                 for k in range(phases):
                     target[k] -= left[k] * right[k] * pivot[k]
-    least, total = np.inf, 0.0
+    least = np.inf
+    total = 0.0
     for k in range(phases):
         least = min(least, potential[-1, k])
     for k in range(phases):

@@ -26,7 +26,7 @@ from pgm_motion.ops.indices import MISSING
 if TYPE_CHECKING:
     from pgm_motion.inference.engines.factors import FactorGraph
 
-_BATCH_BYTES = 2**27
+_BATCH_BYTES = 2**27  # of tables at once, which keeps memory flat
 _ALTERNATIVE = "use the recipe 'search'"
 
 
@@ -38,7 +38,7 @@ def relaxed_graph(
 
     from pgm_motion.inference.engines.factors import Factor, FactorGraph
 
-    variables = [Variable(str(part), each.shape[1], (len(starts.frame),)) for part, each in enumerate(slots)]
+    variables = [Variable(str(part), choices.shape[1], (len(starts.frame),)) for part, choices in enumerate(slots)]
     factors = [
         Factor(
             scope, torch.from_numpy(family_table(families, displays, starts, slots, part)).to(device), name=str(part)
@@ -83,9 +83,12 @@ class _Relaxed(Recipe):
         return 32 if fitted.declaration.invariance != "local" else 1
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
-        families, displays, frames = problem.families, problem.displays, len(problem.displays.origin)
+        families = problem.families
+        displays = problem.displays
+        frames = len(problem.displays.origin)
         rounds = self.iterations if problem.fitted.declaration.invariance != "local" else 1
-        starts, converged = self._starts(problem, rng), np.ones(frames, bool)
+        starts = self._starts(problem, rng)
+        converged = np.ones(frames, bool)
         met = [(np.arange(frames), np.full((frames, len(families.order)), MISSING))]
         for remaining in reversed(range(rounds)):
             if not len(starts.frame):
@@ -108,8 +111,10 @@ class _Relaxed(Recipe):
         return np.zeros(count)
 
     def _starts(self, problem: Problem, rng: np.random.Generator) -> Starts:
-        families, displays = problem.families, problem.displays
-        frames, phases = len(displays.origin), len(families.log_weight)
+        families = problem.families
+        displays = problem.displays
+        frames = len(displays.origin)
+        phases = len(families.log_weight)
         if problem.fitted.declaration.invariance == "local":
             frame, phase = np.divmod(np.arange(frames * phases), phases)
             return Starts(frame, phase, np.zeros((len(frame), len(families.global_axes))))
@@ -126,7 +131,8 @@ class _Relaxed(Recipe):
     def _maximise(self, problem: Problem, starts: Starts, labels: np.ndarray) -> Starts:
         """The M-step (3.30): each distinct labeling's best phase, and its globals in that phase."""
         frame, labels, _ = distinct(starts.frame, labels)
-        scored, phases = rescore(problem.families, problem.displays, frame, labels), len(problem.families.log_weight)
+        scored = rescore(problem.families, problem.displays, frame, labels)
+        phases = len(problem.families.log_weight)
         best = np.arange(len(frame)) * phases + scored.score.reshape(-1, phases).argmax(1)
         return Starts(scored.frame[best], scored.phase[best], scored.mean[best])
 
@@ -134,9 +140,10 @@ class _Relaxed(Recipe):
         self, problem: Problem, starts: Starts, samples: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The E-step (3.28): (1 + samples, start, part) labelings, the best first, and which starts converged."""
-        slots, scopes = candidates(problem.families, problem.displays, starts, self.gate), problem.families.scopes()
+        slots = candidates(problem.families, problem.displays, starts, self.gate)
+        scopes = problem.families.scopes()
         if (settings := self._loopy(problem.fitted)) is None:
-            tree = plan([Variable(str(part), each.shape[1]) for part, each in enumerate(slots)], scopes)
+            tree = plan([Variable(str(part), choices.shape[1]) for part, choices in enumerate(slots)], scopes)
             tree.check_memory(MEMORY_LIMIT, 8, f"{_ALTERNATIVE} or 'loopy'")
             needed = tree.memory()
         elif (needed := 32 * sum(np.prod([float(slots[int(n)].shape[1]) for n in s]) for s in scopes)) > MEMORY_LIMIT:
@@ -145,14 +152,16 @@ class _Relaxed(Recipe):
         for rows in np.array_split(
             np.arange(len(slots[0])), min(len(slots[0]), 1 + len(slots[0]) * needed // _BATCH_BYTES)
         ):
-            some = [each[rows] for each in slots]
+            some = [choices[rows] for choices in slots]
             graph = relaxed_graph(
                 problem.families, problem.displays, Starts(*(array[rows] for array in starts)), some, self.device
             )
             chosen, settled = _solve(graph, settings, samples, int(rng.integers(2**31)))
-            labels = [each[np.arange(len(rows)), index] for each, index in zip(some, chosen, strict=True)]
+            labels = [choices[np.arange(len(rows)), index] for choices, index in zip(some, chosen, strict=True)]
             results.append((np.stack(labels, -1), settled))
-        return np.concatenate([labels for labels, _ in results], 1), np.concatenate([each for _, each in results])
+        return np.concatenate([labels for labels, _ in results], 1), np.concatenate(
+            [converged for _, converged in results]
+        )
 
 
 def _solve(
@@ -173,7 +182,7 @@ def _solve(
     settled = np.ones(graph.shared_batch, bool)
     if isinstance(engine, Loopy):
         settled = (engine.convergence(maximise=True).residuals <= engine.settings.tolerance).cpu().numpy()
-    return [each.cpu().numpy() for each in chosen], settled
+    return [indices.cpu().numpy() for indices in chosen], settled
 
 
 class DynamicProgrammingRecipe(_Relaxed):

@@ -22,19 +22,21 @@ class Sampler:
     """
 
     def __init__(self, problem: Problem, beam: int, log_absent: float = -np.inf) -> None:
-        self.problem, self.log_absent = problem, log_absent
-        self.whitened, self.route = whiten_families(problem.families), build_route(problem.families)
-        found = problem.of_one_body(Search(beam=beam).find(problem))
-        frame, labels, _ = distinct(found.frame, found.labels)
+        self.problem = problem
+        self.log_absent = log_absent
+        self.whitened = whiten_families(problem.families)
+        self.route = build_route(problem.families)
+        hypotheses = problem.of_one_body(Search(beam=beam).find(problem))
+        frame, labels, _ = distinct(hypotheses.frame, hypotheses.labels)
         scores = logsumexp(self.score(frame, labels)[1], axis=1)
         bounds = np.searchsorted(frame, np.arange(len(problem.displays.origin) + 1))
         self.mode_scores = np.split(scores, bounds[1:-1])
-        self.targets = [self._target(*each) for each in enumerate(np.split(labels, bounds[1:-1]))]
+        self.targets = [self._target(*numbered) for numbered in enumerate(np.split(labels, bounds[1:-1]))]
 
     def score(self, frame: np.ndarray, labels: np.ndarray) -> tuple[Hypotheses, np.ndarray]:
         """Labelings in each phase (3.42), and their (labeling, phase) scores."""
-        found = self.problem.placed(rescore(self.problem.families, self.problem.displays, frame, labels))
-        return found, found.score.reshape(len(frame), -1)
+        hypotheses = self.problem.placed(rescore(self.problem.families, self.problem.displays, frame, labels))
+        return hypotheses, hypotheses.score.reshape(len(frame), -1)
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """(frame, part) labels, drawn evenly from each frame's modes, good and poor alike."""
@@ -49,7 +51,8 @@ class Sampler:
         return np.array([draws for draws, _ in runs]), [marginal for _, marginal in runs]
 
     def _target(self, frame: int, modes: np.ndarray) -> Target:
-        displays, scores = self.problem.displays, self.mode_scores[frame]
+        displays = self.problem.displays
+        scores = self.mode_scores[frame]
         rows = slice(*displays.start[frame : frame + 2])
         share = softmax(np.where((modes == MISSING).all(1), np.logaddexp(scores, self.log_absent), scores))
         marginal = np.array([np.bincount(column + 1, share, rows.stop - rows.start + 1) for column in modes.T])
@@ -79,32 +82,37 @@ class SamplePropagationRecipe(Recipe):
         return 16
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
-        sampler, chains, marginal = Sampler(problem, self.beam), [], 0.0
+        sampler = Sampler(problem, self.beam)
+        chains = []
+        marginal = 0.0
         for _ in range(CHAINS):
             state = sampler.start(rng)
             sampler.advance(state, self.warmup, rng)
             drawn, marginals = sampler.advance(state, self.tours, rng)
             chains.append(drawn)
-            marginal = marginal + np.hstack([each[:, 1:] for each in marginals]).T / CHAINS
+            marginal = marginal + np.hstack([chain_marginal[:, 1:] for chain_marginal in marginals]).T / CHAINS
         labels = np.stack(chains, 1)
-        frames, samples = len(labels), CHAINS * self.tours
+        frames = len(labels)
+        samples = CHAINS * self.tours
         frame, met, index = distinct(np.arange(frames).repeat(samples), labels.reshape(frames * samples, -1))
-        found, scores = sampler.score(frame, met)
-        totals, counts = logsumexp(scores, axis=1), np.bincount(index)
-        weighted = found._replace(score=(scores + (np.log(counts) - totals)[:, None]).ravel())
+        hypotheses, scores = sampler.score(frame, met)
+        totals = logsumexp(scores, axis=1)
+        counts = np.bincount(index)
+        weighted = hypotheses._replace(score=(scores + (np.log(counts) - totals)[:, None]).ravel())
         summary = summarise(weighted, problem.displays, scores.shape[1], (CHAINS, 0), rng)
-        log_odds, best = np.empty(frames), np.empty_like(summary.best)
+        log_odds = np.empty(frames)
+        best = np.empty_like(summary.best)
         for number, (target, mode_scores) in enumerate(zip(sampler.targets, sampler.mode_scores, strict=True)):
-            own = frame == number
+            in_frame = frame == number
             # The modes' weight is known exactly, and the chains show what share of the whole that is.
-            among_modes = counts[own] @ (met[own, None] == target.modes).all(2).any(1)
+            among_modes = counts[in_frame] @ (met[in_frame, None] == target.modes).all(2).any(1)
             log_odds[number] = logsumexp(mode_scores) - np.log((among_modes + 1) / (samples + 1))
-            best[number] = np.vstack([met[own], target.modes])[np.append(totals[own], mode_scores).argmax()]
+            best[number] = np.vstack([met[in_frame], target.modes])[np.append(totals[in_frame], mode_scores).argmax()]
         kept = index.reshape(labels.shape[:3])[..., np.linspace(0, self.tours - 1, min(draws, self.tours)).astype(int)]
         phase = (scores[kept] + rng.gumbel(size=(*kept.shape, scores.shape[1]))).argmax(-1)
         return summary._replace(
             log_odds=log_odds,
             marginal=np.asarray(marginal, np.float32),
             best=best,
-            draws=draw(found, kept * scores.shape[1] + phase, rng),
+            draws=draw(hypotheses, kept * scores.shape[1] + phase, rng),
         )

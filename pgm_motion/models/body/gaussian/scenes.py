@@ -14,17 +14,17 @@ from pgm_motion.models.scene import MAX_BODIES, Scene
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.indices import MISSING
 
-SAMPLE = 256
-UNIT_SAMPLE = 48
-ZOOM_SAMPLE = 12
-ZOOM_STEP = 1.2
+SAMPLE = 256  # frames, enough for rates to a few percent
+UNIT_SAMPLE = 48  # frames in which each power of ten is tried
+ZOOM_SAMPLE = 12  # frames in which each of the many zooms is tried
+ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
 CLUMPING_EVIDENCE = 0.5  # nats a frame
-VELOCITY_BINS = 8
-FIRST_DETECTION = 0.6
+VELOCITY_BINS = 8  # few enough for each to hold many points
+FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
-LEAST_CLUTTER = 0.1
+LEAST_CLUTTER = 0.1  # points a frame, so that a stray one stays possible
 LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
 _PILOT = Search(beam=32, margin=10)
 
@@ -69,9 +69,9 @@ def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
         return float(run.log_ratio(estimate_presence(run)).sum())
 
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
-    unit = max([1.0, *powers], key=lambda each: evidence(sample, each) - UNIT_EVIDENCE * (each != 1))
+    unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))
     few = sample_of(sample, ZOOM_SAMPLE)
-    zooms = [each for each in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / each < 60]
+    zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / candidate < 60]
     zoom = float(max([unit, *zooms], key=partial(evidence, few)))
     return (
         zoom
@@ -107,9 +107,11 @@ def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
 def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
     """The M-step."""
     assert scene.unit is not None
-    present, parts = run.present(presence), len(fitted.parts)
+    present = run.present(presence)
+    parts = len(fitted.parts)
     marginal = run.summary.marginal * present[run.frames.frame_of_point, None]
-    seen, clutter = marginal.sum(0), np.maximum(1 - marginal.sum(1), 0)
+    seen = marginal.sum(0)
+    clutter = np.maximum(1 - marginal.sum(1), 0)
     pooled = (seen.sum() + 2 * FIRST_DETECTION) / (present.sum() * parts + 2)
     pooled = max(pooled, min(FIRST_DETECTION, LEAST_VISIBLE / parts))
     usual = 1 if fitted.detection is None else fitted.detection / fitted.detection.mean()
@@ -128,7 +130,8 @@ def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -
 
 def _clumping(fitted: GaussianBody, frames: Frames, scene: Scene, clutter: np.ndarray) -> float:
     """The likeliest tenth, for points that are clutter with these chances. It is zero unless it is clear."""
-    points, shares = frames.points / (scene.unit or 1.0), np.arange(10) / 10
+    points = frames.points / (scene.unit or 1.0)
+    shares = np.arange(10) / 10
     ratio = fitted.log_clump_density(frames.start, points) - scene.log_clutter_density(points[:, fitted.dimensions :])
     evidence = clutter @ np.log1p(shares * np.expm1(ratio.clip(max=50))[:, None])
     return float(shares[(evidence - CLUMPING_EVIDENCE * len(frames) * (shares > 0)).argmax()])

@@ -29,15 +29,17 @@ def search(families: Families, pairs: Pairs, displays: Displays, width: int, mar
     At each part the search keeps at most `width` hypotheses, none over `margin` nats behind the best. A part only
     takes points within `gate` deviations of its prior. With all three large, the search is exhaustive.
     """
-    phases, points = len(families.log_weight), int(np.diff(displays.start).max())
+    phases = len(families.log_weight)
+    points = int(np.diff(displays.start).max())
     rows = phases + width
-    found = allocate(families, rows * len(displays.variance))
+    hypotheses = allocate(families, rows * len(displays.variance))
     most = rows * (points + 1)
     children = Children(*np.empty((3, most), np.int64), *np.empty((2, most)))
-    beam, spare = allocate(families, rows), allocate(families, rows)
+    beam = allocate(families, rows)
+    spare = allocate(families, rows)
     work = allocate_seeds(families, points), allocate_forecasts(families, rows), children
-    count = _search(families, pairs, displays, float(margin), float(gate), beam, spare, *work, found)
-    return Hypotheses(*(array[:count] for array in found))
+    count = _search(families, pairs, displays, float(margin), float(gate), beam, spare, *work, hypotheses)
+    return Hypotheses(*(array[:count] for array in hypotheses))
 
 
 @kernel
@@ -52,10 +54,11 @@ def _search(
     seeds: Seeds,
     forecasts: Forecasts,
     children: Children,
-    found: Hypotheses,
+    hypotheses: Hypotheses,
 ) -> int:
     """A beam's first rows, one a phase, have no part yet, and are the seeds' parents. `frame` holds a row's seed."""
-    phases, total = len(families.log_weight), 0
+    phases = len(families.log_weight)
+    total = 0
     for frame in range(len(displays.variance)):
         points = displays.points[displays.start[frame] : displays.start[frame + 1]]
         log_rival = displays.log_rival[displays.start[frame] : displays.start[frame + 1]]
@@ -63,15 +66,16 @@ def _search(
         for phase in range(phases):
             _copy(families, beam, phase, spare, phase)
         appraise(families, pairs, points, log_rival, seeds)
-        least_seed, rows = _best_seed(seeds) - margin, phases
+        least_seed = _best_seed(seeds) - margin
+        rows = phases
         for step in range(len(families.order)):
             count = _sprout(families, points, beam, step, seeds, least_seed, forecasts, children)
             count = _branch(families, points, log_rival, beam, rows, step, seeds, margin, forecasts, children, count)
             rows = _advance(families, points, beam, step, margin, forecasts, children, count, spare)
             beam, spare = spare, beam
         for row in range(rows):
-            _copy(families, beam, row, found, total)
-            found.frame[total] = frame
+            _copy(families, beam, row, hypotheses, total)
+            hypotheses.frame[total] = frame
             total += 1
     return total
 
@@ -88,8 +92,11 @@ def _best_seed(seeds: Seeds) -> float:
 
 @inlined
 def _offer(children: Children, count: int, parent: int, point: int, seed: int, score: float, rank: float) -> int:
-    children.parent[count], children.point[count], children.seed[count] = parent, point, seed
-    children.score[count], children.rank[count] = score, rank
+    children.parent[count] = parent
+    children.point[count] = point
+    children.seed[count] = seed
+    children.score[count] = score
+    children.rank[count] = rank
     return count + 1
 
 
@@ -132,10 +139,13 @@ def _branch(
     count: int,
 ) -> int:
     """Offer each hypothesis with this step's part missing, and at each free point near its forecast."""
-    part, best = families.order[step], -np.inf
+    part = families.order[step]
+    best = -np.inf
     for row in range(len(families.log_weight), rows):
-        seed, phase = beam.frame[row], beam.phase[row]
-        promise, score = seeds.promise[step, seed], beam.score[row] + families.log_missing[part]
+        seed = beam.frame[row]
+        phase = beam.phase[row]
+        promise = seeds.promise[step, seed]
+        score = beam.score[row] + families.log_missing[part]
         count = _offer(children, count, row, MISSING, seed, score, score + promise)
         best = max(best, score + promise)
         peak = beam.score[row] + forecast(families, points, beam, row, part, forecasts, row)
@@ -165,9 +175,11 @@ def _advance(
     least = lowest_kept(children.rank[:count], len(out.score) - row, margin)
     for child in range(count):
         if children.rank[child] >= least and children.rank[child] > -np.inf and row < len(out.score):
-            parent, point = children.parent[child], children.point[child]
+            parent = children.parent[child]
+            point = children.point[child]
             _copy(families, beam, parent, out, row)
-            out.frame[row], out.score[row] = children.seed[child], children.score[child]
+            out.frame[row] = children.seed[child]
+            out.score[row] = children.score[child]
             if point != MISSING:
                 out.labels[row, families.order[step]] = point
                 observe(families, points, point, forecasts, parent, out, row)
@@ -177,7 +189,8 @@ def _advance(
 
 @inlined
 def _copy(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
-    target.phase[into], target.score[into] = source.phase[row], source.score[row]
+    target.phase[into] = source.phase[row]
+    target.score[into] = source.score[row]
     for part in range(source.labels.shape[1]):
         target.labels[into, part] = source.labels[row, part]
     for g in range(len(families.global_axes)):

@@ -39,9 +39,9 @@ def build_pairs(mean: np.ndarray, covariance: np.ndarray) -> Pairs:
     """From (phase, part, feature) means and a flattened covariance that includes the globals'."""
     phases, parts, features = mean.shape
     cross = covariance.reshape(phases, parts, features, parts, features).diagonal(0, 2, 4)
-    own = cross.diagonal(0, 1, 2).mT
-    slope = cross / own[:, None]
-    variance = np.where(np.eye(parts, dtype=bool)[..., None], 1.0, own[:, :, None] - slope * cross)
+    alone = cross.diagonal(0, 1, 2).mT
+    slope = cross / alone[:, None]
+    variance = np.where(np.eye(parts, dtype=bool)[..., None], 1.0, alone[:, :, None] - slope * cross)
     log_norm = -0.5 * (np.log(variance) + LOG_TWO_PI).sum(-1)
     arrays = slope, mean[:, :, None] - slope * mean[:, None], 0.5 / variance, log_norm
     return Pairs(*(np.ascontiguousarray(array, np.float32) for array in arrays))
@@ -62,10 +62,13 @@ def ranked_seeds(
     families: Families, pairs: Pairs, displays: Displays, frame: int, gate: float
 ) -> tuple[np.ndarray, ...]:
     """A frame's seeds as arrays of phase, part, point and rank (score plus promise)."""
-    rows, phases = slice(*displays.start[frame : frame + 2]), len(families.log_weight)
-    points, log_rival = displays.points[rows], displays.log_rival[rows]
+    rows = slice(*displays.start[frame : frame + 2])
+    phases = len(families.log_weight)
+    points = displays.points[rows]
+    log_rival = displays.log_rival[rows]
     seeds = allocate_seeds(families, len(points))
-    empty, forecasts = allocate(families, phases), allocate_forecasts(families, 1)
+    empty = allocate(families, phases)
+    forecasts = allocate_forecasts(families, 1)
     sow(families, points, log_rival, displays.variance[frame], gate, empty, forecasts, seeds)
     appraise(families, pairs, points, log_rival, seeds)
     phase, step = np.divmod(
@@ -101,7 +104,8 @@ def sow(
             peak = empty.score[phase] + forecast(families, points, empty, phase, part, forecasts, 0)
             for point in range(len(points)):
                 distance = misfit(families, points, point, forecasts, 0)
-                seeds.point[count], seeds.score[count] = point, peak - distance - log_rival[point, part]
+                seeds.point[count] = point
+                seeds.score[count] = peak - distance - log_rival[point, part]
                 count += distance < 0.5 * gate * gate
             empty.score[phase] += families.log_missing[part]
         seeds.start[phase, -1] = count
@@ -110,11 +114,15 @@ def sow(
 @kernel
 def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np.ndarray, seeds: Seeds) -> None:
     """Fill in each seed's promise. The inner loops run over seeds in single precision, so that they vectorise."""
-    features, parts = len(families.feature_axes), len(families.order)
+    features = len(families.feature_axes)
+    parts = len(families.order)
     most = parts * len(points)
-    values, means = np.empty((features, most), np.float32), np.empty((features, most), np.float32)
-    precisions, peaks = np.empty((features, most), np.float32), np.empty(most, np.float32)
-    best, target = np.empty(most, np.float32), np.empty(features, np.float32)
+    values = np.empty((features, most), np.float32)
+    means = np.empty((features, most), np.float32)
+    precisions = np.empty((features, most), np.float32)
+    peaks = np.empty(most, np.float32)
+    best = np.empty(most, np.float32)
+    target = np.empty(features, np.float32)
     for phase in range(len(families.log_weight)):
         start = seeds.start[phase] - seeds.start[phase, 0]
         chosen = seeds.point[seeds.start[phase, 0] : seeds.start[phase, -1]]
@@ -127,7 +135,8 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
             for earlier in range(step):
                 given = families.order[earlier]
                 for seed in range(start[earlier], start[earlier + 1]):
-                    peaks[seed], best[seed] = pairs.log_norm[phase, part, given], families.log_missing[part]
+                    peaks[seed] = pairs.log_norm[phase, part, given]
+                    best[seed] = families.log_missing[part]
                     for a in range(features):
                         means[a, seed] = pairs.intercept[phase, part, given, a]
                         means[a, seed] += pairs.slope[phase, part, given, a] * values[a, seed]
@@ -142,9 +151,7 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
                         gap = target[a] - means[a, seed]
                         gain -= precisions[a, seed] * gap * gap
                     best[seed] = gain if gain > best[seed] else best[seed]
-            after, before = (
-                seeds.promise[step, seeds.start[phase, 0] :],
-                seeds.promise[step - 1, seeds.start[phase, 0] :],
-            )
+            after = seeds.promise[step, seeds.start[phase, 0] :]
+            before = seeds.promise[step - 1, seeds.start[phase, 0] :]
             for seed in range(start[step]):
                 before[seed] = after[seed] + best[seed]

@@ -8,8 +8,8 @@ import numpy as np
 
 from pgm_motion.models.body.graphs import FamilyCost, Parents
 
-RESTARTS = 4
-DRAWS = 200
+RESTARTS = 4  # chains, so that R-hat can compare them
+DRAWS = 200  # kept of each
 COOLING = 0.7  # the share of each run in which the temperature falls to one
 
 
@@ -36,7 +36,8 @@ def mcmc_graph(
     hottest = max(1.0, -0.3 * float(np.mean(strongest)))
     cooled = np.geomspace(1, 1 / hottest, int(COOLING * length))
     kept = set(np.linspace(len(cooled), length - 1, DRAWS).astype(int).tolist())
-    best, draws = (sum(map(cost, range(parts), start)), start), []
+    best = (sum(map(cost, range(parts), start)), start)
+    draws = []
     for run in range(RESTARTS):
         temperatures = np.append(hottest * cooled if run else np.ones_like(cooled), np.ones(length - len(cooled)))
         walk = metropolis(cost, ((),) * parts if run else start, fan_in, decomposable, temperatures, rng)
@@ -56,7 +57,8 @@ def metropolis(
     rng: np.random.Generator,
 ) -> Iterator[tuple[float, Parents]]:
     """Yield the cost and graph after each step. Every move is as likely as its undoing, so no ratio corrects it."""
-    total, size = sum(map(cost, range(len(graph)), graph)), len(temperatures)
+    total = sum(map(cost, range(len(graph)), graph))
+    size = len(temperatures)
     picks = np.column_stack([rng.integers(3, size=size), rng.integers(len(graph), size=(size, 3))]).tolist()
     for pick, allowance in zip(picks, (temperatures * rng.exponential(size=size)).tolist(), strict=True):
         families = _move(graph, *pick)
@@ -67,26 +69,30 @@ def metropolis(
                 if not any(_is_own_ancestor(moved, part) for part in families) and (
                     not decomposable or _perfect(moved)
                 ):
-                    graph, total = moved, total + rise
+                    graph = moved
+                    total = total + rise
         yield total, graph
 
 
 def _move(graph: Parents, kind: int, part: int, other: int, third: int) -> dict[int, tuple[int, ...]]:
     """The families after adding or deleting an arc, reversing it, or doing both of the first two at once."""
-    own = set(graph[part])
+    parents = set(graph[part])
     if part == other:
         return {}
     if kind == 0:
-        changed = {part: own ^ {other}}
+        changed = {part: parents ^ {other}}
     elif kind == 1:
-        changed = {part: own - {other}, other: {*graph[other], part}} if other in own else {}
+        changed = {part: parents - {other}, other: {*graph[other], part}} if other in parents else {}
     else:  # a full family could otherwise change only by way of a much poorer one
-        changed = {part: own ^ {other, third}} if other in own and third not in own and third != part else {}
+        changed = (
+            {part: parents ^ {other, third}} if other in parents and third not in parents and third != part else {}
+        )
     return {member: tuple(sorted(family)) for member, family in changed.items()}
 
 
 def _is_own_ancestor(graph: Parents, part: int) -> bool:
-    met, waiting = set(), list(graph[part])
+    met = set()
+    waiting = list(graph[part])
     while waiting:
         if (ancestor := waiting.pop()) not in met:
             met.add(ancestor)

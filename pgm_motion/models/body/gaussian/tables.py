@@ -21,9 +21,9 @@ class Starts(NamedTuple):
 
 def candidates(families: Families, displays: Displays, starts: Starts, gate: float) -> list[np.ndarray]:
     """For each part, the (start, slot) points within `gate` deviations of it. Slot 0, and padding, is MISSING."""
-    found = np.full((len(families.order), len(starts.frame), np.diff(displays.start).max() + 1), MISSING)
-    _gate(families, displays, starts, float(gate), found)
-    return [np.ascontiguousarray(part[:, : 1 + (part != MISSING).sum(1).max()]) for part in found]
+    gated = np.full((len(families.order), len(starts.frame), np.diff(displays.start).max() + 1), MISSING)
+    _gate(families, displays, starts, float(gate), gated)
+    return [np.ascontiguousarray(part[:, : 1 + (part != MISSING).sum(1).max()]) for part in gated]
 
 
 def family_table(
@@ -52,17 +52,19 @@ def _centre(
 
 
 @kernel
-def _gate(families: Families, displays: Displays, starts: Starts, gate: float, found: np.ndarray) -> None:
+def _gate(families: Families, displays: Displays, starts: Starts, gate: float, gated: np.ndarray) -> None:
     features = len(families.feature_axes)
-    mean, nobody = np.empty(features), np.full(len(families.order), MISSING)
+    mean = np.empty(features)
+    nobody = np.full(len(families.order), MISSING)
     for row in range(len(starts.frame)):
         points = displays.points[displays.start[starts.frame[row]] : displays.start[starts.frame[row] + 1]]
         for part in range(len(families.order)):
             _centre(families, points, nobody, starts, row, part, mean)
-            count, whitener = 1, families.whitener[starts.phase[row], part, 0]
+            count = 1
+            whitener = families.whitener[starts.phase[row], part, 0]
             for point in range(len(points)):
                 if half_mahalanobis(whitener, points[point], mean, features) < 0.5 * gate * gate:
-                    found[part, row, count] = point
+                    gated[part, row, count] = point
                     count += 1
 
 
@@ -76,10 +78,13 @@ def _fill(
     slots: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    features, part = len(families.feature_axes), members[-1]
-    mean, labels = np.empty(features), np.full(len(families.order), MISSING)
+    features = len(families.feature_axes)
+    part = members[-1]
+    mean = np.empty(features)
+    labels = np.full(len(families.order), MISSING)
     for row in range(len(starts.frame)):
-        first, phase = displays.start[starts.frame[row]], starts.phase[row]
+        first = displays.start[starts.frame[row]]
+        phase = starts.phase[row]
         points = displays.points[first:]
         for cell in range(table.shape[1]):
             rest = cell
@@ -97,7 +102,8 @@ def _fill(
                     misfit = half_mahalanobis(whitener, points[point], mean, features)
                     table[row, cell, slot] = peak - misfit - displays.log_rival[first + point, part]
             for member in members[:-1]:
-                point, labels[member] = labels[member], MISSING
+                point = labels[member]
+                labels[member] = MISSING
                 if point != MISSING and is_taken(labels, point):
                     for slot in range(sizes[-1]):
                         table[row, cell, slot] = -np.inf

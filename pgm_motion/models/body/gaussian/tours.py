@@ -103,7 +103,8 @@ def run_chain(
     families: Families, whitened: Whitened, route: Route, target: Target, labels: np.ndarray, tours: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Advance `labels` in place. Returns the (tour, part) draws, and Rao-Blackwellised (part, 1 + point) marginals."""
-    shape, slots = whitened.fixed.shape[2:], target.chance.shape[1]
+    shape = whitened.fixed.shape[2:]
+    slots = target.chance.shape[1]
     work = Work(
         np.zeros((len(route.parts), *shape)),
         np.empty((len(labels), *shape)),
@@ -115,7 +116,8 @@ def run_chain(
         np.empty(max(MOST_JOINT, slots)),
         np.empty(len(labels), bool),
     )
-    draws, totals = np.empty((tours, len(labels)), np.int16), np.zeros(target.chance.shape)
+    draws = np.empty((tours, len(labels)), np.int16)
+    totals = np.zeros(target.chance.shape)
     _run(families, whitened, route, target, work, labels, draws, totals, seed)
     return draws, totals / np.maximum(totals.sum(1, keepdims=True), 1e-300)
 
@@ -156,7 +158,8 @@ def _jump(target: Target, labels: np.ndarray) -> bool:
     """Redraw among the modes if the chain is at one. Returns whether it moved."""
     for mode in range(len(target.modes)):
         if (target.modes[mode] == labels).all():
-            chosen, level = 0, _uniform()
+            chosen = 0
+            level = _uniform()
             while target.mode_share[chosen] < level:
                 chosen += 1
             for part in range(len(labels)):
@@ -203,10 +206,12 @@ def _send(
 @inlined
 def _draw_pools(target: Target, work: Work, labels: np.ndarray, parts: np.ndarray) -> int:
     """Fill each part's pool and return the number of joint labelings. Parts beyond the budget keep their labels."""
-    joint, first = 1, int(_uniform() * len(parts))
+    joint = 1
+    first = int(_uniform() * len(parts))
     for turn in range(len(parts)):
         member = (first + turn) % len(parts)
-        part, size = parts[member], 1
+        part = parts[member]
+        size = 1
         if part != MISSING:
             work.pools[member, 0] = labels[part]
             for point in range(MISSING, len(target.points)):
@@ -236,7 +241,8 @@ def _log_correction(target: Target, labels: np.ndarray, parts: np.ndarray) -> fl
     chance = 1.0
     for part in parts:
         if part != MISSING:
-            point, labels[part] = labels[part], MISSING
+            point = labels[part]
+            labels[part] = MISSING
             clash = point != MISSING and is_taken(labels, point)
             labels[part] = point
             if clash:
@@ -273,11 +279,13 @@ def _resample(
             _multiply_in(families, whitened, target, work, labels, route.touching[step], work.total)
             score = integrate(families, work.total, work.lane)
             weights[index] += np.logaddexp(score, target.log_absent) if labels.max() == MISSING else score
-    peak, total = weights.max(), 0.0
+    peak = weights.max()
+    total = 0.0
     for index in range(len(weights)):
         weights[index] = np.exp(weights[index] - peak)
         total += weights[index]
-    level, chosen = _uniform() * total, 0
+    level = _uniform() * total
+    chosen = 0
     for index in range(len(weights)):
         if level >= 0 and weights[index] > 0:
             chosen = index

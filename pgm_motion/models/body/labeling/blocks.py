@@ -61,22 +61,24 @@ def run_recipe(
 
     `tracklet` is indexed by the frames' `rows`.
     """
-    families, size = fitted.families(scene), recipe.block_size(fitted)
+    families = fitted.families(scene)
+    size = recipe.block_size(fitted)
     local = isinstance(fitted, GaussianBody) and fitted.declaration.invariance == "local"
     placing = cast(GaussianBody, fitted).families(scene, "global") if local else families
     size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
-    firsts, marginal = range(0, len(frames), size), np.empty((len(frames.points), len(fitted.parts)), np.float32)
+    firsts = range(0, len(frames), size)
+    marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
     several = (scene.bodies or 1) > 1
 
     def blocks() -> Iterator[tuple[int, Frames, np.ndarray | None]]:
         for first in firsts:
-            own = frames.take(np.arange(first, min(first + size, len(frames))))
-            yield first, own, None if tracklet is None else tracklet[own.rows]
+            selected = frames.take(np.arange(first, min(first + size, len(frames))))
+            yield first, selected, None if tracklet is None else tracklet[selected.rows]
 
     def solve(block: tuple[int, Frames, np.ndarray | None]) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
-        first, own, linked = block
-        displays = fitted.displays(own, scene, bursts=bursts)
+        first, selected, linked = block
+        displays = fitted.displays(selected, scene, bursts=bursts)
         problem = Problem(fitted, families, placing, displays, linked, several)
         summary = recipe.run(problem, draws, np.random.default_rng([seed, first]))
         return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()

@@ -29,9 +29,11 @@ def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radi
     least = min(SURE_OF_ANOTHER, float(np.median(runs[0].summary.log_odds[first])) / 2) if first.any() else np.inf
     while len(runs) < (most or MAX_BODIES):
         run = runs[-1]
-        left, parts = run.holds_body[run.frames.frame_of_point], run.summary.best.shape[1]
+        left = run.holds_body[run.frames.frame_of_point]
+        parts = run.summary.best.shape[1]
         for frame in np.flatnonzero(run.holds_body):
-            rows, labels = slice(*run.frames.start[frame : frame + 2]), run.summary.best[frame]
+            rows = slice(*run.frames.start[frame : frame + 2])
+            labels = run.summary.best[frame]
             places = run.frames.points[rows, : run.origin.shape[1]]
             # A marker that is reported twice is not a second body's.
             left[rows] = KDTree(places[labels[labels != MISSING]]).query(places)[0] > SAME_PLACE * radius
@@ -41,10 +43,8 @@ def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radi
         further = replace(search(run.frames.only(left)), least_odds=least)
         # A point or two that could be parts do not establish a body, however often they are there.
         shown = further.holds_body & ((further.summary.best != MISSING).sum(1) >= min(parts, max(3, parts / 4)))
-        usual, sure = (
-            shown.sum() >= max(OFTEN * first.sum(), 3),
-            (further.summary.log_odds[shown] > SURE_OF_ANOTHER).any(),
-        )
+        usual = shown.sum() >= max(OFTEN * first.sum(), 3)
+        sure = (further.summary.log_odds[shown] > SURE_OF_ANOTHER).any()
         if not (further.holds_body.any() and (most or usual or sure)):
             break
         runs.append(further)
@@ -60,12 +60,14 @@ def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radi
     identity = np.zeros((len(runs), frames), int)
     if identities == 1:
         return identity
-    found = np.array([run.holds_body for run in runs])
+    is_there = np.array([run.holds_body for run in runs])
     centroid = np.array([run.origin + run.summary.mean[:, :-2] for run in runs])
-    last_place, owner = np.full((identities, centroid.shape[-1]), np.nan), np.full(tracklets[0].max(initial=0) + 1, -1)
+    last_place = np.full((identities, centroid.shape[-1]), np.nan)
+    owner = np.full(tracklets[0].max(initial=0) + 1, -1)
     for frame in range(frames):
-        cost, held = np.zeros((len(runs), identities)), {}
-        for layer in np.flatnonzero(found[:, frame]):
+        cost = np.zeros((len(runs), identities))
+        held = {}
+        for layer in np.flatnonzero(is_there[:, frame]):
             labels = runs[layer].summary.best[frame]
             held[layer] = tracklets[layer][runs[layer].frames.start[frame] + labels[labels != MISSING]]
             distance = np.nan_to_num(
@@ -73,6 +75,7 @@ def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radi
             )
             cost[layer] = distance - 100 * np.bincount(owner[held[layer]] + 1, minlength=identities + 1)[1:]
         identity[:, frame] = linear_sum_assignment(cost)[1]
-        for layer, own in held.items():
-            owner[own], last_place[identity[layer, frame]] = identity[layer, frame], centroid[layer, frame]
+        for layer, held_tracklets in held.items():
+            owner[held_tracklets] = identity[layer, frame]
+            last_place[identity[layer, frame]] = centroid[layer, frame]
     return identity

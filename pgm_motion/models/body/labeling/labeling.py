@@ -74,7 +74,8 @@ def label_recording(
     else:
         assert isinstance(fitted, GaussianBody)
         scene = estimate_scene(fitted, frames, given)
-    radius, searched = fitted.radius * (scene.unit or 1.0), np.arange(len(frames))
+    radius = fitted.radius * (scene.unit or 1.0)
+    searched = np.arange(len(frames))
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, radius)
     job = _Job(recipe, given, tracklets, seed)
     if isinstance(fitted, RigidBody):
@@ -110,14 +111,17 @@ class _Job:
         return peel(search, chosen, scene.bodies or 1, fitted.radius * (scene.unit or 1.0))
 
     def conclude(self, fitted: FittedBody, scene: Scene, searched: np.ndarray, runs: list[Run]) -> Verdicts:
-        tracklets, parts, identities = self.tracklets, len(fitted.parts), scene.bodies or 1
+        tracklets = self.tracklets
+        parts = len(fitted.parts)
+        identities = scene.bodies or 1
         numbers = [tracklets.of_point[run.frames.rows] for run in runs]
         identity = identify(runs, numbers, identities, fitted.radius)
         evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
         clutter = np.ones(len(numbers[0]), np.float32)
         for layer, (run, own) in enumerate(zip(runs, numbers, strict=True)):
             present = run.present(self.given.presence or estimate_presence(run)) * (run.holds_body | (layer == 0))
-            frame, marginal = run.frames.frame_of_point, run.summary.marginal
+            frame = run.frames.frame_of_point
+            marginal = run.summary.marginal
             marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
             point = np.searchsorted(runs[0].frames.rows, run.frames.rows)
             add_evidence(evidence, clutter, marginal, own, point, (identity[layer] * parts)[frame])
@@ -128,7 +132,9 @@ class _Job:
         labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
         if isinstance(fitted, RigidBody) and len(tracklets) < len(tracklets.frames.points):
             unfounded = self._unfounded(fitted, scene, searched, labels) & (name != CLUTTER)
-            name[unfounded], evidence[unfounded], evidence[unfounded, -1] = CLUTTER, 0, 1
+            name[unfounded] = CLUTTER
+            evidence[unfounded] = 0
+            evidence[unfounded, -1] = 1
             if unfounded.any():
                 del labels, seen
                 labels, seen = by_frame(tracklets.frames.start, tracklets.of_point, evidence, name)
@@ -138,9 +144,12 @@ class _Job:
 
     def _unfounded(self, fitted: RigidBody, scene: Scene, searched: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The tracklets that are part of a likely body in no frame, as when frames agree only on the wrong model."""
-        frames, founded = self.tracklets.frames, np.zeros(len(self.tracklets) + 1, bool)
-        families, own = fitted.families(scene), frames.take(searched)
-        displays, tracklet = fitted.displays(own, scene), self.tracklets.of_point[frames.indices(searched)]
+        frames = self.tracklets.frames
+        founded = np.zeros(len(self.tracklets) + 1, bool)
+        families = fitted.families(scene)
+        own = frames.take(searched)
+        displays = fitted.displays(own, scene)
+        tracklet = self.tracklets.of_point[frames.indices(searched)]
         for each in labels[searched].reshape(len(searched), -1, len(fitted.parts)).swapaxes(0, 1):
             likely = score_labelings(families, displays, np.ascontiguousarray(each)) > 0
             founded[rows_of(tracklet, own.start, each)[likely]] = True
@@ -149,7 +158,8 @@ class _Job:
 
 def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tuple[RigidBody, Scene]:
     """Refit a rigid body to the recording's own pooled labels, twice if it fitted badly to begin with."""
-    frames, anchors = job.tracklets.frames, fitted.poses
+    frames = job.tracklets.frames
+    anchors = fitted.poses
     sample = keys[np.unique(np.linspace(0, len(keys) - 1, ADAPTING_FRAMES).astype(int))]
     for remaining in reversed(range(1 + (scene.tolerance == TOLERANCES[-1]))):
         runs = job.search(fitted, scene, sample, 0, "Adapting")
@@ -159,7 +169,8 @@ def _adapt(job: _Job, fitted: RigidBody, scene: Scene, keys: np.ndarray) -> tupl
             break
         chosen = np.unique(np.linspace(0, len(frames) - 1, ADAPTING_POSES // (scene.bodies or 1)).astype(int))
         chosen = np.union1d(chosen, sample[frame])
-        labels, sure = verdicts.labels[chosen], verdicts.seen[chosen] > 0.9
+        labels = verdicts.labels[chosen]
+        sure = verdicts.seen[chosen] > 0.9
         poses = frames.points[
             frames.start[chosen, None, None] + labels.clip(0) - (frames.counts[chosen] == 0)[:, None, None]
         ]

@@ -12,11 +12,13 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.labeling.tracklets import GATE, link, spans
 
 LEAST_LENGTH = 3  # a first link is a guess until the next bears it out
-LONG, MOSTLY = 10, 0.7  # with this share of points in tracklets this long, short ones are trusted too
-SHUFFLED, CHANCE = 500, 0.01
+LONG = 10  # frames
+MOSTLY = 0.7  # with this share of points in long tracklets, short ones are trusted too
+SHUFFLED = 500  # frames that are linked out of order, to see what chance does
+CHANCE = 0.01  # the share of kept tracklets that chance may explain
 SMOOTHING = 0.035  # seconds on each side over which a velocity is measured, since a single step is mostly noise
 SEARCH_RATE = 10.0  # frames a second
-ASSUMED_FPS = 100.0
+ASSUMED_FPS = 100.0  # for spacing key frames alone, where no rate is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +43,16 @@ class Tracklets:
     def without_short(self, least: int) -> "Tracklets":
         """Break up the tracklets with fewer points than this, each point becoming one of its own."""
         long = self.spans[2] >= least
-        numbers, alone = (long.cumsum(dtype=np.int32) - 1)[self.of_point], ~long[self.of_point]
+        numbers = (long.cumsum(dtype=np.int32) - 1)[self.of_point]
+        alone = ~long[self.of_point]
         numbers[alone] = long.sum() + np.arange(alone.sum())
         return Tracklets(self.frames, numbers)
 
     def continued(self) -> np.ndarray:
         """For each frame, whether a tracklet reaches it from an earlier one."""
-        first, last, size = self.spans[0], self.spans[1], len(self.frames) + 1
+        first = self.spans[0]
+        last = self.spans[1]
+        size = len(self.frames) + 1
         return (np.bincount(first + 1, minlength=size) - np.bincount(last + 1, minlength=size)).cumsum()[:-1] > 0
 
     def key_frames(self, fps: float | None) -> np.ndarray:
@@ -66,7 +71,8 @@ class Tracklets:
 
 def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklets:
     """Link a recording's points. `radius` is the body's, in the recording's unit."""
-    axes, fps = recording.dimensions, recording.rate()
+    axes = recording.dimensions
+    fps = recording.rate()
     moving = frames.points.shape[1] > axes and fps
     steps = np.ascontiguousarray(frames.points[:, axes:] / fps if moving else frames.points[:0, :axes])
     track = np.zeros(0, np.int32)
@@ -81,19 +87,21 @@ def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklet
     if length[length >= min(LONG, len(frames))].sum() < MOSTLY * len(positions):
         # Most points come and go, or the frames are unrelated. Keep the lengths that shuffled frames hardly reach.
         order = np.random.default_rng(0).permutation(len(frames))[:SHUFFLED]
-        rows, start = frames.indices(order), frames.take(order).start
+        rows = frames.indices(order)
+        start = frames.take(order).start
         chance = link(
             start, np.arange(len(order)), positions[rows], steps[rows] if moving else steps, track[:0], float(radius)
         )
         lengths = _moving_lengths(linked.of_point, positions, radius), _moving_lengths(chance, positions[rows], radius)
-        real, null = (_share_at_least(each, length.max(initial=0) + 2) for each in lengths)
+        real, null = (_share_at_least(sizes, length.max(initial=0) + 2) for sizes in lengths)
         least = max(least, int(np.argmax((null <= CHANCE * real) & (real > CHANCE))) or len(real))
     return linked.without_short(least)
 
 
 def _moving_lengths(tracklet: np.ndarray, positions: np.ndarray, radius: float) -> np.ndarray:
     """Without the long tracklets that stand still, which shuffling cannot break."""
-    length, strays = np.bincount(tracklet), pd.DataFrame(positions).groupby(tracklet).var().sum(axis=1).to_numpy()
+    length = np.bincount(tracklet)
+    strays = pd.DataFrame(positions).groupby(tracklet).var().sum(axis=1).to_numpy()
     return length[(length < LONG) | (strays > (GATE * radius) ** 2)]
 
 
@@ -107,7 +115,8 @@ def with_velocities(recording: Recording, radius: float | None) -> Recording:
 
     Points are followed by linking or, without a `radius`, by their labels.
     """
-    table, axes = recording.table, recording.dimensions
+    table = recording.table
+    axes = recording.dimensions
     names = list(VELOCITIES[:axes])
     if recording.has_velocity and not table[names].isna().any(axis=None):
         return recording
@@ -123,7 +132,8 @@ def with_velocities(recording: Recording, radius: float | None) -> Recording:
     )
     before = after = rows[["frame", *POSITIONS[:axes]]]
     for reach in range(1, max(1, round(SMOOTHING * fps)) + 1):
-        before, after = followed.shift(reach).fillna(before), followed.shift(-reach).fillna(after)
+        before = followed.shift(reach).fillna(before)
+        after = followed.shift(-reach).fillna(after)
     step = after - before
     derived = (step[list(POSITIONS[:axes])].div(step["frame"].where(step["frame"] > 0), axis=0) * fps).set_axis(
         names, axis=1

@@ -46,10 +46,12 @@ def _normalise(evidence: np.ndarray, looks: np.ndarray) -> None:
     """Frames' marginals multiply, tempered because neighbouring frames err alike. One look gives its marginal back."""
     for row in range(len(evidence)):
         temper = 1 / np.sqrt(max(looks[row], 1))
-        peak, total = evidence[row].max() * temper, 0.0
+        peak = evidence[row].max() * temper
+        total = 0.0
         for name in range(evidence.shape[1]):
             weight = np.exp(evidence[row, name] * temper - peak) - np.exp(-peak) if evidence[row, name] > 0 else 0.0
-            evidence[row, name], total = weight, total + weight
+            evidence[row, name] = weight
+            total = total + weight
         for name in range(evidence.shape[1]):
             evidence[row, name] = evidence[row, name] / total if total > 0 else name == evidence.shape[1] - 1
 
@@ -63,7 +65,8 @@ def decide(probability: np.ndarray, order: np.ndarray, first: np.ndarray, last: 
         least = max(TIE * probability[row, -1], LEAST_NAMED)
         for name in range(len(taken)):
             if probability[row, name] > least and not taken[name, first[row] : last[row] + 1].any():
-                verdict[row], least = name, probability[row, name]
+                verdict[row] = name
+                least = probability[row, name]
         if verdict[row] != CLUTTER:
             taken[verdict[row], first[row] : last[row] + 1] = True
     return verdict
@@ -75,7 +78,8 @@ def by_frame(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each (frame, name): the point in that frame which has it, or -1, and the probability that any does."""
     shape = len(start) - 1, probability.shape[1] - 1
-    labels, seen = np.full(shape, -1, np.int16), np.zeros(shape, np.float32)
+    labels = np.full(shape, -1, np.int16)
+    seen = np.zeros(shape, np.float32)
     for frame in range(len(labels)):
         for point, own in enumerate(tracklet[start[frame] : start[frame + 1]]):
             if verdict[own] != CLUTTER:

@@ -34,25 +34,31 @@ class Problem:
     tracklet: np.ndarray | None = None  # of each point, if the frames follow one another
     several: bool = False  # whether a frame may hold other bodies too
 
-    def of_one_body(self, found: Hypotheses) -> Hypotheses:
+    def of_one_body(self, hypotheses: Hypotheses) -> Hypotheses:
         """Among several bodies, keep each frame's hypotheses about the best one, so that they share no probability."""
         if not self.several:
-            return found
-        first = np.searchsorted(found.frame, np.arange(len(self.displays.origin)))
-        best = found.labels[np.lexsort((-found.score, found.frame))[first]][found.frame]
-        seen = found.labels != MISSING
-        shared = ((found.labels[:, :, None] == best[:, None]).any(2) & seen).sum(1)
-        return Hypotheses(*(array[2 * shared >= seen.sum(1)] for array in found))
+            return hypotheses
+        first = np.searchsorted(hypotheses.frame, np.arange(len(self.displays.origin)))
+        best = hypotheses.labels[np.lexsort((-hypotheses.score, hypotheses.frame))[first]][hypotheses.frame]
+        seen = hypotheses.labels != MISSING
+        shared = ((hypotheses.labels[:, :, None] == best[:, None]).any(2) & seen).sum(1)
+        return Hypotheses(*(array[2 * shared >= seen.sum(1)] for array in hypotheses))
 
-    def placed(self, found: Hypotheses) -> Hypotheses:
+    def placed(self, hypotheses: Hypotheses) -> Hypotheses:
         """Give hypotheses of a local model, which has no centroid, the beliefs that a global one would have."""
         if self.placing is self.families:
-            return found
-        return rescore(self.placing, self.displays, found.frame, found.labels, found.phase)._replace(score=found.score)
+            return hypotheses
+        return rescore(self.placing, self.displays, hypotheses.frame, hypotheses.labels, hypotheses.phase)._replace(
+            score=hypotheses.score
+        )
 
-    def summarise(self, found: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
+    def summarise(self, hypotheses: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
         return summarise(
-            self.placed(self.of_one_body(found)), self.displays, len(self.families.log_weight), (CHAINS, draws), rng
+            self.placed(self.of_one_body(hypotheses)),
+            self.displays,
+            len(self.families.log_weight),
+            (CHAINS, draws),
+            rng,
         )
 
 

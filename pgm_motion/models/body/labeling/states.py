@@ -29,8 +29,11 @@ class States(NamedTuple):
 def states_of(labeling: Labeling) -> States:
     if len(labeling.searched) < len(labeling.tracklets.frames):
         return _from_verdicts(labeling)
-    fitted, frames, first = labeling.fitted, labeling.tracklets.frames, labeling.runs[0]
-    identities, every = labeling.scene.bodies or 1, np.arange(len(frames))
+    fitted = labeling.fitted
+    frames = labeling.tracklets.frames
+    first = labeling.runs[0]
+    identities = labeling.scene.bodies or 1
+    every = np.arange(len(frames))
     blank = fitted.families(labeling.scene).log_missing.sum(), fitted.weights, np.nan, np.nan, MISSING, True
     shapes = first.summary.log_odds, *first.summary[2:5], first.summary.best.astype(np.int32), first.summary.converged
     states = States(*(np.full((identities, *a.shape), value, a.dtype) for a, value in zip(shapes, blank, strict=True)))
@@ -52,12 +55,15 @@ def states_of(labeling: Labeling) -> States:
 
 def _from_verdicts(labeling: Labeling) -> States:
     """Between a rigid body's searched frames, score and place the pooled labels."""
-    fitted, scene, frames = labeling.fitted, labeling.scene, labeling.tracklets.frames
+    fitted = labeling.fitted
+    scene = labeling.scene
+    frames = labeling.tracklets.frames
     families = fitted.families(scene)
 
     def block(first: int) -> tuple[np.ndarray, ...]:
         own = frames.take(np.arange(first, min(first + BLOCK, len(frames))))
-        displays, labels = fitted.displays(own, scene), labeling.verdicts.labels[first : first + BLOCK].swapaxes(0, 1)
+        displays = fitted.displays(own, scene)
+        labels = labeling.verdicts.labels[first : first + BLOCK].swapaxes(0, 1)
         scores = [score_labelings(families, displays, np.ascontiguousarray(each)) for each in labels]
         points = np.vstack([displays.points, np.zeros(fitted.dimensions)])
         total = points[rows_of(np.arange(len(own.points)), own.start, labels)].sum(2)

@@ -32,39 +32,47 @@ class Summary(NamedTuple):
 
 
 def summarise(
-    found: Hypotheses, displays: Displays, phases: int, shape: tuple[int, int], rng: np.random.Generator
+    hypotheses: Hypotheses, displays: Displays, phases: int, shape: tuple[int, int], rng: np.random.Generator
 ) -> Summary:
     """Treat distinct hypotheses, at least one a frame, as the whole posterior. `shape` is (chain, draw)."""
-    frames, parts = len(displays.origin), found.labels.shape[1]
-    first = np.searchsorted(found.frame, np.arange(frames))
-    peak = np.maximum.reduceat(found.score, first)
-    weight = np.exp(found.score - peak[found.frame])
+    frames = len(displays.origin)
+    parts = hypotheses.labels.shape[1]
+    first = np.searchsorted(hypotheses.frame, np.arange(frames))
+    peak = np.maximum.reduceat(hypotheses.score, first)
+    weight = np.exp(hypotheses.score - peak[hypotheses.frame])
     total = np.add.reduceat(weight, first)
-    weight /= total[found.frame]
-    row, part = np.nonzero(found.labels != MISSING)
-    cell = (displays.start[found.frame[row]] + found.labels[row, part]) * parts + part
+    weight /= total[hypotheses.frame]
+    row, part = np.nonzero(hypotheses.labels != MISSING)
+    cell = (displays.start[hypotheses.frame[row]] + hypotheses.labels[row, part]) * parts + part
     marginal = np.bincount(cell, weight[row], len(displays.points) * parts).reshape(-1, parts)
-    mean = np.add.reduceat(weight[:, None] * found.mean, first)
-    spread = found.covariance.diagonal(0, 1, 2) + (found.mean - mean[found.frame]) ** 2
-    tops = np.flatnonzero(found.score == peak[found.frame])
+    mean = np.add.reduceat(weight[:, None] * hypotheses.mean, first)
+    spread = hypotheses.covariance.diagonal(0, 1, 2) + (hypotheses.mean - mean[hypotheses.frame]) ** 2
+    tops = np.flatnonzero(hypotheses.score == peak[hypotheses.frame])
     rows = np.searchsorted(weight.cumsum(), np.arange(frames)[:, None, None] + rng.random((frames, *shape)))
     last = np.append(first[1:], len(weight)) - 1
     return Summary(
         log_odds=peak + np.log(total),
         marginal=marginal.astype(np.float32),
-        phase=np.bincount(found.frame * phases + found.phase, weight, frames * phases).reshape(frames, phases),
+        phase=np.bincount(hypotheses.frame * phases + hypotheses.phase, weight, frames * phases).reshape(
+            frames, phases
+        ),
         mean=mean,
         deviation=np.sqrt(np.add.reduceat(weight[:, None] * spread, first)),
-        best=found.labels[tops[np.searchsorted(tops, first)]],
+        best=hypotheses.labels[tops[np.searchsorted(tops, first)]],
         converged=np.ones(frames, bool),
-        draws=draw(found, rows.clip(first[:, None, None], last[:, None, None]), rng),
+        draws=draw(hypotheses, rows.clip(first[:, None, None], last[:, None, None]), rng),
     )
 
 
-def draw(found: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> Draws:
+def draw(hypotheses: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> Draws:
     """Take these hypotheses as samples, each with a draw of the globals from its belief."""
     used, index = np.unique(rows, return_inverse=True)
-    root = np.linalg.cholesky(found.covariance[used]).astype(np.float32)[index.reshape(rows.shape)]
+    root = np.linalg.cholesky(hypotheses.covariance[used]).astype(np.float32)[index.reshape(rows.shape)]
     noise = np.einsum("...ab,...b->...a", root, rng.standard_normal(root.shape[:-1], np.float32))
-    shared = noise + found.mean.astype(np.float32)[rows]
-    return Draws(found.phase[rows].astype(np.int16), found.labels[rows], shared, found.score[rows].astype(np.float32))
+    shared = noise + hypotheses.mean.astype(np.float32)[rows]
+    return Draws(
+        hypotheses.phase[rows].astype(np.int16),
+        hypotheses.labels[rows],
+        shared,
+        hypotheses.score[rows].astype(np.float32),
+    )

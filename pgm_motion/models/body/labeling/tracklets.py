@@ -6,12 +6,18 @@ from pgm_motion.ops.compiled import inlined, kernel
 
 # Distances are in body radii.
 FIRST_GATE = 0.2  # for a tracklet whose velocity is not known yet
-GATE = 0.03
-NEARBY = 0.6
+GATE = 0.03  # the least miss of a prediction that is allowed
+NEARBY = 0.6  # within which a new point borrows a neighbour's velocity
 AMBIGUITY = 0.5  # the nearest candidate must be this much nearer than the next, from both ends of the link
 TRACKED_AMBIGUITY = 0.8  # where the file's own tracks make the same link
 LONGEST_GAP = 3  # frames
-_POSITION, _VELOCITY, _NOISE, _FRAME, _TRACK, _NUMBER, _AGE = 0, 3, 6, 7, 8, 9, 10
+_POSITION = 0
+_VELOCITY = 3
+_NOISE = 6
+_FRAME = 7
+_TRACK = 8
+_NUMBER = 9
+_AGE = 10
 
 
 @kernel
@@ -23,78 +29,95 @@ def link(
     Frames begin at `start` and have these `number`s. `steps` is each point's velocity in lengths a frame, and `track`
     its track in the file (negative for none); either may be empty.
     """
-    axes, most = points.shape[1], (LONGEST_GAP + 1) * (np.diff(start).max() + 1)
-    tracklet, live, count, made = np.empty(len(points), np.int32), np.zeros((most, 11)), 0, 0
-    rows, columns = np.empty((most, 3)), np.empty((most, 3))  # the nearest's squared distance, the next's, its index
+    axes = points.shape[1]
+    most = (LONGEST_GAP + 1) * (np.diff(start).max() + 1)
+    tracklet = np.empty(len(points), np.int32)
+    live = np.zeros((most, 11))
+    count = 0
+    made = 0
+    # the nearest's squared distance, the next's, its index
+    rows = np.empty((most, 3))
+    columns = np.empty((most, 3))
     for frame in range(len(number)):
-        first, size = start[frame], start[frame + 1] - start[frame]
+        first = start[frame]
+        size = start[frame + 1] - start[frame]
         count = _retire(live, count, number[frame])
-        rows[:count], columns[:size] = np.inf, np.inf
-        for own in range(count):
-            gap = number[frame] - live[own, _FRAME]
+        rows[:count] = np.inf
+        columns[:size] = np.inf
+        for slot in range(count):
+            gap = number[frame] - live[slot, _FRAME]
             for point in range(size):
                 squared = 0.0
                 for axis in range(axes):
-                    squared += (points[first + point, axis] - live[own, axis] - gap * live[own, _VELOCITY + axis]) ** 2
-                _rank(rows, own, squared, point)
-                _rank(columns, point, squared, own)
+                    squared += (
+                        points[first + point, axis] - live[slot, axis] - gap * live[slot, _VELOCITY + axis]
+                    ) ** 2
+                _rank(rows, slot, squared, point)
+                _rank(columns, point, squared, slot)
         known = count
         for point in range(size):
-            row, own = first + point, int(columns[point, 2]) if known else -1
-            same_track = known > 0 and len(track) > 0 and track[row] >= 0 and track[row] == live[own, _TRACK]
+            row = first + point
+            slot = int(columns[point, 2]) if known else -1
+            same_track = known > 0 and len(track) > 0 and track[row] >= 0 and track[row] == live[slot, _TRACK]
             if (
                 known
-                and rows[own, 2] == point
-                and _is_sure(live[own], rows[own], columns[point], number[frame], same_track, radius)
+                and rows[slot, 2] == point
+                and _is_sure(live[slot], rows[slot], columns[point], number[frame], same_track, radius)
             ):
-                gap = number[frame] - live[own, _FRAME]
-                live[own, _NOISE] += 0.2 * (np.sqrt(rows[own, 0]) / gap - live[own, _NOISE]) * (live[own, _AGE] > 0)
+                gap = number[frame] - live[slot, _FRAME]
+                live[slot, _NOISE] += 0.2 * (np.sqrt(rows[slot, 0]) / gap - live[slot, _NOISE]) * (live[slot, _AGE] > 0)
                 for axis in range(axes):
-                    live[own, _VELOCITY + axis] = (points[row, axis] - live[own, axis]) / gap
-                live[own, _AGE] += 1
+                    live[slot, _VELOCITY + axis] = (points[row, axis] - live[slot, axis]) / gap
+                live[slot, _AGE] += 1
             else:
-                own, count, made = count, count + 1, made + 1
-                live[own, _NOISE], live[own, _NUMBER], live[own, _AGE] = 0.0, made - 1, 0
+                slot = count
+                count = count + 1
+                made = made + 1
+                live[slot, _NOISE] = 0.0
+                live[slot, _NUMBER] = made - 1
+                live[slot, _AGE] = 0
             for axis in range(axes):
-                live[own, axis] = points[row, axis]
+                live[slot, axis] = points[row, axis]
                 if len(steps):
-                    live[own, _VELOCITY + axis], live[own, _AGE] = steps[row, axis], 1
-            live[own, _FRAME], live[own, _TRACK] = number[frame], track[row] if len(track) else -1
-            tracklet[row] = live[own, _NUMBER]
-        for own in range(known, count if len(steps) == 0 else known):
-            _borrow_velocity(live, own, known, radius)
-        for own in range(known):  # one that lost its point to a guess must not pick it up again later
+                    live[slot, _VELOCITY + axis] = steps[row, axis]
+                    live[slot, _AGE] = 1
+            live[slot, _FRAME] = number[frame]
+            live[slot, _TRACK] = track[row] if len(track) else -1
+            tracklet[row] = live[slot, _NUMBER]
+        for slot in range(known, count if len(steps) == 0 else known):
+            _borrow_velocity(live, slot, known, radius)
+        for slot in range(known):  # one that lost its point to a guess must not pick it up again later
             if (
-                live[own, _FRAME] != number[frame]
+                live[slot, _FRAME] != number[frame]
                 and size
-                and np.sqrt(rows[own, 0]) < _gate(live[own], number[frame], radius)
+                and np.sqrt(rows[slot, 0]) < _gate(live[slot], number[frame], radius)
             ):
-                live[own, _FRAME] = -np.inf
+                live[slot, _FRAME] = -np.inf
     return tracklet
 
 
 @inlined
-def _borrow_velocity(live: np.ndarray, own: int, known: int, radius: float) -> None:
+def _borrow_velocity(live: np.ndarray, slot: int, known: int, radius: float) -> None:
     """A new point probably moves as the nearest well followed one does."""
     least = (NEARBY * radius) ** 2
-    live[own, _VELOCITY] = live[own, _VELOCITY + 1] = live[own, _VELOCITY + 2] = 0.0
+    live[slot, _VELOCITY] = live[slot, _VELOCITY + 1] = live[slot, _VELOCITY + 2] = 0.0
     for other in range(known):
         squared = 0.0
         for axis in range(3):
-            squared += (live[own, axis] - live[other, axis]) ** 2
-        if squared < least and live[other, _AGE] >= 2 and live[other, _FRAME] == live[own, _FRAME]:
+            squared += (live[slot, axis] - live[other, axis]) ** 2
+        if squared < least and live[other, _AGE] >= 2 and live[other, _FRAME] == live[slot, _FRAME]:
             least = squared
             for axis in range(3):
-                live[own, _VELOCITY + axis] = live[other, _VELOCITY + axis]
+                live[slot, _VELOCITY + axis] = live[other, _VELOCITY + axis]
 
 
 @inlined
 def _retire(live: np.ndarray, count: int, number: int) -> int:
     kept = 0
-    for own in range(count):
-        if number - live[own, _FRAME] <= (LONGEST_GAP if live[own, _AGE] else 1):
+    for slot in range(count):
+        if number - live[slot, _FRAME] <= (LONGEST_GAP if live[slot, _AGE] else 1):
             for column in range(live.shape[1]):
-                live[kept, column] = live[own, column]
+                live[kept, column] = live[slot, column]
             kept += 1
     return kept
 
@@ -127,9 +150,9 @@ def _is_sure(
 @kernel
 def spans(start: np.ndarray, tracklet: np.ndarray) -> np.ndarray:
     """Each tracklet's first and last frame, by index, and its number of points."""
-    found = np.zeros((3, tracklet.max() + 1 if len(tracklet) else 0), np.int32)
+    extents = np.zeros((3, tracklet.max() + 1 if len(tracklet) else 0), np.int32)
     for frame in range(len(start) - 1):
-        for own in tracklet[start[frame] : start[frame + 1]]:
-            found[0, own] = found[0, own] if found[2, own] else frame
-            found[1, own], found[2, own] = frame, found[2, own] + 1
-    return found
+        for number in tracklet[start[frame] : start[frame + 1]]:
+            extents[0, number] = extents[0, number] if extents[2, number] else frame
+            extents[1, number], extents[2, number] = frame, extents[2, number] + 1
+    return extents

@@ -29,10 +29,12 @@ from pgm_motion.models.scene import Scene
 from pgm_motion.ops.em import Climb, run_em
 from pgm_motion.progress import steps
 
-RESTARTS = 3
-RESTART_FRAMES = 600
-FIRST_SHARE, GROWTH = 0.08, 1.4  # of the frames that vote, and its factor at each iteration
-GROWING, SETTLING = 11, 4  # iterations
+RESTARTS = 3  # grown from different moments; the likeliest goes on
+RESTART_FRAMES = 600  # on which each is grown
+FIRST_SHARE = 0.08  # of the frames that vote at first
+GROWTH = 1.4  # that share's factor at each iteration
+GROWING = 11  # iterations, by which all frames vote
+SETTLING = 4  # iterations on the whole of the data
 WEAK = 0.65  # of the usual detection rate: a part below it is on clutter, or shares a joint with another
 KNOWN_SCENE = Scene(unit=1.0, bodies=1, likeness=0.9)
 
@@ -84,7 +86,8 @@ class _Learner:
 
     def fit(self, names: np.ndarray, *, earlier: FittedBody | None = None, final: bool = False) -> FittedBody:
         """The M-step. Until the last, it makes do with a greedy graph and with few and rough phases."""
-        data, body = self.data, self.body if final else self.body.but(structure="greedy")
+        data = self.data
+        body = self.body if final else self.body.but(structure="greedy")
         poses, used = data.poses(names)
         if ((~np.isnan(poses[..., 0])).sum(0) < 2).any():
             if earlier:
@@ -119,13 +122,16 @@ class _Learner:
         return _State(self._vote(run, share), fitted, scene, min(1.0, GROWTH * share)), objective
 
     def _vote(self, run: Run, share: float) -> np.ndarray:
-        data, odds = self.data, run.summary.log_odds
-        tracklets, frame = data.tracklets, data.frames.frame_of_point
+        data = self.data
+        odds = run.summary.log_odds
+        tracklets = data.tracklets
+        frame = data.frames.frame_of_point
         voters = np.flatnonzero((run.holds_body & (odds >= np.quantile(odds, 1 - share)) | data.labeled)[frame])
         marginal = np.where(
             data.given[:, None] == np.arange(len(data.parts)), np.float32(1), run.summary.marginal * data.open
         )
-        evidence, clutter = np.zeros((len(tracklets), len(data.parts) + 1), np.float32), np.ones(len(frame), np.float32)
+        evidence = np.zeros((len(tracklets), len(data.parts) + 1), np.float32)
+        clutter = np.ones(len(frame), np.float32)
         add_evidence(evidence, clutter, marginal[voters], tracklets.of_point[voters], voters, np.zeros_like(voters))
         order = pool(evidence, clutter[voters], tracklets.of_point[voters])
         verdict = decide(evidence, order, tracklets.spans[0], tracklets.spans[1], len(data.frames))
@@ -133,10 +139,12 @@ class _Learner:
 
     def _revived(self, verdict: np.ndarray, run: Run, voting: np.ndarray, share: float) -> np.ndarray:
         """Move the weakest part to a tracklet that no part has, if that one is seen more often around its time."""
-        data, (first, last, length) = self.data, self.data.tracklets.spans
+        data = self.data
+        (first, last, length) = self.data.tracklets.spans
         named = np.isin(np.arange(len(data.parts)), verdict)
         seen = named * (run.summary.best[voting] >= 0).sum(0) / max(1, len(voting))
-        weakest, free = seen.argmin(), np.flatnonzero((verdict == CLUTTER) & data.plausible)
+        weakest = seen.argmin()
+        free = np.flatnonzero((verdict == CLUTTER) & data.plausible)
         enough = WEAK * np.median(seen) if share < 1 else 0.05
         if not len(free) or weakest < data.named or seen[weakest] >= enough:
             return verdict

@@ -22,11 +22,11 @@ from pgm_motion.models.body.learning.training import names_of, training_poses
 from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.ops.em import run_em
 
-USUAL_PHASES = 24
-USUAL_FRAMES_A_PHASE = 20
+USUAL_PHASES = 24  # chosen by leaving out each training walker in turn
+USUAL_FRAMES_A_PHASE = 20  # with fewer, there are fewer phases by default
 LEAST_FRAMES_A_PHASE = 5
 LEAST_FRAMES = 10
-RIGID_POSES = 1800
+RIGID_POSES = 1800  # more hardly change a family's moments
 MOST_FRAMES = 20_000  # a random sample of more frames gives the same model
 POOLING = 0.5  # of a phase's frames: the weight of the covariance that all phases share
 
@@ -35,7 +35,7 @@ def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     """Learn a body, whose invariance is settled, from recordings whose points are labeled."""
     parts, poses, follows = training_poses(body, recordings)
     if body.invariance == "rigid":
-        return RigidBody.learn(body, parts, even_sample(poses, [len(each) for each in follows]))
+        return RigidBody.learn(body, parts, even_sample(poses, [len(continued) for continued in follows]))
     phases = body.phases or usual_phases(len(poses))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):
         have = f"{len(poses)} frames have two or more labeled parts"
@@ -44,8 +44,8 @@ def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
         )
     fitted = fit_poses(body, parts, poses, np.concatenate(follows), recordings, phases, rng)
     if appearance := Appearance.blank(body, recordings, rng):
-        looks = np.vstack([appearance.encode(each) for each in recordings])  # type: ignore[misc]
-        part = pd.Index(parts).get_indexer(np.concatenate([each.labels for each in recordings]))
+        looks = np.vstack([appearance.encode(recording) for recording in recordings])  # type: ignore[misc]
+        part = pd.Index(parts).get_indexer(np.concatenate([recording.labels for recording in recordings]))
         return replace(fitted, appearance=appearance.with_parts(looks, part, len(parts)))
     return fitted
 
@@ -65,7 +65,8 @@ def fit_poses(
     iterations: int = 50,
 ) -> GaussianBody:
     """Learn the phases and the graph from (pose, part, feature) poses. `follows` marks those next to the one before."""
-    dimensions, kept = recordings[0].dimensions, runs_of(len(poses), MOST_FRAMES, 10, rng)
+    dimensions = recordings[0].dimensions
+    kept = runs_of(len(poses), MOST_FRAMES, 10, rng)
     poses = _centred(poses[kept], dimensions)
     unit = _units(poses, dimensions)
     mixture, history, shares = _fit_phases(body, poses / unit, dimensions, phases, iterations, rng)
@@ -73,7 +74,7 @@ def fit_poses(
     mixture, variation = _extract_globals(body, mixture, len(parts), dimensions)
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
-    fps = float(np.median([each.rate() or np.nan for each in recordings]))
+    fps = float(np.median([recording.rate() or np.nan for recording in recordings]))
     return _with_graph(
         GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history), len(poses), rng
     )
@@ -81,7 +82,8 @@ def fit_poses(
 
 def even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
     """As many poses from each recording, spread through it, and one that shows each part."""
-    starts, share = np.cumsum([0, *counts]), max(1, RIGID_POSES // len(counts))
+    starts = np.cumsum([0, *counts])
+    share = max(1, RIGID_POSES // len(counts))
     chosen = [np.linspace(first, last - 1, share).astype(int) for first, last in pairwise(starts) if last > first]
     return poses[np.union1d(np.concatenate(chosen), (~np.isnan(poses[..., 0])).argmax(0))]
 
@@ -112,7 +114,8 @@ def _centred(poses: np.ndarray, dimensions: int) -> np.ndarray:
 def _units(poses: np.ndarray, dimensions: int) -> np.ndarray:
     """For each feature, the body's root-mean-square radius or speed."""
     squares = np.nanmean(poses**2, axis=(0, 1))
-    radius, speed = np.sqrt(squares[:dimensions].sum()), np.sqrt(squares[dimensions:].sum())
+    radius = np.sqrt(squares[:dimensions].sum())
+    speed = np.sqrt(squares[dimensions:].sum())
     return np.repeat([radius, speed or radius], dimensions)[: len(squares)]
 
 
@@ -150,26 +153,30 @@ def _extract_globals(body: Body, mixture: Mixture, parts: int, dimensions: int) 
     """Move the variation in scale and speed out of the covariances, so that no family spends a parent on it."""
     means = mixture.mean.reshape(len(mixture.weight), parts, -1)
     loading = global_loadings(means, dimensions).reshape(*mixture.mean.shape, -1)
-    floor, declared = np.diag(_floor(body, *means.shape[1:], dimensions)), np.array([body.scale_sd, body.speed_sd])
+    floor = np.diag(_floor(body, *means.shape[1:], dimensions))
+    declared = np.array([body.scale_sd, body.speed_sd])
     # A phase that hardly moves says nothing of speed, so the estimate is shrunk as its prior says.
     prior = np.diag([*[ANYWHERE**-2] * dimensions, *declared**-2])
     weighted = loading.mT @ np.linalg.inv(floor)
     estimator = np.linalg.solve(weighted @ loading + prior, weighted)
-    rest, scatter = np.eye(len(floor)) - loading @ estimator, mixture.covariance - floor
+    rest = np.eye(len(floor)) - loading @ estimator
+    scatter = mixture.covariance - floor
     observed = mixture.weight @ (estimator @ scatter @ estimator.mT).diagonal(0, 1, 2)[:, -2:]
     scale_sd, speed_sd = np.sqrt(declared**2 + observed.clip(0)).tolist()
     return mixture._replace(covariance=rest @ scatter @ rest.mT + floor), (scale_sd, speed_sd)
 
 
 def _with_graph(fitted: GaussianBody, frames: int, rng: np.random.Generator) -> GaussianBody:
-    body, features = fitted.declaration, len(fitted.features)
+    body = fitted.declaration
+    features = len(fitted.features)
     if body.graph:
         given = (sorted(map(fitted.parts.index, body.graph.get(part, ()))) for part in fitted.parts)
         return replace(fitted, parents=tuple(map(tuple, given)))
     local = body.invariance == "local"
     covariance = fitted.marginal_covariance(ANYWHERE * fitted.radius) if local else fitted.mixture.covariance
     entropy = entropy_cost(fitted.mixture.weight, covariance, features)
-    parents, trace = greedy_graph(entropy, len(fitted.parts), body.fan_in, body.decomposable), None
+    parents = greedy_graph(entropy, len(fitted.parts), body.fan_in, body.decomposable)
+    trace = None
     if body.structure == "mcmc":
         # The phases share much of their covariance, so an arc is charged for one regression and not for one in each.
         parents, trace = mcmc_graph(

@@ -19,7 +19,8 @@ def names_of(recordings: Sequence[Recording]) -> str:
 
 
 def features_of(body: Body, recordings: Sequence[Recording]) -> list[str]:
-    first, dimensions = recordings[0], recordings[0].dimensions
+    first = recordings[0]
+    dimensions = recordings[0].dimensions
     for recording in recordings:
         if recording.dimensions != dimensions:
             raise InputError(f"{recording.name} is {recording.dimensions}D, but {first.name} is {dimensions}D")
@@ -34,14 +35,18 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
 
     All are in the first recording's unit. A label that is hardly ever seen is not a part, unless it is declared.
     """
-    features, dimensions = features_of(body, recordings), recordings[0].dimensions
+    features = features_of(body, recordings)
+    dimensions = recordings[0].dimensions
     parts = body.named_parts or sorted({str(name) for recording in recordings for name in _own_labels(recording)})
     if len(parts) > MAX_PARTS:
         raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
-    sets, follows, sizes = [], [], []
+    sets = []
+    follows = []
+    sizes = []
     for recording in recordings:
         moving = with_velocities(recording, None) if len(features) > dimensions and recording.parts else recording
-        poses, frames = moving.poses(parts, features), moving.pose_frames(parts, features)
+        poses = moving.poses(parts, features)
+        frames = moving.pose_frames(parts, features)
         usable = (~np.isnan(poses[..., :dimensions]).any(-1)).sum(1) >= 2
         if usable.any():
             sets.append(poses[usable])
@@ -63,7 +68,10 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
     usable = (~np.isnan(poses[:, ~rare, 0])).sum(1) >= 2
     if not usable.any():
         raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
-    follows = [own[kept] for own, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)]
+    follows = [
+        continued[kept]
+        for continued, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)
+    ]
     return [name for name, gone in zip(parts, rare, strict=True) if not gone], poses[usable][:, ~rare], follows
 
 
@@ -72,11 +80,11 @@ def _own_labels(recording: Recording) -> list[str]:
     if "individual" not in recording.table or not recording.parts:
         return recording.parts
     sets = [
-        set(own) - {""}
-        for _, own in recording.table.groupby("individual", observed=True, dropna=False)["label"].unique().items()
+        set(labels) - {""}
+        for _, labels in recording.table.groupby("individual", observed=True, dropna=False)["label"].unique().items()
     ]
     largest = max(sets, key=len)
-    return [name for own in sets if 2 * len(own & largest) >= len(own) for name in own]
+    return [name for labels in sets if 2 * len(labels & largest) >= len(labels) for name in labels]
 
 
 def _drop_wild_values(poses: np.ndarray, dimensions: int, name: str) -> float:

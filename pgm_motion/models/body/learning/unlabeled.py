@@ -20,7 +20,8 @@ from pgm_motion.models.body.learning.training import features_of, names_of
 
 MOST_FRAMES = 3000
 RUN = 100  # frames that are kept together when there are too many
-MOMENTS, NEAR = 300, 2  # tried as starts, and the frames on each side in which a hidden part may show
+MOMENTS = 300  # tried as starts
+NEAR = 2  # frames on each side of one, in which a hidden part may show
 STILL = 0.05  # of how far most tracklets move
 ADRIFT = 0.6  # radii by which a tracklet may move among the others, and still be on their body
 
@@ -40,15 +41,21 @@ class Unlabeled:
     @classmethod
     def of(cls, body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> "Unlabeled":
         assert isinstance(body.parts, int)
-        features, dimensions = features_of(body, recordings), recordings[0].dimensions
-        named = sorted({str(name) for each in recordings for name in each.parts})
+        features = features_of(body, recordings)
+        dimensions = recordings[0].dimensions
+        named = sorted({str(name) for recording in recordings for name in recording.parts})
         if len(named) > body.parts:
             raise InputError(
                 f"{names_of(recordings)}: there are {len(named)} labels, so {body.parts} parts are too few"
             )
         unnamed = [name for number in range(2 * body.parts) if (name := f"part_{number + 1}") not in named]
-        parts, appearance = (named + unnamed)[: body.parts], Appearance.blank(body, recordings, rng)
-        pieces, numbers, given, follows, made = [], [], [], [], 0
+        parts = (named + unnamed)[: body.parts]
+        appearance = Appearance.blank(body, recordings, rng)
+        pieces = []
+        numbers = []
+        given = []
+        follows = []
+        made = 0
         for recording in recordings:
             radius = _radius(Frames.of(recording, list(POSITIONS[:dimensions])), dimensions)
             moving = with_velocities(recording, radius) if len(features) > dimensions else recording
@@ -76,13 +83,15 @@ class Unlabeled:
     @cached_property
     def open(self) -> np.ndarray:
         """(point, part): whether the point has no label, and no other point of its frame has the part's."""
-        taken, frame = np.zeros((len(self.frames), len(self.parts) + 1), bool), self.frames.frame_of_point
+        taken = np.zeros((len(self.frames), len(self.parts) + 1), bool)
+        frame = self.frames.frame_of_point
         taken[frame, self.given] = True
         return ~taken[frame, :-1] & (self.given == CLUTTER)[:, None]
 
     def excerpt(self, most: int, rng: np.random.Generator) -> Self:
         """Runs of the frames with points, about `most` frames in all, and as many again that have labels."""
-        filled, labeled = np.flatnonzero(self.frames.counts), np.flatnonzero(self.labeled)
+        filled = np.flatnonzero(self.frames.counts)
+        labeled = np.flatnonzero(self.labeled)
         kept = np.union1d(filled[runs_of(len(filled), most, RUN, rng)], rng.permutation(labeled)[:most])
         points = self.frames.indices(kept)
         frames = replace(self.frames.take(kept), rows=np.arange(len(points)))
@@ -106,8 +115,10 @@ class Unlabeled:
     @cached_property
     def plausible(self) -> np.ndarray:
         """Whether each tracklet could be on the body: it lasts, it moves, and it stays among the others that do."""
-        number, frame = self.tracklets.of_point, self.frames.frame_of_point
-        places, lasts = pd.DataFrame(self.frames.points[:, : self.dimensions]), self.tracklets.spans[2] >= LEAST_LENGTH
+        number = self.tracklets.of_point
+        frame = self.frames.frame_of_point
+        places = pd.DataFrame(self.frames.points[:, : self.dimensions])
+        lasts = self.tracklets.spans[2] >= LEAST_LENGTH
         if not lasts.any():
             return lasts
         travel = np.sqrt(places.groupby(number).var(ddof=0).sum(axis=1).to_numpy() / self.tracklets.spans[2] ** 2)
@@ -121,7 +132,8 @@ class Unlabeled:
         """Names of the points to begin with: the labels, and long tracklets that are far apart at one moment."""
         if self.named == len(self.parts):
             return [self.given]
-        number, wanted = self.tracklets.of_point, len(self.parts) - self.named
+        number = self.tracklets.of_point
+        wanted = len(self.parts) - self.named
         length = np.where(self.plausible, self.tracklets.spans[2], 0)
         length[number[self.given != CLUTTER]] = 0
         moments = rng.permutation(np.flatnonzero(self.labeled | (self.named == 0)))[:MOMENTS]
@@ -131,9 +143,11 @@ class Unlabeled:
         )
         starts: list[np.ndarray] = []
         while len(starts) < count and merit.max(initial=0) > 0:
-            rows, moment = options[merit.argmax()], moments[merit.argmax()]
+            rows = options[merit.argmax()]
+            moment = moments[merit.argmax()]
             merit[np.abs(moments - moment) <= min(merit.max(), len(self.frames) / (2 * count))] *= 0.1
-            names, given = np.full(len(self.tracklets), CLUTTER), self.frames.indices(np.array([moment]))
+            names = np.full(len(self.tracklets), CLUTTER)
+            given = self.frames.indices(np.array([moment]))
             names[number[given]] = self.given[given]
             weight = np.log1p(length[number[rows]]) / (1 + np.abs(self.frames.frame_of_point[rows] - moment))
             spread = _far_apart(self.frames.points[rows, : self.dimensions], weight, wanted)
@@ -151,7 +165,8 @@ class Unlabeled:
 
 def _far_apart(places: np.ndarray, weight: np.ndarray, count: int) -> list[int]:
     """Choose points one at a time, each by its weight times its distance from those chosen."""
-    chosen, distance = [], np.full(len(places), np.ptp(places))
+    chosen = []
+    distance = np.full(len(places), np.ptp(places))
     for _ in range(count):
         chosen.append(int((weight * (distance + 1e-9)).argmax()))
         distance = np.minimum(distance, np.linalg.norm(places - places[chosen[-1]], axis=1))

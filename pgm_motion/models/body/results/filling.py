@@ -23,18 +23,25 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
     if not (fps := recording.rate()):
         raise InputError(f"{recording.name} has no times; give its frame rate to fill gaps")
     recording.even_span()  # which refuses a stray frame number
-    axes, table, parts, added = list(POSITIONS[: recording.dimensions]), recording.table, recording.parts, []
+    axes = list(POSITIONS[: recording.dimensions])
+    table = recording.table
+    parts = recording.parts
+    added = []
     named = table[(table["label"] != "") & table[axes].notna().all(axis=1)] if parts else table[:0]
     bodies = named.groupby("individual", observed=True, dropna=False) if "individual" in table else [(None, named)]
     for individual, rows in bodies if len(named) else ():
-        first, frame = rows["frame"].min(), rows["frame"].to_numpy()
+        first = rows["frame"].min()
+        frame = rows["frame"].to_numpy()
         poses = np.full((frame.max() - first + 1, len(parts), len(axes)), np.nan, np.result_type(*rows[axes].dtypes))
         poses[frame - first, pd.Index(parts).get_indexer(rows["label"])] = rows[axes].to_numpy()
-        looseness, gaps = pair_distances(poses[:: 1 + len(poses) // 1000])[1], _gaps(poses, seconds * fps)
+        looseness = pair_distances(poses[:: 1 + len(poses) // 1000])[1]
+        gaps = _gaps(poses, seconds * fps)
         for part, gap in steps(gaps, "Filling gaps", len(gaps)):
             places, deviation = fill_gap(poses, part, gap, looseness[part], fps)
-            own = {"frame": first + np.arange(gap.start, gap.stop), "label": parts[part], "sd": deviation}
-            added.append(pd.DataFrame(places.astype(poses.dtype), columns=axes).assign(**own, individual=individual))
+            columns = {"frame": first + np.arange(gap.start, gap.stop), "label": parts[part], "sd": deviation}
+            added.append(
+                pd.DataFrame(places.astype(poses.dtype), columns=axes).assign(**columns, individual=individual)
+            )
     filled = pd.concat(added).assign(modelled=1) if added else table[:0]
     blank = {"modelled": np.int8(0), "sd": np.float32(np.nan)}
     table = table.assign(**{name: value for name, value in blank.items() if name not in table})

@@ -14,7 +14,7 @@ def graph_trace(fitted: FittedBody) -> xr.DataTree:
     """The chains that searched for a body's graph: each draw's description length in nats, and its number of arcs."""
     if not isinstance(fitted, GaussianBody) or not fitted.graph_trace:
         raise InputError("this graph was not found by MCMC; declare the body with structure = 'mcmc'")
-    draws = xr.Dataset({name: (SAMPLE, each) for name, each in fitted.graph_trace._asdict().items()})
+    draws = xr.Dataset({name: (SAMPLE, series) for name, series in fitted.graph_trace._asdict().items()})
     tree = xr.DataTree.from_dict(
         {"posterior": draws.assign_coords({dim: np.arange(draws.sizes[dim]) for dim in SAMPLE})}
     )

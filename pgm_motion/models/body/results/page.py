@@ -16,10 +16,14 @@ from pgm_motion.posterior.timeline import plot_timeline
 
 
 def body_page(posterior: xr.DataTree) -> Page:
-    fitted, marginals = model_of(posterior), by_individual(posterior)
+    fitted = model_of(posterior)
+    marginals = by_individual(posterior)
     labels = group(posterior, "labels")
-    probability, named = labels["probability"].values, labels["label"].values != ""
-    doubtful, scene, verdict = doubtful_frames(posterior), json.loads(posterior.attrs["scene"]), findings(posterior)
+    probability = labels["probability"].values
+    named = labels["label"].values != ""
+    doubtful = doubtful_frames(posterior)
+    scene = json.loads(posterior.attrs["scene"])
+    verdict = findings(posterior)
     if named.any():
         verdict.append(
             f"If the model suits this recording, about {probability[named].mean():.1%} of the names are right."

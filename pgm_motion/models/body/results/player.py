@@ -31,14 +31,17 @@ def _motion(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
     )
     step = max(1, -(-len(frames) // MOST_FRAMES), round(1 / (RATE * seconds)) if seconds > 0 else 1)
     rows = np.flatnonzero(np.isin(observed["point_frame"].values, frames[::step]) & (labels["tracklet"].values >= 0))
-    frame, positions = observed["point_frame"].values[rows], observed["points"].values[rows, :3]
+    frame = observed["point_frame"].values[rows]
+    positions = observed["points"].values[rows, :3]
     up = view_of(fitted, positions[labels["label"].values[rows] != ""], frame[labels["label"].values[rows] != ""])[1]
     positions = np.roll(positions, 2 - up, axis=1)  # a rotation, so that left stays left
     part = np.array([fitted.parts.index(name) if name else -1 for name in labels["label"].values[rows]], int)
     name = part + (len(fitted.parts) * labels["individual"].values[rows].clip(0) if "individual" in labels else 0)
     sets = [np.flatnonzero(frame == number) for number in frames[::step]]
-    for own in filter(len, sets):
-        positions[own] -= positions[own[part[own] >= 0] if (part[own] >= 0).any() else own].mean(0)
+    for in_frame in filter(len, sets):
+        positions[in_frame] -= positions[
+            in_frame[part[in_frame] >= 0] if (part[in_frame] >= 0).any() else in_frame
+        ].mean(0)
     reach = (
         1.1 * np.quantile(np.linalg.norm(positions[part >= 0] if (part >= 0).any() else positions, axis=1), 0.995)
         if len(rows)
@@ -51,7 +54,7 @@ def _motion(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
     )
     return {
         "frames": frames[::step].tolist(),
-        "points": [table[own].tolist() for own in sets],
+        "points": [table[in_frame].tolist() for in_frame in sets],
         "parts": fitted.parts,
         "edges": bones(fitted),
         "reach": 1000,

@@ -43,7 +43,9 @@ def plot_phases(fitted: FittedBody) -> Figure:
     """
     if not isinstance(fitted, FittedBody):
         raise InputError(f"plot_phases takes a fitted body, not a {type(fitted).__name__}")
-    view, colours, count = view_of(fitted), _colours(fitted), len(fitted.means)
+    view = view_of(fitted)
+    colours = _colours(fitted)
+    count = len(fitted.means)
     columns = min(count, 8)
     rows = -(-count // columns)
     figure = Figure(figsize=(max(1.6 * columns + 1.8, 7), 3.2 * rows + 0.4), layout="constrained")
@@ -55,7 +57,8 @@ def plot_phases(fitted: FittedBody) -> Figure:
         for part, name in enumerate(fitted.parts):
             variances, axes = np.linalg.eigh(covariance[part, :, part][np.ix_(view, view)])
             angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
-            centre, size = tuple(mean[part, view]), 4 * np.sqrt(variances)
+            centre = tuple(mean[part, view])
+            size = 4 * np.sqrt(variances)
             ax.add_patch(Ellipse(centre, *size, angle=angle, color=colours[part], alpha=0.7, lw=0, label=name))
         ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}", fontsize=9)
         ax.set_aspect("equal")
@@ -75,8 +78,10 @@ def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | N
     """Write a GIF of these frames, by default the first 300: the bare points beside the labeled ones."""
     fitted = model_of(posterior)
     frames = group(posterior, "marginals")["frame"].values[:MOST_ANIMATED].tolist() if frames is None else frames
-    observed, view = group(posterior, "observed_data"), view_of(fitted)
-    points, point_frame = observed["points"].values[:, view], observed["point_frame"].values
+    observed = group(posterior, "observed_data")
+    view = view_of(fitted)
+    points = observed["points"].values[:, view]
+    point_frame = observed["point_frame"].values
     shown = points[np.isin(point_frame, frames)]
     figure = Figure(figsize=(9, 3.8))
     bare, labeled = figure.subplots(1, 2, sharex=True, sharey=True, gridspec_kw={"left": 0.07, "right": 0.98})
@@ -96,26 +101,24 @@ def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | N
 
 
 def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int, *, names: bool) -> None:
-    marginals, observed, labels = (
-        by_individual(posterior),
-        group(posterior, "observed_data"),
-        group(posterior, "labels"),
-    )
+    marginals = by_individual(posterior)
+    observed = group(posterior, "observed_data")
+    labels = group(posterior, "labels")
     if frame not in marginals["frame"]:
         raise InputError(f"{posterior.attrs['source']} has no points in frame {frame}")
     rows = np.flatnonzero(observed["point_frame"].values == frame)
-    points, labels, colours = observed["points"].values[rows], labels.isel(point=rows), _colours(fitted)
+    points = observed["points"].values[rows]
+    labels = labels.isel(point=rows)
+    colours = _colours(fitted)
     named = labels["label"].values != ""
     view = view_of(fitted, points[named], np.zeros(named.sum())) if names else view_of(fitted)
     _draw_velocities(ax, points, view, fitted.dimensions, "0.75")
     ax.scatter(points[~named, view[0]], points[~named, view[1]], s=12, color="0.6")
     for individual in marginals["individual"].values:
-        own = named & (labels["individual"].values == individual if "individual" in labels else True)
-        parts, places = (
-            [fitted.parts.index(label) for label in labels["label"].values[own]],
-            np.full((len(colours), 2), np.nan),
-        )
-        places[parts] = points[own][:, view]
+        is_theirs = named & (labels["individual"].values == individual if "individual" in labels else True)
+        parts = [fitted.parts.index(label) for label in labels["label"].values[is_theirs]]
+        places = np.full((len(colours), 2), np.nan)
+        places[parts] = points[is_theirs][:, view]
         _draw_graph(ax, fitted, places)
         ax.scatter(
             places[:, 0],
@@ -127,9 +130,9 @@ def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int
             zorder=3,
         )
         if names and "individual" not in labels:
-            sure = zip(parts, labels["probability"].values[own], strict=True)
+            sure = zip(parts, labels["probability"].values[is_theirs], strict=True)
             _draw_names(ax, {part: f"{fitted.parts[part]} {p:.2f}" for part, p in sure}, places, colours)
-        elif own.any() and "individual" in labels:
+        elif is_theirs.any() and "individual" in labels:
             ax.annotate(
                 f"individual {individual}",
                 tuple(places[np.nanargmax(places[:, 1])]),

@@ -18,7 +18,9 @@ _NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
 
 def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     """Gather the results, in the recording's own unit, frame numbers and rows."""
-    fitted, recording, frames = labeling.fitted, labeling.recording, labeling.tracklets.frames
+    fitted = labeling.fitted
+    recording = labeling.recording
+    frames = labeling.tracklets.frames
     coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
     in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
     observed = {
@@ -48,7 +50,10 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
 
 
 def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
-    fitted, scene, verdicts, tracklets = labeling.fitted, labeling.scene, labeling.verdicts, labeling.tracklets
+    fitted = labeling.fitted
+    scene = labeling.scene
+    verdicts = labeling.verdicts
+    tracklets = labeling.tracklets
     assert scene.clutter is not None and scene.presence is not None
     tracklet = tracklets.of_point
     if not in_order:
@@ -61,34 +66,39 @@ def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
     names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
     variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
     return xr.Dataset(
-        {name: ("point", each[tracklet]) for name, each in variables.items()} | {"tracklet": ("point", tracklet)}
+        {name: ("point", values[tracklet]) for name, values in variables.items()} | {"tracklet": ("point", tracklet)}
     )
 
 
 def _marginals(labeling: Labeling) -> xr.Dataset:
-    states, verdicts, unit = states_of(labeling), labeling.verdicts, labeling.scene.unit
-    each, shape = ("individual", "frame"), verdicts.seen.shape[1:]
+    states = states_of(labeling)
+    verdicts = labeling.verdicts
+    unit = labeling.scene.unit
+    dims = ("individual", "frame")
+    shape = verdicts.seen.shape[1:]
     missing = np.subtract(1, verdicts.seen, out=verdicts.seen).clip(0, 1, out=verdicts.seen)
     marginals = xr.Dataset(
         {
-            "log_odds": (each, states.log_odds),
-            "present": (each, expit(states.log_odds + logit(labeling.scene.presence))),
+            "log_odds": (dims, states.log_odds),
+            "present": (dims, expit(states.log_odds + logit(labeling.scene.presence))),
             "assignment": (("tracklet", "individual", "part"), verdicts.probability[:, :-1].reshape(-1, *shape)),
-            "missing": ((*each, "part"), missing.swapaxes(0, 1)),
-            "best_labeling": ((*each, "part"), states.best),
-            "phase_probability": ((*each, "phase"), states.phase),
-            "centroid": ((*each, "axis"), states.mean[..., :-2] * unit),
-            "centroid_sd": ((*each, "axis"), states.deviation[..., :-2] * unit),
-            "scale": (each, 1 + states.mean[..., -2]),
-            "speed": (each, 1 + states.mean[..., -1]),
-            "converged": (each, states.converged),
+            "missing": ((*dims, "part"), missing.swapaxes(0, 1)),
+            "best_labeling": ((*dims, "part"), states.best),
+            "phase_probability": ((*dims, "phase"), states.phase),
+            "centroid": ((*dims, "axis"), states.mean[..., :-2] * unit),
+            "centroid_sd": ((*dims, "axis"), states.deviation[..., :-2] * unit),
+            "scale": (dims, 1 + states.mean[..., -2]),
+            "speed": (dims, 1 + states.mean[..., -1]),
+            "converged": (dims, states.converged),
         }
     )
     return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
 
 
 def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-    run, scene, weights = labeling.runs[0], labeling.scene, labeling.fitted.weights
+    run = labeling.runs[0]
+    scene = labeling.scene
+    weights = labeling.fitted.weights
     assert scene.presence is not None and scene.unit is not None
     phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
     rate = np.full(phase.shape[:2], scene.presence)
@@ -102,22 +112,22 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
     shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
     rows = labeling.tracklets.frames.rows[run.frames.rows]
-    each = (*SAMPLE, "frame")
+    dims = (*SAMPLE, "frame")
     posterior = {
         "presence_rate": (SAMPLE, rate),
-        "present": (each, present.astype(np.int8)),
-        "phase": (each, phase, UNORDERED),
+        "present": (dims, present.astype(np.int8)),
+        "phase": (dims, phase, UNORDERED),
         "label": (
-            (*each, "part"),
+            (*dims, "part"),
             rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
             UNORDERED,
         ),
-        "centroid": ((*each, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
-        "scale": (each, 1 + shared[..., -2]),
-        "speed": (each, 1 + shared[..., -1]),
+        "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
+        "scale": (dims, 1 + shared[..., -2]),
+        "speed": (dims, 1 + shared[..., -1]),
     }
     return {
         "posterior": xr.Dataset(posterior),
-        "log_likelihood": xr.Dataset({"points": (each, untied(without_body + run.log_ratio(rate[..., None])))}),
-        "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (each, score)}),
+        "log_likelihood": xr.Dataset({"points": (dims, untied(without_body + run.log_ratio(rate[..., None])))}),
+        "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (dims, score)}),
     }

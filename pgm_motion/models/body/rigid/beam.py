@@ -21,21 +21,29 @@ def best_of_each_order(
     families: RigidFamilies, points: np.ndarray, log_clutter: float, width: int, margin: float
 ) -> np.ndarray:
     """Return (order, part) labels."""
-    parts, slots = len(families.log_seen), len(points) + 1
+    parts = len(families.log_seen)
+    slots = len(points) + 1
     widest = OPENING * width * max(1, slots // parts)
-    found = np.empty((len(families.order), parts), np.int16)
-    labels, spare, score = np.empty((widest, parts), np.int16), np.empty((widest, parts), np.int16), np.empty(widest)
-    scores, origins = np.empty(widest * slots), np.empty(widest * slots, np.int64)
+    best_labels = np.empty((len(families.order), parts), np.int16)
+    labels = np.empty((widest, parts), np.int16)
+    spare = np.empty((widest, parts), np.int16)
+    score = np.empty(widest)
+    scores = np.empty(widest * slots)
+    origins = np.empty(widest * slots, np.int64)
     columns = np.zeros((4, -(-len(points) // 16) * 16))  # x, y, z and scratch, padded to whole vectors
     for point in range(len(points)):
         columns[0, point], columns[1, point], columns[2, point] = vector(points, point)
-    last_needed, keys, table = np.empty(parts, np.int64), np.empty(widest, np.int64), np.empty(8 * widest, np.int64)
-    for order in range(len(found)):
+    last_needed = np.empty(parts, np.int64)
+    keys = np.empty(widest, np.int64)
+    table = np.empty(8 * widest, np.int64)
+    for order in range(len(best_labels)):
         for step, part in enumerate(families.order[order]):
             last_needed[part] = step
             for neighbour in families.neighbours[order, part, : min(step, FRONTIER)]:
                 last_needed[neighbour] = step
-        labels[0], score[0], rows = MISSING, 0.0, 1
+        labels[0] = MISSING
+        score[0] = 0.0
+        rows = 1
         for step, part in enumerate(families.order[order]):
             count = _extend(
                 families, points, columns, log_clutter, labels[:rows], score, order, part, margin, scores, origins
@@ -55,19 +63,21 @@ def best_of_each_order(
                 origins,
                 table[: 8 * most],
             )
-            least, rows = lowest_kept(scores[:count], most, margin), 0
+            least = lowest_kept(scores[:count], most, margin)
+            rows = 0
             for child in range(count):
                 if scores[child] >= least and rows < most:
                     parent, slot = divmod(origins[child], slots)
                     for other in range(parts):
                         spare[rows, other] = labels[parent, other]
-                    spare[rows, part], score[rows] = slot - 1, scores[child]
+                    spare[rows, part] = slot - 1
+                    score[rows] = scores[child]
                     rows += 1
             labels, spare = spare, labels
         best = score[:rows].argmax()
         for part in range(parts):
-            found[order, part] = labels[best, part]
-    return found
+            best_labels[order, part] = labels[best, part]
+    return best_labels
 
 
 @inlined
@@ -95,8 +105,10 @@ def _recombine(
                 cell = (cell + 1) % len(table)
             if table[cell] == MISSING or scores[child] > scores[table[cell]]:
                 if table[cell] == MISSING:
-                    table[cell], count = count, count + 1
-                scores[table[cell]], origins[table[cell]] = scores[child], origins[child]
+                    table[cell] = count
+                    count = count + 1
+                scores[table[cell]] = scores[child]
+                origins[table[cell]] = origins[child]
     return count
 
 
@@ -110,13 +122,22 @@ def _spreads(
     frame: Frame, mean: np.ndarray, whitener: np.ndarray, parents: int, dimensions: int, columns: np.ndarray
 ) -> None:
     """Write each point's spread into the last row. With constant `parents` and `dimensions`, this vectorises."""
-    u, v, w = mean[0], mean[1], mean[2]
-    a, b, c, d, e, f = whitener[0, 0], whitener[1, 0], whitener[1, 1], whitener[2, 0], whitener[2, 1], whitener[2, 2]
+    u = mean[0]
+    v = mean[1]
+    w = mean[2]
+    a = whitener[0, 0]
+    b = whitener[1, 0]
+    c = whitener[1, 1]
+    d = whitener[2, 0]
+    e = whitener[2, 1]
+    f = whitener[2, 2]
     for point in range(columns.shape[1]):
         x, y, z = local_coordinates(
             frame, parents, dimensions, (columns[0, point], columns[1, point], columns[2, point])
         )
-        x, y, z = x - u, y - v, z - w
+        x = x - u
+        y = y - v
+        z = z - w
         columns[3, point] = 1 + ((a * x) ** 2 + (b * x + c * y) ** 2 + (d * x + e * y + f * z) ** 2) * (1 / FREEDOM)
 
 
@@ -135,14 +156,21 @@ def _extend(
     origins: np.ndarray,
 ) -> int:
     """List each hypothesis with this part missing, and at each free point that fits at least nearly as well."""
-    count, best, dimensions = 0, -np.inf, points.shape[1]
+    count = 0
+    best = -np.inf
+    dimensions = points.shape[1]
     for row in range(len(labels)):
-        missing, base = score[row] + families.log_missing[part], score[row] + families.log_seen[part] - log_clutter
-        scores[count], origins[count], best = missing, row * (len(points) + 1), max(best, missing)
+        missing = score[row] + families.log_missing[part]
+        base = score[row] + families.log_seen[part] - log_clutter
+        scores[count] = missing
+        origins[count] = row * (len(points) + 1)
+        best = max(best, missing)
         count += 1
         subset, first, second, third = visible_parents(families, labels[row], dimensions, order, part)
-        frame, size = frame_of(points, first, second, third), SUBSET_SIZE[subset]
-        mean, whitener = families.mean[order, part, subset], families.whitener[order, part, subset]
+        frame = frame_of(points, first, second, third)
+        size = SUBSET_SIZE[subset]
+        mean = families.mean[order, part, subset]
+        whitener = families.whitener[order, part, subset]
         if size == dimensions:
             _spreads(frame, mean, whitener, 3, 3, columns)
         elif size == 2:
@@ -157,6 +185,8 @@ def _extend(
         for point in range(len(points)):
             if columns[3, point] < widest and not is_taken(labels[row], point):
                 value = base + log_density(families, columns[3, point], ring, order, part, subset)
-                scores[count], origins[count], best = value, row * (len(points) + 1) + point + 1, max(best, value)
+                scores[count] = value
+                origins[count] = row * (len(points) + 1) + point + 1
+                best = max(best, value)
                 count += 1
     return count

@@ -59,23 +59,26 @@ class RigidFamilies(NamedTuple):
 def learn_shape(poses: np.ndarray, noise: float) -> Shape:
     """Learn from (pose, part, axis) positions, with NaN for missing ones. `noise` is a small length."""
     distance, looseness = pair_distances(poses)
-    parts, starts = len(distance), [int(distance.sum(1).argmin())]
+    parts = len(distance)
+    starts = [int(distance.sum(1).argmin())]
     while len(starts) < min(ORDERS, parts):
         starts.append(int(distance[starts].min(0).argmax()))
     order = np.array([_grow(looseness, start) for start in starts])
     neighbours = np.full((len(order), parts, NEIGHBOURS), MISSING)
     for number, step in np.ndindex(order.shape):
-        part, earlier = order[number, step], order[number, :step]
+        part = order[number, step]
+        earlier = order[number, :step]
         nearest = earlier[looseness[part, earlier].argsort(kind="stable")[:NEIGHBOURS]]
         neighbours[number, part, : len(nearest)] = nearest
     rivals = (distance - np.eye(parts)).argsort(1, kind="stable")[:, 1 : RIVALS + 1]
     poses = np.ascontiguousarray(poses, float)
-    moments = zip(*in_parallel(lambda each: _moments(poses, each, float(noise)), list(neighbours)), strict=True)
+    moments = zip(*in_parallel(lambda nearest: _moments(poses, nearest, float(noise)), list(neighbours)), strict=True)
     return Shape(order, neighbours, np.ascontiguousarray(rivals), *map(np.array, moments))
 
 
 def _grow(looseness: np.ndarray, start: int) -> list[int]:
-    order, rest = [start], [part for part in range(len(looseness)) if part != start]
+    order = [start]
+    rest = [part for part in range(len(looseness)) if part != start]
     while rest:
         order.append(rest.pop(int(np.sort(looseness[np.ix_(rest, order)])[:, :3].sum(1).argmin())))
     return order
@@ -85,11 +88,16 @@ def _grow(looseness: np.ndarray, start: int) -> list[int]:
 def _moments(poses: np.ndarray, neighbours: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     parts, dimensions = poses.shape[1:]
     mean = np.full((parts, len(SUBSETS), 3), np.nan)
-    scatter, leverage = np.zeros((parts, len(SUBSETS), 3, 3)), np.zeros((parts, len(SUBSETS), 3, 3))
-    local, members, root = np.empty((len(poses), 3)), np.empty(4, np.int64), np.empty((3, 3))
+    scatter = np.zeros((parts, len(SUBSETS), 3, 3))
+    leverage = np.zeros((parts, len(SUBSETS), 3, 3))
+    local = np.empty((len(poses), 3))
+    members = np.empty(4, np.int64)
+    root = np.empty((3, 3))
     for part in range(parts):
         for subset in range(1, len(SUBSETS)):
-            size, count, example = SUBSET_SIZE[subset], 0, 0
+            size = SUBSET_SIZE[subset]
+            count = 0
+            example = 0
             for slot in range(4):
                 members[slot] = neighbours[part, SUBSETS[subset, slot]] if slot < size else part
             if size > dimensions or min(members[0], members[1], members[2]) == MISSING:
@@ -98,7 +106,8 @@ def _moments(poses: np.ndarray, neighbours: np.ndarray, noise: float) -> tuple[n
                 place = _locate(poses[pose], members, size)
                 if not np.isnan(place[0] + place[1] + place[2]):
                     local[count, 0], local[count, 1], local[count, 2] = place
-                    count, example = count + 1, pose
+                    count = count + 1
+                    example = pose
             if count:
                 _propagate_noise(poses[example].copy(), members, size, noise, leverage[part, subset])
                 _fit_student(local[:count], size, noise, root, mean[part, subset], scatter[part, subset])
@@ -134,11 +143,22 @@ def _fit_student(
         total = x = y = z = xx = xy = xz = yy = yz = zz = 0.0
         for row in range(len(local)):
             weight = (FREEDOM + size) / (FREEDOM + 2 * half_mahalanobis(root, local[row], mean, 3)) if turn else 1.0
-            a, b, c = local[row, 0], local[row, 1], local[row, 2]
-            total, x, y, z = total + weight, x + weight * a, y + weight * b, z + weight * c
-            xx, xy, xz = xx + weight * a * a, xy + weight * a * b, xz + weight * a * c
-            yy, yz, zz = yy + weight * b * b, yz + weight * b * c, zz + weight * c * c
-        mean[0], mean[1], mean[2] = x / total, y / total, z / total
+            a = local[row, 0]
+            b = local[row, 1]
+            c = local[row, 2]
+            total = total + weight
+            x = x + weight * a
+            y = y + weight * b
+            z = z + weight * c
+            xx = xx + weight * a * a
+            xy = xy + weight * a * b
+            xz = xz + weight * a * c
+            yy = yy + weight * b * b
+            yz = yz + weight * b * c
+            zz = zz + weight * c * c
+        mean[0] = x / total
+        mean[1] = y / total
+        mean[2] = z / total
         for a, products in enumerate(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))):
             for b in range(3):
                 scatter[a, b] = products[b] / total - mean[a] * mean[b]
@@ -150,7 +170,8 @@ def build_rigid(
     shape: Shape, dimensions: int, noise: float, stretch: float, bend: float, detection: np.ndarray, volume: float
 ) -> RigidFamilies:
     """Widen a shape by `noise` on every point, a share `stretch` of size, and an angle `bend` at the first parent."""
-    mean, used = np.nan_to_num(shape.mean), np.arange(3) < SUBSET_SIZE[:, None]
+    mean = np.nan_to_num(shape.mean)
+    used = np.arange(3) < SUBSET_SIZE[:, None]
     outer = mean[..., :, None] * mean[..., None, :]
     turning = (mean**2).sum(-1)[..., None, None] * np.eye(3) - outer
     covariance = shape.scatter + noise**2 * (shape.leverage + 0.01 * np.eye(3)) + stretch**2 * outer + bend**2 * turning
@@ -158,7 +179,8 @@ def build_rigid(
     log_norm = _whiten_all(whitener.reshape(-1, 3, 3)).reshape(mean.shape[:-1])
     log_norm += gammaln((FREEDOM + SUBSET_SIZE) / 2) - gammaln(FREEDOM / 2) - SUBSET_SIZE / 2 * np.log(FREEDOM * np.pi)
     log_norm[np.isnan(shape.mean[..., 0])] = -np.inf
-    parts, detection = np.arange(len(detection)), np.minimum(detection, 1 - 1e-12)
+    parts = np.arange(len(detection))
+    detection = np.minimum(detection, 1 - 1e-12)
     involved = (shape.neighbours == parts[:, None, None, None]).any(-1) | (parts[:, None, None] == parts)
     affected = -np.sort(-np.where(involved, parts, MISSING))[..., : involved.sum(-1).max()]
     logs = np.zeros(1), np.log(detection), np.log1p(-detection)
@@ -189,7 +211,8 @@ def visible_parents(
             first = labels[neighbour] if count == 0 else first
             second = labels[neighbour] if count == 1 else second
             third = labels[neighbour] if count == 2 else third
-            mask, count = mask | 1 << slot, count + 1
+            mask = mask | 1 << slot
+            count = count + 1
     subset = SUBSET_OF_MASK[mask]
     return (subset if families.log_norm[order, part, subset] > -np.inf else 0), first, second, third
 
@@ -240,7 +263,8 @@ def score_labelings(families: RigidFamilies, displays: Displays, labels: np.ndar
     """The score of one labeling in each frame."""
     scores = np.empty(len(labels))
     for frame in range(len(labels)):
-        first, last = displays.start[frame], displays.start[frame + 1]
+        first = displays.start[frame]
+        last = displays.start[frame + 1]
         if first < last:
             scores[frame] = score_labeling(
                 families, displays.points[first:last], displays.log_clutter[first], labels[frame]

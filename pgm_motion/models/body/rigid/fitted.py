@@ -74,13 +74,15 @@ class RigidBody(FittedBody):
 
     def families(self, scene: Scene) -> RigidFamilies:
         noise, stretch, bend = scene.tolerance or TOLERANCES[0]
-        rates, volume = scene.detection_rates(self.parts), float(np.prod(np.array(scene.window)))
+        rates = scene.detection_rates(self.parts)
+        volume = float(np.prod(np.array(scene.window)))
         return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
 
     def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
         """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
         points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
-        rate, zeros = self._clutter_rate(frames, scene, False), np.zeros((len(frames), self.dimensions + 2))
+        rate = self._clutter_rate(frames, scene, False)
+        zeros = np.zeros((len(frames), self.dimensions + 2))
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
         log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
         return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)

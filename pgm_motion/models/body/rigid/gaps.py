@@ -26,7 +26,8 @@ def fill_gap(
     """Return a part's (frame, axis) positions in a gap, and their deviations. `looseness` is to each other part."""
     first = max(0, gap.start - round(CONTEXT * fps))
     poses = np.ascontiguousarray(poses[first : gap.stop + round(CONTEXT * fps)], float)
-    inside, dimensions = np.arange(gap.start, gap.stop) - first, poses.shape[2]
+    inside = np.arange(gap.start, gap.stop) - first
+    dimensions = poses.shape[2]
     visible = ~np.isnan(poses[..., 0])
     steady = visible[inside[0] - 1 : inside[-1] + 2].all(0)
     neighbours = [other for other in looseness.argsort() if steady[other]][:NEIGHBOURS]
@@ -48,7 +49,8 @@ def fill_gap(
 @kernel
 def _frames(poses: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     dimensions = poses.shape[2]
-    origin, axes = np.empty((len(poses), dimensions)), np.empty((len(poses), dimensions, dimensions))
+    origin = np.empty((len(poses), dimensions))
+    axes = np.empty((len(poses), dimensions, dimensions))
     for row in range(len(poses)):
         frame = frame_of(poses[row], parents[0], parents[1], parents[2])
         for a in range(dimensions):
@@ -65,7 +67,8 @@ def _in_frame(
     local = np.einsum("tab,tb->ta", axes, track - origin)
     known = np.flatnonzero(~np.isnan(local).any(1))
     pins = np.concatenate([known[known < inside[0]][-PINS:], known[known > inside[-1]][:PINS]])
-    mean, variance = local[known].mean(0), local[known].var(0).sum()
+    mean = local[known].mean(0)
+    variance = local[known].var(0).sum()
     jitter = np.diff(local, 2, axis=0)
     jitter = (jitter[~np.isnan(jitter).any(1)] ** 2).sum(1)
     noise = np.clip(jitter.mean() / 6 / (variance + 1e-24), LEAST_NOISE, 1) if len(jitter) else 1.0

@@ -22,14 +22,18 @@ class RigidProgram(BodyProgram):
         return None
 
     def _log_density(self, part: int, phase: Tensor, shared: None, places: _Places) -> tuple[Tensor, list[int]]:
-        orders, dimensions, total = len(self.families.order), self.fitted.dimensions, torch.tensor(0.0)
+        orders = len(self.families.order)
+        dimensions = self.fitted.dimensions
+        total = torch.tensor(0.0)
         for order in range(orders):
             subset, size, origin, axes = self._frame(order, part, places)
             offset = pad(places[part][0], (0, 3 - dimensions)) - origin
             cartesian = (axes * offset[..., None, :]).sum(-1)
-            distance, axial = offset.norm(dim=-1), cartesian[..., 0]
+            distance = offset.norm(dim=-1)
+            axial = cartesian[..., 0]
             radial = (distance**2 - axial**2).clamp(min=0).sqrt()
-            first, second = torch.where(size == 2, axial, distance), torch.where(size == 2, radial, 0.0)
+            first = torch.where(size == 2, axial, distance)
+            second = torch.where(size == 2, radial, 0.0)
             local = torch.where(
                 (size == dimensions)[..., None], cartesian, torch.stack([first, second, 0 * second], -1)
             )
@@ -44,10 +48,13 @@ class RigidProgram(BodyProgram):
         return total, sorted(set(self.families.neighbours[:, part].ravel().tolist()) - {MISSING})
 
     def _place(self, phase: Tensor, shared: None, seen: list[Tensor]) -> list[Tensor]:
-        dimensions, zeros = self.fitted.dimensions, torch.zeros(len(phase), 3, dtype=torch.float64)
-        places, in_space = [(zeros[:, :dimensions], each) for each in seen], torch.arange(3) < dimensions
+        dimensions = self.fitted.dimensions
+        zeros = torch.zeros(len(phase), 3, dtype=torch.float64)
+        places = [(zeros[:, :dimensions], visible) for visible in seen]
+        in_space = torch.arange(3) < dimensions
         for part in self.families.order[0]:
-            name, (subset, size, origin, axes) = self.fitted.parts[part], self._frame(0, part, places)
+            name = self.fitted.parts[part]
+            (subset, size, origin, axes) = self._frame(0, part, places)
             mean, whitener, _ = self._moments(0, part, subset)
             noise = pyro.sample(f"local_{name}", dist.MultivariateStudentT(FREEDOM, zeros, torch.eye(3).double()))
             local = mean + torch.linalg.solve_triangular(whitener, noise[..., None], upper=False)[..., 0]
@@ -56,7 +63,8 @@ class RigidProgram(BodyProgram):
             anywhere = (dist.Normal(0.0, 1.0).cdf(turn) - 0.5) * pad(
                 torch.tensor(self.scene.window), (0, 3 - dimensions)
             )
-            offset, size = (local[..., None] * axes * in_space[:, None]).sum(-2), size[..., None]
+            offset = (local[..., None] * axes * in_space[:, None]).sum(-2)
+            size = size[..., None]
             partial = torch.where(
                 size == 2,
                 local[:, :1] * axes[..., 0, :] + local[:, 1:2] * around,
@@ -73,15 +81,16 @@ class RigidProgram(BodyProgram):
     def _frame(self, order: int, part: int, places: _Places) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The subset of neighbours that are a part's parents, their number, and their frame's origin and axes."""
         dimensions = self.fitted.dimensions
-        mask, count, parents = torch.tensor(0), torch.tensor(0), [torch.zeros(3, dtype=torch.float64)] * 3
+        mask = torch.tensor(0)
+        count = torch.tensor(0)
+        parents = [torch.zeros(3, dtype=torch.float64)] * 3
         for slot, neighbour in enumerate(self.families.neighbours[order, part]):
             if neighbour != MISSING:
-                place, used = (
-                    pad(places[neighbour][0], (0, 3 - dimensions)),
-                    places[neighbour][1] & (count < dimensions),
-                )
+                place = pad(places[neighbour][0], (0, 3 - dimensions))
+                used = places[neighbour][1] & (count < dimensions)
                 parents = [torch.where((used & (count == n))[..., None], place, parents[n]) for n in range(3)]
-                mask, count = mask + (used.long() << slot), count + used.long()
+                mask = mask + (used.long() << slot)
+                count = count + used.long()
         subset = torch.as_tensor(SUBSET_OF_MASK)[mask]
         subset = subset * torch.as_tensor(self.families.log_norm[order, part])[subset].isfinite()
         along = normalize(parents[1] - parents[0], dim=-1)

@@ -18,7 +18,8 @@ from pgm_motion.ops.indices import MISSING
 SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
-LEAST_DETECTION, MOST_DETECTION = 0.5, 0.95
+LEAST_DETECTION = 0.5
+MOST_DETECTION = 0.95
 
 
 def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Scene:
@@ -31,7 +32,8 @@ def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Sce
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
     runs = peel(search, sample, given.bodies, fitted.radius * (scene.unit or 1.0))
     scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
-    displays, found = fitted.displays(sample, scene), runs[0].holds_body
+    displays = fitted.displays(sample, scene)
+    found = runs[0].holds_body
 
     def evidence(tolerance: tuple[float, float, float]) -> float:
         families = fitted.families(Scene(tolerance=tolerance).over(scene))
@@ -42,7 +44,8 @@ def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Sce
 
 def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
     """The detection rate that the best labelings show, and the clutter near the first body."""
-    first, frames = runs[0], runs[0].frames
+    first = runs[0]
+    frames = runs[0].frames
     if not first.holds_body.any():
         return Scene()
     seen = np.concatenate([(run.summary.best[run.holds_body] != MISSING).sum(1) for run in runs])

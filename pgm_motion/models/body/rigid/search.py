@@ -38,14 +38,18 @@ def search_rigid(
     families: RigidFamilies, displays: Displays, tracklet: np.ndarray | None, width: int, margin: float
 ) -> Hypotheses:
     """Return each frame's best labelings. `tracklet` numbers each point's, if the frames follow one another."""
-    parts, dimensions = len(families.log_seen), displays.origin.shape[1]
+    parts = len(families.log_seen)
+    dimensions = displays.origin.shape[1]
     kept = Kept(np.empty((MOST_KEPT, parts), np.int16), np.empty(MOST_KEPT), np.zeros(1, np.int64))
-    found, carried, quality = [], None, 0.0
+    results = []
+    carried = None
+    quality = 0.0
     for frame in range(len(displays.origin)):
         rows = slice(*displays.start[frame : frame + 2])
         points = displays.points[rows]
         log_clutter = displays.log_clutter[rows.start] if len(points) else 0.0
-        arguments, most = (families, points, log_clutter), min(parts, len(points))
+        arguments = (families, points, log_clutter)
+        most = min(parts, len(points))
         kept.used[0] = 0
         _keep(kept, np.full(parts, MISSING, np.int16), families.log_missing.sum())
         trusted = False
@@ -56,13 +60,14 @@ def search_rigid(
                 trusted = _polish(*arguments, guess, float(margin), kept) > SURE * quality * most
         if most and not trusted:
             _full_search(*arguments, width, float(margin), kept)
-        labels, scores = kept.labels[: kept.used[0]].copy(), kept.score[: kept.used[0]].copy()
+        labels = kept.labels[: kept.used[0]].copy()
+        scores = kept.score[: kept.used[0]].copy()
         best = labels[scores.argmax()]
         quality = quality if trusted else max(scores.max(), 0) / max(most, 1)
         if tracklet is not None:
             carried = np.append(tracklet[rows], MISSING)[best]
-        found.append((np.full(len(scores), frame), labels, scores))
-    frames, labels, scores = map(np.concatenate, zip(*found, strict=True))
+        results.append((np.full(len(scores), frame), labels, scores))
+    frames, labels, scores = map(np.concatenate, zip(*results, strict=True))
     seen = labels != MISSING
     places = np.vstack([displays.points, np.zeros(dimensions)])[
         np.where(seen, displays.start[frames, None] + labels, -1)
@@ -77,22 +82,23 @@ def _full_search(
 ) -> None:
     """Beams that start far apart seldom agree by chance. If none does with the best labeling, widen them once."""
     for wider in (width, WIDENING * width):
-        found = best_of_each_order(families, points, log_clutter, wider, 4 * margin / 3)
-        scores = [score_labeling(families, points, log_clutter, labels) for labels in found]
-        for labels, score in zip(found, scores, strict=True):
+        proposals = best_of_each_order(families, points, log_clutter, wider, 4 * margin / 3)
+        scores = [score_labeling(families, points, log_clutter, labels) for labels in proposals]
+        for labels, score in zip(proposals, scores, strict=True):
             _keep(kept, labels, score)
         best = kept.labels[kept.score[: kept.used[0]].argmax()].copy()
-        for other in found[np.argsort(scores)[::-1]]:
+        for other in proposals[np.argsort(scores)[::-1]]:
             _graft(families, points, log_clutter, best, other, kept)
         score = _polish(families, points, log_clutter, best, margin, kept)
-        if ((found == best).mean(1) > AGREEMENT).sum() >= min(2, len(found)) or score < 0:
+        if ((proposals == best).mean(1) > AGREEMENT).sum() >= min(2, len(proposals)) or score < 0:
             return
 
 
 @kernel
 def _keep(kept: Kept, labels: np.ndarray, score: float) -> None:
     """Add a labeling unless it is there already. When full, it replaces the worst."""
-    count, worst = kept.used[0], 0
+    count = kept.used[0]
+    worst = 0
     for row in range(count):
         if abs(kept.score[row] - score) < 1e-6 and (kept.labels[row] == labels).all():
             return
@@ -112,19 +118,27 @@ def _graft(
 
     Each beam tends to be right near its start, so grafts mend whole limbs that no single change could.
     """
-    parts, score = len(labels), score_labeling(families, points, log_clutter, labels)
-    waiting, region = labels != donor, np.empty(parts, np.int64)
+    parts = len(labels)
+    score = score_labeling(families, points, log_clutter, labels)
+    waiting = labels != donor
+    region = np.empty(parts, np.int64)
     for first in range(parts):
         if not waiting[first]:
             continue
-        region[0], waiting[first], size, done = first, False, 1, 0
+        region[0] = first
+        waiting[first] = False
+        size = 1
+        done = 0
         while done < size:
-            part, done = region[done], done + 1
+            part = region[done]
+            done = done + 1
             for other in range(parts):
                 clash = donor[part] != MISSING and labels[other] == donor[part]
                 near = is_taken(families.rivals[part, :3], other) or is_taken(families.rivals[other, :3], part)
                 if waiting[other] and (clash or near):
-                    region[size], waiting[other], size = other, False, size + 1
+                    region[size] = other
+                    waiting[other] = False
+                    size = size + 1
         trial = labels.copy()
         for part in region[:size]:
             for other in range(parts):
@@ -143,17 +157,23 @@ def _polish(
     families: RigidFamilies, points: np.ndarray, log_clutter: float, labels: np.ndarray, margin: float, kept: Kept
 ) -> float:
     """Climb by dropping a part, swapping two rivals or using a free point. Keeps the near misses; returns the score."""
-    parts, orders = len(labels), len(families.order)
-    current, stamps = np.empty((orders, parts)), np.zeros((orders, parts), np.int64)
-    moves, stamp, total = np.empty((parts * (families.rivals.shape[1] + len(points) + 1), 3), np.int64), 0, 0.0
+    parts = len(labels)
+    orders = len(families.order)
+    current = np.empty((orders, parts))
+    stamps = np.zeros((orders, parts), np.int64)
+    moves = np.empty((parts * (families.rivals.shape[1] + len(points) + 1), 3), np.int64)
+    stamp = 0
+    total = 0.0
     for _ in range(4 * parts):
         for order in range(orders):
             for part in range(parts):
                 current[order, part] = family_score(families, points, log_clutter, labels, order, part)
-        total, improved = current.sum() / orders, False
+        total = current.sum() / orders
+        improved = False
         _keep(kept, labels, total)
         for part, other, point in moves[: _list_moves(families, points, labels, moves)]:
-            before, others = labels[part], labels[other]
+            before = labels[part]
+            others = labels[other]
             if other == part and point != MISSING and is_taken(labels, point):
                 continue
             labels[other] = before
@@ -165,9 +185,11 @@ def _polish(
             if gain > 1e-9:
                 stamp += 1
                 _gain(families, points, log_clutter, labels, part, other, current, stamps, stamp, True)
-                total, improved = total + gain, True
+                total = total + gain
+                improved = True
             else:
-                labels[other], labels[part] = others, before
+                labels[other] = others
+                labels[part] = before
         if not improved:
             break
     return total
@@ -181,7 +203,9 @@ def _list_moves(families: RigidFamilies, points: np.ndarray, labels: np.ndarray,
         reach = 0.0
         for rival in families.rivals[part]:
             if part < rival or not is_taken(families.rivals[rival], part):
-                moves[count, 0], moves[count, 1], moves[count, 2] = part, rival, MISSING
+                moves[count, 0] = part
+                moves[count, 1] = rival
+                moves[count, 2] = MISSING
                 count += 1
             if labels[part] != MISSING and labels[rival] != MISSING:
                 gap = minus(vector(points, labels[part]), vector(points, labels[rival]))
@@ -192,7 +216,9 @@ def _list_moves(families: RigidFamilies, points: np.ndarray, labels: np.ndarray,
                 gap = minus(vector(points, labels[part]), vector(points, point))
                 wanted = dot(gap, gap) < reach
             if wanted:
-                moves[count, 0], moves[count, 1], moves[count, 2] = part, part, point
+                moves[count, 0] = part
+                moves[count, 1] = part
+                moves[count, 2] = point
                 count += 1
     return count
 

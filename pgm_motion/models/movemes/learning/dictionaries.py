@@ -39,7 +39,8 @@ def fit_codewords(
     links = np.eye(parts)
     for part, parent in parents.items():
         links[parent, part] = -1
-    relative, seed = np.kron(links, np.eye(axes)), int(rng.integers(2**31))
+    relative = np.kron(links, np.eye(axes))
+    seed = int(rng.integers(2**31))
     coordinates = posture @ relative
 
     def system(column: int) -> System:
@@ -47,7 +48,8 @@ def fit_codewords(
 
     systems = list(progress(spread(system, range(parts * axes)), "Fitting the limb model", parts * axes))
     model = Codewords(relative, systems, steps, {})
-    descriptors, dictionaries = model.descriptors(coordinates), {}
+    descriptors = model.descriptors(coordinates)
+    dictionaries = {}
     for limb, members in ({"body": list(range(parts))} | chains).items():
         columns = (np.array(members)[:, None] * axes + np.arange(axes)).ravel()
         words = np.split(descriptors[:, columns], cut(coordinates[:, columns], steps)[1:-1])
@@ -94,5 +96,5 @@ def _dictionary(columns: np.ndarray, words: list[np.ndarray], count: int) -> Dic
     for cluster in np.unique(clusters):
         members = np.flatnonzero(clusters == cluster)
         chosen.append(members[np.argsort(-similar[np.ix_(members, members)].sum(1), kind="stable")[:EXEMPLARS]])
-    owner = np.arange(len(chosen)).repeat([len(each) for each in chosen])
+    owner = np.arange(len(chosen)).repeat([len(exemplars) for exemplars in chosen])
     return Dictionary(columns, *_joined([words[n] for n in np.concatenate(chosen)]), owner)

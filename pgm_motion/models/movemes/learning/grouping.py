@@ -29,14 +29,16 @@ def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: f
     counts = counts[np.unique(np.linspace(0, len(counts) - 1, MOST_BLOCKS).astype(int))]
     for stages in (1, STAGES):
         for _ in range(200):
-            size, counts = len(counts), _merged(counts)
-            views = [_chain(own, length, temper, stages) for own in counts.swapaxes(0, 1)]
+            size = len(counts)
+            counts = _merged(counts)
+            views = [_chain(usage, length, temper, stages) for usage in counts.swapaxes(0, 1)]
             evidence = reduce(
-                np.add, (view.log_likelihood(own) for view, own in zip(views, symbols, strict=True))
+                np.add, (view.log_likelihood(spelled) for view, spelled in zip(views, symbols, strict=True))
             ) / len(views)
             with np.errstate(divide="ignore"):
                 path = viterbi(temper * evidence, np.log(views[0].initial), np.log(views[0].transition), follows)
-            before, counts = counts, _counts(views[0].owner[path], symbols, kinds, temper)
+            before = counts
+            counts = _counts(views[0].owner[path], symbols, kinds, temper)
             filled = counts[:, 0].sum(1) / temper
             if stages > 1 and 1 < len(counts) == size and filled.min() < length:
                 counts = np.delete(counts, filled.argmin(), axis=0)
@@ -47,12 +49,13 @@ def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: f
 
 def _evidence(counts: np.ndarray) -> np.ndarray:
     total = CONCENTRATION * counts.shape[-1]
-    each = (gammaln(counts + CONCENTRATION) - gammaln(CONCENTRATION)).sum(-1)
-    return (each + gammaln(total) - gammaln(counts.sum(-1) + total)).mean(-1)
+    by_symbol = (gammaln(counts + CONCENTRATION) - gammaln(CONCENTRATION)).sum(-1)
+    return (by_symbol + gammaln(total) - gammaln(counts.sum(-1) + total)).mean(-1)
 
 
 def _chain(counts: np.ndarray, length: float, temper: float, stages: int) -> Grouping:
-    size, leave = len(counts), min(0.5, stages / length)
+    size = len(counts)
+    leave = min(0.5, stages / length)
     inside = (1 - leave) * np.eye(stages) + leave * np.eye(stages, k=1)
     onward = np.kron(np.full((size, size), 1 / size), np.outer(1 - inside.sum(1), np.eye(stages)[0]))
     usage = (counts + CONCENTRATION) / (counts + CONCENTRATION).sum(1, keepdims=True)
@@ -64,19 +67,20 @@ def _chain(counts: np.ndarray, length: float, temper: float, stages: int) -> Gro
 def _counts(path: np.ndarray, symbols: np.ndarray, kinds: int, temper: float) -> np.ndarray:
     """(state, view, symbol), for the states in use."""
     used, state = np.unique(path, return_inverse=True)
-    counts = [np.bincount(state * kinds + own, minlength=len(used) * kinds) for own in symbols]
+    counts = [np.bincount(state * kinds + spelled, minlength=len(used) * kinds) for spelled in symbols]
     return temper * np.reshape(counts, (len(symbols), -1, kinds)).swapaxes(0, 1)
 
 
 def _merged(counts: np.ndarray) -> np.ndarray:
     """Make the best merges that gain: up to a fifth of the states, each at most once."""
-    own = _evidence(counts)
-    gain = np.triu(_evidence(counts[:, None] + counts) - own[:, None] - own, 1)
+    alone = _evidence(counts)
+    gain = np.triu(_evidence(counts[:, None] + counts) - alone[:, None] - alone, 1)
     counts, kept = counts.copy(), np.ones(len(counts), bool)
     for _ in range(max(1, len(counts) // 5)):
         one, two = np.unravel_index(gain.argmax(), gain.shape)
         if gain[one, two] <= 0:
             break
-        counts[one], kept[two] = counts[one] + counts[two], False
+        counts[one] = counts[one] + counts[two]
+        kept[two] = False
         gain[[one, two]] = gain[:, [one, two]] = 0
     return counts[kept]

@@ -18,7 +18,9 @@ from pgm_motion.models.movemes.markov import Profiles
 from pgm_motion.progress import steps as progress
 from pgm_motion.workers import spread
 
-MOST_STEPS, PIECE = 30_000, 1000  # of a long study, random pieces are enough to learn from
+# of a long study, random pieces are enough to learn from
+MOST_STEPS = 30_000
+PIECE = 1000
 MOST_MOVEMES = 40
 LEAST_BOUTS = 4
 BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
@@ -27,8 +29,10 @@ BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
 def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> FittedMovemes:
     if declaration.method == "codewords" and declaration.restarts not in (1, Movemes().restarts):
         raise InputError('restarts does not apply to method = "codewords", which makes one fit')
-    encoder, rng = Encoder.learn(series), np.random.default_rng(seed)
-    steps, length = [encoder.steps(each) for each in series], max(declaration.duration * encoder.rate, 1.0)
+    encoder = Encoder.learn(series)
+    rng = np.random.default_rng(seed)
+    steps = [encoder.steps(each) for each in series]
+    length = max(declaration.duration * encoder.rate, 1.0)
     joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))
     pieces = rng.permutation(len(joined.known) // PIECE + 1).repeat(PIECE)[: len(joined.known)]
     known = np.flatnonzero(joined.known)
@@ -40,19 +44,24 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
-        fitted, others = FittedMovemes(declaration, encoder, words, [], [], np.nan), list[np.ndarray]()
+        fitted = FittedMovemes(declaration, encoder, words, [], [], np.nan)
+        others = list[np.ndarray]()
     else:
         features = np.concatenate([encoder.features(each) for each in steps])[rows]
         chain, (kept, *others) = _best_of_restarts(declaration, features, follows, count, length, seed)
         agreement = float(np.mean([adjusted_mutual_info_score(kept, each) for each in others] or np.nan))
         fitted = FittedMovemes(declaration, encoder, chain, [], [], agreement)
     symbols, shares = fitted.movemes(Steps(*(each[rows] for each in joined)))["body"]
-    views, kinds, groupings, below = np.array([symbols, *others]), shares.shape[1], [], declaration.duration
+    views = np.array([symbols, *others])
+    kinds = shares.shape[1]
+    groupings = []
+    below = declaration.duration
     for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):
         temper = min(1.0, BOUT_WEIGHT / (below * encoder.rate))
         groupings.append(fit_grouping(views, follows, kinds, seconds * encoder.rate, temper))
         views = groupings[-1].decode(views[0], np.ones(len(rows), bool), follows)[0][None]
-        kinds, below = groupings[-1].classes, seconds
+        kinds = groupings[-1].classes
+        below = seconds
     return replace(fitted, groupings=groupings, names=[str(number) for number in range(shares.shape[1])])
 
 

@@ -64,7 +64,8 @@ def fit_phases(
 
 def _transition(following: np.ndarray, steps: float) -> np.ndarray:
     """States repeat so that a pass lasts about `steps`. `following` is the chance of each moveme after each."""
-    count, leave = len(following), min(0.9, LENGTH / steps)
+    count = len(following)
+    leave = min(0.9, LENGTH / steps)
     inside = (1 - leave) * np.eye(LENGTH + 1) + leave * (
         (1 - SKIP) * np.eye(LENGTH + 1, k=1) + SKIP * np.eye(LENGTH + 1, k=2)
     )
@@ -77,8 +78,10 @@ def fit_profiles(
     features: np.ndarray, follows: np.ndarray, count: int, steps: float, rng: np.random.Generator
 ) -> tuple[Profiles, float]:
     """As `fit_phases`. The evidence is tempered until the median moveme has the typical length."""
-    labels, owner = _first_labels(features, count, steps, rng), np.arange(count).repeat(LENGTH)
-    lengths, members = run_lengths(labels), np.eye(count)[owner]
+    labels = _first_labels(features, count, steps, rng)
+    owner = np.arange(count).repeat(LENGTH)
+    lengths = run_lengths(labels)
+    members = np.eye(count)[owner]
     progress = (np.arange(len(labels)) - (lengths.cumsum() - lengths).repeat(lengths) + 0.5) / lengths.repeat(lengths)
     weights = np.eye(len(owner))[labels * LENGTH + (progress * LENGTH).astype(int)] + 0.1 * members.T[labels]
     uniform = np.full((count, count), 1 / count)
