@@ -13,5 +13,6 @@ from .data.recording import Recording as Recording
 from .data.series import read_series as read_series
 from .data.writers import write as write
 from .errors import InputError as InputError
+from .models.body.auditing import audit as audit
 from .models.declarations import declare as declare
 from .vision.tracking import track as track

@@ -157,7 +157,8 @@ def test_it_saves_and_other_recipes_and_settings_are_refused(rigid, tmp_path):
         pgm.infer(rigid, as_table(figure(1)), recipe="junction-tree")
     with pytest.raises(pgm.InputError, match="phases does not apply"):
         Body(invariance="rigid", phases=4)
-    assert Body(phases=4).resolved(3).invariance == "global"
+    with pytest.raises(pgm.InputError, match='add invariance = "global"'):
+        Body(phases=4).resolved(3)
 
 
 def test_a_raw_trial_of_another_person_holds_its_clusters_together(data):

@@ -27,12 +27,10 @@ def tracklets(table, radius=400):
     return link_frames(recording, Frames.of(recording, list("xyz")), radius)
 
 
-def test_tracklets_are_long_and_pure_and_each_is_searched():
+def test_tracklets_are_long_and_pure():
     table = as_table(spoiled(figure(500)), [*NAMES, "ghost", "other ghost"])
     linked = tracklets(table)
     assert table.groupby(linked.of_point)["label"].nunique().max() == 1 and len(linked) < 80
-    keys = linked.key_frames(FPS)
-    assert len(keys) < 70 and len(set(linked.of_point[table["frame"].isin(keys)])) == len(linked)
 
 
 def test_a_files_tracks_are_broken_where_they_swap():

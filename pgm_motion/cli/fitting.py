@@ -15,6 +15,10 @@ def with_options(declaration: Model, **options: object) -> Model:
     return declaration.but(**given)
 
 
+def names_of(typed: str | None) -> list[str] | None:
+    return None if typed is None else [name.strip() for name in typed.split(",") if name.strip()]
+
+
 def check_model_name(output: Path) -> None:
     """`fit KIND -o *.c3d` takes the first trial for the output."""
     of_recordings = {suffix for format_ in FORMATS.values() for suffix in format_.suffixes} - {".nc"}

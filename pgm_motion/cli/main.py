@@ -36,6 +36,10 @@ def fit(
     files: Annotated[list[Path], typer.Argument(help="Recordings or a folder; for clips, DIR/<class>/<clip>.")],
     output: Output,
     parts: Annotated[int | None, typer.Option(help="Learn this many parts, with no need of labels.")] = None,
+    markers: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Use only the points with these names.")
+    ] = None,
+    leave_out: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use all points but these.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -43,13 +47,15 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a model from recordings."""
-    from pgm_motion.cli.fitting import check_model_name, with_options
+    from pgm_motion.cli.fitting import check_model_name, names_of, with_options
     from pgm_motion.models.declarations import declaration_of
     from pgm_motion.models.family import family_of
     from pgm_motion.workers import check_cpu, cluster
 
     check_cpu(device, "fitting")
-    declaration = with_options(declaration_of(model), parts=parts)
+    if parts and markers:
+        raise InputError("--parts learns without names, so it cannot go with --markers")
+    declaration = with_options(declaration_of(model), parts=parts or names_of(markers), leave_out=names_of(leave_out))
     family = family_of(declaration)
     path = file_in(output, f"{Path(model).stem}.nc")
     check_model_name(path)

@@ -62,9 +62,17 @@ def _is_result(writer: Writer, folders: set[Path], path: Path) -> bool:
 
 
 def run_batch(
-    writer: Writer, work: Work, jobs: Sequence[Job], inputs: Sequence[Path], settings: str
+    writer: Writer,
+    work: Work,
+    jobs: Sequence[Job],
+    inputs: Sequence[Path],
+    settings: str,
+    prepare: Callable[[], Work] | None = None,
 ) -> Iterator[Outcome]:
-    """Yield each file's line or error. `settings` stands for all that decides the outputs, except the file itself."""
+    """Yield each file's line or error. `settings` stands for all that decides the outputs, except the file itself.
+
+    `prepare` makes the work anew, if there proves to be any.
+    """
     outputs = [path for job in jobs for path in job.outputs.values()]
     check_outputs(outputs, [*(job.source for job in jobs), *inputs])
     sweep(outputs)
@@ -78,7 +86,7 @@ def run_batch(
             yield refusal
         else:
             left.append(job)
-    for job, scratch, outcome in _staged_work(work, left):
+    for job, scratch, outcome in _staged_work(prepare() if prepare and left else work, left):
         if isinstance(outcome, InputError):
             yield outcome
         elif refusal := attempt(_finish, writer, job, scratch, origins[job.source]):

@@ -8,6 +8,7 @@ COMMANDS = Registry[Callable[..., None]](
     "pgm_motion.commands",
     {
         "label": "pgm_motion.models.body.command:label",
+        "audit": "pgm_motion.models.body.command:audit",
         "segment": "pgm_motion.models.movemes.command:segment",
         "classify": "pgm_motion.models.actions.command:classify",
         "demo": "pgm_motion.demo:demo",

@@ -11,6 +11,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike, replacing
 
 FORMAT_VERSION = 1
+SMALL = 1000  # values: compressing fewer would cost more than it saves
 _CHECKSUM = "pgm_motion_sha256"
 
 
@@ -45,7 +46,15 @@ def _checksum(tree: xr.DataTree) -> str:
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     """Save a model or a posterior atomically."""
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+        encoding = {node.path: _packing(node) for node in tree.subtree}
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+
+
+def _packing(node: xr.DataTree) -> dict[str, dict]:
+    """Large arrays are compressed. Names must be written as characters for that."""
+    large = {str(name): array for name, array in node.to_dataset(inherit=False).data_vars.items() if array.size > SMALL}
+    compressed = {"zlib": True, "complevel": 1, "shuffle": True}
+    return {name: compressed | ({"dtype": "S1"} if array.dtype.kind in "OU" else {}) for name, array in large.items()}
 
 
 def read_netcdf(path: PathLike) -> xr.DataTree:

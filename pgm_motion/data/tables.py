@@ -30,7 +30,7 @@ def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
     table = _with_numbers(table, name)
     if "frame" not in table and (poses or "time" in table):
         one_row_each = poses and "individual" not in table
-        table = table.assign(frame=frames_by_time(table, name, fps, one_row_each=one_row_each))
+        table = table.copy().assign(frame=frames_by_time(table, name, fps, one_row_each=one_row_each))
     listed = table["frame"].to_numpy() if poses else np.empty(0)
     if poses:
         table = _with_numbers(_points_of_poses(table, name), name)

@@ -8,6 +8,7 @@ from pgm_motion.models.body.rigid.fitted import RigidBody as RigidBody
 from pgm_motion.models.body.simulated import among_clutter as among_clutter
 from pgm_motion.models.body.simulated import walker as walker
 from pgm_motion.models.body.temporal import TemporalProgram as TemporalProgram
+from pgm_motion.models.body.trial.program import TrialProgram as TrialProgram
 from pgm_motion.models.constellation.declaration import Constellation as Constellation
 from pgm_motion.models.constellation.declaration import Space as Space
 from pgm_motion.models.constellation.fitted import FittedConstellation as FittedConstellation

@@ -23,6 +23,7 @@ from pgm_motion.models.switching.results import regime_table as regime_table
 from pgm_motion.posterior.convert import to_datatree as to_datatree
 from pgm_motion.posterior.diagnostics import diagnose as diagnose
 from pgm_motion.posterior.diagnostics import indicators as indicators
+from pgm_motion.posterior.disagreements import disagreements as disagreements
 from pgm_motion.posterior.groups import by_individual as by_individual
 from pgm_motion.posterior.labels import doubtful_frames as doubtful_frames
 from pgm_motion.posterior.labels import doubtful_spans as doubtful_spans

@@ -6,11 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pandas.api.types import union_categoricals
+from scipy.optimize import linear_sum_assignment
 
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import Recording, stray_gap
 from pgm_motion.errors import InputError
 from pgm_motion.posterior.groups import DOUBT, by_individual, group
+
+NO_PART = "(clutter)"  # as a verdict is shown, and as a person says that a point is none of the model's
+SURE = 0.95
+MOST_QUESTIONS = 4
 
 
 def labeled_recording(posterior: xr.DataTree, recording: RecordingLike) -> Recording:
@@ -19,16 +25,57 @@ def labeled_recording(posterior: xr.DataTree, recording: RecordingLike) -> Recor
     if not np.array_equal(points.table["frame"], group(posterior, "observed_data")["point_frame"].values):
         raise InputError(f"this posterior is not of {points.name}")
     table = _with_verdicts(points.table, posterior)
-    if "individual" in points.table and "individual" not in group(posterior, "labels"):
-        named = (table["label"] != "").to_numpy()
-        subjects = table["individual"][named].value_counts().drop("", errors="ignore").loc[lambda counts: counts > 0]
-        if len(subjects) > 1 and not points.capture:  # there is one body, whatever the input said
-            table = _set_aside(table, "individual")
-        elif points.capture:  # the subject's name goes on all of its markers, those that were unlabeled too
-            table["individual"] = pd.Categorical.from_codes(
-                named.view(np.int8) * bool(len(subjects)), ["", *subjects.index[:1]]
-            )
+    if "individual" in points.table:
+        table = _with_subjects(table, points, posterior)
+    if "label" in points.table and (
+        points.capture or posterior.attrs.get("kept_labels") or "individual" in points.table
+    ):
+        table = _with_unknown_names(table, points, posterior)
     return replace(points, table=table)
+
+
+def _with_subjects(table: pd.DataFrame, points: Recording, posterior: xr.DataTree) -> pd.DataFrame:
+    """Each body has the name of the subject whose points it mostly holds, on all of its points."""
+    labels = group(posterior, "labels")
+    is_named = (table["label"] != "").to_numpy()
+    body = labels["individual"].values if "individual" in labels else is_named.view(np.int8) - 1
+    subject, subjects = pd.factorize(points.table["individual"].mask(points.table["individual"] == ""))
+    bodies = by_individual(posterior).sizes["individual"]
+    both = is_named & (subject >= 0)
+    shared = np.bincount(subject[both] * bodies + body[both], minlength=len(subjects) * bodies).reshape(-1, bodies)
+    names = [str(number) for number in range(bodies)] if bodies > 1 else [""]
+    matches = [
+        (row, column) for row, column in zip(*linear_sum_assignment(-shared), strict=True) if shared[row, column]
+    ]
+    for row, column in matches:
+        names[column] = str(subjects[row])
+    if len(set(names)) < bodies:  # subjects that are numbered as bodies are
+        return table
+    if bodies == 1 and not points.capture:
+        return _set_aside(table, "individual") if (shared > 0).sum() > 1 else table
+    codes, categories = pd.factorize(np.array([*names, ""]))
+    return table.assign(individual=pd.Categorical.from_codes(codes[body], categories))
+
+
+def _with_unknown_names(table: pd.DataFrame, points: Recording, posterior: xr.DataTree) -> pd.DataFrame:
+    """A point that is no part keeps a name that the model does not know, such as a prop's."""
+    unknown = set(points.parts) - {*group(posterior, "marginals")["part"].values, NO_PART}
+    survives = ((table["label"] == "") & points.table["label"].isin(unknown)).to_numpy()
+    if not survives.any():
+        return table
+    columns = [name for name in ("label", "individual") if name in points.table and name in table]
+    return table.assign(**{name: merged(table[name], points.table[name], survives) for name in columns})
+
+
+def merged(names: pd.Series, others: pd.Series, where: np.ndarray) -> pd.Categorical:
+    """Some names with others in these rows, as categories."""
+    both = union_categoricals([_as_categories(column) for column in (names, others)])
+    return both.take(np.arange(len(names)) + len(names) * where)
+
+
+def _as_categories(names: pd.Series) -> pd.Categorical:
+    codes, categories = pd.factorize(names)
+    return pd.Categorical.from_codes(codes, pd.Index([str(name) for name in categories], dtype=object))
 
 
 def labeled_points(posterior: xr.DataTree, recording: RecordingLike | None = None) -> pd.DataFrame:
@@ -80,16 +127,49 @@ def findings(posterior: xr.DataTree) -> list[str]:
     scene = json.loads(posterior.attrs.get("scene", "{}"))
     frames = f"{int(seen.any(('individual', 'part')).sum()):,} of {marginals.sizes['frame']:,} frames"
     lines = [f"{named.sum():,} of {len(named):,} points named, with a body in {frames}."]
-    if not named.any():
+    if not named.any() and "tracks" in posterior.children:
+        lines.append("No markers are placed as the model's are: check that it was fitted on this marker set.")
+    elif not named.any():
         lines.append("If there is one, check that the model is of this kind of body, seen from the same side.")
     elif len(never := marginals["part"].values[~seen.any(("individual", "frame")).values]):
         lines.append(f"Never found: {', '.join(never)}.")
+    if named.any() and "tracks" in posterior.children:
+        lines += _of_trial(posterior)
     if scene.get("bodies", 1) != 1 and named.any():
         lines.append(f"There are {scene['bodies']} individuals.")
     if scene.get("unit", 1) != 1:
         lines.append(f"Its lengths are {scene['unit']:g} times the model's.")
     if unusable := int((~_scored(posterior)).sum()):
         lines.append(f"{unusable:,} rows lack a coordinate or velocity.")
+    return lines
+
+
+def _of_trial(posterior: xr.DataTree) -> list[str]:
+    """What a person should check, the most valuable first."""
+    tracks = group(posterior, "tracks")
+    chances = tracks["chance"].values.sum(1)
+    coverage = tracks["coverage"].values
+    parts = np.append(tracks["part"].values, NO_PART)
+    chances = np.column_stack([chances, 1 - chances.sum(1)])
+    lines = []
+    if (tracks["mirrored"] > 0.5).any():
+        lines.append(
+            "The trial is a mirror image of the model, as when two axes are exchanged; the names allow for it."
+        )
+    if spares := int(((chances[:, -1] > 0.5) & (tracks["worn"].values > 0.5) & (coverage > 0.5)).sum()):
+        lines.append(f"Markers that are worn but not in the model: {spares}.")
+    stakes = (1 - chances.max(1)) * coverage
+    rivals = [
+        sorted(parts[np.argsort(-chances[track])[:2]]) for track in np.argsort(-stakes) if stakes[track] > 1 - SURE
+    ]
+    questions = list(
+        dict.fromkeys(
+            f"{second} or {first}" if first == NO_PART else f"{first} or {second}" for first, second in rivals
+        )
+    )
+    if questions:
+        more = f"; and {len(questions) - MOST_QUESTIONS} more" * (len(questions) > MOST_QUESTIONS)
+        lines.append(f"To check: {'; '.join(questions[:MOST_QUESTIONS])}{more}.")
     return lines
 
 
@@ -135,7 +215,7 @@ def doubtful_frames(posterior: xr.DataTree) -> pd.DataFrame:
 
 
 def doubtful_spans(posterior: xr.DataTree) -> pd.DataFrame:
-    """The tracklets whose verdict is under 90% sure, the longest first: what to check by hand."""
+    """The tracklets whose verdict is under 90% sure, those with the most expected mistakes first."""
     points = _doubtful_points(posterior)
     marginals = by_individual(posterior)
     spans = points.groupby("tracklet").agg(
@@ -148,16 +228,17 @@ def doubtful_spans(posterior: xr.DataTree) -> pd.DataFrame:
     parts = marginals["part"].values
     others = np.where(spans["verdict"].to_numpy()[:, None] == parts, 0, chances)
     spans["alternative"] = np.where(
-        others.max(1) > 1 - chances.sum(1) - spans["verdict"].eq("(clutter)"), parts[others.argmax(1)], "(clutter)"
+        others.max(1) > 1 - chances.sum(1) - spans["verdict"].eq(NO_PART), parts[others.argmax(1)], NO_PART
     )
-    return spans.iloc[(spans["first_frame"] - spans["last_frame"]).argsort(kind="stable")].reset_index(drop=True)
+    mistakes = (spans["last_frame"] - spans["first_frame"] + 1) * (1 - spans["probability"])
+    return spans.iloc[(-mistakes).argsort(kind="stable")].reset_index(drop=True)
 
 
 def _doubtful_points(posterior: xr.DataTree) -> pd.DataFrame:
     labels = group(posterior, "labels")
     rows = np.flatnonzero(_scored(posterior) & (labels["probability"].values < DOUBT))
     table = pd.DataFrame({name: labels[name].values[rows] for name in ("label", "probability", "tracklet")})
-    table["label"] = table["label"].replace("", "(clutter)")
+    table["label"] = table["label"].replace("", NO_PART)
     return table.astype({"probability": float}).assign(
         frame=group(posterior, "observed_data")["point_frame"].values[rows]
     )

@@ -11,7 +11,7 @@ from pgm_motion.models.schema import Model
 
 MAX_PARTS = 128
 MAX_FAN_IN = 5
-RIGID_SETTINGS = ("parts", "invariance")
+RIGID_SETTINGS = ("parts", "leave_out", "invariance")
 GRAPH_LEARNING = ("fan_in", "decomposable", "structure")
 OF_VELOCITIES = ("velocity_noise", "speed_sd")
 
@@ -22,6 +22,7 @@ class Body(Model):
     Attributes:
         parts: The parts' names: by default those of `graph`, or else every label in the training data. Or a number of
             parts, to learn them from points that have no labels, or have them only in some frames.
+        leave_out: Labels in the training data that are not parts. A rigid body leaves out computed points by itself.
         phases: How many Gaussians describe the poses. By default 24, or fewer if there are few frames.
         graph: Each part's parents, if made by hand. By default the graph is learned.
         fan_in: The most parents that a part has in a learned graph.
@@ -41,6 +42,7 @@ class Body(Model):
 
     kind = "body"
     parts: tuple[str, ...] | int | None = None
+    leave_out: tuple[str, ...] = ()
     phases: int | None = Field(default=None, ge=1, le=256)
     graph: dict[str, tuple[str, ...]] | None = None
     fan_in: int = Field(default=2, ge=0, le=MAX_FAN_IN)
@@ -93,6 +95,8 @@ class Body(Model):
         parts = self.named_parts
         if self.parts is not None and not 2 <= (self.parts if isinstance(self.parts, int) else len(parts)) <= MAX_PARTS:
             raise ValueError(f"parts: a body has from 2 to {MAX_PARTS} parts")
+        if self.leave_out and (parts or self.parts):
+            raise ValueError("leave_out: give the parts or those to leave out, not both")
         if self.graph and isinstance(self.parts, int):
             raise ValueError("graph: parts that are yet to be learned have no names to make a graph of")
         if self.invariance == "rigid" and (unused := self._not_for_rigid()):

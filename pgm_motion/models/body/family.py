@@ -1,6 +1,6 @@
 """Bodies, as a kind of model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,16 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.recording import Recording
+from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
+from pgm_motion.models.body.auditing import fit_audited
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.labeling.labeling import label_recording
+from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.recipes import as_recipe
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
-from pgm_motion.models.body.learning.labeled import fit_labeled
 from pgm_motion.models.body.restoring import restore
-from pgm_motion.models.body.results.tree import body_tree
+from pgm_motion.models.body.trial.sharing import peers_in
 from pgm_motion.models.family import Family
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.labels import labeled_points
@@ -32,7 +33,7 @@ class BodyFamily(Family):
     command = "label"
 
     def fit(self, declaration: Body, data: list[Recording], seed: int) -> FittedBody:
-        learn = fit_unlabeled if isinstance(declaration.parts, int) else fit_labeled
+        learn = fit_unlabeled if isinstance(declaration.parts, int) else fit_audited
         return learn(declaration.resolved(data[0].dimensions), data, np.random.default_rng(seed))
 
     def restore(self, tree: xr.DataTree) -> FittedBody:
@@ -45,18 +46,28 @@ class BodyFamily(Family):
         recipe: Recipe | PathLike | None = None,
         scene: Scene | Mapping[str, Any] | None = None,
         single_frames: bool = False,
+        keep_labels: bool = False,
+        peers: Sequence[xr.DataTree] = (),
         device: str = "cpu",
     ) -> dict[str, Any]:
         chosen = as_recipe(recipe)
         chosen.check(fitted)
         given = Scene(**scene) if isinstance(scene, Mapping) else scene or Scene()
         given.check_axes(fitted.dimensions)
-        return {"recipe": chosen.on(device), "given": given, "single_frames": single_frames}
+        if peers and (single_frames or not fitted.labels_whole_trials):
+            raise InputError("peers are for the trials of a rigid body in 3D")
+        return {
+            "recipe": chosen.on(device),
+            "given": given,
+            "single_frames": single_frames,
+            "use": "keep" if keep_labels else "ignore",
+            "peers": [peer for other in peers for peer in peers_in(other, fitted.parts)],
+        }
 
     def infer(
         self, fitted: FittedBody, data: Recording, *, draws: int | None, seed: int, **settings: Any
     ) -> xr.DataTree:
-        return body_tree(label_recording(fitted, data, draws=draws, seed=seed, **settings), settings["recipe"], seed)
+        return infer_body(fitted, data, draws=draws, seed=seed, **settings)
 
     def table(self, posterior: xr.DataTree) -> pd.DataFrame:
         return labeled_points(posterior)

@@ -72,6 +72,11 @@ class FittedBody(Fitted):
         """The learned arrays, with their dimensions' names."""
 
     @property
+    def labels_whole_trials(self) -> bool:
+        """Whether its distances hold through a recording, as those of markers do and those in a picture do not."""
+        return self.declaration.invariance == "rigid" and self.dimensions == 3
+
+    @property
     def features(self) -> list[str]:
         return feature_names(self.dimensions, self.means.shape[-1] > self.dimensions)
 
@@ -96,7 +101,7 @@ class FittedBody(Fitted):
         graph = {
             new[part]: [new[parent] for parent in family] for part, family in (self.declaration.graph or {}).items()
         }
-        declaration = self.declaration.but(parts=list(new.values()), graph=graph or None)
+        declaration = self.declaration.but(parts=list(new.values()), leave_out=(), graph=graph or None)
         return replace(self, parts=list(new.values()), declaration=declaration)
 
     def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":

@@ -1,22 +1,34 @@
-"""The work of `label` on one file."""
+"""The work of `label` and `audit` on one file."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion import progress
 from pgm_motion.commands.batch import Job
 from pgm_motion.commands.outputs import Paths
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.formats.registry import FILLED_SUFFIX, format_to_write
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import read
+from pgm_motion.data.recording import Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
+from pgm_motion.models.body.auditing import audit
+from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.filling import fill_gaps
+from pgm_motion.models.body.trial.sharing import Peer, peers_in
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
-from pgm_motion.posterior.labels import findings, frame_scores, labeled_recording
+from pgm_motion.posterior.disagreements import disagreements
+from pgm_motion.posterior.labels import findings, frame_scores, labeled_recording, merged
+from pgm_motion.workers import for_workers, spread
 
 
 def usual_names(source: Path, stem: str) -> dict[str, str]:
@@ -30,21 +42,50 @@ def usual_names(source: Path, stem: str) -> dict[str, str]:
     }
 
 
-@dataclass(frozen=True)
-class Labeler:
-    """`settings` are those that the model's family has checked."""
+def audit_file(fitted: FittedBody, fps: float | None, seed: int, file: Path, outputs: Paths) -> str:
+    spans = audit(fitted, read(file, fps=fps), seed=seed)
+    write_delimited(spans, outputs["spans"])
+    return _doubted(spans) or "No name is in doubt."
 
+
+def _doubted(spans: pd.DataFrame) -> str:
+    if spans.empty:
+        return ""
+    label, start, stop, suggested = spans.iloc[0, :4]
+    longest = f"{label} in frames {start} to {stop - 1}, which looks like {suggested or 'no part'}"
+    return f"The input's names are doubted in {len(spans):,} span(s), the longest {longest}."
+
+
+class Named(NamedTuple):
+    """A model by its file's name, with the settings that its family has checked."""
+
+    name: str
     fitted: Fitted
     settings: dict[str, Any]
+
+
+def _subjects(table: pd.DataFrame, model: str) -> pd.Series:
+    """Bodies that have only numbers, or nothing, get their model's name."""
+    subjects = table["individual"].astype(object).fillna("") if "individual" in table else pd.Series("", table.index)
+    named = subjects.map({name: f"{model}{name}" if not name or name.isdigit() else name for name in subjects.unique()})
+    return named.where(table["label"] != "", "")
+
+
+@dataclass(frozen=True)
+class Labeler:
+    """The first model labels all points, and each further one those that are left."""
+
+    models: tuple[Named, ...]
     fill_gaps: float
     fps: float | None
     units: str | None
     seed: int
     video: Path | None
+    peers: dict[Path, list[Peer]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Refuse here whatever would fail for every file."""
-        if self.fill_gaps and self.settings.get("single_frames", True):
+        if self.fill_gaps and self.models[0].settings.get("single_frames", True):
             raise InputError("gaps cannot be filled between unrelated frames; drop --single-frames or --fill-gaps")
 
     def completed(self, jobs: list[Job]) -> list[Job]:
@@ -58,15 +99,56 @@ class Labeler:
             check_video_name(overlay)
         return [self._with_filled(job) for job in jobs]
 
+    def among(self, files: list[Path]) -> "Labeler":
+        """Look at each of several trials first, so that what one settles, that person's others gain."""
+        first = self.models[0]
+        if len(files) < 2 or not getattr(first.fitted, "labels_whole_trials", False) or first.settings["single_frames"]:
+            return self
+        with progress.shown():
+            surveys = progress.steps(spread(self._survey, map(for_workers, files)), "Looking at all trials", len(files))
+            return replace(self, peers=dict(zip(map(for_workers, files), surveys, strict=True)))
+
+    def _survey(self, file: Path) -> list[Peer]:
+        """What is wrong with a file is said when its turn comes."""
+        with warnings.catch_warnings(action="ignore"):
+            posterior = attempt(lambda: self._infer(self.models[0], read(file, fps=self.fps), 0))
+        return [] if isinstance(posterior, InputError) else peers_in(posterior, self.models[0].fitted.parts)  # type: ignore[attr-defined]
+
+    def _infer(self, model: Named, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
+        family = family_of(model.fitted.declaration)
+        return family.infer(model.fitted, recording, draws=draws, seed=self.seed, **model.settings | further)
+
+    def _with_another(self, labeled: Recording, recording: Recording, model: Named) -> tuple[Recording, str]:
+        """Its bodies are subjects of their own, named after it unless the input names them."""
+        taken = {part for other in self.models[: self.models.index(model)] for part in other.fitted.parts}  # type: ignore[attr-defined]
+        is_left = ~labeled.table["label"].isin(taken).to_numpy()
+        if not is_left.any():
+            return labeled, f"No points are left for {model.name}."
+        left = replace(recording, table=recording.table[is_left])
+        posterior = self._infer(model, left, 0)
+        more = labeled_recording(posterior, left).table.set_axis(np.flatnonzero(is_left)).reindex(labeled.table.index)
+        is_named = more["label"].isin(model.fitted.parts).to_numpy()  # type: ignore[attr-defined]
+        subjects = _subjects(labeled.table, self.models[0].name)
+        table = labeled.table.assign(
+            label=merged(labeled.table["label"], more["label"], is_named),
+            individual=merged(subjects, _subjects(more, model.name), is_named),
+            probability=more["probability"].where(is_named, labeled.table["probability"]),
+        )
+        return replace(labeled, table=table), f"By {model.name}: {findings(posterior)[0]}"
+
     def label(self, file: Path, outputs: Paths) -> str:
         """Label one file, and say what was found."""
         holds_markers = format_to_write(outputs["points"]).holds_markers
         recording = with_units(read(file, fps=self.fps), self.units)
         draws = None if "posterior" in outputs else 0
-        family = family_of(self.fitted.declaration)
-        posterior = family.infer(self.fitted, recording, draws=draws, seed=self.seed, **self.settings)
+        peers = [peer for other, bodies in self.peers.items() if other != file for peer in bodies]
+        posterior = self._infer(self.models[0], recording, draws, **({"peers": peers} if peers else {}))
         labeled = labeled_recording(posterior, recording)
-        line = " ".join(findings(posterior))
+        lines = [*findings(posterior), _doubted(disagreements(posterior, recording))]
+        for model in self.models[1:]:
+            labeled, found = self._with_another(labeled, recording, model)
+            lines.append(found)
+        line = " ".join(filter(None, lines))
         if "scores" in outputs:
             write_delimited(frame_scores(posterior), outputs["scores"])
         if "posterior" in outputs:

@@ -115,7 +115,8 @@ class Constellation(Model):
                 )
                 if (bad := lacking.any(1) | np.isnan(values).any(1)).any():
                     raise InputError(
-                        f"{recording.name}: a point of {name!r} in frame {frame[bad][0]} lacks a coordinate or measurement"
+                        f"{recording.name}: a point of {name!r} in frame {frame[bad][0]} "
+                        "lacks a coordinate or measurement"
                     )
                 if len(members) and (most := np.bincount(frame - frame.min()).max()) > MAX_POINTS:
                     raise InputError(

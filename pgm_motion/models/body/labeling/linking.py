@@ -1,4 +1,4 @@
-"""A recording's tracklets, the frames worth searching, and the velocities that they imply."""
+"""A recording's tracklets, and the velocities that they imply."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ import pandas as pd
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.labeling.tracklets import GATE, link, spans
+from pgm_motion.models.body.labeling.tracklets import GATE, link, spans, split
 
 LEAST_LENGTH = 3  # a first link is a guess until the next bears it out
 LONG = 10  # frames
@@ -17,8 +17,7 @@ MOSTLY = 0.7  # with this share of points in long tracklets, short ones are trus
 SHUFFLED = 500  # frames that are linked out of order, to see what chance does
 CHANCE = 0.01  # the share of kept tracklets that chance may explain
 SMOOTHING = 0.035  # seconds on each side over which a velocity is measured, since a single step is mostly noise
-SEARCH_RATE = 10.0  # frames a second
-ASSUMED_FPS = 100.0  # for spacing key frames alone, where no rate is known
+ASSUMED_FPS = 100.0  # where no rate is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +47,17 @@ class Tracklets:
         numbers[alone] = long.sum() + np.arange(alone.sum())
         return Tracklets(self.frames, numbers)
 
+    def cut(self, kind: np.ndarray) -> "tuple[Tracklets, np.ndarray]":
+        """Start a new tracklet wherever a point's `kind` is not its last one's. Also returns what each was part of."""
+        numbers, parents = split(self.of_point, kind.astype(np.int32), len(self))
+        return Tracklets(self.frames, numbers), parents
+
     def continued(self) -> np.ndarray:
         """For each frame, whether a tracklet reaches it from an earlier one."""
         first = self.spans[0]
         last = self.spans[1]
         size = len(self.frames) + 1
         return (np.bincount(first + 1, minlength=size) - np.bincount(last + 1, minlength=size)).cumsum()[:-1] > 0
-
-    def key_frames(self, fps: float | None) -> np.ndarray:
-        """Ten frames a second, and as few more as put one in every tracklet."""
-        step = max(1, round((fps or ASSUMED_FPS) / SEARCH_RATE))
-        chosen = np.arange(0, len(self.frames), step)
-        covered = np.zeros(len(self), bool)
-        covered[self.of_point[self.frames.indices(chosen)]] = True
-        first, last = self.spans[:2, ~covered]
-        extra = [-1]
-        for row in last.argsort():
-            if first[row] > extra[-1]:
-                extra.append(last[row])
-        return np.union1d(chosen, extra[1:]).astype(int)
 
 
 def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklets:

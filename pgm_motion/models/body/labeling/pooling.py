@@ -8,6 +8,7 @@ CLUTTER = -1
 FLOOR = 1e-3  # under which one frame's marginal cannot count against a name
 TIE = 0.8  # a name this probable beside clutter is given, so that one of two coincident points gets it
 LEAST_NAMED = 0.02
+ALIKE = 0.2  # the correlation between the errors of one tracklet's frames, which have one person and view in common
 
 
 @kernel
@@ -43,9 +44,9 @@ def pool(evidence: np.ndarray, clutter: np.ndarray, tracklet: np.ndarray) -> np.
 
 @kernel
 def _normalise(evidence: np.ndarray, looks: np.ndarray) -> None:
-    """Frames' marginals multiply, tempered because neighbouring frames err alike. One look gives its marginal back."""
+    """Frames that err alike are worth at most 1 / ALIKE of one, however many. One look gives its marginal back."""
     for row in range(len(evidence)):
-        temper = 1 / np.sqrt(max(looks[row], 1))
+        temper = 1 / (1 + ALIKE * max(looks[row] - 1, 0))
         peak = evidence[row].max() * temper
         total = 0.0
         for name in range(evidence.shape[1]):

@@ -7,12 +7,8 @@ import numpy as np
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.labeling.labeling import Labeling
-from pgm_motion.models.body.rigid.families import score_labelings
 from pgm_motion.ops.hmm import forward_backward
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.workers import in_parallel
-
-BLOCK = 1024
 
 
 class States(NamedTuple):
@@ -27,8 +23,6 @@ class States(NamedTuple):
 
 
 def states_of(labeling: Labeling) -> States:
-    if len(labeling.searched) < len(labeling.tracklets.frames):
-        return _from_verdicts(labeling)
     fitted = labeling.fitted
     frames = labeling.tracklets.frames
     first = labeling.runs[0]
@@ -37,7 +31,7 @@ def states_of(labeling: Labeling) -> States:
     blank = fitted.families(labeling.scene).log_missing.sum(), fitted.weights, np.nan, np.nan, MISSING, True
     shapes = first.summary.log_odds, *first.summary[2:5], first.summary.best.astype(np.int32), first.summary.converged
     states = States(*(np.full((identities, *a.shape), value, a.dtype) for a, value in zip(shapes, blank, strict=True)))
-    for run, identity in zip(labeling.runs, labeling.verdicts.identity, strict=True):
+    for run, identity in zip(labeling.runs, labeling.identity, strict=True):
         summary = run.summary
         mean = summary.mean + np.pad(run.origin, ((0, 0), (0, 2)))
         best = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
@@ -51,28 +45,3 @@ def states_of(labeling: Labeling) -> States:
             likelihood = np.where(log_odds[:, None] > 0, phase / fitted.weights + 1e-9, 1.0)
             phase[:] = forward_backward(likelihood, fitted.weights, transition, follows).posterior
     return states
-
-
-def _from_verdicts(labeling: Labeling) -> States:
-    """Between a rigid body's searched frames, score and place the pooled labels."""
-    fitted = labeling.fitted
-    scene = labeling.scene
-    frames = labeling.tracklets.frames
-    families = fitted.families(scene)
-
-    def block(first: int) -> tuple[np.ndarray, ...]:
-        own = frames.take(np.arange(first, min(first + BLOCK, len(frames))))
-        displays = fitted.displays(own, scene)
-        labels = labeling.verdicts.labels[first : first + BLOCK].swapaxes(0, 1)
-        scores = [score_labelings(families, displays, np.ascontiguousarray(each)) for each in labels]
-        points = np.vstack([displays.points, np.zeros(fitted.dimensions)])
-        total = points[rows_of(np.arange(len(own.points)), own.start, labels)].sum(2)
-        count = (labels != MISSING).sum(2, keepdims=True)
-        return np.array(scores), total / np.where(count, count, np.nan), rows_of(own.rows, own.start, labels)
-
-    blocks = zip(*in_parallel(block, range(0, len(frames), BLOCK)), strict=True)
-    log_odds, centroid, best = (np.concatenate(each, 1) for each in blocks)
-    mean = np.pad(centroid, ((0, 0), (0, 0), (0, 2)))
-    return States(
-        log_odds, np.ones((*log_odds.shape, 1)), mean, np.zeros_like(mean), best, np.ones(log_odds.shape, bool)
-    )

@@ -156,3 +156,20 @@ def spans(start: np.ndarray, tracklet: np.ndarray) -> np.ndarray:
             extents[0, number] = extents[0, number] if extents[2, number] else frame
             extents[1, number], extents[2, number] = frame, extents[2, number] + 1
     return extents
+
+
+@kernel
+def split(tracklet: np.ndarray, kind: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's new tracklet, and each new tracklet's old one."""
+    current = np.full(count, -1, np.int32)
+    last_kind = np.zeros(count, np.int32)
+    numbers = np.empty(len(tracklet), np.int32)
+    parents: list[int] = []
+    for point in range(len(tracklet)):
+        old = tracklet[point]
+        if current[old] < 0 or last_kind[old] != kind[point]:
+            current[old] = len(parents)
+            last_kind[old] = kind[point]
+            parents.append(old)
+        numbers[point] = current[old]
+    return numbers, np.array(parents)

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgm_motion.data.recording import Recording, feature_names
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import MAX_PARTS, Body
 from pgm_motion.models.body.labeling.linking import with_velocities
+from pgm_motion.models.body.learning.computed import computed_points
 from pgm_motion.models.scene import nearest_unit
+from pgm_motion.posterior.labels import NO_PART
 
+MOST_LABELS = 4 * MAX_PARTS  # with the computed points that will be left out
 WILD = 8.0  # times as far out as most values, beyond which one is a glitch or a code for "missing"
 
 
@@ -37,12 +40,15 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
     """
     features = features_of(body, recordings)
     dimensions = recordings[0].dimensions
-    parts = body.named_parts or sorted({str(name) for recording in recordings for name in _own_labels(recording)})
-    if len(parts) > MAX_PARTS:
-        raise InputError(f"{names_of(recordings)}: there are {len(parts)} labels; the limit is {MAX_PARTS} parts")
+    labels = {str(name) for recording in recordings for name in _own_labels(recording)} - {NO_PART}
+    if unknown := [name for name in body.leave_out if name not in labels]:
+        raise InputError(f"{names_of(recordings)}: no {unknown[0]!r} to leave out; {suggest(unknown[0], labels)}")
+    parts = body.named_parts or sorted(labels - set(body.leave_out))
+    _check_count(len(parts), MOST_LABELS, recordings)
     sets = []
     follows = []
     sizes = []
+    computed: set[str] = set()
     for recording in recordings:
         moving = with_velocities(recording, None) if len(features) > dimensions and recording.parts else recording
         poses = moving.poses(parts, features)
@@ -52,19 +58,24 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
             sets.append(poses[usable])
             follows.append(np.diff(frames[usable], prepend=np.nan) == 1)
             sizes.append(_drop_wild_values(sets[-1], dimensions, recording.name))
+            if body.invariance == "rigid" and not body.named_parts:
+                _drop_computed(sets[-1], parts, recording, computed)
             sets[-1] /= nearest_unit(sizes[-1] / sizes[0]) if not 0.25 < sizes[-1] / sizes[0] < 4 else 1
     if not sets:
         raise InputError(f"{names_of(recordings)}: too few frames: none has two of the parts labeled")
     poses = np.concatenate(sets)
     rare = (~np.isnan(poses)).sum(0).min(1) < min(2, len(poses))
+    _check_count(int((~rare).sum()), MAX_PARTS, recordings)
     if body.named_parts and rare.any():
         raise InputError(f"{names_of(recordings)}: the part {parts[rare.argmax()]!r} is seen in fewer than two frames")
     if body.invariance == "rigid" and (~rare).sum() < 3:
         raise InputError(
             f"{names_of(recordings)}: a rigid body needs three or more parts, or they cannot be told apart"
         )
-    if rare.any():
-        warnings.warn(f"left out, as seen in fewer than two frames: {', '.join(np.array(parts)[rare])}", stacklevel=2)
+    gone = np.array(parts)[rare]
+    for reason, is_computed in ("seen in fewer than two frames", False), ("computed from other points", True):
+        if names := [name for name in gone if (name in computed) == is_computed]:
+            warnings.warn(f"left out, as {reason}: {', '.join(names)}", stacklevel=2)
     usable = (~np.isnan(poses[:, ~rare, 0])).sum(1) >= 2
     if not usable.any():
         raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
@@ -72,7 +83,20 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
         continued[kept]
         for continued, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)
     ]
-    return [name for name, gone in zip(parts, rare, strict=True) if not gone], poses[usable][:, ~rare], follows
+    return [name for name in parts if name not in gone], poses[usable][:, ~rare], follows
+
+
+def _check_count(labels: int, most: int, recordings: Sequence[Recording]) -> None:
+    if labels > most:
+        raise InputError(f"{names_of(recordings)}: there are {labels} labels; the limit is {MAX_PARTS} parts")
+
+
+def _drop_computed(poses: np.ndarray, parts: list[str], recording: Recording, computed: set[str]) -> None:
+    """Make them missing, in place, and add their names to `computed`."""
+    columns = np.array([parts.index(name) for name in recording.parts if name in parts])
+    dropped = columns[computed_points(poses[:, columns])]
+    poses[:, dropped] = np.nan
+    computed.update(parts[part] for part in dropped)
 
 
 def _own_labels(recording: Recording) -> list[str]:

@@ -25,9 +25,7 @@ def body_page(posterior: xr.DataTree) -> Page:
     scene = json.loads(posterior.attrs["scene"])
     verdict = findings(posterior)
     if named.any():
-        verdict.append(
-            f"If the model suits this recording, about {probability[named].mean():.1%} of the names are right."
-        )
+        verdict.append(f"{(probability[named] >= DOUBT).mean():.1%} of the names are over {DOUBT:.0%} sure.")
     verdict.append(f"{len(doubtful):,} frames have a verdict that is under {DOUBT:.0%} sure.")
     if unsettled := int((~marginals["converged"].values.astype(bool)).sum()):
         verdict.append(f"Loopy propagation did not converge in {unsettled:,} frames.")
@@ -38,7 +36,7 @@ def body_page(posterior: xr.DataTree) -> Page:
     worst = tuple(as_image(plot_frame(posterior, frame), f"Frame {frame}.") for frame in doubtful["frame"][:2])
     sections = [Section("Doubtful frames", "The most expected mistakes come first.", doubtful.head(MOST_ROWS), worst)]
     if linked:
-        note = "Tracklets whose name is in doubt, the longest first."
+        note = "Tracklets whose name is in doubt, those with the most expected mistakes first."
         sections.insert(0, Section("Spans to check by hand", note, doubtful_spans(posterior).head(4 * MOST_ROWS)))
     phases = "Each phase, with ellipses of two deviations."
     return Page(

@@ -8,48 +8,62 @@ from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.labeling.labeling import Labeling
 from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.models.body.labeling.states import states_of
-from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.body.labeling.states import States, states_of
+from pgm_motion.models.body.labeling.verdicts import Labeled
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
+from pgm_motion.posterior.labels import NO_PART
 
 _NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
 
 
 def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
-    """Gather the results, in the recording's own unit, frame numbers and rows."""
+    """Of a recording that was labeled frame by frame."""
     fitted = labeling.fitted
-    recording = labeling.recording
-    frames = labeling.tracklets.frames
+    groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
+    if labeling.runs[0].summary.draws.phase.size:
+        groups |= _samples(labeling, np.random.default_rng(seed))
+    empty = float(fitted.families(labeling.scene).log_missing.sum())
+    attributes = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
+    return labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
+
+
+def labeled_tree(
+    labeled: Labeled, states: States, groups: dict[str, xr.Dataset | xr.DataTree], recipe: Recipe, attributes: dict
+) -> xr.DataTree:
+    """Add to these groups what every labeling has, in the recording's own unit, frame numbers and rows."""
+    fitted = labeled.fitted
+    recording = labeled.recording
+    frames = labeled.tracklets.frames
     coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
     in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
     observed = {
         "points": (("point", "feature"), frames.points if in_order else recording.features(fitted.features)),
         "point_frame": ("point", recording.table["frame"].to_numpy()),
     }
-    groups = {"marginals": _marginals(labeling).assign_coords(coords), "labels": _labels(labeling, in_order)}
+    marginals = _marginals(labeled, states)
     if (times := recording.times()) is not None:
-        groups["marginals"].coords["time"] = ("frame", times)
-    if labeling.runs[0].summary.draws.phase.size:
-        coords["frame"] = recording.frames[labeling.searched]
-        for name, group in _samples(labeling, np.random.default_rng(seed)).items():
-            groups[name] = group.assign_coords({dim: coords[dim] for dim in coords if dim in group.dims})
-    if isinstance(fitted, RigidBody):
-        groups = {name: group.drop_vars(_NOT_RIGID, errors="ignore") for name, group in groups.items()}
+        marginals.coords["time"] = ("frame", times)
+    groups = groups | {"marginals": marginals, "labels": _labels(labeled, in_order)}
+    unused = _NOT_RIGID if fitted.declaration.invariance == "rigid" else ()
+    for name, group in groups.items():
+        if isinstance(group, xr.Dataset):
+            known = {dim: coords[dim] for dim in coords if dim in group.dims and dim not in group.coords}
+            groups[name] = group.assign_coords(known).drop_vars(unused, errors="ignore")
     return posterior_tree(
-        {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features}), "model": fitted.to_tree()},
+        {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features})},
         "body",
         recording.name,
         recipe.name,
         frame_span=np.array(recording.span),
-        markov_chains=int(recipe.markov_chains),
         recipe_settings=recipe.model_dump_json(),
-        scene=labeling.scene.model_dump_json(),
-        empty_frame_log_odds=float(fitted.families(labeling.scene).log_missing.sum()),
+        scene=labeled.scene.model_dump_json(),
+        kept_labels=int(labeled.use == "keep" and bool(set(recording.parts) & {*fitted.parts, NO_PART})),
+        **attributes,
     )
 
 
-def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
+def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     fitted = labeling.fitted
     scene = labeling.scene
     verdicts = labeling.verdicts
@@ -70,8 +84,7 @@ def _labels(labeling: Labeling, in_order: bool) -> xr.Dataset:
     )
 
 
-def _marginals(labeling: Labeling) -> xr.Dataset:
-    states = states_of(labeling)
+def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
     verdicts = labeling.verdicts
     unit = labeling.scene.unit
     dims = ("individual", "frame")

@@ -8,17 +8,20 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
+from pgm_motion.data.netcdf import stamp
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
 from pgm_motion.models.body.graphs import Parents
 from pgm_motion.models.body.rigid.families import RigidFamilies, Shape, build_rigid, learn_shape
 from pgm_motion.models.scene import Scene
+from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.indices import MISSING
 
 # Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
 TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
 BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
+SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
 KEPT_POSES = 120
 _SHAPE_DIMS = {
     "order": ("order_number", "step"),
@@ -37,7 +40,7 @@ def radius_of(poses: np.ndarray) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RigidBody(FittedBody):
-    """`poses` is a small centred sample of the training poses, which anchors the model when it adapts."""
+    """A trial is labeled by `poses`, a small centred sample of the training poses, and a lone frame by `shape`."""
 
     shape: Shape
     poses: np.ndarray
@@ -62,6 +65,12 @@ class RigidBody(FittedBody):
     @cached_property
     def spread(self) -> np.ndarray:
         return np.full(self.dimensions, radius_of(self.poses) / np.sqrt(self.dimensions))
+
+    @cached_property
+    def reach(self) -> float:
+        """The length that a trial's program calls a radius. On a body of few markers, their spacing sets it."""
+        distances = pair_distances(self.poses)[0] + np.diag(np.full(len(self.parts), np.inf))
+        return max(self.radius, SPACINGS * float(np.nanmedian(np.nanmin(distances, axis=1))))
 
     @property
     def edges(self) -> Parents:
@@ -91,9 +100,15 @@ class RigidBody(FittedBody):
         learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}
         return learned | {"poses": (("pose", "part", "feature"), self.poses)}
 
+    def poses_tree(self) -> xr.DataTree:
+        """The model without its `shape`, which is a hundred times the size of the rest."""
+        return stamp(xr.DataTree(self.to_tree().to_dataset().drop_vars(_SHAPE_DIMS)), "body")
+
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
         dataset = tree.to_dataset()
+        if "order" not in dataset:  # a trial's posterior holds only what labeled it
+            return cls.learn(*header_of(tree)[:2], dataset["poses"].to_numpy())
         shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
         indices = np.concatenate([array.ravel() for array in shape[:3]])
         if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check

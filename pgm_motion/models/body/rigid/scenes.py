@@ -59,6 +59,18 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
+def spacing_ratio(fitted: RigidBody, frames: Frames) -> float:
+    """The usual distance from a point to the nearest other, over that in the model. NaN if there are too few."""
+
+    def spacing(sets: list[np.ndarray]) -> float:
+        gaps = [KDTree(own).query(own, [2])[0] for points in sets if len(own := np.unique(points, axis=0)) > 2]
+        return float(np.median(np.concatenate(gaps))) if gaps else np.nan
+
+    sample = sample_of(frames, SAMPLE + CROWDED)
+    poses = [pose[~np.isnan(pose[:, 0])] for pose in fitted.poses[:: 1 + len(fitted.poses) // SAMPLE]]
+    return spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
+
+
 def _unit(fitted: RigidBody, sample: Frames, scene: Scene) -> float:
     """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
 
@@ -66,13 +78,7 @@ def _unit(fitted: RigidBody, sample: Frames, scene: Scene) -> float:
         run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
         return float(run.summary.log_odds.clip(0).sum())
 
-    def spacing(sets: list[np.ndarray]) -> float:
-        gaps = [KDTree(own).query(own, [2])[0] for points in sets if len(own := np.unique(points, axis=0)) > 2]
-        return float(np.median(np.concatenate(gaps))) if gaps else np.nan
-
-    ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(
-        [p[~np.isnan(p[:, 0])] for p in fitted.poses]
-    )
+    ratio = spacing_ratio(fitted, sample)
     if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
         return 1.0
     usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)

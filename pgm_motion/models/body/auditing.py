@@ -1,0 +1,79 @@
+"""Doubting the names that a recording comes with."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pgm_motion.data.readers import RecordingLike, read
+from pgm_motion.data.recording import Recording
+from pgm_motion.errors import InputError
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.inferring import infer_body
+from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.body.learning.labeled import fit_labeled
+from pgm_motion.models.body.results.trial_tree import trial_tree
+from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.body.trial.labeling import label_trial
+from pgm_motion.models.scene import Scene
+from pgm_motion.posterior.disagreements import disagreements, doubts
+from pgm_motion.progress import steps
+
+MOST_LISTED = 5
+MOST_DOUBTED = 0.25  # of a training file's names: with more, it is the model that does not suit the file
+
+
+def audit(fitted: FittedBody, recording: RecordingLike, *, seed: int = 0) -> pd.DataFrame:
+    """Which of a labeled recording's names are probably wrong.
+
+    Each row doubts the frames from `start` up to `stop` of one `label`, with the `probability` that it is wrong there.
+    `suggested` is the better name, or empty if the point is no part.
+    """
+    if not isinstance(fitted, FittedBody):
+        raise InputError(f"audit takes a fitted body, not a {type(fitted).__name__}")
+    points = read(recording)
+    if not set(points.parts) & set(fitted.parts):
+        raise InputError(f"{points.name} has none of the model's names, so there is nothing to audit; use `label`")
+    settings = {"recipe": Search(), "given": Scene(), "single_frames": False, "peers": (), "draws": 0, "seed": seed}
+    return disagreements(infer_body(fitted, points, use="doubt", **settings), points)  # type: ignore[arg-type]
+
+
+def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
+    """Fit a body. One of markers then audits its training trials, and is fitted again without what it doubts."""
+    fitted = fit_labeled(body, recordings, rng)
+    if not fitted.labels_whole_trials:
+        return fitted
+    assert isinstance(fitted, RigidBody)
+    cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
+    if all(after is before for after, before in zip(cleaned, recordings, strict=True)):
+        return fitted
+    return replace(fit_labeled(body.but(parts=fitted.parts, leave_out=()), cleaned, rng), declaration=body)
+
+
+def _cleaned(fitted: RigidBody, recording: Recording) -> Recording:
+    if not recording.parts:
+        return recording
+    known = replace(recording, table=recording.table[recording.table["label"].isin(fitted.parts)])
+    trial = label_trial(fitted, known, Scene(), "doubt", (), 0)
+    if trial is None:
+        return recording
+    posterior = trial_tree(trial, Search(), 0, 0)
+    doubted = pd.Series(doubts(posterior, known) > 0.5)
+    is_unfound = doubted.groupby(known.labels).transform("all")  # which may be the fault of what the model learned
+    doubted &= ~is_unfound | (posterior["labels"]["label"].values != "")
+    doubted &= ~doubted.groupby(known.labels).transform("all")  # or nothing would be left to learn that part from
+    if not 0 < doubted.mean() < MOST_DOUBTED:
+        return recording
+    table = known.table[doubted]
+    spans = table.groupby("label", observed=True)["frame"].agg(["min", "max"])
+    listed = ", ".join(
+        f"{label} in frames {first} to {last}" for label, first, last in spans[:MOST_LISTED].itertuples()
+    )
+    more = " and more, which `audit` lists" * (len(spans) > MOST_LISTED)
+    warnings.warn(
+        f"{recording.name}: left out {len(table):,} points whose names are doubtful: {listed}{more}", stacklevel=2
+    )
+    return replace(known, table=known.table[~doubted])

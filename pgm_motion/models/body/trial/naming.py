@@ -1,0 +1,131 @@
+"""The posterior of one body among some tracks: a Markov chain explores each likely mode."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from pgm_motion.models.body.trial import chain
+from pgm_motion.models.body.trial.chain import MIRRORED, SESSION, SIZE, State, Target
+from pgm_motion.models.body.trial.densities import STILL_SPREAD, student
+from pgm_motion.models.body.trial.modes import ANYONE, COOLING, Mode, Start, find_modes
+from pgm_motion.models.body.trial.template import ELSEWHERE, SIZES, SPARE, SPARE_CHANCE, coverage_log_densities
+from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import CHAINS
+from pgm_motion.workers import in_parallel
+
+MOST_MODES = 6
+LEAST_WEIGHT = 1e-3
+SWEEPS = 160  # shared among the modes by their weights
+LEAST_SWEEPS = 12
+WARM_UP = np.ones(5)
+# A mode's peak is a rough measure of its mass, as one run of cooling finds it, so its odds are taken at their root.
+PEAK_TRUST = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Naming:
+    """All but `log_odds` is given that the body is there."""
+
+    target: Target
+    modes: list[State]
+    weights: np.ndarray
+    chances: np.ndarray  # (track, part)
+    worn: np.ndarray  # (track,): the chance that it is on this body, with a name or as a spare
+    same_session: float
+    mirrored: float
+    size: float
+    log_odds: float  # of this body, against the same tracks with no names
+
+    def sample(self, draws: int, seed: int) -> tuple[State, np.ndarray]:
+        """States and their log joints, by (chain, draw). The chains start in rival modes, which R-hat then shows."""
+        rng = np.random.default_rng(seed)
+        starts = np.searchsorted(self.weights.cumsum()[:-1], (np.arange(CHAINS) + rng.random()) / CHAINS)
+        tasks = [(self.modes[start], draws, int(rng.integers(2**31))) for start in starts]
+        rows, scores, _ = zip(*in_parallel(lambda task: _explore(self.target, *task), tasks), strict=True)
+        return _states(np.array(rows)), np.array(scores)
+
+
+def name_tracks(target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS) -> Naming:
+    rng = np.random.default_rng(seed)
+    target, found = _of_one_body(target, find_modes(target, starts, rng))
+    scores, modes = zip(*_distinct(found), strict=True)
+    weights = softmax(PEAK_TRUST * np.array(scores))
+    weights = weights[weights > LEAST_WEIGHT] / weights[weights > LEAST_WEIGHT].sum()
+    lengths = np.maximum(sweeps * weights, LEAST_SWEEPS).astype(int)
+    tasks = list(zip(modes, lengths, rng.integers(2**31, size=len(weights)), strict=False))
+    rows, _, chances = zip(*in_parallel(lambda task: _explore(target, *task), tasks), strict=True)
+    drawn = _states(np.concatenate(rows))
+    shares = np.repeat(weights / lengths, lengths)
+    return Naming(
+        target,
+        list(modes[: len(weights)]),
+        weights,
+        chances=np.tensordot(weights, chances, 1),
+        worn=shares @ (drawn.placement <= SPARE),
+        same_session=float(shares @ (drawn.shared[:, SESSION] == 0)),
+        mirrored=float(shares @ drawn.shared[:, MIRRORED]),
+        size=float(shares @ SIZES[drawn.shared[:, SIZE]]),
+        log_odds=scores[0] - _nameless_score(target, modes[0], seed),
+    )
+
+
+def _of_one_body(target: Target, modes: list[Mode]) -> tuple[Target, list[Mode]]:
+    """A mode on other tracks than the best one's is another body, with which this must not share its probability."""
+    modes = sorted(modes, key=lambda mode: -mode[0])
+    named = np.array([state.placement < SPARE for _, state in modes])
+    is_another = ~(named & named[0]).any(1) & (2 * named.sum(1) > named[0].sum())
+    theirs = named[is_another].any(0)
+    own = [mode for mode, tracks in zip(modes, named, strict=True) if not (tracks & theirs).any()]
+    return target._replace(log_named=np.where(theirs[:, None], -np.inf, target.log_named)), own
+
+
+def _distinct(modes: list[Mode]) -> list[Mode]:
+    """The first few that give different names."""
+    by_names: dict[bytes, Mode] = {}
+    for score, state in modes:
+        by_names.setdefault(np.where(state.placement < SPARE, state.place, -1).tobytes(), (score, state))
+    return list(by_names.values())[:MOST_MODES]
+
+
+def _explore(target: Target, mode: State, sweeps: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    state = mode.copy()
+    chain.run(target, state, WARM_UP, seed)
+    return chain.run(target, state, np.ones(sweeps), seed + 1)
+
+
+def _states(rows: np.ndarray) -> State:
+    tracks = (rows.shape[-1] - 3) // 2
+    return State(*np.split(rows.astype(np.int64), [tracks, 2 * tracks], axis=-1))
+
+
+@kernel
+def _ratios(spread: np.ndarray, chance_spread: np.ndarray) -> np.ndarray:
+    """Of each tie's spread on a rigid thing, against by chance."""
+    ratios = np.empty(len(spread))
+    for tie in range(len(spread)):
+        ratios[tie] = student(spread[tie], STILL_SPREAD**2) / student(spread[tie], chance_spread[tie] ** 2)
+    return ratios
+
+
+def _nameless_score(target: Target, best: State, seed: int) -> float:
+    """That of the likelier rival: markers of another set on a like body, or on some rigid thing."""
+    evidence = target.evidence
+    is_named = best.placement < SPARE
+    is_near = np.isin(np.arange(len(is_named)), evidence.ties[is_named[evidence.ties].any(1)])
+    coverage = coverage_log_densities(evidence.coverage)
+    log_placement = target.log_placement.copy()
+    log_placement[:, SPARE] = -np.log(len(target.template.distance))
+    log_placement[:, ELSEWHERE] = np.log(1 - SPARE_CHANCE)
+    nameless = target._replace(
+        log_named=np.full_like(target.log_named, -np.inf),
+        log_unnamed=target.log_unnamed + (coverage[:, :1] - coverage[:, 1:]).clip(0) * is_near[:, None],
+        log_placement=log_placement,
+    )
+    as_spares = State(best.place.copy(), np.maximum(best.placement, SPARE), best.shared.copy())
+    like_body = chain.run(nameless, as_spares, COOLING, seed)[1][-1]
+    apart = State(np.full_like(best.place, MISSING), np.full_like(best.placement, ELSEWHERE), best.shared)
+    within = is_named[evidence.ties].all(1)
+    rigidity = np.log(_ratios(evidence.spread, evidence.chance_spread))
+    return float(max(like_body, chain.log_joint(nameless, apart) + max(rigidity[within].sum(), 0)))
