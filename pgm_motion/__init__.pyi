@@ -15,4 +15,5 @@ from .data.writers import write as write
 from .errors import InputError as InputError
 from .models.body.auditing import audit as audit
 from .models.declarations import declare as declare
+from .models.movemes.study.comparing import compare as compare
 from .vision.tracking import track as track

@@ -105,5 +105,5 @@ def test_bad_folders_and_clips_are_named(command, folder, tmp_path):
     code, _, error = command("fit actions train -o other.nc")
     assert code == 1 and "swim holds no video" in error
     code, _, error = command("classify model.nc train/hop/notes.txt train/hop/0.mp4 -o out.csv")
-    assert code == 1 and "as no video: notes.txt" in error
+    assert code == 1 and "notes.txt is not a video" in error
     assert pd.read_csv("out.csv")["action"].tolist() == ["hop"]

@@ -223,12 +223,7 @@ def test_a_prop_is_no_part_and_the_subject_keeps_its_name(tmp_path):
     recording = pgm.read(with_ezc3d(tmp_path / "a.c3d", np.concatenate([figure(100), box], 1), names))
     fitted = pgm.fit(pgm.models.Body(), recording)
     pgm.write(pgm.posterior.labeled_recording(pgm.infer(fitted, recording), recording), tmp_path / "b.c3d")
-    assert ezc3d.c3d(str(tmp_path / "b.c3d"))["parameters"]["POINT"]["LABELS"]["value"] == [
-        *names[:20],
-        "*0",
-        "*1",
-        "*2",
-    ]
+    assert ezc3d.c3d(str(tmp_path / "b.c3d"))["parameters"]["POINT"]["LABELS"]["value"] == names
 
 
 def test_another_marker_set_gets_no_names(data):

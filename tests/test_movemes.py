@@ -202,7 +202,7 @@ def test_the_commands_on_two_individuals_and_on_channels(command, tmp_path):
     )
     assert (
         command("report p.nc -o page.html")[0] == 0
-        and "Restarts of the fit agree" in (tmp_path / "page.html").read_text()
+        and "shares of the data agree" in (tmp_path / "page.html").read_text()
     )
     rows = "\n".join(f"{np.sin(n / 5):.3f};{n % 7}".replace(".", ",") for n in range(200))
     (tmp_path / "channels.csv").write_text(f"Trial one\nangle;force\n{rows}\n")

@@ -40,6 +40,9 @@ def fit(
         str | None, typer.Option(metavar="A,B,...", help="Use only the points with these names.")
     ] = None,
     leave_out: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use all points but these.")] = None,
+    labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="Labeled bouts of behaviours to learn.")] = None,
+    keypoints: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use only these keypoints.")] = None,
+    least_confidence: Annotated[float | None, typer.Option(help="Below it, a keypoint is missing.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -55,12 +58,24 @@ def fit(
     check_cpu(device, "fitting")
     if parts and markers:
         raise InputError("--parts learns without names, so it cannot go with --markers")
-    declaration = with_options(declaration_of(model), parts=parts or names_of(markers), leave_out=names_of(leave_out))
+    declaration = with_options(
+        declaration_of(model),
+        parts=parts or names_of(markers),
+        leave_out=names_of(leave_out),
+        labels=labels,
+        keypoints=names_of(keypoints),
+        least_confidence=least_confidence,
+    )
     family = family_of(declaration)
     path = file_in(output, f"{Path(model).stem}.nc")
     check_model_name(path)
-    sources = family.find(files)
-    inputs = [Path(model), *sources, *(inner for source in sources for inner in source.glob("*/**/*"))]
+    sources = [source for source in family.find(files) if not labels or source.resolve() != labels.resolve()]
+    inputs = [
+        Path(model),
+        labels or Path(model),
+        *sources,
+        *(inner for source in sources for inner in source.glob("*/**/*")),
+    ]
     with Writer("fit", overwrite).writing({"model": path}, inputs) as scratch, progress.shown(), cluster(scheduler):
         fitted = family.fit(declaration, family.training_data(sources, fps), seed)
         fitted.save(scratch["model"])

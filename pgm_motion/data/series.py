@@ -1,7 +1,9 @@
 """One individual through time, as poses or as plain channels: what movemes are found in."""
 
+import re
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,10 @@ from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.tables import frames_by_time, with_synonyms
-from pgm_motion.errors import InputError, NoPoints
+from pgm_motion.errors import InputError, NoPoints, suggest
 
 LEAST_CONFIDENCE = 0.5
+UNIQUE_PARTS = "single"  # the individual under which DeepLabCut keeps what belongs to no animal
 MAX_VALUES = 500_000_000  # of one individual
 
 
@@ -24,7 +27,8 @@ class Series:
     """`values` is (frame, part, axis) for poses, or (frame, channel, 1). NaN is missing.
 
     Its rows are evenly spaced in time, and are the frames from `first` on. Where a file's times jump and its frame
-    numbers do not, `rows` says which are those frames.
+    numbers do not, `rows` says which are those frames. `partners` are the other individuals of its recording.
+    `tracked` has the values before those under `LEAST_CONFIDENCE` were made missing, and then their confidence.
     """
 
     values: np.ndarray
@@ -34,21 +38,41 @@ class Series:
     source: str
     individual: str = ""
     rows: np.ndarray | None = None
+    tracked: np.ndarray | None = field(default=None, repr=False)
+    partners: "tuple[Series, ...]" = field(default=(), repr=False)
 
     @property
     def frame_rows(self) -> np.ndarray:
         return np.arange(len(self.values)) if self.rows is None else self.rows
 
-    def select(self, names: Sequence[str], axes: int) -> np.ndarray:
-        """The values of a model's parts or channels, in its order."""
+    def select(
+        self, names: Sequence[str], axes: int, least_confidence: float = LEAST_CONFIDENCE, *, warn: bool = True
+    ) -> np.ndarray:
+        """The values of a model's parts or channels, in its order. Case and separators in their names do not matter."""
         if self.values.shape[2] != axes:
             kinds = {1: "channels", 2: "2D poses", 3: "3D poses"}
             raise InputError(f"{self.source} has {kinds[self.values.shape[2]]}, but the model is of {kinds[axes]}")
-        lacking = [name for name in names if name not in self.names]
-        if lacking and (axes == 1 or 2 * len(lacking) > len(names)):
-            raise InputError(f"{self.source} has no {lacking[0]!r}")
-        padded = np.pad(self.values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
-        return padded[:, pd.Index(self.names).get_indexer(names)]
+        spelled = {spelling(name): column for column, name in enumerate(self.names)}
+        spelled |= {name: column for column, name in enumerate(self.names)}
+        columns = [spelled.get(name, spelled.get(spelling(name), -1)) for name in names]
+        lacking = [name for name, column in zip(names, columns, strict=True) if column < 0]
+        unused = [name for column, name in enumerate(self.names) if column not in columns]
+        if lacking and (axes == 1 or 2 * len(lacking) > len(names) or (unused and warn)):
+            hint = f"; {suggest(lacking[0], unused)}" if unused else ""
+            raise InputError(f"{self.source} has no {lacking[0]!r}{hint}")
+        if lacking and warn:
+            warnings.warn(f"{self.source} lacks {', '.join(lacking)}; the other keypoints stand in", stacklevel=2)
+        values = self.values
+        if self.tracked is not None and least_confidence != LEAST_CONFIDENCE:
+            values = np.where(self.tracked[..., -1:] < least_confidence, np.nan, self.tracked[..., :-1])
+        return np.pad(values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, columns]
+
+    def partners_as(self, names: Sequence[str], least_confidence: float) -> list[np.ndarray]:
+        return [each.select(names, self.values.shape[2], least_confidence, warn=False) for each in self.partners]
+
+
+def spelling(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", name).casefold()
 
 
 def read_series(source: Any, *, fps: float | None = None) -> list[Series]:
@@ -132,21 +156,26 @@ def _of_poses(recording: Recording) -> list[Series]:
         table = _with_box_axes(recording)
         parts = [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
+    if "individual" in table and (is_animal := table["individual"] != UNIQUE_PARTS).any():
+        table = table[is_animal]
+        parts = [part for part in parts if part in set(table["label"].unique())]
     frame_rows = _rows(recording)
+    columns = [*axes, "confidence"] if "confidence" in table else axes
     for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
         if (twice := rows.duplicated(["frame", "label"])).any():
             raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
-        rows = rows[~(rows["confidence"] < LEAST_CONFIDENCE)] if "confidence" in rows else rows
-        values = _blank(recording, len(parts), len(axes))
-        values[frame_rows[rows["frame"] - first], pd.Index(parts).get_indexer(rows["label"])] = rows[axes]
-        # One point has no posture, so its coordinates are channels: acc_x and acc_y, say.
-        names = [str(part) for part in parts] if len(parts) > 1 else [f"{parts[0]}_{axis}" for axis in axes]
-        individuals.append(
-            Series(
-                values if len(parts) > 1 else values.mT, names, first, rate, recording.name, str(individual), frame_rows
-            )
+        tracked = _blank(recording, len(parts), len(columns))
+        tracked[frame_rows[rows["frame"] - first], pd.Index(parts).get_indexer(rows["label"])] = rows[columns]
+        is_rated = "confidence" in table
+        values = np.where(tracked[..., -1:] < LEAST_CONFIDENCE, np.nan, tracked[..., :-1]) if is_rated else tracked
+        names = [str(part) for part in parts]
+        series = Series(
+            values, names, first, rate, recording.name, str(individual), frame_rows, tracked if is_rated else None
         )
-    return individuals
+        if len(parts) == 1:  # one point has no posture, so its coordinates are channels: acc_x and acc_y, say
+            series = replace(series, values=values.mT, names=[f"{parts[0]}_{axis}" for axis in axes], tracked=None)
+        individuals.append(series)
+    return [replace(own, partners=tuple(other for other in individuals if other is not own)) for own in individuals]
 
 
 def _with_box_axes(recording: Recording) -> pd.DataFrame:

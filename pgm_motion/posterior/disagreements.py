@@ -16,7 +16,7 @@ def doubts(posterior: xr.DataTree, recording: Recording) -> np.ndarray:
     """For each row, the probability that its label is wrong. It is zero for a label that the model does not know."""
     marginals = by_individual(posterior)
     tracklet = group(posterior, "labels")["tracklet"].values
-    if "label" not in recording.table:
+    if "label" not in recording.table or "assignment" not in marginals:
         return np.zeros(len(tracklet))
     part = pd.Index(marginals["part"].values).get_indexer(recording.table["label"])
     fits = marginals["assignment"].values.sum(1)[tracklet, part]

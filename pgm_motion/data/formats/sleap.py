@@ -1,6 +1,7 @@
 """SLEAP's project file and its analysis file. Its CSV export is read as a table."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ import xarray as xr
 from pgm_motion.data.formats import hdf5
 from pgm_motion.data.formats.format import Format, opening
 from pgm_motion.data.formats.movement import from_dataset
+from pgm_motion.data.instances import UNTRACKED, linked
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_table
 from pgm_motion.errors import InputError
@@ -34,11 +36,11 @@ def read_project(path: Path, fps: float | None) -> Recording:
                     points = instance.numpy(scores=True)
                 else:
                     points = np.pad(instance.numpy(), ((0, 0), (0, 1)), constant_values=1)
-                individual = instance.track.name if instance.track else f"untracked_{number}"
+                individual = instance.track.name if instance.track else f"{UNTRACKED}{number}"
                 named = zip(points, instance.skeleton.node_names, strict=True)
                 rows += [(frame.frame_idx, *point, name, individual) for point, name in named]
     table = pd.DataFrame(rows, columns=["frame", "x", "y", "confidence", "label", "individual"])
-    return from_table(table.dropna(subset=["x", "y"]).sort_values("frame", kind="stable"), str(path), fps)
+    return from_table(linked(table.dropna(subset=["x", "y"]).sort_values("frame", kind="stable")), str(path), fps)
 
 
 def read_analysis(path: Path, fps: float | None) -> Recording:
@@ -49,9 +51,10 @@ def read_analysis(path: Path, fps: float | None) -> Recording:
         dataset = xr.Dataset({"position": ([_DIMENSIONS[name] for name in order], file["tracks"][()])})
         if "point_scores" in file:
             dataset["confidence"] = [_DIMENSIONS[name] for name in order if name != "xy"], file["point_scores"][()]
-        individuals = tracks or [f"untracked_{number}" for number in range(dataset.sizes["individuals"])]
+        individuals = tracks or [f"{UNTRACKED}{number}" for number in range(dataset.sizes["individuals"])]
         dataset = dataset.assign_coords(keypoints=parts, individuals=individuals)
-    return from_dataset(dataset, str(path), fps)
+    recording = from_dataset(dataset, str(path), fps)
+    return recording if tracks or len(individuals) == 1 else replace(recording, table=linked(recording.table))
 
 
 def _axis_order(file: h5py.File, parts: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The declaration of movemes, and of the actions above them (Fanti chapter 5)."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -18,7 +19,11 @@ class Movemes(Model):
         action_duration: An action's typical length, in seconds.
         activity_duration: If given, actions are grouped in turn into activities of about this many seconds.
         limbs: For "codewords", each limb's parts from its root to its tip. By default they are found from the data.
-        restarts: How many fits to make, of which the likeliest is kept.
+        restarts: How many fits to make. The first is kept. The others each leave out a share of the data, and
+            show which movemes are reproduced, and how sure a frame is.
+        labels: A table of labeled bouts, ours or BORIS's, from which to learn those behaviours too.
+        keypoints: Those to use. By default all, but for an arena's landmarks and those that are hardly ever seen.
+        least_confidence: The tracker's confidence below which a keypoint counts as missing.
     """
 
     kind = "movemes"
@@ -29,6 +34,9 @@ class Movemes(Model):
     activity_duration: float | None = Field(default=None, gt=0)
     limbs: dict[str, tuple[str, ...]] | None = None
     restarts: int = Field(default=4, ge=1, le=100)
+    labels: Path | None = None
+    keypoints: tuple[str, ...] | None = Field(default=None, min_length=1)
+    least_confidence: float = Field(default=0.5, ge=0, le=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
-from pgm_motion.data.series import Series
+from pgm_motion.data.series import LEAST_CONFIDENCE, Series, spelling
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.posture import bridged, facing, mean_posture, resampled, without_jumps
+from pgm_motion.models.movemes.setting import BONE_ERROR, bone_errors, landmarks_in, mixed_up, upright, zoom_of
 
 FASTEST = 30.0  # steps a second
 SMOOTHING = 0.04  # seconds
@@ -20,6 +21,9 @@ LEAST_SEEN = 0.1  # of the frames
 COMPONENTS = 6
 VARIANCE_KEPT = 0.95
 SAMPLE = 5000
+UNEXPLAINED = 0.05  # the variance of a coordinate beyond the main components, as a share of one of theirs
+TOUCHING = 0.3  # radii: a partner is no nearer for being nearer than this
+ALONE = 8.0  # and no further for being further than this
 
 
 class Steps(NamedTuple):
@@ -27,12 +31,15 @@ class Steps(NamedTuple):
 
     posture: np.ndarray  # (step, part and axis): in body radii with heading removed, or channels in deviations
     movement: np.ndarray  # (step, axis + 1) a second, or no columns for channels
-    known: np.ndarray  # (step,): not inside a long gap
+    known: np.ndarray  # (step,): not inside a long gap, nor where the keypoints are mixed up
+    company: np.ndarray  # (step, 3): log distances to the nearest partner, or no columns if the model has none
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Features are the posture's main components, their velocities with the body's own, and the log of its speed."""
+    """Features are the posture's main components, their velocities with the body's own, the log of its speed, and
+    how near its partner is. Each recording is first brought to the template's size and axes.
+    """
 
     names: list[str]
     rate: float
@@ -43,13 +50,22 @@ class Encoder:
     least_speed: float
     centre: np.ndarray  # (feature,)
     scale: np.ndarray
+    least_confidence: float = LEAST_CONFIDENCE
+    is_social: bool = False
+    bone_error: float = BONE_ERROR
 
     @classmethod
-    def learn(cls, series: Sequence[Series]) -> Self:
+    def learn(
+        cls,
+        series: Sequence[Series],
+        keypoints: Sequence[str] | None = None,
+        least_confidence: float = LEAST_CONFIDENCE,
+    ) -> Self:
         axes = series[0].values.shape[2]
-        names = list(dict.fromkeys(name for each in series for name in each.names))
+        names = list(keypoints or _parts_of(series, least_confidence))
         stride = 1 + sum(len(each.values) for each in series) // SAMPLE
-        sample = np.concatenate([each.select(names, axes)[::stride] for each in series])
+        samples = [each.select(names, axes, least_confidence, warn=False)[::stride] for each in series]
+        sample = np.concatenate(_alike(samples, series) if axes > 1 else samples)
         seen = ~np.isnan(sample).any(2)
         kept = seen.mean(0) >= LEAST_SEEN * seen.mean(0).max()
         if not seen.any() or kept.sum() < min(axes, 2):
@@ -62,9 +78,12 @@ class Encoder:
             template = np.nanmean(sample, axis=0)
             up = 0
             size = np.nanstd(sample, axis=0)
+            bone_error = BONE_ERROR
         else:
             template, up = mean_posture(sample)
             size = np.full((len(names), 1), np.sqrt((template**2).sum(1).mean()))
+            errors = bone_errors(sample / zoom_of(sample, template), template).compressed()
+            bone_error = max(BONE_ERROR, 0.75 * float(np.quantile(errors, 0.9))) if len(errors) else BONE_ERROR
         rate = min(FASTEST, *(each.fps for each in series))
         raw = cls(
             names,
@@ -72,10 +91,13 @@ class Encoder:
             template,
             np.where(size > 1e-9 * np.abs(template).max(), size, 1.0),
             up,
-            template,
+            np.empty((template.size, 0)),
             0,
             template,
             template,
+            least_confidence,
+            axes > 1 and 2 * sum(bool(each.partners) for each in series) > len(series),
+            bone_error,
         )
         steps = [raw.steps(each) for each in series]
         posture = np.concatenate([each.posture[each.known][::stride] for each in steps])
@@ -87,44 +109,106 @@ class Encoder:
         blocks = [np.concatenate(own) for own in zip(*(_blocks(each, basis, rate) for each in steps), strict=True)]
         known = np.concatenate([each.known for each in steps])
         least = max(0.1 * float(np.median(blocks[2][known])), 1e-6)
-        blocks = [blocks[0][known], blocks[1][known], np.log(blocks[2][known] + least)]
+        company = np.concatenate([each.company for each in steps])
+        blocks = [blocks[0][known], blocks[1][known], np.log(blocks[2][known] + least), company[known]]
         # Within a block the larger components count more. A moveme is a motion, so the posture counts half.
         scale = np.concatenate([np.full(each.shape[1], max(np.sqrt(each.var(0).sum()), 1e-6)) for each in blocks])
         scale[: basis.shape[1]] *= 2
-        return cls(names, rate, template, raw.size, up, basis, least, np.hstack(blocks).mean(0), scale)
+        return replace(raw, basis=basis, least_speed=least, centre=np.hstack(blocks).mean(0), scale=scale)
 
     def steps(self, series: Series) -> Steps:
-        values = series.select(self.names, self.template.shape[1])
-        movement = np.empty((len(series.values), 0))
+        values = series.select(self.names, self.template.shape[1], self.least_confidence)
+        movement = np.empty((len(values), 0))
+        company = np.empty((len(values), 0))
+        is_mixed_up = np.zeros(len(values), bool)
         if values.shape[2] > 1:
-            values = without_jumps(values, series.fps, self.size[0, 0])
+            radius = self.size[0, 0]
+            zoom = zoom_of(values, self.template)
+            if self.is_social:
+                company = _company(values, series.partners_as(self.names, self.least_confidence), self.template, zoom)
+            values = upright(values / zoom, self.template, self.up, series.source)
+            is_mixed_up = mixed_up(values, self.template, self.bone_error, series.fps)
+            values = without_jumps(values, series.fps, radius)
             enough = (~np.isnan(values[..., 0])).sum(1) >= max(2, len(self.names) / 3)
             values, movement = facing(np.where(enough[:, None, None], values, np.nan), self.template, self.up)
-            movement = movement * series.fps / [*[self.size[0, 0]] * values.shape[2], 1]
+            movement = movement * series.fps / [*[radius] * values.shape[2], 1]
         seen = (~np.isnan(values[..., 0])).any(1)
-        near = ~minimum_filter1d(~seen, 2 * round(LONGEST_BRIDGE * series.fps / 2) + 1, mode="nearest")
-        columns = np.column_stack([((values - self.template) / self.size).reshape(len(values), -1), movement, near])
-        columns = resampled(np.nan_to_num(bridged(columns)), series.fps, self.rate)
+        near = ~minimum_filter1d(~seen, 2 * round(LONGEST_BRIDGE * series.fps / 2) + 1, mode="nearest") & ~is_mixed_up
+        posture = self._completed(bridged(((values - self.template) / self.size).reshape(len(values), -1)))
+        columns = np.nan_to_num(bridged(np.column_stack([posture, movement, company, near])))
+        columns = resampled(columns, series.fps, self.rate)
         smooth = gaussian_filter1d(columns[:, :-1], SMOOTHING * self.rate, axis=0, mode="nearest")
-        return Steps(smooth[:, : self.template.size], smooth[:, self.template.size :], columns[:, -1] > 0.5)
+        posture, movement, company = np.split(smooth, np.cumsum([posture.shape[1], movement.shape[1]]), axis=1)
+        return Steps(posture, movement, columns[:, -1] > 0.5, company)
+
+    def _completed(self, posture: np.ndarray) -> np.ndarray:
+        """A part that a recording never shows is where the main components of the others put it."""
+        absent = np.isnan(posture).all(0)
+        if absent.any() and not absent.all():
+            seen = self.basis[~absent]
+            weights = np.linalg.solve(seen.T @ seen + UNEXPLAINED * np.eye(seen.shape[1]), seen.T)
+            posture[:, absent] = posture[:, ~absent] @ weights.T @ self.basis[absent].T
+        return posture
 
     def features(self, steps: Steps) -> np.ndarray:
         posture, velocity, speed = _blocks(steps, self.basis, self.rate)
-        return (np.hstack([posture, velocity, np.log(speed + self.least_speed)]) - self.centre) / self.scale
+        blocks = posture, velocity, np.log(speed + self.least_speed), steps.company
+        return (np.hstack(blocks) - self.centre) / self.scale
 
     def posture_of(self, features: np.ndarray) -> np.ndarray:
         """Undo `features`, as far as the main components go."""
         return (features * self.scale + self.centre)[:, : self.basis.shape[1]] @ self.basis.T
 
     def to_dataset(self) -> xr.Dataset:
-        dims = {"template": ("name", "axis"), "size": ("name", "one"), "basis": ("coordinate", "component")}
-        dims |= {"centre": ("feature",), "scale": ("feature",), "rate": (), "up": (), "least_speed": ()}  # type: ignore[dict-item]
-        return xr.Dataset({name: (own, getattr(self, name)) for name, own in dims.items()}, {"name": self.names})
+        dims: dict[str, tuple[str, ...]] = {"template": ("name", "axis"), "size": ("name", "one")}
+        dims |= {"basis": ("coordinate", "component"), "centre": ("feature",), "scale": ("feature",)}
+        dims |= dict.fromkeys(("rate", "up", "least_speed", "bone_error"), ())
+        settings = {"least_confidence": self.least_confidence, "is_social": int(self.is_social)}
+        return xr.Dataset(
+            {name: (own, getattr(self, name)) for name, own in dims.items()} | settings, {"name": self.names}
+        )
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> Self:
         values = {str(name): each.values if each.ndim else each.item() for name, each in dataset.data_vars.items()}
         return cls([str(name) for name in dataset["name"].values], **values)  # type: ignore[arg-type]
+
+
+def _parts_of(series: Sequence[Series], least_confidence: float) -> list[str]:
+    """All names, however they are spelled, but for an arena's landmarks."""
+    names = list({spelling(name): name for each in reversed(series) for name in reversed(each.names)}.values())[::-1]
+    axes = series[0].values.shape[2]
+    if axes == 1:
+        return names
+    votes = np.mean([landmarks_in(each.select(names, axes, least_confidence, warn=False)) for each in series], 0)
+    if landmarks := [name for name, share in zip(names, votes, strict=True) if share > 0.5]:
+        warnings.warn(f"left out, as they stay in place while the animal moves: {', '.join(landmarks)}", stacklevel=2)
+    return [name for name in names if name not in landmarks]
+
+
+def _alike(samples: list[np.ndarray], series: Sequence[Series]) -> list[np.ndarray]:
+    """Poses of several recordings, at the size and with the axes of the fullest."""
+    fullest = max(samples, key=lambda sample: np.isfinite(sample).all(2).mean())
+    if len(samples) == 1 or np.isnan(fullest).all(0).any():
+        return samples
+    template, up = mean_posture(fullest[np.isfinite(fullest).any((1, 2))])
+    return [
+        upright(sample / zoom_of(sample, template), template, up, each.source)
+        for sample, each in zip(samples, series, strict=True)
+    ]
+
+
+def _company(poses: np.ndarray, partners: list[np.ndarray], template: np.ndarray, zoom: float) -> np.ndarray:
+    """The log distance to any partner's nearest part: from each end of the body, and from its own nearest part."""
+    along = template @ np.linalg.svd(template)[2][0]
+    own = bridged(poses)
+    nearest = np.full(poses.shape[:2], np.inf)
+    for partner in partners:
+        for part in bridged(partner).swapaxes(0, 1):
+            nearest = np.fmin(nearest, np.linalg.norm(own - part[:, None], axis=2))
+    nearest = (nearest / zoom / np.sqrt((template**2).sum(1).mean())).clip(max=ALONE)
+    ends = [nearest[:, side].min(1) for side in (along >= np.quantile(along, 0.8), along <= np.quantile(along, 0.2))]
+    return np.log(np.column_stack([*ends, nearest.min(1)]) + TOUCHING)
 
 
 def _blocks(steps: Steps, basis: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -26,7 +26,8 @@ class MovemeFamily(Family):
     def fit(self, declaration: Movemes, data: list[list[Series]], seed: int) -> FittedMovemes:
         from pgm_motion.models.movemes.learning.levels import fit_movemes  # scikit-learn is slow to import
 
-        return fit_movemes(declaration, [series for recording in data for series in recording], seed)
+        fitted = fit_movemes(declaration.but(labels=None), [series for recording in data for series in recording], seed)
+        return fitted.teach(data, declaration.labels) if declaration.labels else fitted
 
     def restore(self, tree: xr.DataTree) -> FittedMovemes:
         return FittedMovemes.from_tree(tree)

@@ -1,21 +1,31 @@
 """Movemes and the actions above them (Fanti chapter 5): the dictionary that fitting returns."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
+from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted, saved_settings
+from pgm_motion.models.movemes.behaviours import Behaviours
 from pgm_motion.models.movemes.codewords import Codewords
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Grouping, Phases, Profiles
+from pgm_motion.models.movemes.sheets import Sheet
 
 LEVELS = ("moveme", "action", "activity")
+
+
+class Rival(NamedTuple):
+    """A fit to part of the data."""
+
+    chain: Profiles
+    counterpart: np.ndarray  # of each of its movemes, among those of the kept fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +33,7 @@ class FittedMovemes(Fitted):
     """A dictionary of movemes, with the groupings above it.
 
     `names` has a name for each learned moveme; those that share one are merged. `agreement` is the mean adjusted mutual
-    information between the kept fit's movemes and the other restarts', and NaN if there were none.
+    information between the kept fit's movemes and its rivals', and NaN if there were none.
     """
 
     declaration: Movemes
@@ -32,11 +42,17 @@ class FittedMovemes(Fitted):
     groupings: list[Grouping]
     names: list[str]
     agreement: float
+    rivals: list[Rival] = field(default_factory=list)
+    behaviours: Behaviours | None = None
 
     def describe(self) -> str:
         counts = len(set(self.names)), *(grouping.classes for grouping in self.groupings)
-        return ", ".join(
-            f"{count} {level}" for count, level in zip(counts, ("movemes", "actions", "activities"), strict=False)
+        taught = f", {len(self.behaviours.names)} taught behaviours" if self.behaviours else ""
+        return (
+            ", ".join(
+                f"{count} {level}" for count, level in zip(counts, ("movemes", "actions", "activities"), strict=False)
+            )
+            + taught
         )
 
     def rename(self, names: Mapping[int | str, str]) -> "FittedMovemes":
@@ -46,11 +62,22 @@ class FittedMovemes(Fitted):
             raise InputError(f"there is no moveme {min(unknown)!r}")
         return replace(self, names=[wanted.get(name, name) for name in self.names])
 
+    def teach(self, recordings: Any, labels: Sheet) -> "FittedMovemes":
+        """The same movemes, with the behaviours that a table of labeled bouts shows in these recordings."""
+        from pgm_motion.models.movemes.learning.teaching import fit_behaviours  # scikit-learn is slow to import
+
+        read = family_of(self.declaration).training_data(recordings, None)
+        return replace(self, behaviours=fit_behaviours(self.encoder, [each for own in read for each in own], labels))
+
     def movemes(self, steps: Steps) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For the body and any limbs: each step's learned moveme, and (step, moveme) probabilities."""
+        """For the body and any limbs: each step's learned moveme, and (step, moveme) probabilities over all fits."""
         if isinstance(self.dictionary, Codewords):
             return {limb: (shares.argmax(1), shares) for limb, shares in self.dictionary.decode(steps.posture).items()}
-        return {"body": self.dictionary.decode(self.encoder.features(steps), steps.known)}
+        features = self.encoder.features(steps)
+        path, shares = self.dictionary.decode(features, steps.known)
+        for chain, counterpart in self.rivals:
+            shares += chain.shares(features, steps.known) @ np.eye(shares.shape[1])[counterpart]
+        return {"body": (path, shares / (1 + len(self.rivals)))}
 
     def program(self) -> Callable[..., Any]:
         """The Pyro program of the movemes. Call it with `observe(series)`, or with a number of steps."""
@@ -90,6 +117,10 @@ class FittedMovemes(Fitted):
             "encoder": self.encoder.to_dataset(),
             "names": xr.Dataset({"names": ("moveme", self.names)}),
         }
+        for number, (rival, counterpart) in enumerate(self.rivals):
+            groups[f"rival_{number}"] = rival.to_dataset().assign(counterpart=("moveme", counterpart))
+        if self.behaviours:
+            groups["behaviours"] = self.behaviours.to_dataset()
         tree = xr.DataTree.from_dict(
             groups | {level: grouping.to_dataset() for level, grouping in zip(LEVELS[1:], self.groupings, strict=False)}
         )
@@ -108,6 +139,7 @@ class FittedMovemes(Fitted):
         )
         groupings = [Grouping.from_dataset(groups[level]) for level in LEVELS[1:] if level in groups]
         names = [str(name) for name in groups["names"]["names"].values]
+        rivals = [dataset for name, dataset in groups.items() if name.startswith("rival_")]
         return cls(
             declaration,
             Encoder.from_dataset(groups["encoder"]),
@@ -115,4 +147,6 @@ class FittedMovemes(Fitted):
             groupings,
             names,
             float(tree.attrs["agreement"]),
+            [Rival(chain.from_dataset(rival), rival["counterpart"].values) for rival in rivals],
+            Behaviours.from_dataset(groups["behaviours"]) if "behaviours" in groups else None,
         )

@@ -52,8 +52,15 @@ class Chain:
         evidence = self.temper * self.log_likelihood(observed) * known[:, None]
         with np.errstate(divide="ignore"):
             path = viterbi(evidence, np.log(self.initial), np.log(self.transition), follows)
+        return self.owner[path], self._smoothed(evidence, follows)
+
+    def shares(self, observed: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The probabilities alone."""
+        return self._smoothed(self.temper * self.log_likelihood(observed) * known[:, None], np.ones(len(known), bool))
+
+    def _smoothed(self, evidence: np.ndarray, follows: np.ndarray) -> np.ndarray:
         posterior = forward_backward(scaled(evidence), self.initial, self.transition, follows).posterior
-        return self.owner[path], posterior @ np.eye(self.classes)[self.owner]
+        return posterior @ np.eye(self.classes)[self.owner]
 
     def sample(
         self, observed: np.ndarray, known: np.ndarray, count: int, rng: np.random.Generator

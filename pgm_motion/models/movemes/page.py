@@ -26,14 +26,18 @@ def moveme_page(posterior: xr.DataTree) -> Page:
     if len(runs) < 5 * runs["moveme"].nunique():
         verdict.append("That is few bouts of each. If the model was fitted to no more than this, record more.")
     if unknown := 1 - float(segments["known"].mean()):
-        verdict.append(f"{unknown:.1%} of the frames lie in long gaps, where the labels are guesses.")
+        verdict.append(
+            f"{unknown:.1%} of the frames have no verdict: the animal is not seen, or its keypoints are mixed up."
+        )
     agreement = float(posterior.attrs["agreement"])
     pictures = []
     judgement = "only roughly; trust the movemes less" if agreement < AGREEMENT else "well"
-    restarts = f"Restarts of the fit agree {judgement} (adjusted mutual information {agreement:.2f})."
+    restarts = f"Fits to different shares of the data agree {judgement} (adjusted mutual information {agreement:.2f})."
     if np.isnan(agreement):
-        restarts = "There was one fit, so no restarts to compare."
+        restarts = "There was one fit, so no others to compare."
     for number, individual in enumerate(segments["individual"].values[:MOST_INDIVIDUALS]):
+        if not segments["known"][number].any():
+            continue
         whose = f"{individual}: " * (segments.sizes["individual"] > 1)
         animation = io.BytesIO()
         animate_examples(posterior, animation, number)

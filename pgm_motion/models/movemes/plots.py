@@ -24,12 +24,12 @@ class _Runs:
 
     def __init__(self, posterior: xr.DataTree, individual: int) -> None:
         self.steps = group(posterior, "steps").isel(individual=individual)
-        self.labels = self.steps["moveme"].values
+        self.labels = self.steps["moveme"].where(self.steps.get("known", True), -1).values  # -1 for no verdict
         self.names = self.steps["moveme_name"].values
         self.edges = np.flatnonzero(np.r_[True, np.diff(self.labels) != 0, True])
         self.kind = self.labels[self.edges[:-1]]
         self.seconds = np.diff(self.edges) / posterior.attrs["rate"]
-        self.usage = np.bincount(self.labels, minlength=len(self.names)) / len(self.labels)
+        self.usage = np.bincount(self.labels + 1, minlength=len(self.names) + 1)[1:] / max((self.labels >= 0).sum(), 1)
         self.used = np.argsort(-self.usage, kind="stable")[: np.count_nonzero(self.usage)]
         self.colours = colormaps["tab20"](np.arange(len(self.names)) % 20)
         posture = self.steps["posture"].values
@@ -50,15 +50,18 @@ def plot_ethogram(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw the actions and movemes through time, over each moveme's probability."""
     runs = _Runs(posterior, individual)
     segments = group(posterior, "segments").isel(individual=individual)
-    levels = [level for level in ("activity", "action", "moveme") if level in segments]
+    levels = [level for level in ("behaviour", "activity", "action", "moveme") if level in segments]
     figure = Figure(figsize=(10, 4.5), layout="constrained")
     end = len(runs.labels) / posterior.attrs["rate"]
     *strips, chances = figure.subplots(len(levels) + 1, 1, sharex=True, height_ratios=[*[1] * len(levels), 7])
     for ax, level in zip(strips, levels, strict=True):
-        colours = colormaps["tab20"](segments[level].values[None, :: 1 + segments.sizes["frame"] // 20_000] % 20)
+        shown = segments[level].where(segments["known"]).values[None, :: 1 + segments.sizes["frame"] // 20_000]
+        colours = colormaps["tab20"]((shown % 20 + 0.5) / 20)
         ax.imshow(colours, aspect="auto", extent=(0, end, 0, 1), interpolation="nearest")
         ax.set_yticks([0.5], [level])
-    probability = runs.steps["moveme_probability"].values[:: 1 + len(runs.labels) // 20_000].T
+    probability = (runs.steps["moveme_probability"].values * (runs.labels >= 0)[:, None])[
+        :: 1 + len(runs.labels) // 20_000
+    ].T
     chances.imshow(
         probability,
         aspect="auto",
@@ -82,12 +85,15 @@ def plot_usage(posterior: xr.DataTree, individual: int = 0) -> Figure:
     usage.set_xticks(range(len(runs.used)), runs.names[runs.used], fontsize=7, rotation=90, parse_math=False)
     usage.set(title="Usage", ylabel="% of the time")
     durations.hist(
-        runs.seconds,
+        runs.seconds[runs.kind >= 0],
         np.arange(0.5, max(np.quantile(np.diff(runs.edges), 0.98), 5) + 1) / posterior.attrs["rate"],
         color="0.5",
     )
-    durations.set(title=f"Durations: median {np.median(runs.seconds):.2g} s", xlabel="seconds", ylabel="bouts")
-    pairs, counts = np.unique(np.column_stack([runs.kind[:-1], runs.kind[1:]]), axis=0, return_counts=True)
+    durations.set(
+        title=f"Durations: median {np.median(runs.seconds[runs.kind >= 0]):.2g} s", xlabel="seconds", ylabel="bouts"
+    )
+    pairs = np.column_stack([runs.kind[:-1], runs.kind[1:]])
+    pairs, counts = np.unique(pairs[pairs.min(1) >= 0], axis=0, return_counts=True)
     graph = nx.empty_graph(runs.used.tolist(), nx.DiGraph)
     common = np.argsort(-counts, kind="stable")[: 2 * len(runs.used)]
     graph.add_weighted_edges_from((*pairs[n].tolist(), 0.3 + 2.5 * counts[n] / counts.max()) for n in common)

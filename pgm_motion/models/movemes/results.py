@@ -19,6 +19,8 @@ from pgm_motion.posterior.groups import (
     usual_draws,
 )
 
+MOST_SPANS = 20
+
 
 def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int) -> xr.DataTree:
     """Segment the individuals of one recording, which share its frames."""
@@ -27,7 +29,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
     ) < len(series):
         raise InputError("infer takes one recording at a time")
     encoder = fitted.encoder
-    names = list(dict.fromkeys(fitted.names))
+    names = sorted(set(fitted.names), key=lambda name: name.zfill(9) if name.isdigit() else name)
     merged = np.array([names.index(name) for name in fitted.names])
     first = series[0]
     frames = first.frame_rows
@@ -42,6 +44,9 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         for level, grouping in zip(LEVELS[1:], fitted.groupings, strict=False):
             symbols = levels.setdefault(level, grouping.decode(symbols, steps.known))[0]
         levels |= {f"moveme_{limb}".replace("/", "_"): verdicts for limb, verdicts in limbs.items()}
+        if fitted.behaviours:
+            taught = fitted.behaviours.shares(encoder, steps)
+            levels["behaviour"] = taught.argmax(1), taught
         columns = {level: labels[at] for level, (labels, _) in levels.items()}
         columns |= {
             f"{level}_probability": np.take_along_axis(p, n[:, None], 1)[at, 0].clip(0, 1)
@@ -54,6 +59,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         arrays = {
             "posture": (("step", "name", "axis"), posture.astype(np.float32)),
             "moveme": ("step", levels["moveme"][0]),
+            "known": ("step", steps.known),
         }
         arrays["features"] = ("step", "feature"), encoder.features(steps).astype(np.float32)
         arrays["moveme_probability"] = ("step", "moveme_name"), levels["moveme"][1].astype(np.float32)
@@ -63,6 +69,8 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         "segments": xr.concat(segments, individuals).assign_coords(frame=first.first + np.arange(len(frames))),
         "steps": xr.concat(traces, individuals),
     }
+    if fitted.behaviours:
+        groups["steps"].coords["behaviour_name"] = fitted.behaviours.names
     draws = usual_draws(groups["steps"]["moveme"].size) if draws is None else draws
     if draws:
         rng = np.random.default_rng(seed)
@@ -76,20 +84,51 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
 
 
 def segment_table(posterior: xr.DataTree) -> pd.DataFrame:
-    """A row for each frame of each individual: its moveme and action, and then their probabilities."""
-    table = group(posterior, "segments").drop_vars("known").to_dataframe(["individual", "frame"]).reset_index()
-    table["moveme"] = group(posterior, "steps")["moveme_name"].values[table["moveme"]]
+    """A row for each frame of each individual: its moveme, action and any taught behaviour, and their probabilities.
+
+    They are missing where the animal is not seen, or its keypoints are mixed up.
+    """
+    table = group(posterior, "segments").to_dataframe(["individual", "frame"])
+    known = table.pop("known").to_numpy(bool)
+    for level in table.columns.intersection(["moveme", "behaviour"]):
+        table[level] = group(posterior, "steps")[f"{level}_name"].values[table[level]]
+    if not known.all():
+        table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
+        table.loc[~known] = None
+    table = table.reset_index()
     individual = table.pop("individual")
     return (table.assign(individual=individual) if individual.nunique() > 1 else table).round(6)
 
 
+def spans_to_label(posterior: xr.DataTree, seconds: float = 1.0) -> pd.DataFrame:
+    """The spans whose labels would teach most: those of which a taught model is least sure."""
+    table = segment_table(posterior)
+    if "behaviour" not in table:
+        raise InputError("this model has not been taught; fit it with --labels, of a few bouts to begin with")
+    table = table.dropna(subset="behaviour")
+    keys = [
+        *(table[name] for name in table.filter(["individual"])),
+        (table["frame"] // max(1, round(seconds * posterior.attrs["fps"]))).rename("span"),
+    ]
+    spans = table.groupby(keys).agg(
+        start=("frame", "min"),
+        stop=("frame", "max"),
+        guess=("behaviour", lambda names: names.mode()[0]),
+        probability=("behaviour_probability", "mean"),
+    )
+    spans = spans.reset_index().drop(columns="span").assign(stop=lambda rows: rows["stop"] + 1)
+    spans.insert(0, "file", posterior.attrs["source"])
+    return spans.nsmallest(MOST_SPANS, "probability").round(6).reset_index(drop=True)
+
+
 def bouts(posterior: xr.DataTree, level: str = "moveme") -> pd.DataFrame:
-    """Each unbroken run of a moveme, action or activity: its frames from `start` up to `stop`, and its seconds."""
+    """Each unbroken run of a moveme, action, activity or behaviour: its frames `start` up to `stop`, and seconds."""
     table = segment_table(posterior)
     if f"{level}_probability" not in table:
         raise InputError(f"this posterior has no level {level!r}")
     keys = table.filter(["individual", level])
-    runs = table.groupby(keys.ne(keys.shift()).any(axis=1).cumsum())
+    is_new = keys.ne(keys.shift()).fillna(True).any(axis=1)
+    runs = table[table[level].notna()].groupby(is_new.cumsum())
     spans = runs[list(keys)].first().assign(start=runs["frame"].min(), stop=runs["frame"].max() + 1)
     seconds = runs.size() / posterior.attrs["fps"]
     probability = runs[f"{level}_probability"].mean().round(6)

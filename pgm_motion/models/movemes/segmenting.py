@@ -7,11 +7,11 @@ from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.series import read_series
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.results import bouts, segment_table, segment_tree
+from pgm_motion.models.movemes.results import bouts, segment_table, segment_tree, spans_to_label
 
 
 def usual_names(source: Path, stem: str) -> dict[str, str]:
-    return {"table": f"{stem}.csv", "bouts": f"{stem}.bouts.csv", "posterior": f"{stem}.nc"}
+    return {"table": f"{stem}.csv", "bouts": f"{stem}.bouts.csv", "posterior": f"{stem}.nc", "ask": f"{stem}.ask.csv"}
 
 
 def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: Paths) -> str:
@@ -21,7 +21,15 @@ def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: 
     write_delimited(table, outputs["table"])
     if "bouts" in outputs:
         write_delimited(runs, outputs["bouts"])
+    if "ask" in outputs:
+        write_delimited(spans_to_label(posterior), outputs["ask"])
     if "posterior" in outputs:
         write_netcdf(posterior, outputs["posterior"])
+    if runs.empty:
+        return "no frame shows the model's animal."
+    unknown = table["moveme"].isna().mean()
     movemes = f"{table['moveme'].nunique()} movemes, of {runs['seconds'].median():.2g} s typically"
-    return f"{movemes}, in {table['action'].nunique()} action(s)."
+    return (
+        f"{movemes}, in {table['action'].nunique()} action(s)."
+        + f" {unknown:.1%} of the frames have no verdict." * bool(unknown)
+    )

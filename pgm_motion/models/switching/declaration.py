@@ -22,6 +22,7 @@ class SwitchingLinear(Model):
         regimes: How many there are.
         states: The dimension of the hidden state. By default, the number of channels.
         dynamics: A in the thesis. `drift` is B, `emission` C, `state_noise` Q and `observation_noise` R.
+            With fewer states than channels, a "fixed" emission is learned, as an identity would ignore some.
         restarts: How many starts EM climbs from. The likeliest is kept.
         iterations: The most steps of EM from each.
         tolerance: EM stops once the log likelihood of a time step changes by less.

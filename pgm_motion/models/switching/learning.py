@@ -90,6 +90,8 @@ class Learner:
         joined = np.concatenate(sequences)
         regimes = declaration.regimes
         states = declaration.states or channels
+        if states < channels and declaration.emission == "fixed":
+            declaration = declaration.but(emission="shared")
         if (unseen := np.isnan(joined).all(0)).any():
             raise InputError(f"channel {unseen.argmax()} is missing at every step")
         if len(joined) - len(sequences) < regimes:

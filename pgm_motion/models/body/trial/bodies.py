@@ -14,6 +14,8 @@ from pgm_motion.models.body.trial.gathering import Tracks
 from pgm_motion.models.body.trial.naming import Naming, name_tracks
 from pgm_motion.models.body.trial.sharing import Peer, borrowed_labels
 from pgm_motion.models.body.trial.template import Template
+from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.body.trial.hints import frame_hints, hinted_labels
 from pgm_motion.models.scene import MAX_BODIES
 
 EXPECTED = 3.0  # the log odds of a body before any track is seen: someone chose this model for this file
@@ -53,6 +55,7 @@ def _stands_still(naming: Naming) -> bool:
 class Finder:
     """`labels` is (subject, track, part + 1): the log likelihood of the names that the input gives each."""
 
+    fitted: RigidBody
     tracks: Tracks
     template: Template
     labels: np.ndarray
@@ -79,11 +82,13 @@ class Finder:
 
     def _named(self, tracks: np.ndarray, labels: np.ndarray) -> Naming:
         evidence = Evidence.of(self.tracks.poses[:, tracks], self.tracks.coverage[tracks])
-        naming = name_tracks(Target.of(evidence, self.template, labels[tracks]), self.seed)
+        hints = frame_hints(self.fitted, self.tracks.poses[:, tracks])
+        labels = labels[tracks] + hinted_labels(hints, self.template)
+        naming = name_tracks(Target.of(evidence, self.template, labels), self.seed, hints=hints)
         borrowed = borrowed_labels(naming, self.peers, self.seed) if naming.log_odds > 0 else None
         if borrowed is None:
             return naming
-        gained = name_tracks(Target.of(evidence, self.template, labels[tracks] + borrowed), self.seed)
+        gained = name_tracks(Target.of(evidence, self.template, labels + borrowed), self.seed, hints=hints)
         return replace(gained, log_odds=naming.log_odds)
 
     def _identified(self, found: Found, bodies: list[Found], is_given: bool) -> Found:

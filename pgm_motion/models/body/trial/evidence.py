@@ -26,6 +26,7 @@ class Evidence(NamedTuple):
     chance_spread: np.ndarray  # (tie,): the scale of that spread, if the two have nothing to do with each other
     corners: np.ndarray  # (corner, 4) tracks; in 2D the fourth repeats the third
     hand: np.ndarray  # (corner,), 1 if it is right-handed and otherwise -1
+    bending: np.ndarray  # (track, track): the spread of any two, which only the rival of a rigid thing observes
 
     @classmethod
     def of(cls, poses: np.ndarray, coverage: np.ndarray) -> "Evidence":
@@ -45,7 +46,7 @@ class Evidence(NamedTuple):
         ties = np.column_stack([one, other])
         is_still = np.linalg.norm(np.nanmax(poses, 0) - np.nanmin(poses, 0), axis=1) < STILL
         chance = np.where(is_still[one] & is_still[other], STILL_SPREAD, UNRELATED_SPREAD)
-        return cls(coverage, ties, spacing.median[one, other], spacing.deviation[one, other], chance, corners, hand)
+        return cls(coverage, ties, spacing.median[one, other], spacing.deviation[one, other], chance, corners, hand, np.nan_to_num(spacing.deviation))
 
 
 def _corners(poses: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -88,7 +88,7 @@ def _in_unit(
         blank = _kept_labels(tracks, kept, MISSING, blank)
     elif use == "doubt":
         blank = _doubted_labels(tracks, recording, fitted.parts)
-    finder = Finder(tracks, Template.of(fitted.poses / fitted.reach), labels, blank, peers, seed)
+    finder = Finder(fitted, tracks, Template.of(fitted.poses / fitted.reach), labels, blank, peers, seed)
     bodies = finder.bodies(given.bodies)
     individuals = given.bodies or len({body.individual for body in bodies}) or 1
     chances = np.zeros((len(blank), individuals, len(fitted.parts)))

@@ -1,5 +1,6 @@
 """Finding the likely states of a trial's program. Beams propose them, and the program's own score judges."""
 
+from collections.abc import Iterable
 from itertools import cycle
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.workers import in_parallel
 
 Start = tuple[int, int, float]  # the session (0 for the training one), whether the trial is mirrored, and the size
+Hints = Iterable[np.ndarray]  # each track's part, or MISSING, as some other search has them
 Mode = tuple[float, State]
 SAME_SESSION: tuple[Start, ...] = ((0, 0, 1.0), (1, 0, 1.0), (0, 0, 1.0), (1, 0, 1.0))
 ANYONE = (*SAME_SESSION, (1, 1, 1.0), (0, 1, 1.0), (1, 0, 0.88), (1, 0, 1.12), (1, 0, 0.75), (1, 0, 0.62))
@@ -38,10 +40,10 @@ class _Task(NamedTuple):
     seed: int
 
 
-def find_modes(target: Target, starts: tuple[Start, ...], rng: np.random.Generator) -> list[Mode]:
+def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.random.Generator) -> list[Mode]:
     """Beams grow from tracks all over the body. Then parts of the best state are kept, and the rest grown again.
 
-    Beams that start far apart seldom agree by chance. Where they do not, wider ones follow.
+    Beams that start far apart seldom agree by chance. Where they do not, wider ones follow, and any `hints`.
     """
     looseness = _looseness(target)
     firsts = _far_apart(looseness, len(starts) + WIDE_BEAMS)[:, None]
@@ -57,6 +59,7 @@ def find_modes(target: Target, starts: tuple[Start, ...], rng: np.random.Generat
         likely = cycle([*starts[:2], _start_of(best)])
         tasks = [_Task(first, next(likely), {}, WIDE_BEAM, _seed(rng)) for first in firsts[len(starts) :]]
         modes += in_parallel(climb, tasks)
+        modes += [_cooled(target, _hinted(target, place), _seed(rng)) for place in hints]
     failures = 0
     while failures < (1 if agreed else PATIENCE):
         modes.append(_crossed(target, modes, looseness < LOOSEST, rng))
@@ -68,6 +71,11 @@ def find_modes(target: Target, starts: tuple[Start, ...], rng: np.random.Generat
         modes += in_parallel(climb, tasks)
         failures = 0 if _best(modes)[0] > score + BETTER else failures + 1
     return modes
+
+
+def _hinted(target: Target, place: np.ndarray) -> State:
+    place = np.where(target.log_named[np.arange(len(place)), place] > -np.inf, place, MISSING)
+    return State(place, np.where(place == MISSING, ELSEWHERE, MOVED), np.array([1, np.abs(SIZES - 1).argmin(), 0]))
 
 
 def _best(modes: list[Mode]) -> Mode:
@@ -109,7 +117,7 @@ def _cores(target: Target, state: State, looseness: np.ndarray, rng: np.random.G
 def _crossed(target: Target, modes: list[Mode], tied: np.ndarray, rng: np.random.Generator) -> Mode:
     """The best state, with each region that another names better. A beam is most often right near its start."""
     score, best = _best(modes)
-    for _, donor in modes[-len(ANYONE) :]:
+    for _, donor in modes[-2 * len(ANYONE) :]:
         differing = np.flatnonzero((donor.place != best.place) & (np.minimum(donor.placement, best.placement) < SPARE))
         regions = connected_components(tied[np.ix_(differing, differing)])[1] if len(differing) else differing
         for region in np.unique(regions):

@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from pgm_motion.models.body.trial import chain
 from pgm_motion.models.body.trial.chain import MIRRORED, SESSION, SIZE, State, Target
-from pgm_motion.models.body.trial.densities import STILL_SPREAD, student
-from pgm_motion.models.body.trial.modes import ANYONE, COOLING, Mode, Start, find_modes
+from pgm_motion.models.body.trial.densities import STILL_SPREAD, UNRELATED_SPREAD, student
+from pgm_motion.models.body.trial.modes import ANYONE, COOLING, Hints, Mode, Start, find_modes
 from pgm_motion.models.body.trial.template import ELSEWHERE, SIZES, SPARE, SPARE_CHANCE, coverage_log_densities
 from pgm_motion.ops.compiled import kernel
 from pgm_motion.ops.indices import MISSING
@@ -47,9 +47,9 @@ class Naming:
         return _states(np.array(rows)), np.array(scores)
 
 
-def name_tracks(target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS) -> Naming:
+def name_tracks(target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS, hints: Hints = ()) -> Naming:
     rng = np.random.default_rng(seed)
-    target, found = _of_one_body(target, find_modes(target, starts, rng))
+    target, found = _of_one_body(target, find_modes(target, starts, hints, rng))
     scores, modes = zip(*_distinct(found), strict=True)
     weights = softmax(PEAK_TRUST * np.array(scores))
     weights = weights[weights > LEAST_WEIGHT] / weights[weights > LEAST_WEIGHT].sum()
@@ -128,4 +128,6 @@ def _nameless_score(target: Target, best: State, seed: int) -> float:
     apart = State(np.full_like(best.place, MISSING), np.full_like(best.placement, ELSEWHERE), best.shared)
     within = is_named[evidence.ties].all(1)
     rigidity = np.log(_ratios(evidence.spread, evidence.chance_spread))
-    return float(max(like_body, chain.log_joint(nameless, apart) + max(rigidity[within].sum(), 0)))
+    bending = evidence.bending[np.ix_(is_named, is_named)].ravel()
+    bends = np.log(_ratios(bending, np.full_like(bending, UNRELATED_SPREAD))).clip(max=0).sum() / 2
+    return float(max(like_body, chain.log_joint(nameless, apart) + max(rigidity[within].sum() + bends, 0)))

@@ -16,7 +16,7 @@ from pgm_motion.posterior.groups import checked
 
 SETTLED = 0.99
 MOST_TRIED = 2  # of the peers whose distances are most alike
-MISTAKEN = 1e-6  # the chance that a name which a person gave in another trial is not this track's
+MISTAKEN = 1e-40  # the chance that a name which a person gave in another trial is not this track's
 
 
 class Peer(NamedTuple):
@@ -55,6 +55,8 @@ def borrowed_labels(naming: Naming, peers: Sequence[Peer], seed: int) -> np.ndar
 def _labels(match: np.ndarray, peer: Peer) -> np.ndarray:
     """Only what is settled carries over, since the two trials' doubts have one cause and must not count twice."""
     settled = match @ np.pad(peer.chances > SETTLED, ((0, 0), (0, 1)))
+    if peer.has_kept_names:
+        settled = np.where(settled.max(1, keepdims=True) > SETTLED, settled.round(), settled)
     unknown = (1 - settled.sum(1, keepdims=True)).clip(0) / settled.shape[1]
     return np.log(settled + unknown + (MISTAKEN if peer.has_kept_names else (1 - SETTLED) / settled.shape[1]))
 

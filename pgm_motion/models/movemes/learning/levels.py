@@ -10,7 +10,8 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder, Steps
-from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.fitted import FittedMovemes, Rival
+from pgm_motion.models.movemes.learning.agreement import counterparts, reproduced_groups
 from pgm_motion.models.movemes.learning.dictionaries import fit_codewords
 from pgm_motion.models.movemes.learning.grouping import fit_grouping
 from pgm_motion.models.movemes.learning.profiles import fit_phases, fit_profiles
@@ -18,9 +19,11 @@ from pgm_motion.models.movemes.markov import Profiles
 from pgm_motion.progress import steps as progress
 from pgm_motion.workers import spread
 
-# of a long study, random pieces are enough to learn from
+# of a long study, pieces spread through it are enough to learn from
 MOST_STEPS = 30_000
 PIECE = 1000
+GOLDEN = 0.6180339887  # whose multiples spread evenly
+BLOCK = 5  # movemes' lengths: the stretches that the rival fits take turns to leave out
 MOST_MOVEMES = 40
 LEAST_BOUTS = 4
 BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
@@ -29,12 +32,12 @@ BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
 def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> FittedMovemes:
     if declaration.method == "codewords" and declaration.restarts not in (1, Movemes().restarts):
         raise InputError('restarts does not apply to method = "codewords", which makes one fit')
-    encoder = Encoder.learn(series)
+    encoder = Encoder.learn(series, declaration.keypoints, declaration.least_confidence)
     rng = np.random.default_rng(seed)
     steps = [encoder.steps(each) for each in series]
     length = max(declaration.duration * encoder.rate, 1.0)
     joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))
-    pieces = rng.permutation(len(joined.known) // PIECE + 1).repeat(PIECE)[: len(joined.known)]
+    pieces = np.arange(len(joined.known)) // PIECE * GOLDEN % 1
     known = np.flatnonzero(joined.known)
     rows = known[pieces[known] <= np.sort(pieces[known])[:MOST_STEPS][-1]]
     if (bouts := len(rows) / length) < LEAST_BOUTS or len(rows) < 10:
@@ -46,14 +49,23 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
         fitted = FittedMovemes(declaration, encoder, words, [], [], np.nan)
         others = list[np.ndarray]()
+        groups = None
     else:
         features = np.concatenate([encoder.features(each) for each in steps])[rows]
-        chain, (kept, *others) = _best_of_restarts(declaration, features, follows, count, length, seed)
-        agreement = float(np.mean([adjusted_mutual_info_score(kept, each) for each in others] or np.nan))
-        fitted = FittedMovemes(declaration, encoder, chain, [], [], agreement)
+        chains, (kept, *others) = zip(*_fits(declaration, features, follows, count, length), strict=True)
+        groups = reproduced_groups(kept, others, count)
+        maps = [counterparts(labels, groups[kept], count) for labels in others]
+        agreement = [
+            adjusted_mutual_info_score(groups[kept], own.argmax(1)[labels])
+            for own, labels in zip(maps, others, strict=True)
+        ]
+        usual = np.array([np.bincount(kept[groups[kept] == group], minlength=count).argmax() for group in range(count)])
+        rivals = [Rival(chain, usual[own.argmax(1)]) for chain, own in zip(chains[1:], maps, strict=True)]
+        fitted = FittedMovemes(declaration, encoder, chains[0], [], [], float(np.mean(agreement or np.nan)), rivals)
     symbols, shares = fitted.movemes(Steps(*(each[rows] for each in joined)))["body"]
     views = np.array([symbols, *others])
     kinds = shares.shape[1]
+    names = [str(number) for number in (range(kinds) if groups is None else groups)]
     groupings = []
     below = declaration.duration
     for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):
@@ -62,19 +74,19 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
         views = groupings[-1].decode(views[0], np.ones(len(rows), bool), follows)[0][None]
         kinds = groupings[-1].classes
         below = seconds
-    return replace(fitted, groupings=groupings, names=[str(number) for number in range(shares.shape[1])])
+    return replace(fitted, groupings=groupings, names=names)
 
 
-def _best_of_restarts(
-    declaration: Movemes, features: np.ndarray, follows: np.ndarray, count: int, length: float, seed: int
-) -> tuple[Profiles, list[np.ndarray]]:
-    """Also returns each restart's labels, the best one's first."""
+def _fits(
+    declaration: Movemes, features: np.ndarray, follows: np.ndarray, count: int, length: float
+) -> list[tuple[Profiles, np.ndarray]]:
+    """The fit to all steps, and then rivals that each leave out a share. Each comes with its labels of all steps."""
     fit = fit_phases if declaration.method == "phases" else fit_profiles
+    turn = 1 + np.arange(len(features)) // round(BLOCK * length) % max(declaration.restarts - 1, 3)
 
-    def restart(number: int) -> tuple[Profiles, float, np.ndarray]:
-        chain, objective = fit(features, follows, count, length, np.random.default_rng([seed, number]))
-        return chain, objective, chain.decode(features, np.ones(len(features), bool), follows)[0]
+    def without(number: int) -> tuple[Profiles, np.ndarray]:
+        used = (turn != number) | ((turn != number).sum() < 2 * count)
+        chain = fit(features[used], (follows & np.roll(used, 1))[used], count, length)[0]
+        return chain, chain.decode(features, np.ones(len(features), bool), follows)[0]
 
-    fits = progress(spread(restart, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
-    ranked = sorted(fits, key=lambda each: -each[1])
-    return ranked[0][0], [labels for _, _, labels in ranked]
+    return list(progress(spread(without, range(declaration.restarts)), "Fitting movemes", declaration.restarts))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from sklearn.cluster import KMeans
+from sklearn.cluster import AgglomerativeClustering, KMeans
 
 from pgm_motion.models.movemes.markov import Phases, Profiles
 from pgm_motion.ops.em import run_em
@@ -15,16 +15,21 @@ SKIP = 0.1  # the chance of deleting a state
 POOLING = 20.0  # steps' worth of belief that a state has the usual variance
 LEAST_VARIANCE = 1e-3
 ITERATIONS = 20
+MOST_LEAVES = 3000
 
 
 def run_lengths(labels: np.ndarray) -> np.ndarray:
     return np.diff(np.flatnonzero(np.r_[True, labels[1:] != labels[:-1], True]))
 
 
-def _first_labels(features: np.ndarray, count: int, steps: float, rng: np.random.Generator) -> np.ndarray:
-    """Cluster the features' means over half a moveme. The jitter lets k-means split steps that are all alike."""
-    smooth = uniform_filter1d(features, max(1, round(steps / 2)), axis=0) + rng.normal(0, 1e-6, features.shape)
-    return KMeans(count, n_init=1, random_state=int(rng.integers(2**31))).fit_predict(smooth)
+def _first_labels(features: np.ndarray, count: int, steps: float) -> np.ndarray:
+    """Cluster the features' means over half a moveme, from Ward's tree, which no chance decides."""
+    jitter = np.random.default_rng(0).normal(0, 1e-6, features.shape)  # which splits steps that are all alike
+    smooth = uniform_filter1d(features, max(1, round(steps / 2)), axis=0) + jitter
+    sample = smooth[:: 1 + len(smooth) // MOST_LEAVES]
+    branch = AgglomerativeClustering(count).fit_predict(sample)
+    centres = np.array([sample[branch == number].mean(0) for number in range(count)])
+    return KMeans(count, init=centres, n_init=1).fit_predict(smooth)
 
 
 def _gaussians(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +40,7 @@ def _gaussians(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, n
     return mean, (scatter + POOLING * scatter.sum(0) / counts.sum()) / (counts + POOLING) + LEAST_VARIANCE
 
 
-def fit_phases(
-    features: np.ndarray, follows: np.ndarray, count: int, steps: float, rng: np.random.Generator
-) -> tuple[Phases, float]:
+def fit_phases(features: np.ndarray, follows: np.ndarray, count: int, steps: float) -> tuple[Phases, float]:
     """Return the phases and their log likelihood for each step. `steps` is a moveme's typical length."""
     known = np.ones(len(features), bool)
 
@@ -57,7 +60,7 @@ def fit_phases(
         return maximise(shares), float((shares * phases.log_likelihood(features)).sum(1).mean())
 
     climb = run_em(
-        step, maximise(np.eye(count)[_first_labels(features, count, steps, rng)]), iterations=ITERATIONS, tolerance=1e-3
+        step, maximise(np.eye(count)[_first_labels(features, count, steps)]), iterations=ITERATIONS, tolerance=1e-3
     )
     return climb.parameters, climb.objectives[-1]
 
@@ -74,11 +77,9 @@ def _transition(following: np.ndarray, steps: float) -> np.ndarray:
     return np.kron(np.eye(count), inside) + np.kron(following, np.outer(1 - inside.sum(1), entry))
 
 
-def fit_profiles(
-    features: np.ndarray, follows: np.ndarray, count: int, steps: float, rng: np.random.Generator
-) -> tuple[Profiles, float]:
+def fit_profiles(features: np.ndarray, follows: np.ndarray, count: int, steps: float) -> tuple[Profiles, float]:
     """As `fit_phases`. The evidence is tempered until the median moveme has the typical length."""
-    labels = _first_labels(features, count, steps, rng)
+    labels = _first_labels(features, count, steps)
     owner = np.arange(count).repeat(LENGTH)
     lengths = run_lengths(labels)
     members = np.eye(count)[owner]

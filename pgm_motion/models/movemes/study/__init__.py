@@ -1,0 +1,1 @@
+"""Comparing the movemes of groups of animals."""
