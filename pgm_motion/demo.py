@@ -12,7 +12,7 @@ from pgm_motion.commands.outputs import Paths, Writer
 
 TRAINING_PEOPLE = 5
 PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
-FILES = (*PICTURES, "walker.nc", "posterior.nc", "training.csv", "points.csv", "labeled.csv")
+FILES = (*PICTURES, "walker.nc", "posterior.nc", "movemes.nc", "training.csv", "points.csv", "labeled.csv")
 
 
 def demo(
@@ -23,7 +23,15 @@ def demo(
     """Fit and label a simulated walker, print the accuracy, and draw the result."""
     with Writer("demo", overwrite).writing({name: output / name for name in FILES}, []) as scratch, progress.shown():
         lines = run_demo(scratch, seed)
-    typer.echo("\n".join([*lines, f"Wrote {', '.join(PICTURES)} and the data to {output}"]))
+    typer.echo(
+        "\n".join(
+            [
+                *lines,
+                f"Wrote {', '.join(PICTURES)} and the data to {output}",
+                f"To look closer: pgm-motion review {output}",
+            ]
+        )
+    )
 
 
 def run_demo(files: Paths, seed: int) -> list[str]:
@@ -42,6 +50,7 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     pgm.write(table, files["labeled.csv"])
     movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
     segments = pgm.infer(movemes, walks[0])
+    segments.to_netcdf(files["movemes.nc"], engine="h5netcdf")
     seconds = pgm.posterior.bouts(segments)["seconds"].median()
     figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
     for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():

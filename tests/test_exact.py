@@ -172,7 +172,7 @@ def _assigned(z):
         lambda z: torch.tensor(z.tolist()),
         lambda z: z.roll(1, -1),
         lambda z: z + z.sum(-1, keepdim=True),
-        lambda z: z + torch.randn(4),
+        lambda z: z + torch.tensor(np.random.default_rng().normal(size=4)),
         lambda z: z + (1.0 if z[0] in torch.tensor([7.0]) else 0.0),
         lambda z: z * torch.where(z.sum(-1, keepdim=True) >= 4, 20.0, 0.0),
         lambda z: pyro.sample("k", dist.Binomial(z.amax(-1, keepdim=True), 0.5)),

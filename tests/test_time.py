@@ -190,3 +190,15 @@ def test_two_real_flies_of_three_parts_each(data):
     flies = pgm.read(data / "formats/predictions.analysis.h5")
     found = pgm.posterior.labeled_points(pgm.infer(pgm.fit(Body(invariance="rigid"), flies), flies), flies)
     assert (found["label"] == found["input_label"]).mean() > 0.85  # head and abdomen are nearly symmetric
+
+
+@pytest.mark.parametrize("signs", [(-1, 1), (1, -1)])
+def test_a_mirrored_picture_is_named_in_its_own_axes(fitted, signs):
+    table = pgm.models.among_clutter(pgm.models.walker(30, person=9), visible=14, clutter=5).table
+    turned = table.assign(
+        **{name: table[name] * sign for name, sign in zip(("x", "y", "vx", "vy"), signs * 2, strict=True)}
+    )
+    usual, mirrored = (pgm.infer(fitted, pgm.read(points, fps=60)) for points in (table, turned))
+    assert (usual["labels"]["label"] == mirrored["labels"]["label"]).all()
+    assert mirrored["marginals"]["centroid"].values == pytest.approx(usual["marginals"]["centroid"].values * signs)
+    assert mirrored["observed_data"]["points"].values[:, :2] == pytest.approx(turned[["x", "y"]].to_numpy())

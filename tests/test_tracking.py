@@ -12,11 +12,11 @@ from imageio_ffmpeg import get_ffmpeg_exe
 from scipy.ndimage import sobel, uniform_filter
 
 import pgm_motion as pgm
-from pgm_motion.vision.background import _median
+from pgm_motion.vision.background import _median, with_foreground
 from pgm_motion.vision.boxes import find_boxes
 from pgm_motion.vision.corners import saliency
 from pgm_motion.vision.tracking import colour_histograms
-from pgm_motion.vision.video import read_video
+from pgm_motion.vision.video import Picture, read_video
 
 
 def encode(images, path, codec, pixels="yuv420p", rotation=0, **options):
@@ -173,3 +173,13 @@ def test_pictures_are_as_a_player_shows_them(options, shown, tmp_path):
     subprocess.run([get_ffmpeg_exe(), *line.split()], check=True, capture_output=True)
     image = next(read_video(tmp_path / "b.mp4")).image
     assert np.abs(image.astype(int) - shown(images[0])).mean() < 4
+
+
+def test_a_trembling_camera_makes_no_foreground():
+    rng = np.random.default_rng(0)
+    wall = rng.integers(256, size=(60, 70, 3), dtype=np.uint8).repeat(2, 0).repeat(2, 1)
+    corners = rng.integers(7, size=(30, 2))
+    pictures = [Picture(n / 25, wall[y : y + 100, x : x + 120]) for n, (x, y) in enumerate(corners)]
+    steadied, masks = zip(*with_foreground(pictures), strict=True)
+    assert not np.array(masks)[:, 8:-8, 8:-8].any()
+    assert np.array([picture.in_file(np.zeros(2)) for picture in steadied]) == pytest.approx(corners[15] - corners)

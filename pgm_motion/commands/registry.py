@@ -14,6 +14,7 @@ COMMANDS = Registry[Callable[..., None]](
         "movies": "pgm_motion.models.movemes.command:movies",
         "rename": "pgm_motion.models.movemes.command:rename",
         "classify": "pgm_motion.models.actions.command:classify",
+        "review": "pgm_motion.review.command:review",
         "demo": "pgm_motion.demo:demo",
     },
 )

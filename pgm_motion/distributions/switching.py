@@ -8,6 +8,8 @@ from pyro.distributions import Categorical, MultivariateNormal, TorchDistributio
 from torch import Tensor
 from torch.distributions import Distribution, Independent
 
+_INITIAL = (0, 4, 5)  # among the tensors: the first regime's chances, and the first state's moments
+
 
 def _moments(distribution: Distribution) -> tuple[Tensor, Tensor]:
     """Of a multivariate normal, or of independent ones."""
@@ -28,17 +30,18 @@ class SwitchingLinearHMM(TorchDistribution):
             value[t] = state @ observation_matrix[regime] + observation_dist.sample()[regime]
 
     `log_prob` is the GPB2 approximation, which is exact for one regime. It is differentiable, and leaves out any
-    value that is NaN. A parameter's last batch dimension is the regime, and may be left out if all share it.
+    value that is NaN. A parameter's last batch dimension is the regime, and may be left out if all share it. As in
+    `GaussianHMM`, the one before it is time, for all but the initial two; it may be left out, or of size one.
 
     Args:
         initial_logits: (..., regime).
         initial_dist: Normal over (state,).
-        transition_logits: (..., regime, next regime).
-        transition_matrix: (..., regime, state, next state).
+        transition_logits: (..., time, regime, next regime).
+        transition_matrix: (..., time, regime, state, next state).
         transition_dist: Normal over (state,); its mean is the drift.
-        observation_matrix: (..., regime, state, channel).
+        observation_matrix: (..., time, regime, state, channel).
         observation_dist: Normal over (channel,).
-        duration: The number of steps that `sample` draws. `log_prob` takes any number.
+        duration: The number of steps that `sample` draws. `log_prob` takes any number, unless a parameter varies.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
@@ -62,9 +65,18 @@ class SwitchingLinearHMM(TorchDistribution):
             if distribution.event_shape != (size,):
                 raise ValueError(f"expected a normal distribution over {size} values, got {distribution.event_shape}")
             ranked += zip(_moments(distribution), (1, 2), strict=True)
-        shape = torch.broadcast_shapes(*(tensor.shape[: tensor.dim() - rank] for tensor, rank in ranked))
+        for index in _INITIAL:  # they have no time
+            tensor, rank = ranked[index]
+            ranked[index] = tensor.unsqueeze(-rank - 2) if tensor.dim() > rank else tensor, rank
+        shape = torch.broadcast_shapes((1, 1), *(tensor.shape[: tensor.dim() - rank] for tensor, rank in ranked))
+        if shape[-2] > 1 and duration not in (1, shape[-2]):
+            raise ValueError(f"the parameters have {shape[-2]} steps, not {duration}; a batch needs a time of size one")
         self._tensors = [tensor.expand(*shape, *tensor.shape[tensor.dim() - rank :]) for tensor, rank in ranked]
-        super().__init__(shape[:-1], torch.Size((duration, channels)), validate_args=False)
+        super().__init__(shape[:-2], torch.Size((max(duration, shape[-2]), channels)), validate_args=False)
+
+    def _at(self, step: int) -> list[Tensor]:
+        time = len(self.batch_shape)
+        return [tensor.select(time, step if tensor.shape[time] > 1 else 0) for tensor in self._tensors]
 
     def expand(self, batch_shape: tuple[int, ...], _instance: object = None) -> "SwitchingLinearHMM":  # type: ignore[override]
         new = type(self).__new__(type(self))
@@ -75,35 +87,40 @@ class SwitchingLinearHMM(TorchDistribution):
     @torch.no_grad()
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:  # type: ignore[override]
         shape = (*sample_shape, *self.batch_shape)
-        flat = [tensor.reshape(math.prod(shape), *tensor.shape[len(shape) :]) for tensor in self.expand(shape)._tensors]
-        initial, transition, dynamics, emission, *normals = flat
-        rows = torch.arange(len(initial), device=initial.device)
-        regime = Categorical(logits=initial).sample()
-        values = []
+        expanded = self.expand(shape)
+        rows = torch.arange(math.prod(shape), device=self._tensors[0].device)
 
-        def noise(which: int) -> Tensor:
-            return MultivariateNormal(normals[2 * which][rows, regime], normals[2 * which + 1][rows, regime]).sample()[
-                :, None
+        def of_regime(step: int, regime: Tensor | slice) -> list[Tensor]:
+            return [
+                tensor.reshape(len(rows), *tensor.shape[len(shape) :])[rows, regime] for tensor in expanded._at(step)
             ]
 
-        state = noise(0)
-        for _ in range(self.event_shape[0]):
-            regime = Categorical(logits=transition[rows, regime]).sample()
-            state = state @ dynamics[rows, regime] + noise(1)
-            values.append(state @ emission[rows, regime] + noise(2))
+        regime = Categorical(logits=of_regime(0, slice(None))[0]).sample()
+        now = of_regime(0, regime)
+        state = MultivariateNormal(now[4], now[5]).sample()[:, None]
+        values = []
+        for step in range(self.event_shape[0]):
+            regime = Categorical(logits=of_regime(step, regime)[1]).sample()
+            now = of_regime(step, regime)
+            state = state @ now[2] + MultivariateNormal(now[6], now[7]).sample()[:, None]
+            values.append(state @ now[3] + MultivariateNormal(now[8], now[9]).sample()[:, None])
         return torch.cat(values, 1).reshape(*shape, *self.event_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        log_regime, transition, dynamics, emission, mean, covariance, *normals = self._tensors
-        # Pairs of regimes are laid out as (before, now), and vectors as rows.
-        dynamics = dynamics.unsqueeze(-4)
-        emission = emission.unsqueeze(-4)
-        drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
-        state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
+        if self._tensors[0].shape[len(self.batch_shape)] not in (1, value.shape[-2]):
+            raise ValueError(f"the parameters have {self.event_shape[0]} steps, and the value {value.shape[-2]}")
+        log_regime, mean, covariance = (self._at(0)[index] for index in _INITIAL)
         mean = mean.unsqueeze(-2)
         total = value.new_zeros(())
         floor = math.log(torch.finfo(value.dtype).tiny) * 1e3  # keeps gradients finite where a regime is impossible
-        for seen in value[..., None, None, None, :].unbind(-5):
+        for step, seen in enumerate(value[..., None, None, None, :].unbind(-5)):
+            if step == 0 or self._tensors[0].shape[len(self.batch_shape)] > 1:
+                _, transition, dynamics, emission, _, _, *normals = self._at(step)
+                # Pairs of regimes are laid out as (before, now), and vectors as rows.
+                dynamics = dynamics.unsqueeze(-4)
+                emission = emission.unsqueeze(-4)
+                drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
+                state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
             mean = mean.unsqueeze(-3) @ dynamics + drift
             covariance = dynamics.mT @ covariance.unsqueeze(-3) @ dynamics + state_noise
             present = (~seen.isnan()).to(value.dtype)  # a missing channel gets unit noise and no residual

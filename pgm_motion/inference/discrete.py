@@ -2,11 +2,17 @@
 
 import warnings
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import networkx as nx
 import torch
+from pyro.poutine.condition_messenger import ConditionMessenger
+from pyro.poutine.do_messenger import DoMessenger
+from pyro.poutine.mask_messenger import MaskMessenger
+from pyro.poutine.runtime import _PYRO_STACK
+from pyro.poutine.scale_messenger import ScaleMessenger
 from torch import Tensor
 
 from pgm_motion.errors import InputError
@@ -18,6 +24,7 @@ from pgm_motion.inference.engines.propagation import possible_sample
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.tracing import Tracing
 
+_HEEDED = (ConditionMessenger, DoMessenger, MaskMessenger, ScaleMessenger)
 AnyEngine = TypeVar("AnyEngine", bound=Engine)
 
 
@@ -156,4 +163,8 @@ class TracedModel:
 
 def trace_model(model: Model, /, *args: Any, **kwargs: Any) -> TracedModel:
     """Find how `model(*args, **kwargs)` depends on its discrete sites: every latent site that can be enumerated."""
-    return TracedModel(Tracing(partial(model, *args, **kwargs)))
+    call: Model = partial(model, *args, **kwargs)
+    for handler in reversed(_PYRO_STACK):  # those around this call mean what they would around the model
+        if isinstance(handler, _HEEDED):
+            call = copy(handler)(call)
+    return TracedModel(Tracing(call))

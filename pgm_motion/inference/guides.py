@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import pyro
 import torch
 from pyro import poutine
+from pyro.ops.stats import fit_generalized_pareto
 from pyro.poutine.guide import GuideMessenger
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
@@ -16,7 +17,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import DiscretePosterior, ExactPosterior, LoopyPosterior, TracedModel
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT
 from pgm_motion.inference.engines.loopy import Convergence, LoopySettings
-from pgm_motion.inference.probe import Model, Term, sampled_so_far
+from pgm_motion.inference.probe import Model, Term, is_listable, sampled_so_far
 from pgm_motion.inference.tracing import Tracing
 
 Posterior = TypeVar("Posterior", bound=DiscretePosterior)
@@ -28,7 +29,7 @@ def hide_discrete(model: Model) -> Model:
 
 
 def _is_discrete(msg: Any) -> bool:
-    return msg["type"] == "sample" and not msg["is_observed"] and getattr(msg["fn"], "has_enumerate_support", False)
+    return msg["type"] == "sample" and not msg["is_observed"] and is_listable(msg["fn"])
 
 
 class _Placed(Messenger):
@@ -123,6 +124,17 @@ class JunctionTreeGuide(DiscreteGuide[ExactPosterior]):
         if stiff := latent.nonreparam_stochastic_nodes:
             raise InputError(f"this loss needs a reparameterised guide for {stiff[0]!r}; use Trace_ELBO instead")
         return latent.log_prob_sum() - self._infer(traced).log_evidence()
+
+    @torch.no_grad()
+    def pareto_k(self, *args: Any, draws: int = 400, **kwargs: Any) -> float:
+        """How heavy the tail of the importance weights is. Above 0.7, do not trust the continuous sites' guide."""
+        if self.continuous is None:
+            raise InputError("this guide is exact, so there is nothing to diagnose")
+        losses = torch.stack([self.loss(self.model, self, *args, **kwargs) for _ in range(draws)]).double()
+        largest = (
+            (losses.min() - losses).clamp(min=-700).exp().sort().values[-int(min(draws / 5, 3 * draws**0.5)) - 1 :]
+        )
+        return float(fit_generalized_pareto((largest[1:] - largest[0]).clamp(min=1e-300))[0])
 
 
 class LoopyGuide(DiscreteGuide[LoopyPosterior]):

@@ -39,6 +39,7 @@ class Completer:
             for name, private_sites in self.local.items()
             if private_sites & set(self.first.scopes[name])
         }
+        self.local |= _private_in_loops(self.first) if integrate else {}
 
     def __call__(self, draw: Values) -> tuple[Values, Values]:
         if unknown := [name for name in self.first.free if name not in draw]:
@@ -75,6 +76,22 @@ class Completer:
                 integrated[name] = likelihood.reshape(tracing.record.terms[name].log_prob.shape)
                 self.constant |= {name: likelihood} if constant else {}
         return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
+
+
+def _private_in_loops(tracing: Tracing) -> dict[str, frozenset[str]]:
+    """For each lone observation with sites that nothing else depends on: all such sites, which never meet."""
+    users = defaultdict(set)
+    for name, scope in tracing.scopes.items():
+        for site in set(scope) - {name}:
+            users[site].add(name)
+    terms = tracing.record.terms
+    lone = {
+        name
+        for name, term in terms.items()
+        if term.observed is not None and term.observed.numel() and term.log_prob.numel() == 1
+    }
+    private = frozenset(site for site, names in users.items() if len(names) == 1 and names <= lone)
+    return {name: private for name in terms if name in lone and private & set(tracing.scopes[name])}
 
 
 def _pieces(graph: FactorGraph) -> dict[str, FactorGraph]:

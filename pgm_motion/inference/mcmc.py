@@ -2,15 +2,20 @@
 
 from collections import OrderedDict
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
+import pyro
 import torch
+from pyro.infer import NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.inference.collapsed_chain import CollapsedChain
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
 from pgm_motion.inference.probe import Model
-from pgm_motion.inference.table_chain import Chain, TableChain, Values
+from pgm_motion.inference.table_chain import Chain, TableChain, Values, check_sampled
+from pgm_motion.inference.tracing import Tracing
 
 
 class SamplePropagation(MCMCKernel):
@@ -18,16 +23,22 @@ class SamplePropagation(MCMCKernel):
 
     Samples are floats, because `MCMC.summary` fails on integers; `pgm_motion.posterior.to_datatree` restores their
     types. For each chain, `MCMC.diagnostics()` holds the Rao-Blackwellised "marginals", the "best" values met and
-    each draw's "log_joint".
+    each draw's "log_joint"; and the "means" and "variances" of Gaussian sites, or the "divergences" of NUTS.
 
     Args:
-        model: Any Pyro model with enumerable sites; continuous ones are updated by NUTS. A model with the method
-            `markov_chain`, as a body's program has, supplies a chain of its own.
+        model: Any Pyro model with enumerable sites; linear-Gaussian ones are summed out exactly, and other continuous
+            ones are updated by NUTS. A model with the method `markov_chain`, as a body's program has, supplies a chain
+            of its own.
         sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
         block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.
+        nuts: Settings of Pyro's `NUTS`, such as `target_accept_prob`.
     """
 
-    def __init__(self, model: Model, *, sum_out: Collection[str] = (), block_states: int = BLOCK_STATES) -> None:
+    def __init__(
+        self, model: Model, *, sum_out: Collection[str] = (), block_states: int = BLOCK_STATES, **nuts: Any
+    ) -> None:
+        NUTS(potential_fn=float, **nuts)  # which refuses what it does not know
+        self.nuts = nuts
         self.model = model
         self.block_states = block_states
         self.sum_out = (sum_out,) if isinstance(sum_out, str) else tuple(sum_out)
@@ -35,14 +46,26 @@ class SamplePropagation(MCMCKernel):
         self._start: Values = {}
         self._chain: Chain | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A chain in another process needs the parameters that were learned in this one."""
+        return vars(self) | {"parameters": pyro.get_param_store().get_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = state.pop("parameters")
+        if not pyro.get_param_store().keys():
+            pyro.get_param_store().set_state(parameters)
+        vars(self).update(state)
+
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
         """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
         self._chain = self.model.markov_chain(*args, **kwargs) if hasattr(self.model, "markov_chain") else None
         if self._chain and (self.sum_out or self._start):
             raise InputError("this program's own chain chooses its start and what to sum out")
         if self._chain is None:
-            self._chain = TableChain(
-                self.model, args, kwargs, warmup_steps, self.sum_out, self.block_states, self._start
+            tracing = Tracing(partial(self.model, *args, **kwargs))
+            check_sampled(tracing, self.sum_out)
+            self._chain = CollapsedChain.of(tracing, self.sum_out, self._start) or TableChain(
+                tracing, warmup_steps, self.sum_out, self.block_states, self._start, self.nuts
             )
         self._warmup = warmup_steps
         self._log_joints = list[float]()
@@ -85,7 +108,8 @@ class SamplePropagation(MCMCKernel):
             kind: {name: value.detach().cpu().numpy() for name, value in values.items()}
             for kind, values in self.chain.estimates().items()
         }
-        return arrays | {"log_joint": self._log_joints[self._warmup :]}
+        nuts = getattr(self.chain, "nuts", None)
+        return arrays | (nuts.diagnostics() if nuts else {}) | {"log_joint": self._log_joints[self._warmup :]}
 
     def cleanup(self) -> None:
         self._chain = None

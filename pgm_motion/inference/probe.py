@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyro
 import torch
+from pyro.distributions import Delta, Unit
 from pyro.distributions.torch_distribution import MaskedDistribution
 from pyro.poutine.indep_messenger import CondIndepStackFrame
 from pyro.poutine.messenger import Messenger
@@ -16,11 +17,20 @@ from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.trace_messenger import TraceMessenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Bernoulli, Binomial, Categorical, Independent, OneHotCategorical
+from torch.distributions import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Independent,
+    OneHotCategorical,
+    constraints,
+    transform_to,
+)
 
 from pgm_motion.errors import Untraceable
 
 Model = Callable[..., Any]
+MOST_BITS = 12
 
 
 @dataclass
@@ -34,6 +44,7 @@ class Term:
     observed: Tensor | None
     batch_shape: torch.Size
     support: Any  # of a continuous latent site
+    site: dict[str, Any]  # Pyro's message
 
 
 @dataclass
@@ -43,6 +54,8 @@ class Record:
     terms: dict[str, Term] = field(default_factory=dict)
     values: dict[str, Tensor] = field(default_factory=dict)  # of plates and of latent sites that are not enumerable
     plates: dict[str, int] = field(default_factory=dict)  # full sizes
+    rounded: set[str] = field(default_factory=set)  # sites whose probabilities of zero and one are not exact
+    random_states: dict[str, Tensor] = field(default_factory=dict)  # torch's, after each value that was drawn
 
 
 def sampled_so_far() -> dict[str, Tensor]:
@@ -56,24 +69,56 @@ class _Finished(Exception):
     """The last site has been met. What a model does afterwards need not cope with enumerated values."""
 
 
+def is_listable(distribution: Any) -> bool:
+    """Whether a distribution's values can be listed, as those of a short vector of bits can."""
+    if isinstance(distribution, Independent) and distribution.base_dist.has_enumerate_support:
+        return distribution.event_shape.numel() <= MOST_BITS and not distribution.base_dist.event_shape
+    return getattr(distribution, "has_enumerate_support", False)
+
+
+def values_of(distribution: Any) -> Tensor:
+    """(value, *event)."""
+    if isinstance(distribution, Independent) and distribution.reinterpreted_batch_ndims:
+        each = values_of(distribution.base_dist)
+        values = torch.cartesian_prod(*[each] * distribution.event_shape.numel())
+    else:
+        values = distribution.enumerate_support(expand=False)
+    return values.reshape(len(values), *distribution.event_shape)
+
+
 def probe(
-    call: Callable[[], Any], choose: Callable[[str, Any], Tensor], given: Mapping[str, Tensor], sites: int | None = None
+    call: Callable[[], Any],
+    choose: Callable[[str, Any], Tensor],
+    given: Mapping[str, Tensor],
+    *,
+    like: Record | None = None,
+    is_rounded: Callable[[Any], bool] = lambda _: False,
+    validate: bool = False,
 ) -> Record:
     """Run a model, taking each enumerable site's value from `choose(name, distribution)`.
 
-    Other latent sites and plates take their `given` value, or else a draw. The run ends after `sites` terms.
+    Other latent sites and plates take their `given` value, or else a draw. A run that is `like` an earlier one ends at
+    its last site, and has its random numbers, such as dropout's.
     """
-    with pyro.validation_enabled(False), suppress(_Finished), _Probe(choose, given, sites) as handler:
+    checks = nullcontext() if validate else pyro.validation_enabled(False)
+    with checks, suppress(_Finished), _Probe(choose, given, like, is_rounded) as handler:
         call()
     return handler.record
 
 
 class _Probe(Messenger):
-    def __init__(self, choose: Callable[[str, Any], Tensor], given: Mapping[str, Tensor], sites: int | None) -> None:
+    def __init__(
+        self,
+        choose: Callable[[str, Any], Tensor],
+        given: Mapping[str, Tensor],
+        like: Record | None,
+        is_rounded: Callable[[Any], bool],
+    ) -> None:
         self.choose = choose
         self.given = given
-        self.sites = sites
-        self.record = Record()
+        self.like = like
+        self.is_rounded = is_rounded
+        self.record = Record(rounded=like.rounded if like else set())
         self.outer_plates = [handler for handler in reversed(_PYRO_STACK) if isinstance(handler, PlateMessenger)]
 
     def _pyro_sample(self, msg: Any) -> None:
@@ -89,23 +134,37 @@ class _Probe(Messenger):
         frames = msg["cond_indep_stack"]
         for plate in self.outer_plates:  # such as an ELBO's vectorised particles
             plate._process_message(msg)
-        discrete = msg["value"] is None and getattr(msg["fn"], "has_enumerate_support", False)
+        discrete = msg["value"] is None and is_listable(msg["fn"])
         observed = msg["value"] if msg["is_observed"] else None
         if discrete:
             msg["value"] = self.choose(name, msg["fn"])
         elif msg["value"] is None:
             msg["value"] = self._value(msg)
-        self.record.terms[name] = _term(msg, discrete, frames, observed)
-        if len(self.record.terms) == self.sites:
+        if not self.like and self.is_rounded(vars(innermost(msg["fn"])).get("probs")):
+            self.record.rounded.add(name)
+        self.record.terms[name] = _term(msg, discrete, frames, observed, name in self.record.rounded)
+        if self.like and len(self.record.terms) == len(self.like.terms):
             raise _Finished
 
     def _value(self, msg: Any) -> Tensor:
         name = msg["name"]
         value = msg["value"]
-        if value is None:
-            value = self.given[name] if name in self.given else _draw(msg)
+        if value is None and name not in self.given:
+            value = _draw(msg)
+            self.record.random_states[name] = torch.get_rng_state()
+        elif value is None:
+            value = self.given[name]
+        if self.like and name in self.like.random_states:
+            torch.set_rng_state(self.like.random_states[name])
         self.record.values[name] = value
         return value
+
+
+def innermost(distribution: Any) -> Any:
+    """Without its wrappers for events and masks."""
+    while isinstance(distribution, Independent | MaskedDistribution):
+        distribution = distribution.base_dist
+    return distribution
 
 
 def _draw(msg: Any) -> Tensor:
@@ -114,8 +173,14 @@ def _draw(msg: Any) -> Tensor:
         return msg["fn"](*msg["args"], **msg["kwargs"]).detach().clone()
 
 
-def _term(msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], observed: Tensor | None) -> Term:
-    log_prob = _log_prob(msg["fn"], msg["value"])
+def _term(
+    msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], observed: Tensor | None, is_rounded: bool
+) -> Term:
+    if isinstance(msg["mask"], Tensor):
+        msg["mask"] = msg["mask"].clone()  # the model may go on to change it in place
+        if observed is not None:
+            msg["value"] = _unmasked(observed, msg["mask"], msg["fn"])
+    log_prob = msg["fn"].log_prob(msg["value"]) if is_rounded else _log_prob(msg["fn"], msg["value"])
     scale = msg["scale"]
     masked = None
     if isinstance(scale, Tensor) and (scale.numel() > 1 or scale.requires_grad):
@@ -131,7 +196,17 @@ def _term(msg: Any, discrete: bool, frames: tuple[CondIndepStackFrame, ...], obs
         else:
             log_prob = torch.where(mask, log_prob, 0.0)
     support = None if discrete or observed is not None else msg["fn"].support
-    return Term(log_prob, masked, float(scale), frames, observed, msg["fn"].batch_shape, support)
+    return Term(log_prob, masked, float(scale), frames, observed, msg["fn"].batch_shape, support, msg)
+
+
+def _unmasked(value: Tensor, mask: Tensor, distribution: Any) -> Tensor:
+    """Put a possible value where the mask hides one, since NaN would reach the gradient through it."""
+    if isinstance(distribution, Unit | Delta) or distribution.support is constraints.dependent:
+        return value
+    impossible = ~distribution.support.check(value) & ~mask
+    zeros = torch.zeros_like(value)
+    possible = zeros if distribution.support.is_discrete else transform_to(distribution.support)(zeros).detach()
+    return torch.where(impossible.reshape((*impossible.shape, *[1] * len(distribution.event_shape))), possible, value)
 
 
 def _log_prob(distribution: Any, value: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from pgm_motion.errors import Untraceable
 _NONE = frozenset[str]()
 _ESCAPES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy"}
 _ESCAPES |= {"__contains__", "__complex__", "__dlpack__", "equal", "allclose", "is_nonzero"}
+_SATURATING = {"sigmoid", "softmax", "exp", "tanh", "erf"}  # whose zeros and ones are only rounded
 
 
 class Provenance(TorchFunctionMode):
@@ -22,6 +23,7 @@ class Provenance(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[int, tuple[frozenset[str], Tensor]] = {}  # holding each tensor keeps its id its own
+        self._rounded: dict[int, Tensor] = {}
 
     def of(self, value: Any) -> frozenset[str]:
         """The sites behind a tensor, or behind any in a collection."""
@@ -31,16 +33,26 @@ class Provenance(TorchFunctionMode):
             value = value.start, value.stop, value.step
         return _NONE.union(*map(self.of, value)) if isinstance(value, list | tuple) else _NONE
 
+    def is_rounded(self, value: Any) -> bool:
+        """Whether a tensor came by way of a function that saturates."""
+        return id(value) in self._rounded
+
     def mark(self, tensor: Tensor, sources: frozenset[str]) -> Tensor:
         self._known[id(tensor)] = sources, tensor
         return tensor
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if name in _SATURATING or (self._rounded and any(map(self.is_rounded, args))):
+            self._rounded.update(
+                (id(made), made)
+                for made in (result if isinstance(result, tuple) else (result,))
+                if isinstance(made, Tensor)
+            )
         sources = self.of((args, tuple(kwargs.values())) if kwargs else args)
         if not sources:
             return result
-        name = getattr(func, "__name__", "")
         in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         # Other views of a tensor would not know of a write to it.
         if name in _ESCAPES or (in_place and args[0]._is_view() and sources - self.of(args[0]._base)):

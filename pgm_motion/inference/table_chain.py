@@ -1,22 +1,22 @@
-"""The two kinds of chain behind `SamplePropagation`: on any model's traced tables, and on the body model's arrays."""
+"""The chain behind `SamplePropagation` on any model's traced tables."""
 
 from collections.abc import Collection
-from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
-from pyro import poutine
 from pyro.infer import NUTS
 from torch import Tensor
+from torch.distributions import biject_to
 
 from pgm_motion.distributions.choice import index_in
-from pgm_motion.errors import InputError, suggest
-from pgm_motion.inference.engines.factors import check_possible
+from pgm_motion.errors import ImpossibleEvidence, InputError, Intractable, suggest
+from pgm_motion.inference.engines.factors import FactorGraph, check_possible
+from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.propagation import Walk, possible_start
-from pgm_motion.inference.probe import Model
 from pgm_motion.inference.tracing import Tracing
 
+CHEAP = 2**27  # bytes of a junction tree
 Values = dict[str, Tensor]
 
 
@@ -36,51 +36,44 @@ class Chain(Protocol):
 
 
 class TableChain:
-    """Paskin's walk over the discrete sites. Any continuous sites take a step of NUTS after each tour."""
+    """Paskin's walk over the discrete sites. Any continuous sites take a step of NUTS first.
+
+    That step has the discrete sites summed out, if that is cheap, and they are then drawn exactly.
+    """
 
     def __init__(
-        self,
-        model: Model,
-        args: Any,
-        kwargs: Any,
-        warmup: int,
-        summed: Collection[str],
-        block_states: int,
-        start: Values,
+        self, tracing: Tracing, warmup: int, summed: Collection[str], block_states: int, start: Values, nuts: dict
     ) -> None:
-        self.call = partial(model, *args, **kwargs)
-        self.memo = dict[Any, bool]()
-        self.tracing = tracing = Tracing(self.call, memo=self.memo)
-        _check(tracing, summed)
-        if tracing.free and start:
-            self._retrace({name: start[name] for name in tracing.free if name in start})
-        graph = self.tracing.graph
-        indices = possible_start(graph)
-        for name in start.keys() & indices.keys():
-            indices[name] = index_in(tracing.supports[name], start[name]).reshape(indices[name].shape)
-        check_possible(graph.score(indices), "the discrete sites at the start")
-        self.walk = Walk(graph, indices, summed, block_states)
-        self.discrete = {name: tracing.value(name, index) for name, index in indices.items()}
-        self.continuous = {name: self.tracing.record.values[name] for name in tracing.free}
-        self.nuts = NUTS(poutine.condition(self.call, data=self.discrete)) if tracing.free else None
+        self.tracing = tracing
+        self.transforms = {name: biject_to(tracing.record.terms[name].support) for name in tracing.free}
+        self.unconstrained = {
+            name: transform.inv(start[name]) if name in start else _anywhere(transform.inv(tracing.record.values[name]))
+            for name, transform in self.transforms.items()
+        }
+        graph = tracing.graph_at(self._continuous(self.unconstrained)) if tracing.free else tracing.graph
+        self.indices = starting_indices(tracing, graph, start)
+        self.walk = Walk(graph, self.indices, summed, block_states)
+        self.is_summed_out = bool(tracing.free) and _is_cheap(graph)
+        self.nuts = NUTS(potential_fn=self._potential, **nuts) if tracing.free else None
         if self.nuts:
+            self.nuts.initial_params = self.unconstrained
             self.nuts.setup(warmup)
-            self.unconstrained = {name: self.nuts.transforms[name](value) for name, value in self.continuous.items()}
         self.forget()
-        self._record(indices)
+        self._record()
 
     def advance(self) -> None:
-        self.walk.advance()
-        indices = self.walk.completed()
-        self.discrete.update((name, self.tracing.value(name, index)) for name, index in indices.items())
         if self.nuts:
-            self.nuts.clear_cache()  # its potential has changed with the discrete sites
+            if not self.is_summed_out:
+                self.nuts.clear_cache()  # its potential has changed with the discrete sites
             with torch.enable_grad():
                 self.unconstrained = self.nuts.sample(self.unconstrained)
-            self.continuous = {name: self.nuts.transforms[name].inv(z) for name, z in self.unconstrained.items()}
-            self._retrace(self.continuous)
-            self.walk.load(self.tracing.graph)
-        self._record(indices)
+            self.walk.load(self.tracing.graph_at(self._continuous(self.unconstrained)))
+        if self.is_summed_out:
+            self.indices = self.walk.jump()
+        else:
+            self.walk.advance()
+            self.indices = self.walk.completed()
+        self._record()
 
     def forget(self) -> None:
         self.walk.forget()
@@ -90,17 +83,49 @@ class TableChain:
         marginals = {name: self.tracing.trim(name, table, 1) for name, table in self.walk.marginals().items()}
         return {"marginals": marginals, "best": self.best[1]}
 
-    def _retrace(self, given: Values) -> None:
-        self.tracing = Tracing(self.call, given, self.memo)
+    def _continuous(self, unconstrained: Values) -> Values:
+        return {name: self.transforms[name](value) for name, value in unconstrained.items()}
 
-    def _record(self, indices: Values) -> None:
-        self.values = {name: self.discrete[name] for name in self.walk.state} | self.continuous
-        self.log_joint = self.walk.graph.score(indices).item()
+    def _potential(self, unconstrained: Values) -> Tensor:
+        values = self._continuous(unconstrained)
+        stretch = sum(self.transforms[n].log_abs_det_jacobian(z, values[n]).sum() for n, z in unconstrained.items())
+        graph = self.tracing.graph_at(values)
+        try:
+            return -stretch - (JunctionTree(graph).log_evidence() if self.is_summed_out else graph.score(self.indices))
+        except ImpossibleEvidence:  # a step too far, which NUTS counts as a divergence
+            return torch.inf + 0 * torch.stack([value.sum() for value in unconstrained.values()]).sum()
+
+    def _record(self) -> None:
+        discrete = {name: self.tracing.value(name, index) for name, index in self.indices.items()}
+        continuous = self._continuous(self.unconstrained)
+        self.values = {name: discrete[name] for name in self.walk.state} | continuous
+        self.log_joint = self.walk.graph.score(self.indices).item()
         if self.log_joint > self.best[0]:
-            self.best = self.log_joint, self.discrete | self.continuous
+            self.best = self.log_joint, discrete | continuous
 
 
-def _check(tracing: Tracing, summed: Collection[str]) -> None:
+def starting_indices(tracing: Tracing, graph: FactorGraph, start: Values) -> Values:
+    indices = possible_start(graph)
+    for name in start.keys() & indices.keys():
+        indices[name] = index_in(tracing.supports[name], start[name]).reshape(indices[name].shape)
+    check_possible(graph.score(indices), "the discrete sites at the start")
+    return indices
+
+
+def _anywhere(like: Tensor) -> Tensor:
+    """Where Stan and Pyro start their chains."""
+    return 4 * torch.rand_like(like) - 2
+
+
+def _is_cheap(graph: FactorGraph) -> bool:
+    try:
+        JunctionTree(graph, memory_limit=CHEAP)
+    except Intractable:
+        return False
+    return True
+
+
+def check_sampled(tracing: Tracing, summed: Collection[str]) -> None:
     if unknown := [name for name in summed if name not in tracing.variables]:
         raise InputError(
             f"sum_out: {unknown[0]!r} is not a discrete latent site; {suggest(unknown[0], tracing.variables)}"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import combinations, product
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import networkx as nx
@@ -19,13 +20,19 @@ from pgm_motion.errors import InputError, Intractable, Untraceable
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, gibibytes
 from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.variables import Scope, Variable, within
-from pgm_motion.inference.probe import Record, probe
+from pgm_motion.inference.probe import Record, Term, probe, values_of
 from pgm_motion.inference.provenance import Provenance
 
 CHECKS = 16  # runs at random values, against which new tables are compared
 RECHECKS = 4  # of a known structure with plates, whose arguments may now mix their indices
 MOST_RUNS = 4096
+MOST_PAIRED = 2**22  # entries of a run that tries every pair of values at two indices of a plate
 _Tables = tuple[list[Factor], list[Factor]]
+Tabulate = Callable[[str, Callable[[Term], Any]], Tensor]  # lays out something of a site's term as its factor's table
+
+
+class _Mixing(Untraceable):
+    """No other way of running the model would mend it."""
 
 
 class Tracing:
@@ -44,8 +51,9 @@ class Tracing:
         self._generator = torch.Generator().manual_seed(len(self._memo))
         self.supports: dict[str, Tensor] = {}
         self._first_indices: dict[str, Tensor] = {}
+        self._random_state = torch.get_rng_state()
         with self._provenance:
-            self.record = probe(call, self._track, given or {})
+            self.record = probe(call, self._track, given or {}, is_rounded=self._provenance.is_rounded)
         if not self.record.terms:
             raise InputError("the model has no sample site")
         number = {name: index for index, name in enumerate(self.supports)}
@@ -72,6 +80,23 @@ class Tracing:
     def masked(self) -> list[Factor]:
         """The priors of masked discrete sites, which the tables count and the model's log joint does not."""
         return self._tables[1]
+
+    def graph_at(self, given: Mapping[str, Tensor]) -> FactorGraph:
+        """With other values of the continuous sites, in one run of the model if it broadcasts."""
+        return FactorGraph(self.variables, self._factors(self.enumerated(given))[0])
+
+    def enumerated(self, given: Mapping[str, Tensor]) -> Tabulate:
+        """Run the model over all values of the discrete sites, in the way that has passed its checks."""
+        assert self._tables
+        return (self._by_broadcasting if self._memo[self._key] else self._by_looping)({**self.record.values, **given})
+
+    def sources_among(self, names: list[str]) -> dict[str, frozenset[str]]:
+        """On which of these continuous sites each term depends."""
+        provenance = Provenance()
+        given = {name: provenance.mark(self.record.values[name].detach().clone(), frozenset({name})) for name in names}
+        with provenance:
+            terms = self._run(self._first_indices.__getitem__, self.record.values | given).terms
+        return {name: provenance.of(term.log_prob) for name, term in terms.items()}
 
     @property
     def item_bytes(self) -> int:
@@ -102,10 +127,9 @@ class Tracing:
 
     def _track(self, name: str, distribution: Any) -> Tensor:
         try:
-            support = distribution.enumerate_support(expand=False)
+            self.supports[name] = values_of(distribution)
         except (NotImplementedError, Untraceable) as error:
             raise Untraceable(f"the values of {name!r} cannot be listed, or depend on another discrete site") from error
-        self.supports[name] = support.reshape(len(support), *distribution.event_shape)
         self._first_indices[name] = self._random_index(name, distribution.batch_shape)
         value = self.supports[name][self._first_indices[name].reshape(-1)].reshape(
             distribution.batch_shape + distribution.event_shape
@@ -122,6 +146,15 @@ class Tracing:
                     f"{name!r} depends on {outside[0]!r} from outside that site's plate, which ties its copies "
                     "together; loop over the plate instead"
                 )
+            for frame in self.record.terms[name].frames:
+                above = [
+                    other for other in scope if frame.name not in {own.name for own in self.record.terms[other].frames}
+                ]
+                if above and frame.vectorized and (frame.full_size or 0) > frame.size:
+                    raise InputError(
+                        f"the discrete site {above[0]!r} is above the subsampled plate {frame.name!r}, so a minibatch "
+                        "would count as many copies of itself; use all of that plate"
+                    )
 
     @cached_property
     def _dtype(self) -> torch.dtype:
@@ -137,6 +170,10 @@ class Tracing:
         return nx.greedy_color(moral, "smallest_last")
 
     @cached_property
+    def _key(self) -> Any:
+        return tuple(self.variables.values()), tuple(self.scopes.items())
+
+    @cached_property
     def _tables(self) -> _Tables:
         """Enumerate by broadcasting or, if the model's code does not broadcast, by one run for each value."""
         entries = {name: prod(self.batch(name)) * prod(self._sizes(scope)) for name, scope in self.scopes.items()}
@@ -146,11 +183,20 @@ class Tracing:
                 f"the model's tables would need about {gibibytes(needed)}: {widest!r} depends on "
                 f"{len(self.scopes[widest])} discrete sites at once; split it into smaller factors"
             )
-        key = (tuple(self.variables.values()), tuple(self.scopes.items()))
+        key = self._key
+        if key not in self._memo:
+            self._run(self._first_indices.__getitem__, self.record.values, validate=True)
         checks = RECHECKS * (self.depth > 0) if key in self._memo else CHECKS
         if self._memo.get(key, True):
             try:
-                tables = self._checked(self._by_broadcasting(), checks)
+                tables = self._checked(self._factors(self._by_broadcasting(self.record.values)), checks)
+                if (
+                    key not in self._memo
+                    and sum(entries.values()) * max(self._colour_sizes(), default=1) <= MOST_PAIRED
+                ):
+                    self._check_pairs(tables[0])
+            except _Mixing:
+                raise
             except (Untraceable, RuntimeError, IndexError, ValueError, TypeError) as error:
                 if prod(self._colour_sizes()) > MOST_RUNS:
                     cause = str(error).splitlines()[0]
@@ -161,7 +207,7 @@ class Tracing:
             else:
                 self._memo[key] = True
                 return tables
-        tables = self._checked(self._by_looping(), checks)
+        tables = self._checked(self._factors(self._by_looping(self.record.values)), checks)
         self._memo[key] = False
         return tables
 
@@ -174,26 +220,28 @@ class Tracing:
             sizes[colour] = max(sizes[colour], self.variables[name].size)
         return sizes
 
-    def _run(self, index: Callable[[str], Tensor]) -> Record:
+    def _run(self, index: Callable[[str], Tensor], given: Mapping[str, Tensor], *, validate: bool = False) -> Record:
         def choose(name: str, _: Any) -> Tensor:
             if name not in self.supports:
                 raise Untraceable(f"the site {name!r} exists in some runs of the model and not in others")
             return self.supports[name][index(name)]
 
-        record = probe(self.call, choose, self.record.values, len(self.record.terms))
+        with torch.random.fork_rng(devices=()):
+            torch.set_rng_state(self._random_state)
+            record = probe(self.call, choose, given, like=self.record, validate=validate)
         if changed := record.terms.keys() ^ self.record.terms.keys():
             raise Untraceable(f"the site {min(changed)!r} exists in some runs of the model and not in others")
         return record
 
-    def _by_broadcasting(self) -> _Tables:
-        def index(name: str) -> Tensor:
-            values = torch.arange(self.variables[name].size, device=self.supports[name].device)
-            return values.reshape(-1, *[1] * (self.depth + self._colours[name]))
+    def _all_values(self, name: str) -> Tensor:
+        values = torch.arange(self.variables[name].size, device=self.supports[name].device)
+        return values.reshape(-1, *[1] * (self.depth + self._colours[name]))
 
-        terms = self._run(index).terms
-        return self._factors(lambda name, part: getattr(terms[name], part), exact_sizes=True)
+    def _by_broadcasting(self, given: Mapping[str, Tensor]) -> Tabulate:
+        terms = self._run(self._all_values, given).terms
+        return lambda name, part: self._laid_out(name, part(terms[name]), exact_sizes=True)
 
-    def _by_looping(self) -> _Tables:
+    def _by_looping(self, given: Mapping[str, Tensor]) -> Tabulate:
         sizes = self._colour_sizes()[::-1]
 
         def run(values: tuple[int, ...]) -> Record:
@@ -201,33 +249,51 @@ class Tracing:
                 value = min(values[-1 - self._colours[name]], self.variables[name].size - 1)
                 return torch.full_like(self._first_indices[name], value)
 
-            return self._run(index)
+            return self._run(index, given)
 
         records = [run(values) for values in product(*map(range, sizes))]
 
-        def stacked(name: str, part: str) -> Tensor:
-            return torch.stack([getattr(run.terms[name], part) for run in records]).reshape((*sizes, *self.batch(name)))
+        def tabulate(name: str, part: Callable[[Term], Tensor]) -> Tensor:
+            stacked = torch.stack([part(run.terms[name]) for run in records]).reshape((*sizes, *self.batch(name)))
+            return self._laid_out(name, stacked, exact_sizes=False)
 
-        return self._factors(stacked, exact_sizes=False)
+        return tabulate
 
-    def _factors(self, enumerated: Callable[[str, str], Tensor], *, exact_sizes: bool) -> _Tables:
-        """Move each (..., colour 1, colour 0, *plates) tensor into the layout of a factor."""
-        colours = len(self._colour_sizes())
+    @cached_property
+    def _colour_count(self) -> int:
+        return len(self._colour_sizes())
 
+    def _laid_out(self, name: str, table: Tensor, *, exact_sizes: bool) -> Tensor:
+        """Move a (..., colour 1, colour 0, *plates) tensor into the layout of a factor."""
+        scope = self.scopes[name]
+        shape = [1] * self._colour_count
+        for other in scope:
+            shape[-1 - self._colours[other]] = self.variables[other].size
+        table = table if exact_sizes else table[tuple(map(slice, shape))]
+        table = table.to(self._dtype).expand((*shape, *self.batch(name)))
+        dims = [len(shape) - 1 - self._colours[other] for other in scope]
+        table = table.movedim(dims, list(range(-len(scope), 0)))
+        return table.reshape((*self.batch(name), *self._sizes(scope))).contiguous()
+
+    def _factors(self, tabulate: Tabulate) -> _Tables:
         def factor(name: str, part: str) -> Factor:
-            scope = self.scopes[name]
-            table = enumerated(name, part)
-            shape = [1] * colours
-            for other in scope:
-                shape[-1 - self._colours[other]] = self.variables[other].size
-            table = table if exact_sizes else table[tuple(map(slice, shape))]
-            table = table.to(self._dtype).expand((*shape, *self.batch(name)))
-            dims = [colours - 1 - self._colours[other] for other in scope]
-            table = table.movedim(dims, list(range(-len(scope), 0))).reshape((*self.batch(name), *self._sizes(scope)))
-            return Factor(scope, table.contiguous(), self.record.terms[name].scale, name)
+            return Factor(self.scopes[name], tabulate(name, attrgetter(part)), self.record.terms[name].scale, name)
 
         masked = [name for name, term in self.record.terms.items() if term.masked is not None]
         return [factor(name, "log_prob") for name in self.scopes], [factor(name, "masked") for name in masked]
+
+    @torch.no_grad()
+    def _check_pairs(self, factors: list[Factor]) -> None:
+        """Give any two indices of a plate every pair of values, since random ones can miss a rare pair that matters."""
+        for bit in range((max((prod(v.batch) for v in self.variables.values()), default=1) - 1).bit_length()):
+            indices = {}
+            for name, variable in self.variables.items():
+                values = self._all_values(name)
+                is_shifted = torch.arange(prod(variable.batch), device=values.device).reshape(variable.batch) >> bit & 1
+                shift = torch.arange(max(self._colour_sizes()), device=values.device)
+                shift = shift.reshape(-1, *[1] * (self.depth + self._colour_count))
+                indices[name] = (values + shift * is_shifted) % variable.size
+            _compare(factors, indices, self._run(indices.__getitem__, self.record.values), _Mixing)
 
     @torch.no_grad()
     def _checked(self, tables: _Tables, runs: int) -> _Tables:
@@ -236,16 +302,19 @@ class Tracing:
             indices = {name: self._random_index(name, index.shape) for name, index in self._first_indices.items()}
             if run in (0, 1) and self.depth:  # a sum over a plate is at its extremes when all its values are
                 indices = {name: index.fill_(run * (self.variables[name].size - 1)) for name, index in indices.items()}
-            _compare(tables[0], indices, self._run(indices.__getitem__))
+            _compare(tables[0], indices, self._run(indices.__getitem__, self.record.values))
         return tables
 
 
-def _compare(factors: list[Factor], indices: dict[str, Tensor], record: Record) -> None:
+def _compare(
+    factors: list[Factor], indices: dict[str, Tensor], record: Record, fault: type[Untraceable] = Untraceable
+) -> None:
     for factor in factors:
         computed = record.terms[factor.name].log_prob
         expected = factor.at(indices).to(computed.dtype)
-        if expected.numel() != computed.numel() or not torch.allclose(expected, computed, 1e-4, 1e-4, equal_nan=True):
-            raise Untraceable(
+        is_whole = fault is _Mixing or expected.numel() == computed.numel()
+        if not is_whole or not torch.allclose(expected, computed, 1e-4, 1e-4, equal_nan=True):
+            raise fault(
                 f"{factor.name!r} depends on discrete sites in a way that cannot be traced: on other indices of a "
-                "plate, through values kept outside torch, or on random numbers drawn without pyro.sample"
+                "plate, through values kept outside torch, or on random numbers that are not torch's"
             )

@@ -1,10 +1,10 @@
 """What belongs to the recording being labeled, and not to the body: clutter, occlusion and where a body may be."""
 
-from collections.abc import Sequence
-from typing import Annotated, Self
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
@@ -17,7 +17,7 @@ class Scene(Declaration):
     """The conditions of one recording. Whatever is left out is estimated from it.
 
     Attributes:
-        presence: The share of frames that hold a body.
+        presence: The share of frames that hold a body. For a program it may be a tensor, to be learned.
         detection: The chance that a part of a present body is seen: one for all parts, or one for each by name.
         clutter: The mean number of clutter points in a frame.
         window: The size, along each axis, of the region over which clutter is spread evenly.
@@ -30,6 +30,8 @@ class Scene(Declaration):
         tolerance: How far a rigid body may depart from its training data: noise on each point in body radii, a share of
             its size, and an angle in radians at each joint.
         likeness: The share of parts that look as they did in training. Zero leaves appearance out.
+        mirrored: For each axis of a picture, whether it runs the other way than in training, as when someone walks
+            the other way or y runs down. The other settings are of the picture turned back.
         unit: How many of the recording's units of length make one of the model's. Lengths above are in the model's.
     """
 
@@ -45,7 +47,15 @@ class Scene(Declaration):
     bodies: int | None = Field(default=None, ge=1, le=MAX_BODIES)
     tolerance: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] | None = None
     likeness: float | None = Field(default=None, ge=0, le=1)
+    mirrored: tuple[bool, bool] | None = None
     unit: PositiveFloat | None = None
+
+    @field_validator("presence", mode="wrap")
+    @classmethod
+    def _keep_tensor(cls, value: Any, check: Callable[[Any], Any]) -> Any:
+        is_tensor = hasattr(value, "requires_grad")
+        checked = check(value.item() if is_tensor else value)
+        return value if is_tensor else checked
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,12 +65,16 @@ class Scene(Declaration):
 
     def over(self, other: "Scene") -> "Scene":
         """This scene, with what it leaves out taken from another."""
-        return Scene(**other.model_dump() | self.model_dump(exclude_none=True))
+        return Scene(**dict(other) | {name: value for name, value in self if value is not None})
 
     def check_axes(self, dimensions: int) -> None:
-        for name in ("window", "clutter_velocity", "centre", "centroid_sd", "reach"):
+        for name in ("window", "clutter_velocity", "centre", "centroid_sd", "reach", "mirrored"):
             if (value := getattr(self, name)) is not None and len(value) != dimensions:
                 raise InputError(f"the scene's {name} has {len(value)} axes, but the model is {dimensions}D")
+
+    def signs(self, columns: int) -> np.ndarray:
+        """By which positions, and then any velocities, turn from the picture's axes to the model's, or back."""
+        return np.resize(np.where(self.mirrored or False, -1, 1), columns).astype(np.int8)
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""

@@ -29,7 +29,8 @@ def indicators(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> xr.Dat
 def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataFrame:
     """For each site: how many quantities vary, their worst split R-hat and effective sample size, and where.
 
-    R-hat is infinite where chains never left different values. It is NaN where nothing varies, or there is one chain.
+    R-hat is infinite where chains never left different values. It is NaN where nothing varies, there is one chain, or
+    the draws are independent, as a guide's are however wrong it is.
     """
     varying = group(indicators(posterior, most=most), "posterior")
     rows = {}
@@ -42,6 +43,8 @@ def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataF
                 r_hat = arviz_stats.rhat(site, method="split", sample_dims=SAMPLE).to_numpy()
             if site.sizes["chain"] > 1:
                 r_hat = np.where(np.isnan(r_hat) | (r_hat > 1e6), np.inf, r_hat)
+            if not posterior.attrs.get("markov_chains", True):
+                r_hat = np.full_like(r_hat, np.nan)
             worst = str(site[site.dims[-1]].values[r_hat.argmax()])
             counts = {"varying": len(ess), "disagreeing": int((r_hat > DISAGREEMENT).sum())}
             rows[name] = counts | {"r_hat": r_hat.max(), "ess": np.nanmin(ess), "worst": worst}

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -137,6 +138,9 @@ def findings(posterior: xr.DataTree) -> list[str]:
         lines += _of_trial(posterior)
     if scene.get("bodies", 1) != 1 and named.any():
         lines.append(f"There are {scene['bodies']} individuals.")
+    if any(scene.get("mirrored") or ()):
+        axes = " and ".join(compress("xy", scene["mirrored"]))
+        lines.append(f"It is mirrored in {axes}, so left and right may be exchanged.")
     if scene.get("unit", 1) != 1:
         lines.append(f"Its lengths are {scene['unit']:g} times the model's.")
     if unusable := int((~_scored(posterior)).sum()):

@@ -50,7 +50,7 @@ def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
 
 def write_drawings(video: PathLike, path: PathLike, film: Film) -> None:
     def pictures() -> Iterator[Picture]:
-        for frame, (time, image, _) in enumerate(read_video(video, description="Drawing")):
+        for frame, (time, image, *_) in enumerate(read_video(video, description="Drawing")):
             yield Picture(time, draw(image, film.drawing_at(frame, time)))
         if frame < film.last:
             raise InputError(f"{video} ends at frame {frame}, but the results go on to frame {film.last}")

@@ -25,7 +25,7 @@ LEAST_CHANGE = 8  # grey levels from one frame to the next
 MOST_PIXELS = 80_000  # of a scaled picture
 STRETCH = 150  # frames that share a scale, and are in memory together
 LEAST_FRAMES = 10
-_VERSION = "2"  # change it with the features
+_VERSION = "3"  # change it with the features
 
 
 class Projections(NamedTuple):

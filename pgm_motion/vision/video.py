@@ -23,9 +23,11 @@ class Picture(NamedTuple):
     time: float  # seconds from the first
     image: np.ndarray  # (row, column, RGB)
     zoom: float = 1.0  # the file's pixels to one of the image's
+    shift: tuple[float, float] = (0.0, 0.0)  # by which the camera had moved it, in the image's pixels
 
     def in_file(self, places: np.ndarray) -> np.ndarray:
         """Turn places in the image into the file's pixels."""
+        places = places + self.shift
         return (places + 0.5) * self.zoom - 0.5
 
 

@@ -2,10 +2,11 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
-from math import prod
+from math import inf, prod
 
 import networkx as nx
 
@@ -13,6 +14,7 @@ from pgm_motion.errors import Intractable
 from pgm_motion.inference.engines.variables import Scope, Variable, within
 
 MEMORY_LIMIT = 4 * 2**30
+EASY = 3  # a treewidth that is not worth a further search
 _Neighbours = dict[str, set[str]]
 
 
@@ -87,7 +89,7 @@ def gibibytes(count: int) -> str:
 
 
 def plan(variables: Iterable[Variable], scopes: Iterable[Scope]) -> Plan:
-    """Choose an order greedily by fill-in and by table size, and keep the cheaper. Inner plates go first."""
+    """Choose an order by fill-in, by table size and as declared, and keep the cheapest. Inner plates go first."""
     return _plan(tuple(variables), frozenset(scopes))
 
 
@@ -103,11 +105,18 @@ def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
         present = sum(len(around & neighbours[other]) for other in around)
         return (len(around) * (len(around) - 1) - present, *weight(name, neighbours))
 
-    return min((_greedy(variables, scopes, cost) for cost in (fill, weight)), key=Plan.memory)
+    best = min((_greedy(variables, scopes, cost) for cost in (fill, weight)), key=Plan.memory)
+    if best.treewidth > EASY:  # a sweep is the best order on a grid, which greed never finds
+        with suppress(Intractable):
+            return min(best, _greedy(variables, scopes, lambda *_: (), best.treewidth), key=Plan.memory)
+    return best
 
 
 def _greedy(
-    variables: dict[str, Variable], scopes: Iterable[Scope], cost: Callable[[str, _Neighbours], tuple[int, ...]]
+    variables: dict[str, Variable],
+    scopes: Iterable[Scope],
+    cost: Callable[[str, _Neighbours], tuple[int, ...]],
+    widest: float = inf,
 ) -> Plan:
     neighbours: _Neighbours = {name: set() for name in variables}
     for scope in scopes:
@@ -133,6 +142,8 @@ def _greedy(
             )
         del keys[name]
         around = eliminated[name] = neighbours.pop(name)
+        if len(around) > widest:
+            raise Intractable("another order is narrower")
         changed = set(around)
         for other in around:
             neighbours[other].remove(name)

@@ -22,6 +22,7 @@ from pgm_motion.inference.engines.factors import (
 
 # From a clique's log table: what to keep for the way back, and the message over all but its last variable.
 _Reduction = Callable[[Tensor], tuple[Tensor, Tensor]]
+RECENTRING = 16  # messages, after which one's level is set aside, lest a long chain's total swamp its differences
 APPROXIMATE = "use loopy propagation or sample propagation instead"
 
 
@@ -51,11 +52,11 @@ class JunctionTree:
         """The log of the total weight, differentiable. If `batched`, one for each index of the shared plates."""
         batch = self.graph.shared_batch
         total = sum(
-            constant.scale * (sum_plates(constant.table, batch) if batched else constant.table.sum())
+            constant.scale * (sum_plates(constant.table.double(), batch) if batched else constant.table.double().sum())
             for constant in self._summed[1]
         )
         assert isinstance(total, Tensor)
-        return total
+        return total.to(self.graph.factors[0].table.dtype)
 
     def conditional(self, name: str, assignment: Assignment) -> Tensor:
         """Weights of a variable's values, given those before it in `order`."""
@@ -119,6 +120,10 @@ class JunctionTree:
             table = product(factors, scope, variable.batch, variable.scale)
             memo, message = reduce(table.expand(*variable.batch, *table.shape[len(variable.batch) :]))
             kept[name] = Factor(scope, memo)
+            if separator and turn[name] % RECENTRING == RECENTRING - 1:
+                level = message.detach().flatten(len(variable.batch)).amax(-1).nan_to_num(0, 0, 0)
+                message = message - level.reshape(*level.shape, *[1] * len(separator))
+                buckets[None].append(Factor((), level, variable.scale, name))
             buckets[separator[-1] if separator else None].append(Factor(separator, message, variable.scale, name))
         for constant in buckets[None]:
             check_possible(constant.table, f"the sites tied to {constant.name!r}")

@@ -114,6 +114,19 @@ class Walk:
             if following:
                 self._send(clique, following)
 
+    def jump(self) -> dict[str, Tensor]:
+        """Draw every variable exactly, in place of a tour."""
+        tree = JunctionTree(self.graph)
+        drawn = tree.sample()
+        self.state = {name: drawn[name] for name in self.state}
+        self._count(tree.marginals())
+        return drawn
+
+    def _count(self, marginals: dict[str, Tensor]) -> None:
+        for name, marginal in marginals.items():
+            self.totals[name] = marginal.double() + self.totals.get(name, 0.0)
+            self.visits[name] += 1
+
     def completed(self) -> dict[str, Tensor]:
         """The state, with the summed variables drawn from their exact conditional."""
         if not self.summed:
@@ -183,9 +196,7 @@ class Walk:
             drawn = tree.sample()
             marginals = tree.marginals()
         self.state.update((name, drawn[name]) for name in block)
-        for name in marginals.keys() & set(clique):
-            self.totals[name] = marginals[name].double() + self.totals.get(name, 0.0)
-            self.visits[name] += 1
+        self._count({name: marginals[name] for name in clique if name in marginals})
 
 
 def _from_joint(

@@ -78,9 +78,11 @@ def label(
     writer = Writer("label", overwrite)
     outputs = {"points": output, "scores": scores, "posterior": posterior, "overlay": overlay}
     jobs = labeler.completed(plan(writer, files, outputs, usual_names))
+    labeler = labeler.with_answers_to(jobs)
     inputs = [*paths, Path(recipe or model), video or model]
     sources = [job.source for job in jobs]
-    deciding = [*paths, *filter(Path.is_file, sources if keep_labels else ())]  # a correction carries over to the rest
+    # A correction carries over to the other trials.
+    deciding = [*paths, *labeler.answers.values(), *filter(Path.is_file, sources if keep_labels else ())]
     settings = f"{[digest(path) for path in deciding]} {labeler}"
     finish(run_batch(writer, labeler.label, jobs, inputs, settings, lambda: labeler.among(sources).label), scheduler)
 

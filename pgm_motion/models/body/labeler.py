@@ -20,6 +20,7 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
+from pgm_motion.models.body.answers import ENDING, read_answers, with_answers
 from pgm_motion.models.body.auditing import audit
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.filling import fill_gaps
@@ -81,6 +82,7 @@ class Labeler:
     units: str | None
     seed: int
     video: Path | None
+    answers: dict[Path, Path] = field(default_factory=dict)  # of each trial that has been reviewed
     peers: dict[Path, list[Peer]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -111,12 +113,25 @@ class Labeler:
     def _survey(self, file: Path) -> list[Peer]:
         """What is wrong with a file is said when its turn comes."""
         with warnings.catch_warnings(action="ignore"):
-            posterior = attempt(lambda: self._infer(self.models[0], read(file, fps=self.fps), 0))
+            posterior = attempt(lambda: self._answered(file, read(file, fps=self.fps), 0))
         return [] if isinstance(posterior, InputError) else peers_in(posterior, self.models[0].fitted.parts)  # type: ignore[attr-defined]
 
     def _infer(self, model: Named, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
         family = family_of(model.fitted.declaration)
         return family.infer(model.fitted, recording, draws=draws, seed=self.seed, **model.settings | further)
+
+    def _answered(self, file: Path, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
+        first = self.models[0]
+        if file not in self.answers:
+            return self._infer(first, recording, draws, **further)
+        answers = read_answers(self.answers[file])
+        answered = with_answers(recording, answers, keeps_labels=first.settings.get("use") == "keep")
+        return self._infer(first, answered, draws, **further, use="keep")
+
+    def with_answers_to(self, jobs: list[Job]) -> "Labeler":
+        """Those that `review` left beside a job's outputs."""
+        beside = [(job.source, path.with_name(path.stem + ENDING)) for job in jobs for path in job.outputs.values()]
+        return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
 
     def _with_another(self, labeled: Recording, recording: Recording, model: Named) -> tuple[Recording, str]:
         """Its bodies are subjects of their own, named after it unless the input names them."""
@@ -142,7 +157,7 @@ class Labeler:
         recording = with_units(read(file, fps=self.fps), self.units)
         draws = None if "posterior" in outputs else 0
         peers = [peer for other, bodies in self.peers.items() if other != file for peer in bodies]
-        posterior = self._infer(self.models[0], recording, draws, **({"peers": peers} if peers else {}))
+        posterior = self._answered(file, recording, draws, **({"peers": peers} if peers else {}))
         labeled = labeled_recording(posterior, recording)
         lines = [*findings(posterior), _doubted(disagreements(posterior, recording))]
         for model in self.models[1:]:

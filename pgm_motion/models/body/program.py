@@ -105,7 +105,7 @@ class BodyProgram(ABC):
         """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
         problem = Problem(self.fitted, self.families, self.families, observed.displays)
         log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
-        presence = torch.tensor(self.scene.presence, dtype=torch.float64)
+        presence = torch.as_tensor(self.scene.presence, dtype=torch.float64)
         ratio = torch.logaddexp((-presence).log1p(), presence.log() + log_odds)
         points = ("frames", "slot", "feature"), observed.points.numpy()
         return xr.Dataset({"points": points, "log_likelihood": ("frames", (observed.without_body + ratio).numpy())})
@@ -124,7 +124,7 @@ class BodyProgram(ABC):
         return Recording(table.sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation")
 
     def _presence_and_phase(self, phase_logits: Tensor) -> tuple[Tensor, Tensor]:
-        presence = torch.tensor(self.scene.presence, dtype=torch.float64)
+        presence = torch.as_tensor(self.scene.presence, dtype=torch.float64)
         present = pyro.sample("present", dist.Bernoulli(presence), infer=ENUMERATE)
         return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
 

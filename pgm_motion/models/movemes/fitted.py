@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
+from pgm_motion.data.notes import Sheet
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.family import family_of
@@ -16,7 +17,6 @@ from pgm_motion.models.movemes.codewords import Codewords
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Grouping, Phases, Profiles
-from pgm_motion.models.movemes.sheets import Sheet
 
 LEVELS = ("moveme", "action", "activity")
 

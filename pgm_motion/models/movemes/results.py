@@ -60,6 +60,8 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
             "posture": (("step", "name", "axis"), posture.astype(np.float32)),
             "moveme": ("step", levels["moveme"][0]),
             "known": ("step", steps.known),
+            "movement": (("step", "motion"), steps.movement.astype(np.float32)),
+            "company": (("step", "distance"), steps.company.astype(np.float32)),
         }
         arrays["features"] = ("step", "feature"), encoder.features(steps).astype(np.float32)
         arrays["moveme_probability"] = ("step", "moveme_name"), levels["moveme"][1].astype(np.float32)
@@ -80,7 +82,9 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         groups["posterior"] = xr.Dataset({"moveme": ((*SAMPLE, *dims), drawn, UNORDERED)}, {"individual": individuals})
         groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(np.array(evidence), dims=dims), draws)
     attributes = {"agreement": fitted.agreement, "fps": first.fps, "rate": encoder.rate, "up": encoder.up}
-    return posterior_tree(groups, "movemes", first.source, fitted.declaration.method, **attributes)
+    return posterior_tree(
+        {**groups, "model": fitted.to_tree()}, "movemes", first.source, fitted.declaration.method, **attributes
+    )
 
 
 def segment_table(posterior: xr.DataTree) -> pd.DataFrame:

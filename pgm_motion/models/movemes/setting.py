@@ -88,7 +88,9 @@ def mixed_up(poses: np.ndarray, template: np.ndarray, usual_error: float, fps: f
     """The frames whose keypoints are probably not on their parts: one state of a chain over the bones' errors."""
     scales = usual_error * np.array([1, MIXED_UP])
     bones = min(len(template), 10)  # more of them err together
-    evidence = (-bone_errors(poses, template)[:, None] / scales - np.log(scales)).filled(0) * bones * LAPSE_EVIDENCE / fps
+    evidence = (
+        (-bone_errors(poses, template)[:, None] / scales - np.log(scales)).filled(0) * bones * LAPSE_EVIDENCE / fps
+    )
     leave = min(1 / (LAPSE_SECONDS * fps), 0.5)
     transition = np.array([[1 - leave, leave], [leave, 1 - leave]])
     return (

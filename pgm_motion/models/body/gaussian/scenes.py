@@ -1,6 +1,8 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +21,7 @@ UNIT_SAMPLE = 48  # frames in which each power of ten is tried
 ZOOM_SAMPLE = 12  # frames in which each of the many zooms is tried
 ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
+SURE_OF_A_BODY = 3.0  # nats a frame, with which no other zoom is tried for a mirror
 CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8  # few enough for each to hold many points
 FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
@@ -54,6 +57,31 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     return scene
 
 
+def likely_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
+    """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others."""
+    if given.mirrored or fitted.dimensions != 2:
+        return given
+    sample = sample_of(frames, ZOOM_SAMPLE)
+    options = [Scene(mirrored=axes).over(given) for axes in product((False, True), repeat=2)]
+
+    def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
+        turned = replace(sample, points=sample.points * scene.signs(sample.points.shape[1]))
+        unit = scene.unit or (_unit(fitted, turned, scene) if at_any_zoom else likely_unit(fitted, turned))
+        return _evidence(fitted, turned, Scene(unit=unit).over(scene))
+
+    for at_any_zoom in (False, True):
+        evidences = [evidence(scene, at_any_zoom=at_any_zoom) for scene in options]
+        if max(evidences) > SURE_OF_A_BODY * len(sample):
+            break
+    is_clear = max(evidences) > 1.25 * max(evidences[0], 0) + 2 * UNIT_EVIDENCE
+    return options[int(np.argmax(evidences)) * is_clear]
+
+
+def _evidence(fitted: GaussianBody, frames: Frames, given: Scene) -> float:
+    run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, given), bursts=True)
+    return float(run.log_ratio(estimate_presence(run)).sum())
+
+
 def likely_unit(fitted: FittedBody, frames: Frames) -> float:
     """A first guess from the points' extent alone: one, unless that is absurd beside the model's."""
     size = np.linalg.norm(_extent(sample_of(frames, UNIT_SAMPLE), fitted.dimensions)) / fitted.radius
@@ -65,8 +93,7 @@ def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
     size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
 
     def evidence(frames: Frames, unit: float) -> float:
-        run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, Scene(unit=unit).over(given)), bursts=True)
-        return float(run.log_ratio(estimate_presence(run)).sum())
+        return _evidence(fitted, frames, Scene(unit=unit).over(given))
 
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
     unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))

@@ -10,7 +10,7 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.gaussian.scenes import estimate_scene, likely_unit
+from pgm_motion.models.body.gaussian.scenes import estimate_scene, likely_mirror, likely_unit
 from pgm_motion.models.body.labeling.blocks import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.labeling.bodies import identify, peel
 from pgm_motion.models.body.labeling.kept import Kept, keep_names
@@ -54,9 +54,14 @@ def label_recording(
     if not len(frames.points) and recording.table[list(POSITIONS[: fitted.dimensions])].notna().all(axis=1).any():
         raise InputError(f"{recording.name}: no point has a velocity, and the model uses them")
     if isinstance(fitted, RigidBody):
+        if given.mirrored:
+            raise InputError("mirrored does not apply to a rigid body")
         scene = estimate_rigid_scene(fitted, frames, given)
     else:
         assert isinstance(fitted, GaussianBody)
+        given = likely_mirror(fitted, frames, given)
+        turned = replace(frames, points=frames.points * given.signs(frames.points.shape[1]))
+        frames = turned if any(given.mirrored or ()) else frames
         scene = estimate_scene(fitted, frames, given)
     radius = fitted.radius * (scene.unit or 1.0)
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, radius)

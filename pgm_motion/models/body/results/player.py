@@ -1,5 +1,6 @@
 """The report's 3D view."""
 
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ RATE = 30  # frames a second
 def player(posterior: xr.DataTree, fitted: FittedBody) -> str:
     """As HTML."""
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("player.html")
-    return template.render(motion=_motion(posterior, fitted))
+    scripts = [files("pgm_motion.posterior").joinpath("viewer", name) for name in ("three.min.js", "viewer.js")]
+    viewer = "\n".join(script.read_text("utf-8") for script in scripts)
+    return template.render(motion=_motion(posterior, fitted), viewer=viewer)
 
 
 def _motion(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:

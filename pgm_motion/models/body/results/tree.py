@@ -38,7 +38,12 @@ def labeled_tree(
     coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
     in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
     observed = {
-        "points": (("point", "feature"), frames.points if in_order else recording.features(fitted.features)),
+        "points": (
+            ("point", "feature"),
+            frames.points
+            if in_order and not any(labeled.scene.mirrored or ())
+            else recording.features(fitted.features),
+        ),
         "point_frame": ("point", recording.table["frame"].to_numpy()),
     }
     marginals = _marginals(labeled, states)
@@ -79,9 +84,10 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     identity, part = np.divmod(np.append(verdicts.name, np.int16(-1)), np.int16(len(fitted.parts)))
     names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
     variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
-    return xr.Dataset(
-        {name: ("point", values[tracklet]) for name, values in variables.items()} | {"tracklet": ("point", tracklet)}
-    )
+    by_point = {name: values[tracklet] for name, values in variables.items()} | {"tracklet": tracklet}
+    if labeling.use == "keep":
+        by_point["kept"] = labeling.recording.labels != ""
+    return xr.Dataset({name: ("point", values) for name, values in by_point.items()})
 
 
 def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
@@ -98,7 +104,10 @@ def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
             "missing": ((*dims, "part"), missing.swapaxes(0, 1)),
             "best_labeling": ((*dims, "part"), states.best),
             "phase_probability": ((*dims, "phase"), states.phase),
-            "centroid": ((*dims, "axis"), states.mean[..., :-2] * unit),
+            "centroid": (
+                (*dims, "axis"),
+                states.mean[..., :-2] * unit * labeling.scene.signs(labeling.fitted.dimensions),
+            ),
             "centroid_sd": ((*dims, "axis"), states.deviation[..., :-2] * unit),
             "scale": (dims, 1 + states.mean[..., -2]),
             "speed": (dims, 1 + states.mean[..., -1]),
@@ -135,7 +144,7 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
             rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
             UNORDERED,
         ),
-        "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit),
+        "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit * scene.signs(run.origin.shape[1])),
         "scale": (dims, 1 + shared[..., -2]),
         "speed": (dims, 1 + shared[..., -1]),
     }

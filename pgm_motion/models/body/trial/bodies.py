@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.models.body.trial.chain import Target
 from pgm_motion.models.body.trial.densities import STILL_SPREAD
 from pgm_motion.models.body.trial.evidence import Evidence
 from pgm_motion.models.body.trial.gathering import Tracks
+from pgm_motion.models.body.trial.hints import frame_hints, hinted_labels
 from pgm_motion.models.body.trial.naming import Naming, name_tracks
 from pgm_motion.models.body.trial.sharing import Peer, borrowed_labels
 from pgm_motion.models.body.trial.template import Template
-from pgm_motion.models.body.rigid.fitted import RigidBody
-from pgm_motion.models.body.trial.hints import frame_hints, hinted_labels
 from pgm_motion.models.scene import MAX_BODIES
 
 EXPECTED = 3.0  # the log odds of a body before any track is seen: someone chose this model for this file

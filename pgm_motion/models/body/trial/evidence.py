@@ -46,7 +46,16 @@ class Evidence(NamedTuple):
         ties = np.column_stack([one, other])
         is_still = np.linalg.norm(np.nanmax(poses, 0) - np.nanmin(poses, 0), axis=1) < STILL
         chance = np.where(is_still[one] & is_still[other], STILL_SPREAD, UNRELATED_SPREAD)
-        return cls(coverage, ties, spacing.median[one, other], spacing.deviation[one, other], chance, corners, hand, np.nan_to_num(spacing.deviation))
+        return cls(
+            coverage,
+            ties,
+            spacing.median[one, other],
+            spacing.deviation[one, other],
+            chance,
+            corners,
+            hand,
+            np.nan_to_num(spacing.deviation),
+        )
 
 
 def _corners(poses: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What the search of single frames says of a trial's tracks. It knows how limbs lie, where training showed them move."""
+"""What the search of single frames says of a trial's tracks. It knows how limbs lie, if training showed them move."""
 
 import numpy as np
 

@@ -47,7 +47,9 @@ class Naming:
         return _states(np.array(rows)), np.array(scores)
 
 
-def name_tracks(target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS, hints: Hints = ()) -> Naming:
+def name_tracks(
+    target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS, hints: Hints = ()
+) -> Naming:
     rng = np.random.default_rng(seed)
     target, found = _of_one_body(target, find_modes(target, starts, hints, rng))
     scores, modes = zip(*_distinct(found), strict=True)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
+from pgm_motion.data.notes import Sheet, read_sheet, require, source_named
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.behaviours import Behaviours
 from pgm_motion.models.movemes.descriptors import descriptors
-from pgm_motion.models.movemes.encoder import Encoder
+from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Profiles
-from pgm_motion.models.movemes.sheets import Sheet, read_sheet, require, source_named
 from pgm_motion.ops.indices import MISSING
 
 NONE = "none"
@@ -35,13 +35,22 @@ def fit_behaviours(encoder: Encoder, series: Sequence[Series], labels: Sheet) ->
     """The labeled steps are observed states of the chain. Its evidence is fitted by logistic regression."""
     bouts, sheet = _bouts(labels, series)
     names = sorted(set(bouts["label"]))
-    described = []
-    states = []
+    lessons = []
     for number, own in bouts.groupby("series"):
         individual = series[number]
         steps = encoder.steps(individual)
         frame = np.round(np.arange(len(steps.known)) * individual.fps / encoder.rate).astype(int)
-        state = _states(own, individual, names, sheet)[frame.clip(max=len(individual.values) - 1)]
+        lessons.append((steps, _states(own, individual, names, sheet)[frame.clip(max=len(individual.values) - 1)]))
+    return behaviours_from(encoder, lessons, names, sheet)
+
+
+def behaviours_from(
+    encoder: Encoder, lessons: list[tuple[Steps, np.ndarray]], names: list[str], sheet: str
+) -> Behaviours:
+    """Each lesson has some steps with their behaviours, or MISSING."""
+    described = []
+    states = []
+    for steps, state in lessons:
         is_taught = (state != MISSING) & steps.known
         described.append(descriptors(encoder, steps)[is_taught])
         states.append(state[is_taught])

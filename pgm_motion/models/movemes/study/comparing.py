@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.notes import Sheet, read_sheet, require, source_named
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.family import family_of, listed
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.results import bouts, segment_tree
-from pgm_motion.models.movemes.sheets import Sheet, read_sheet, require, source_named
 from pgm_motion.models.movemes.study.model import Design, sample
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, posterior_tree
 from pgm_motion.progress import steps

@@ -1,4 +1,4 @@
-"""The tables that people write about their recordings: labeled bouts, and groups."""
+"""The tables that people write about their recordings: labeled bouts, groups and answers."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,0 +1,1 @@
+"""Reviewing results in the browser."""

@@ -1,0 +1,29 @@
+"""The command `review`. It imports what it needs when it runs, so that `--help` is instant."""
+
+import logging
+import secrets
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def review(
+    source: Annotated[Path, typer.Argument(metavar="POSTERIOR|FOLDER", help="From a command's --posterior.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+) -> None:
+    """Look at results in the browser, answer the model's questions, and save the corrected result."""
+    from werkzeug.serving import make_server
+
+    from pgm_motion.review.server import LOOPBACK, open_session, review_app
+
+    token = secrets.token_urlsafe()
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    server = make_server(LOOPBACK[0], port, review_app(open_session(source), token), threaded=True)
+    address = f"http://{LOOPBACK[0]}:{server.port}/#{token}"
+    typer.echo(f"Reviewing at {address}\nAnswers are kept as you give them. Press Ctrl+C to stop.")
+    if browser:
+        webbrowser.open(address)
+    server.serve_forever()

@@ -1,0 +1,60 @@
+"""What the server needs of one result under review."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pgm_motion.commands.outputs import Writer
+from pgm_motion.data.delimited_writer import write_delimited
+from pgm_motion.errors import InputError
+
+WRITER = Writer("review", overwrite=False)
+
+
+class Item(ABC):
+    """Its answers live in a file, which is read before each change and written at once. So no tab holds any."""
+
+    kind: str
+
+    def __init__(self, path: Path, answers_path: Path) -> None:
+        self.path = path
+        self.answers_path = answers_path
+
+    @abstractmethod
+    def doubt(self) -> float:
+        """The share of its verdicts that are expected to be wrong."""
+
+    @abstractmethod
+    def answers(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """What the page shows, given the answers so far."""
+
+    @abstractmethod
+    def arrays(self) -> bytes:
+        """What no answer changes, and is too large for JSON."""
+
+    @abstractmethod
+    def answer(self, given: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def save(self) -> list[Path]: ...
+
+    def undo(self, shown: dict[str, Any]) -> None:
+        """Take back the answer that a tab shows, whatever others have added since."""
+        answers = self.answers()
+        rows = [row for row, answer in enumerate(records(answers)) if answer == shown]
+        if not rows:
+            raise InputError("that answer has already been taken back")
+        write_delimited(answers.drop(index=answers.index[rows[-1]]), self.answers_path)
+
+    def add(self, answer: dict[str, Any]) -> None:
+        earlier = self.answers()
+        write_delimited(pd.DataFrame([*records(earlier), answer], columns=earlier.columns), self.answers_path)
+
+
+def records(table: pd.DataFrame) -> list[Any]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

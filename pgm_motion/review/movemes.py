@@ -1,0 +1,142 @@
+"""A segmented recording under review. Of several individuals, the first is shown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.delimited_writer import write_delimited
+from pgm_motion.data.notes import read_sheet
+from pgm_motion.errors import InputError
+from pgm_motion.models.movemes.encoder import Steps
+from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.learning.teaching import behaviours_from
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import group
+from pgm_motion.review.item import WRITER, Item
+
+COLUMNS = ["moveme", "start", "stop", "label"]  # an answer names a moveme, or labels the frames of a bout
+MOST_SPANS = 8
+
+
+class Ethogram(Item):
+    """All recordings of a `session` that have one model share their names and their teaching."""
+
+    kind = "movemes"
+
+    def __init__(self, path: Path, posterior: xr.DataTree, session: Sequence[Item]) -> None:
+        super().__init__(path, path.with_name(f"{path.stem}.answers.csv"))
+        if "model" not in posterior.children:
+            raise InputError(f"{path} does not hold its model; run `segment --posterior` again")
+        self.posterior = posterior
+        self.session = session
+        self.fitted = FittedMovemes.from_tree(posterior.children["model"])
+        self.own = group(posterior, "steps").isel(individual=0)
+        encoder = self.fitted.encoder
+        posture = ((self.own["posture"].values - encoder.template) / encoder.size).reshape(self.own.sizes["step"], -1)
+        self.steps = Steps(posture, self.own["movement"].values, self.own["known"].values, self.own["company"].values)
+        self.first_frame = int(group(posterior, "segments")["frame"][0])
+        self.frames_a_step = posterior.attrs["fps"] / encoder.rate
+
+    def doubt(self) -> float:
+        return float(1 - group(self.posterior, "segments")["moveme_probability"].mean())
+
+    def answers(self) -> pd.DataFrame:
+        if not self.answers_path.is_file():
+            return pd.DataFrame(columns=COLUMNS)
+        return read_sheet(self.answers_path, {column: column for column in COLUMNS}, ("start", "stop"))[0][COLUMNS]
+
+    def arrays(self) -> bytes:
+        """Each step's parts, across and up."""
+        posture = self.own["posture"].values
+        if posture.shape[2] == 3:
+            up = int(self.posterior.attrs["up"])
+            across = max({0, 1, 2} - {up}, key=lambda axis: posture[..., axis].var())
+            posture = posture[..., [across, up]]
+        elif posture.shape[2] == 1:
+            posture = np.stack(np.broadcast_arrays(np.linspace(-2, 2, posture.shape[1]), self.steps.posture), -1)
+        return (posture / np.quantile(np.abs(posture), 0.995)).astype("<f4").tobytes()
+
+    @cached_property
+    def _alike(self) -> "list[Ethogram]":
+        ethograms = [item for item in self.session if isinstance(item, Ethogram)]
+        return [item for item in ethograms if item.posterior.children["model"].equals(self.posterior.children["model"])]
+
+    def _bouts(self) -> pd.DataFrame:
+        return self.answers().query("moveme == ''")
+
+    def _names(self) -> dict[str, str]:
+        named = pd.concat([item.answers() for item in self._alike]).query("moveme != ''")
+        return dict(zip(named["moveme"], named["label"], strict=True))
+
+    def _taught(self) -> FittedMovemes:
+        alike = self._alike
+        names = sorted({label for item in alike for label in item._bouts()["label"]})
+        if len(names) < 2:
+            return self.fitted
+        lessons = [(item.steps, item._states(names)) for item in alike]
+        return replace(self.fitted, behaviours=behaviours_from(self.fitted.encoder, lessons, names, "the answers"))
+
+    def _states(self, names: list[str]) -> np.ndarray:
+        state = np.full(len(self.steps.known), MISSING)
+        for start, stop, label in self._bouts()[COLUMNS[1:]].itertuples(index=False):
+            state[self._step(start) : self._step(stop)] = names.index(label)
+        return state
+
+    def _step(self, frame: float) -> int:
+        return round((frame - self.first_frame) / self.frames_a_step)
+
+    def state(self) -> dict[str, Any]:
+        fitted = self._taught()
+        names = self._names()
+        shares = fitted.behaviours.shares(fitted.encoder, self.steps) if fitted.behaviours else None
+        sure = (self.own["moveme_probability"].values if shares is None else shares).max(1)
+        is_labeled = self._states(sorted(set(self._bouts()["label"]))) != MISSING
+        length = round(fitted.encoder.rate)
+        starts = np.arange(0, len(sure), length)
+        doubt = np.add.reduceat((1 - sure) * (self.steps.known & ~is_labeled), starts)
+        movemes = [str(name) for name in self.own["moveme_name"].values]
+        return {
+            "parts": len(fitted.encoder.names),
+            "rate": fitted.encoder.rate,
+            "movemes": [{"id": moveme, "name": names.get(moveme, moveme)} for moveme in movemes],
+            "moveme": np.where(self.steps.known, self.own["moveme"].values, MISSING),
+            "behaviours": fitted.behaviours.names if fitted.behaviours else [],
+            "behaviour": [] if shares is None else np.where(self.steps.known, shares.argmax(1), MISSING),
+            "spans": [
+                [int(start), int(min(start + length, len(sure)))] for start in starts[np.argsort(-doubt)[:MOST_SPANS]]
+            ],
+        }
+
+    def answer(self, given: dict[str, Any]) -> None:
+        label = str(given["label"]).strip()
+        if not label:
+            raise InputError("type a name first")
+        if "moveme" in given:
+            self.fitted.rename({given["moveme"]: label})  # which refuses one that it does not have
+            self.add({"moveme": given["moveme"], "label": label})
+            return
+        start, stop = (int(given[end]) for end in ("start", "stop"))
+        if not 0 <= start < stop <= len(self.steps.known) or not self.steps.known[start:stop].any():
+            raise InputError("choose a span in which the animal is seen")
+        frames = {
+            end: self.first_frame + round(step * self.frames_a_step) for end, step in (("start", start), ("stop", stop))
+        }
+        self.add({"moveme": "", **frames, "label": label})
+
+    def save(self) -> list[Path]:
+        bouts = [item._bouts().assign(file=item.posterior.attrs["source"]) for item in self._alike]
+        table = pd.concat(bouts)[["file", *COLUMNS[1:]]].astype({"start": int, "stop": int})
+        outputs = {
+            "model": self.path.with_name("reviewed_model.nc"),
+            "labels": self.path.with_name("reviewed_labels.csv"),
+        }
+        with WRITER.writing(outputs, [self.path]) as scratch:
+            self._taught().rename(self._names()).save(scratch["model"])  # type: ignore[arg-type]
+            write_delimited(table, scratch["labels"])
+        return list(outputs.values())

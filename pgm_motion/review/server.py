@@ -1,0 +1,97 @@
+"""The review's local server. Only a page that has its token can read or change anything."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+import xarray as xr
+from flask import Flask, Response, abort, request, send_from_directory
+
+from pgm_motion import posterior
+from pgm_motion.errors import InputError, attempt
+from pgm_motion.models.family import open_saved
+from pgm_motion.review.item import Item, records
+from pgm_motion.review.markers import Trial
+from pgm_motion.review.movemes import Ethogram
+
+LOOPBACK = ("127.0.0.1", "localhost")
+_KINDS: dict[str, Callable[..., Item]] = {"labels": Trial, "segments": Ethogram}  # by a group that such a posterior has
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+
+
+def open_session(source: Path) -> list[Item]:
+    """A posterior, or those in a folder."""
+    session: list[Item] = []
+    for path in sorted(source.rglob("*.nc")) if source.is_dir() else [source]:
+        saved = attempt(open_saved, path) if source.is_dir() else open_saved(path)
+        if isinstance(saved, xr.DataTree) and saved.attrs.get("kind", "body") in ("body", "movemes"):
+            session += [kind(path, saved, session) for name, kind in _KINDS.items() if name in saved.children]
+    if not session:
+        raise InputError(f"{source} has no posterior of a body or of movemes; write one with --posterior")
+    return session
+
+
+def review_app(session: list[Item], token: str) -> Flask:
+    app = Flask(__name__)
+    one_at_a_time = threading.Lock()
+
+    @app.before_request
+    def guard() -> None:
+        is_local = urlsplit(f"//{request.host}").hostname in LOOPBACK
+        if not is_local or request.origin not in (None, f"http://{request.host}"):
+            abort(403)
+        has_token = secrets.compare_digest(request.headers.get("X-Token", "").encode(), token.encode())
+        if request.endpoint not in ("page", "static", "viewer") and not has_token:
+            abort(403)
+
+    @app.after_request
+    def confine(response: Response) -> Response:
+        response.headers.update({"Content-Security-Policy": _POLICY, "Cache-Control": "no-store"})
+        return response
+
+    @app.errorhandler(InputError)
+    @app.errorhandler(OSError)
+    def complain(error: Exception) -> tuple[Response, int]:
+        return _json({"error": str(error)}), 400
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/viewer/<name>")
+    def viewer(name: str) -> Response:
+        return send_from_directory(Path(posterior.__file__).with_name("viewer"), name)
+
+    @app.get("/api/items")
+    def items() -> Response:
+        listed = [
+            {"id": n, "name": item.path.stem, "kind": item.kind, "doubt": item.doubt()}
+            for n, item in enumerate(session)
+        ]
+        return _json(sorted(listed, key=lambda row: (row["kind"], -row["doubt"])))
+
+    def item_of(number: int) -> Item:
+        return session[number] if number < len(session) else abort(404)
+
+    @app.get("/api/<int:number>/arrays")
+    def arrays(number: int) -> Response:
+        return Response(item_of(number).arrays(), mimetype="application/octet-stream")
+
+    @app.post("/api/<int:number>/<any(state, answer, undo, save):action>")
+    def act(number: int, action: str) -> Response:
+        item = item_of(number)
+        with one_at_a_time:
+            if action in ("answer", "undo"):
+                getattr(item, action)(request.json)
+            saved = [str(path) for path in item.save()] if action == "save" else []
+            return _json(item.state() | {"answers": records(item.answers()), "saved": saved})
+
+    return app
+
+
+def _json(value: Any) -> Response:
+    return Response(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), mimetype="application/json")

@@ -1,0 +1,95 @@
+import { drawLanes, get, make, percent } from "./shared.js";
+
+const CLUTTER = "(clutter)";
+const TRAIL = 20; // frames
+
+export class MarkerView {
+  constructor(page, places) {
+    const { parts, edges, reach, frames, fps } = page.state;
+    Object.assign(this, { page, places, length: frames.length, rate: fps, asked: 0, point: -1, hasTrails: false });
+    this.viewer = new Viewer(get("stage"), parts, edges, reach);
+    this.viewer.onpick = index => this.choose(page.state.start[Math.floor(page.time)] + index);
+    const redrawn = change => () => { change(); page.seek(page.time); };
+    this.keys = {
+      n: () => this.ask(this.asked + 1),
+      l: redrawn(() => (this.viewer.showsNames = !this.viewer.showsNames)),
+      t: redrawn(() => (this.hasTrails = !this.hasTrails)),
+      c: () => this.answer({ label: CLUTTER }),
+      ...Object.fromEntries([0, 1, 2].map(rank => [rank + 1, () => this.options[rank] && this.answer(this.options[rank])])),
+    };
+    get("keys").replaceChildren(make("kbd", {}, "L"), " names ", make("kbd", {}, "T"), " trails. Click any point to name it.");
+  }
+
+  close() { this.viewer.renderer.dispose(); }
+
+  animate() {}
+
+  update(before) {
+    const { state } = this.page;
+    drawLanes(state.parts, 13, (lane, share) => {
+      const seen = state.timeline[lane][Math.floor(share * state.timeline[lane].length)];
+      return seen > 0.9 ? Viewer.SURE : seen > 0.1 && Viewer.DOUBTFUL;
+    });
+    this.ask(0);
+    if (!before) return "";
+    const changed = state.tracklet.filter((own, point) => state.name[own] !== before.name[before.tracklet[point]]);
+    const names = [...new Set(changed.map(own => this.nameOf(state.name[own])))].slice(0, 6).join(", ");
+    return changed.length ? `${changed.length} points changed, to ${names}.` : "No name changed.";
+  }
+
+  nameOf(name) { return name < 0 ? CLUTTER : this.page.state.parts[name % this.page.state.parts.length]; }
+
+  ask(number) {
+    const { questions } = this.page.state;
+    this.asked = number % questions.length || 0;
+    const question = questions[this.asked];
+    this.choose(question?.point ?? -1, question?.options);
+    if (question) this.viewer.face(this.viewer.chosen);
+  }
+
+  choose(point, options = []) {
+    const { start, parts, questions, summary, individuals } = this.page.state;
+    Object.assign(this, { point, options });
+    this.page.playing = false;
+    this.page.seek(point < 0 ? this.page.time : start.findLastIndex(first => first <= point));
+    const title = ({ label, individual }) => (individuals > 1 && label !== CLUTTER ? `${individual}:${label}` : label);
+    const button = (option, key, note) => make("button", { className: "wide", onclick: () => this.answer(option) },
+      make("kbd", {}, key), title(option), make("small", {}, note));
+    const every = Array.from({ length: individuals }, (_, individual) => parts.map(label => ({ label, individual }))).flat();
+    const other = make("select", { ariaLabel: "Another name", onchange: () => this.answer(every[other.selectedIndex - 1]) },
+      ...["Another name…", ...every.map(title)].map(text => make("option", {}, text)));
+    const heading = options.length > 1 ? `Is the black point ${options.slice(0, 2).map(title).join(" or ")}?` : "What is the black point?";
+    const choices = [
+      make("h2", {}, heading),
+      ...options.map((option, rank) => button(option, `${rank + 1}`, percent(option.chance))),
+      button({ label: CLUTTER }, "C", "no marker"),
+      make("div", { className: "row" }, other),
+    ];
+    get("panel").replaceChildren(
+      ...(point < 0 ? [make("h2", {}, "No questions are left")] : choices),
+      make("p", { className: "note" }, `${questions.length} in the queue. ${summary.join(" ")}`),
+    );
+  }
+
+  answer({ label, individual }) {
+    if (this.point >= 0) this.page.act("answer", { point: this.point, label, individual });
+  }
+
+  show(frame) {
+    const { start, tracklet, name, doubt, frames } = this.page.state;
+    const place = point => this.places.subarray(3 * point, 3 * point + 3);
+    const pointsIn = at => Array.from({ length: start[at + 1] - start[at] }, (_, index) => start[at] + index);
+    const trails = [];
+    const last = new Map();
+    for (let at = this.hasTrails ? Math.max(0, frame - TRAIL) : frame; at <= frame; at++) {
+      for (const point of pointsIn(at)) {
+        if (last.has(tracklet[point])) trails.push(...place(last.get(tracklet[point])), ...place(point));
+        last.set(tracklet[point], point);
+      }
+    }
+    const points = pointsIn(frame);
+    this.viewer.chosen = points.findIndex(point => tracklet[point] === tracklet[this.point]);
+    this.viewer.show(points.map(point => [...place(point), name[tracklet[point]], doubt[tracklet[point]]]), trails);
+    return `frame ${frames[frame]}`;
+  }
+}

@@ -1,0 +1,99 @@
+import { drawLanes, get, make } from "./shared.js";
+
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#444444"]; // for any eyes
+const colourOf = index => index >= 0 && COLOURS[index % COLOURS.length];
+const EXAMPLES = 6;
+
+export class MovemeView {
+  constructor(page, places) {
+    Object.assign(this, { page, places, length: page.state.moveme.length, rate: page.state.rate, asked: 0, span: [0, 1] });
+    this.animal = make("canvas", { width: 260, height: 260 });
+    this.grid = make("div", { className: "grid" });
+    get("stage").replaceChildren(make("div", { className: "animals" }, this.animal, this.grid));
+    const edge = side => () => { this.span[side] = Math.floor(page.time) + side; this.showPanel(); };
+    this.keys = { n: () => this.ask(this.asked + 1), "[": edge(0), "]": edge(1) };
+    get("keys").replaceChildren(make("kbd", {}, "["), " ", make("kbd", {}, "]"), " start and end a span here");
+  }
+
+  close() {}
+
+  update(before) {
+    const { movemes, moveme, behaviour, behaviours, answers } = this.page.state;
+    const merged = movemes.map(({ name }) => movemes.findIndex(other => other.name === name));
+    const at = (steps, share) => steps[Math.floor(share * steps.length)];
+    drawLanes(["moveme", ...behaviours], 22, (lane, share) =>
+      lane ? at(behaviour, share) === lane - 1 && colourOf(lane - 1) : colourOf(merged[at(moveme, share)]));
+    this.tiles = movemes.map((_, index) => ({ canvas: make("canvas", { width: 110, height: 90 }), steps: this.examples(index) }));
+    this.grid.replaceChildren(...movemes.map(({ id, name }, index) => make("div", { hidden: !this.tiles[index].steps.length },
+      this.tiles[index].canvas,
+      make("input", {
+        type: "text", value: name, ariaLabel: `Name of moveme ${id}`, style: `border-left-color: ${colourOf(merged[index])}`,
+        onchange: ({ target }) => this.page.act("answer", { moveme: id, label: target.value }),
+      }))));
+    this.known = [...new Set(["none", ...behaviours, ...answers.filter(answer => !answer.moveme).map(answer => answer.label)])];
+    this.known.slice(0, 9).forEach((label, rank) => (this.keys[rank + 1] = () => this.label(label)));
+    this.ask(0);
+    const changed = behaviour.filter((own, step) => behaviours[own] !== before?.behaviours[before.behaviour[step]]).length;
+    return changed ? `Taught again: ${(changed / this.rate).toFixed(1)} s changed.` : "Kept.";
+  }
+
+  // The steps of a moveme's longest bouts, one after another.
+  examples(index) {
+    const bouts = [];
+    this.page.state.moveme.forEach((own, step, all) => {
+      if (own === index && all[step - 1] !== index) bouts.push([]);
+      if (own === index) bouts.at(-1).push(step);
+    });
+    return bouts.sort((one, other) => other.length - one.length).slice(0, EXAMPLES).flat();
+  }
+
+  ask(number) {
+    this.asked = number % this.page.state.spans.length;
+    this.span = [...this.page.state.spans[this.asked]];
+    this.page.seek(this.span[0]);
+    this.showPanel();
+  }
+
+  showPanel() {
+    const [start, stop] = this.span.map(step => (step / this.rate).toFixed(1));
+    const typed = make("input", { type: "text", placeholder: "A new behaviour", onchange: () => this.label(typed.value) });
+    get("panel").replaceChildren(
+      make("h2", {}, `What happens from ${start} to ${stop} s?`),
+      ...this.known.map((label, rank) => make("button", { className: "wide", onclick: () => this.label(label) }, make("kbd", {}, `${rank + 1}`), label)),
+      make("div", { className: "row" }, typed),
+      make("p", { className: "note" }, "The span plays on the left. Teaching starts once two behaviours have a bout. Type under a moveme to name it; those with one name are merged."),
+    );
+  }
+
+  label(label) { this.page.act("answer", { start: this.span[0], stop: this.span[1], label }); }
+
+  animate(seconds) {
+    const tick = Math.floor(seconds * this.rate);
+    for (const { canvas, steps } of this.tiles ?? []) if (steps.length) this.draw(canvas, steps[tick % steps.length]);
+    const [start, stop] = this.span;
+    const isAsking = !this.page.playing && this.page.time === start && stop > start;
+    this.draw(this.animal, isAsking ? start + (tick % (stop - start)) : Math.floor(this.page.time));
+  }
+
+  // Each part, with its path over the last few steps.
+  draw(canvas, step) {
+    const { parts } = this.page.state;
+    const pen = canvas.getContext("2d");
+    const place = (at, part) => {
+      const [across, up] = this.places.subarray(2 * (Math.max(at, 0) * parts + part));
+      return [canvas.width / 2 + 0.42 * canvas.height * across, canvas.height * (0.5 - 0.42 * up)];
+    };
+    pen.clearRect(0, 0, canvas.width, canvas.height);
+    for (let part = 0; part < parts; part++) {
+      pen.fillStyle = pen.strokeStyle = colourOf(part);
+      pen.beginPath();
+      for (let back = 0; back < 6; back++) pen.lineTo(...place(step - back, part));
+      pen.stroke();
+      pen.beginPath();
+      pen.arc(...place(step, part), canvas.height / 40, 0, 7);
+      pen.fill();
+    }
+  }
+
+  show(step) { return `${(step / this.rate).toFixed(1)} s`; }
+}
