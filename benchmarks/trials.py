@@ -21,7 +21,7 @@ PAIRS = {
     "A new person, from a walk to a dance": ("markers/cmu_02_01.c3d", "markers/cmu_85_02.c3d"),
     "A new person, from exercises to a walk": ("markers/hdm_bd.c3d", "markers/cmu_02_01.c3d"),
 }
-SEEDS = 3
+SEEDS = 2
 
 
 def spoiled(poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -62,11 +62,12 @@ def seconds(parts: int, reflections: int) -> float:
     points = np.hstack([hidden(poses, rng), still])
     trial = recording_of(points + rng.normal(0, 0.3, points.shape), names + [""] * reflections)
     fitted = pgm.fit(pgm.models.Body(), recording_of(poses[:200] + rng.normal(0, 0.3, (200, parts, 3)), names))
-    return milliseconds(lambda: pgm.infer(fitted, trial, draws=0), 3) / 1000
+    return milliseconds(lambda: pgm.infer(fitted, trial, draws=0), 1) / 1000
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     accuracy()
+    seconds(12, 0)  # which compiles
     print(f"ten times the points in a frame take {seconds(40, 360) / seconds(40, 0):.1f} times the time")
     print(f"120 parts take {seconds(120, 0) / seconds(12, 0):.1f} times the time of 12")

@@ -8,20 +8,31 @@ import numpy as np
 from pgm_motion.vision.video import Picture
 
 PATCH = 128  # pixels, in each corner, where the background most likely shows
-AGREEING = 3  # corners: a person cannot move so many alike
+AGREEING = 2  # corners
 AGREEMENT = 1.0  # pixels
-WHOLE = 0.25  # pixels from a whole number, within which a shift is taken for that, lest the picture be blurred
+BETTER = 0.9  # the share of its mismatch that a further shift must not pass, since each blurs the picture
+LEAST_SHIFT = 0.4  # pixels
+UNLIKE = 20  # of 255: a pixel that differs by more, as a person's does, counts no more
 LEAST_RESPONSE = 0.1  # of a phase correlation, under which a corner is too plain to tell
 
 
 def steadied(pictures: Sequence[Picture], reference: np.ndarray) -> list[Picture]:
-    """Shift each picture onto a reference image."""
+    """Shift each picture onto a reference image. The rim that not all of them show is the reference's."""
     corners = _corners(reference)
     if min(corners[0].shape) < 8:
         return list(pictures)
     window = cv2.createHanningWindow(corners[0].shape[::-1], cv2.CV_32F)
     windowed = [corner * window for corner in corners]
-    return [_moved_back(picture, _shift(windowed, picture.image, window)) for picture in pictures]
+    shifts = [_best(_proposed(windowed, picture.image, window), picture.image, reference) for picture in pictures]
+    rim = min(2 * int(np.ceil(np.abs(shifts).max())), min(reference.shape[:2]) // 8)
+    if not rim:
+        return list(pictures)
+    results = []
+    for picture, shift in zip(pictures, shifts, strict=True):
+        image = reference.copy()
+        image[rim:-rim, rim:-rim] = _moved_back(picture.image, shift)[rim:-rim, rim:-rim]
+        results.append(picture._replace(image=image, shift=(float(shift[0]), float(shift[1]))))
+    return results
 
 
 def _corners(image: np.ndarray) -> list[np.ndarray]:
@@ -32,20 +43,29 @@ def _corners(image: np.ndarray) -> list[np.ndarray]:
     return [grey.astype(np.float32) - np.float32(grey.mean()) for grey in greys]
 
 
-def _shift(reference: list[np.ndarray], image: np.ndarray, window: np.ndarray) -> np.ndarray:
+def _proposed(reference: list[np.ndarray], image: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """The shifts on which some corners agree, if they are worth making."""
     found = [cv2.phaseCorrelate(one, other * window) for one, other in zip(reference, _corners(image), strict=True)]
     shifts = np.array([shift for shift, response in found if response > LEAST_RESPONSE]).reshape(-1, 2)
-    if len(shifts) < AGREEING:
-        return np.zeros(2)
-    shift = np.median(shifts, axis=0)
-    if (np.abs(shifts - shift).max(1) < AGREEMENT).sum() < AGREEING:
-        return np.zeros(2)
-    return np.where(np.abs(shift - shift.round()) < WHOLE, shift.round(), shift)
+    agreeing = (np.abs(shifts[:, None] - shifts).max(2, initial=0) < AGREEMENT).sum(1)
+    return shifts[(agreeing >= AGREEING) & (np.abs(shifts).max(1, initial=0) > LEAST_SHIFT)]
 
 
-def _moved_back(picture: Picture, shift: np.ndarray) -> Picture:
-    if not shift.any():
-        return picture
+def _best(proposed: np.ndarray, image: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """No shift, a whole one or a fraction, whichever leaves most of the picture as the reference is."""
+
+    def mismatch(shift: np.ndarray) -> float:
+        return float(np.minimum(cv2.absdiff(_moved_back(image, shift), reference)[::2, ::2], UNLIKE).mean())
+
+    best = np.zeros(2)
+    least = mismatch(best) if len(proposed) else 0.0
+    for shift in (*np.unique(proposed.round(), axis=0), *proposed):
+        if (left := mismatch(shift)) < BETTER * least:
+            best = shift
+            least = left
+    return best
+
+
+def _moved_back(image: np.ndarray, shift: np.ndarray) -> np.ndarray:
     matrix = np.column_stack([np.eye(2), -shift])
-    image = cv2.warpAffine(picture.image, matrix, picture.image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
-    return picture._replace(image=image, shift=(float(shift[0]), float(shift[1])))
+    return cv2.warpAffine(image, matrix, image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)

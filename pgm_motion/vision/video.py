@@ -106,7 +106,7 @@ def write_video(pictures: Iterable[Picture], path: PathLike) -> None:
     with replacing(path) as scratch, av.open(f"file:{scratch}", "w") as container:
         stream = container.add_stream("h264", rate=USUAL_FPS, options={"crf": "18", "preset": "veryfast"})
         stream.codec_context.time_base = Fraction(1, 90_000)
-        for number, (time, image, _) in enumerate(pictures):
+        for number, (time, image, *_) in enumerate(pictures):
             even = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if not number:
                 stream.height, stream.width = even.shape[:2]

@@ -62,7 +62,7 @@ def likely_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     if given.mirrored or fitted.dimensions != 2:
         return given
     sample = sample_of(frames, ZOOM_SAMPLE)
-    options = [Scene(mirrored=axes).over(given) for axes in product((False, True), repeat=2)]
+    options = [Scene(mirrored=(x, y)).over(given) for x, y in product((False, True), repeat=2)]
 
     def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
         turned = replace(sample, points=sample.points * scene.signs(sample.points.shape[1]))

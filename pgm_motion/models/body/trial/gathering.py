@@ -34,6 +34,7 @@ GHOST_SECONDS = 0.5  # a track that lasts much longer is seldom a ghost
 HOLDS = 0.98  # the chance that two tracks keep their distance in a new stretch of the trial
 BEAM = 200
 BEAM_TIES = 4
+MOST_RETRIED = 40  # with more unplaced tracklets in a frame, each is tried only once in a sweep
 ROUNDS = 8  # of starting further tracks
 OUT_OF_REACH = 2.5  # radii from all that moves, for most of the time: such a still point is no part of a body
 
@@ -246,6 +247,8 @@ class _Gatherer:
                 frame = self.board.best_frame(tracklet)
                 alive = self._alive(frame)
                 is_waiting = self.is_open[alive] & (self.track_of[alive] == MISSING)
+                if is_waiting.sum() > MOST_RETRIED:
+                    is_waiting &= waiting[alive]
                 places = self.board.places[self.board.start[frame] : self.board.start[frame + 1]][is_waiting]
                 self._place(alive[is_waiting], places, ties, enough)
                 waiting[alive] = False

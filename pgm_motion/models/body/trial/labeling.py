@@ -64,7 +64,7 @@ def _units(fitted: RigidBody, frames: Frames, given: Scene) -> Iterator[float]:
     if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
         yield 1.0
         return
-    yield from dict.fromkeys([1.0] * (0.2 < ratio < 2) + [nearest_unit(ratio), ratio])
+    yield from dict.fromkeys([1.0] * (0.2 < ratio < 6) + [nearest_unit(ratio), ratio])
 
 
 def _in_unit(
