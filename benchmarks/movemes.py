@@ -72,7 +72,6 @@ if __name__ == "__main__":
                 study(frames)
         else:
             start = time.perf_counter()
-            figures = [[agreement(job, seed, name) for seed in SEEDS] for name in ("cmu86", "skeletons", "exercises")]
-            figures.append([freezing(job, seed) for seed in SEEDS])
-            cells = [f"{np.mean(each):.2f} ({min(each):.2f} to {max(each):.2f}) |" for each in figures]
-            print(f"| `{job}` |", *cells, f"{(time.perf_counter() - start) / len(SEEDS):.0f} |", flush=True)
+            figures = [*(agreement(job, 0, name) for name in ("cmu86", "skeletons", "exercises")), freezing(job, 0)]
+            cells = [f"{figure:.2f} |" for figure in figures]
+            print(f"| `{job}` |", *cells, f"{time.perf_counter() - start:.0f} |", flush=True)

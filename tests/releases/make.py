@@ -64,7 +64,7 @@ def bodies(root):
 def movemes(root):
     poses = as_poses(routine(order=[0, 1])[0])
     for method in ("joint", "phases", "codewords"):
-        fitted = pgm.fit(Movemes(method=method, movemes=4, restarts=2), poses)
+        fitted = pgm.fit(Movemes(method=method, movemes=4), poses)
         keep_table(root / f"movemes-{method}", fitted, poses[180:300])
 
 
