@@ -14,7 +14,6 @@ from timing import peak_of
 
 import pgm_motion as pgm
 
-SEEDS = range(4)
 MOUSE, MOUSE_FPS = "segments/freezing/mouse1_50fps.csv", 50
 
 

@@ -11,6 +11,7 @@ PATCH = 128  # pixels, in each corner, where the background most likely shows
 AGREEING = 2  # corners
 AGREEMENT = 1.0  # pixels
 BETTER = 0.9  # the share of its mismatch that a further shift must not pass, since each blurs the picture
+WIDE = 0.5  # of the picture's width: what a shift mends in a narrower band is a person, not the background
 LEAST_SHIFT = 0.4  # pixels
 UNLIKE = 20  # of 255: a pixel that differs by more, as a person's does, counts no more
 LEAST_RESPONSE = 0.1  # of a phase correlation, under which a corner is too plain to tell
@@ -54,16 +55,20 @@ def _proposed(reference: list[np.ndarray], image: np.ndarray, window: np.ndarray
 def _best(proposed: np.ndarray, image: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """No shift, a whole one or a fraction, whichever leaves most of the picture as the reference is."""
 
-    def mismatch(shift: np.ndarray) -> float:
-        return float(np.minimum(cv2.absdiff(_moved_back(image, shift), reference)[::2, ::2], UNLIKE).mean())
+    def mismatch(shift: np.ndarray) -> np.ndarray:
+        return np.minimum(cv2.absdiff(_moved_back(image, shift), reference)[::2, ::2], UNLIKE).mean(2)
 
     best = np.zeros(2)
-    least = mismatch(best) if len(proposed) else 0.0
+    if not len(proposed):
+        return best
+    unshifted = least = mismatch(best)
     for shift in (*np.unique(proposed.round(), axis=0), *proposed):
-        if (left := mismatch(shift)) < BETTER * least:
+        if (left := mismatch(shift)).mean() < BETTER * least.mean():
             best = shift
             least = left
-    return best
+    mended = (unshifted - least).sum(0).clip(0).cumsum()
+    first, last = np.searchsorted(mended, mended[-1] * np.array([0.1, 0.9]))
+    return best * (last - first > WIDE * len(mended))
 
 
 def _moved_back(image: np.ndarray, shift: np.ndarray) -> np.ndarray:
