@@ -63,7 +63,9 @@ def test_any_run_becomes_a_tree_and_a_page(name, tmp_path):
 def test_a_bodys_posterior_suits_arviz(recipe, fitted, display, tmp_path):
     tree = pgm.infer(fitted, display.table.query("frame < 4"), recipe=recipe)
     assert_arviz_works(tree, tmp_path / "posterior.nc")
-    assert diagnose(tree).loc["present", "varying"] == 0 and diagnose(tree).loc["scale", "r_hat"] < 1.1
+    assert diagnose(tree).loc["present", "varying"] == 0
+    r_hat = diagnose(tree).loc["scale", "r_hat"]
+    assert np.isnan(r_hat) if recipe == "search" else r_hat < 1.1
 
 
 def test_loo_sums_out_a_points_own_site():

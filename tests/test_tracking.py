@@ -177,7 +177,7 @@ def test_pictures_are_as_a_player_shows_them(options, shown, tmp_path):
 
 def test_a_trembling_camera_makes_no_foreground():
     rng = np.random.default_rng(0)
-    wall = rng.integers(256, size=(60, 70, 3), dtype=np.uint8).repeat(2, 0).repeat(2, 1)
+    wall = rng.integers(256, size=(120, 140, 3), dtype=np.uint8)
     corners = rng.integers(7, size=(30, 2))
     pictures = [Picture(n / 25, wall[y : y + 100, x : x + 120]) for n, (x, y) in enumerate(corners)]
     steadied, masks = zip(*with_foreground(pictures), strict=True)

@@ -18,7 +18,7 @@ LEFT_BEHIND = 0.04  # the same, for one that lies still while all its neighbours
 RESTING = 10  # frames: if a tracklet ends so long at rest, it may have lain there for most of the trial
 HOLDING = 4  # of its nearest neighbours, of which two must keep their distance
 UNSUPPORTED = -2.0  # the log odds where none of a track's neighbours is seen
-LEAVING = 12.0  # frames' worth of evidence, for a tracklet to leave its track or to come back
+LEAVING = 12.0  # frames' worth of evidence, for a tracklet to leave its track
 
 
 class Board(NamedTuple):
@@ -176,7 +176,7 @@ def _step(board: Board, frame: int, track: int) -> float:
 
 @kernel
 def strays(board: Board, spacing: Spacing, neighbours: np.ndarray, track_of: np.ndarray) -> np.ndarray:
-    """The points at which a tracklet has left its track, as one does when its marker falls off: by Viterbi."""
+    """The points at which a tracklet has left its track for good, as one does when its marker falls off: by Viterbi."""
     astray = np.zeros(len(board.places), np.bool_)
     for tracklet in np.flatnonzero(track_of != MISSING):
         points = board.by_tracklet[board.first[tracklet] : board.first[tracklet + 1]]
@@ -187,8 +187,10 @@ def strays(board: Board, spacing: Spacing, neighbours: np.ndarray, track_of: np.
         for step in range(len(points)):
             lead[step] = carried + _holds(board, usual, neighbours, points[step], track_of[tracklet])
             carried = min(max(lead[step], -LEAVING), LEAVING)
-        has_left = lead[-1] < 0
-        for step in range(len(points) - 1, -1, -1):
-            has_left = lead[step] < (LEAVING if has_left else -LEAVING) if step + 1 < len(points) else has_left
-            astray[points[step]] = has_left
+        step = len(points) - 1
+        has_left = lead[step] < 0
+        while has_left:  # one that ends in its place has only been pulled about with the skin
+            astray[points[step]] = True
+            step -= 1
+            has_left = step >= 0 and lead[step] < LEAVING
     return astray

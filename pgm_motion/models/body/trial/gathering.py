@@ -33,6 +33,7 @@ MUTUAL = -15.0  # the least log odds that the longer of two tracks continues the
 GHOST_SECONDS = 0.5  # a track that lasts much longer is seldom a ghost
 HOLDS = 0.98  # the chance that two tracks keep their distance in a new stretch of the trial
 BEAM = 200
+BEAM_A_FRAME = 12  # less is spent on tracklets that are brief, of which there can be new ones in every frame
 BEAM_TIES = 4
 MOST_RETRIED = 40  # with more unplaced tracklets in a frame, each is tried only once in a sweep
 ROUNDS = 8  # of starting further tracks
@@ -151,7 +152,7 @@ class _Gatherer:
         self.chances[self.candidates == MISSING] = 0
 
     def without(self, astray: np.ndarray) -> "_Gatherer":
-        """Cut the tracklets where they leave their tracks or come back, and free those stretches."""
+        """Cut the tracklets where they leave their tracks, and free those stretches."""
         tracklets, parents = self.tracklets.cut(astray)
         cut = _Gatherer.of(tracklets, self.radius, self.fps)
         stays = np.ones(len(tracklets), bool)
@@ -261,7 +262,8 @@ class _Gatherer:
         if not possible.any():
             return
         group = group[possible]
-        chances = _joint_chances(alone[possible], places[possible], ties)
+        width = min(BEAM, BEAM_A_FRAME * int(self.tracklets.spans[2][group].max()))
+        chances = _joint_chances(alone[possible], places[possible], ties, width)
         for tracklet, row in zip(group, chances, strict=True):
             if row.max() >= enough:
                 self._join(tracklet, row.argmax())
@@ -296,7 +298,7 @@ class _Gatherer:
         return int(np.bincount(self.board.frame, worth).argmax())
 
 
-def _joint_chances(alone: np.ndarray, places: np.ndarray, ties: Ties) -> np.ndarray:
+def _joint_chances(alone: np.ndarray, places: np.ndarray, ties: Ties, width: int) -> np.ndarray:
     """(tracklet, track), from a beam over tracklets that are at these places in one frame."""
     if len(alone) == 1:
         return softmax(np.append(alone, 0))[None, :-1]
@@ -308,7 +310,7 @@ def _joint_chances(alone: np.ndarray, places: np.ndarray, ties: Ties) -> np.ndar
     points = beam.Points(alone[order], earlier, apart, np.zeros_like(apart), np.empty((0, 4), int), np.empty(0))
     spread = np.full_like(ties.variance, UNRELATED_SPREAD)  # one frame says nothing of steadiness
     labels = beam.Labels(ties.distance, ties.variance, spread, np.full_like(spread, HOLDS), np.empty((0, 0, 3)))
-    hypotheses, scores = beam.search(points, labels, BEAM)
+    hypotheses, scores = beam.search(points, labels, width)
     chances = np.zeros((len(order), alone.shape[1] + 1))
     np.add.at(chances, (order, hypotheses), softmax(scores)[:, None])
     return chances[:, :-1]
