@@ -106,14 +106,13 @@ class Labeler:
         first = self.models[0]
         if len(files) < 2 or not getattr(first.fitted, "labels_whole_trials", False) or first.settings["single_frames"]:
             return self
-        with progress.shown():
+        with progress.shown(), warnings.catch_warnings(action="ignore"):  # not in the threads, which would race
             surveys = progress.steps(spread(self._survey, map(for_workers, files)), "Looking at all trials", len(files))
             return replace(self, peers=dict(zip(map(for_workers, files), surveys, strict=True)))
 
     def _survey(self, file: Path) -> list[Peer]:
         """What is wrong with a file is said when its turn comes."""
-        with warnings.catch_warnings(action="ignore"):
-            posterior = attempt(lambda: self._answered(file, read(file, fps=self.fps), 0))
+        posterior = attempt(lambda: self._answered(file, read(file, fps=self.fps), 0))
         return [] if isinstance(posterior, InputError) else peers_in(posterior, self.models[0].fitted.parts)  # type: ignore[attr-defined]
 
     def _infer(self, model: Named, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
