@@ -58,8 +58,11 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
 
 
 def likely_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
-    """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others."""
-    if given.mirrored or fitted.dimensions != 2:
+    """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others.
+
+    A body with an appearance was learned from video, as a detector of one motion, and its direction is part of that.
+    """
+    if given.mirrored or fitted.dimensions != 2 or fitted.appearance:
         return given
     sample = sample_of(frames, ZOOM_SAMPLE)
     options = [Scene(mirrored=(x, y)).over(given) for x, y in product((False, True), repeat=2)]
