@@ -9,14 +9,14 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from clips import acting, save
-from figures import as_recording, figure, spoiled
-from test_constellations import examples, planted
-from test_movemes import as_poses, routine
+from support import ROOT
+from support.clips import acting, save
+from support.figures import as_recording, figure, spoiled
+from support.planted import examples, planted
+from support.routines import as_poses, routine
 
 import pgm_motion as pgm
 
-ROOT = Path(__file__).parent.parent
 NEEDS_A_MACHINE = re.compile("--scheduler|--device|uv ")
 BLOCKS = {
     page.stem: re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S)

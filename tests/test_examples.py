@@ -3,8 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from clips import acting, save
-from figures import as_recording, figure, spoiled
+from support import ROOT
+from support.clips import acting, save
+from support.figures import as_recording, figure, spoiled
 
 import pgm_motion as pgm
 
@@ -24,9 +25,7 @@ def clips():
 ARGUMENTS = {"label_markers": trials, "recognise_actions": clips}
 
 
-@pytest.mark.parametrize(
-    "script", sorted(Path(__file__).parent.parent.glob("examples/*.py")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [script.name, *ARGUMENTS.get(script.stem, list)()])

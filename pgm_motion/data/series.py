@@ -68,7 +68,7 @@ class Series:
         return np.pad(values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, columns]
 
     def partners_as(self, names: Sequence[str], least_confidence: float) -> list[np.ndarray]:
-        return [each.select(names, self.values.shape[2], least_confidence, warn=False) for each in self.partners]
+        return [partner.select(names, self.values.shape[2], least_confidence, warn=False) for partner in self.partners]
 
 
 def spelling(name: str) -> str:
@@ -175,7 +175,10 @@ def _of_poses(recording: Recording) -> list[Series]:
         if len(parts) == 1:  # one point has no posture, so its coordinates are channels: acc_x and acc_y, say
             series = replace(series, values=values.mT, names=[f"{parts[0]}_{axis}" for axis in axes], tracked=None)
         individuals.append(series)
-    return [replace(own, partners=tuple(other for other in individuals if other is not own)) for own in individuals]
+    return [
+        replace(individual, partners=tuple(other for other in individuals if other is not individual))
+        for individual in individuals
+    ]
 
 
 def _with_box_axes(recording: Recording) -> pd.DataFrame:

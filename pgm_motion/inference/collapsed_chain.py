@@ -135,8 +135,8 @@ class CollapsedChain:
         for piece in pieces:
             new = self._at(piece, options)
             old = self._at(piece, {})
-            own = np.searchsorted(columns, piece.columns)
+            positions = np.searchsorted(columns, piece.columns)
             constant += piece.constant[new] - piece.constant[old]
-            shift[:, own] += piece.shift[new] - piece.shift[old]
-            precision[:, own[:, None], own] += piece.precision[new] - piece.precision[old]
+            shift[:, positions] += piece.shift[new] - piece.shift[old]
+            precision[:, positions[:, None], positions] += piece.precision[new] - piece.precision[old]
         return columns, constant, shift, precision

@@ -51,11 +51,11 @@ def linear_gaussian(tracing: Tracing) -> LinearGaussian | None:
     if not 0 < edges[-1] <= MOST_COORDINATES or not all(_is_normal(terms[name]) for name in values):
         return None
     try:
-        sources = {name: sorted(own) for name, own in tracing.sources_among(tracing.free).items()}
+        sources = {name: sorted(parents) for name, parents in tracing.sources_among(tracing.free).items()}
     except Untraceable:
         return None
     columns = {name: first + np.arange(values[name].numel()) for name, first in zip(values, edges, strict=False)}
-    used = {name: np.concatenate([np.empty(0, int), *map(columns.get, own)]) for name, own in sources.items()}
+    used = {name: np.concatenate([np.empty(0, int), *map(columns.get, parents)]) for name, parents in sources.items()}
     tables = {factor.name: factor.table.numel() for factor in tracing.graph.factors}
     entries = sum(tables[name] * len(used[name]) * _width(terms[name]) for name in terms)
     if entries > MOST_ENTRIES or not all(_is_normal(terms[name]) for name in terms if sources[name]):
@@ -107,7 +107,7 @@ def _peak(term: Term) -> Tensor:
 
 def _affine_forms(tracing: Tracing, values: dict[str, Tensor], sources: dict[str, list[str]]) -> dict[str, _Form]:
     sharing = nx.empty_graph(values)
-    sharing.add_edges_from(pair for own in sources.values() for pair in combinations(own, 2))
+    sharing.add_edges_from(pair for parents in sources.values() for pair in combinations(parents, 2))
     colours = nx.greedy_color(sharing)
 
     def coordinate(number: int, term: Term) -> Tensor:
@@ -121,13 +121,13 @@ def _affine_forms(tracing: Tracing, values: dict[str, Tensor], sources: dict[str
         }
 
     zeros = {name: torch.zeros_like(value) for name, value in values.items()}
-    at_zero = residuals({}, [name for name, own in sources.items() if own])
+    at_zero = residuals({}, [name for name, parents in sources.items() if parents])
     slopes: dict[tuple[str, str], list[np.ndarray]] = {}
     for colour in set(colours.values()):
         sites = [site for site in values if colours[site] == colour]
         for column in range(max(values[site].numel() for site in sites)):
             steps = {site: _unit(zeros[site], column) for site in sites if column < values[site].numel()}
-            moved = {name: site for name, own in sources.items() for site in own if site in steps}
+            moved = {name: site for name, parents in sources.items() for site in parents if site in steps}
             for name, residual in residuals(steps, list(moved)).items():
                 slopes.setdefault((name, moved[name]), []).append((residual - at_zero[name]) / STEP)
     forms = {}

@@ -79,8 +79,8 @@ def is_listable(distribution: Any) -> bool:
 def values_of(distribution: Any) -> Tensor:
     """(value, *event)."""
     if isinstance(distribution, Independent) and distribution.reinterpreted_batch_ndims:
-        each = values_of(distribution.base_dist)
-        values = torch.cartesian_prod(*[each] * distribution.event_shape.numel())
+        base = values_of(distribution.base_dist)
+        values = torch.cartesian_prod(*[base] * distribution.event_shape.numel())
     else:
         values = distribution.enumerate_support(expand=False)
     return values.reshape(len(values), *distribution.event_shape)
@@ -122,7 +122,8 @@ class _Probe(Messenger):
         self.outer_plates = [handler for handler in reversed(_PYRO_STACK) if isinstance(handler, PlateMessenger)]
 
     def _pyro_sample(self, msg: Any) -> None:
-        msg["stop"], name = True, msg["name"]
+        msg["stop"] = True
+        name = msg["name"]
         if msg["infer"].get("_deterministic"):
             return
         if site_is_subsample(msg):

@@ -148,7 +148,9 @@ class Tracing:
                 )
             for frame in self.record.terms[name].frames:
                 above = [
-                    other for other in scope if frame.name not in {own.name for own in self.record.terms[other].frames}
+                    other
+                    for other in scope
+                    if frame.name not in {plate.name for plate in self.record.terms[other].frames}
                 ]
                 if above and frame.vectorized and (frame.full_size or 0) > frame.size:
                     raise InputError(

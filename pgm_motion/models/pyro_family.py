@@ -111,8 +111,9 @@ class PyroFamily(Family):
                 return torch.as_tensor(total)
 
             svi = pyro.infer.SVI(model, model, optimiser, loss=loss)
-            for _ in steps(range(self.iterations if names else 0), "Fitting", self.iterations):
-                svi.step()
+            if names:
+                for _ in steps(range(self.iterations), "Fitting", self.iterations):
+                    svi.step()
             return FittedProgram(
                 declaration, self.program, {name: store[name].detach() for name in names}, data[0].names
             )

@@ -1,16 +1,19 @@
 """What belongs to the recording being labeled, and not to the body: clutter, occlusion and where a body may be."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
+from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
 
 MAX_BODIES = 32
 Rate = Annotated[float, Field(gt=0, le=1)]
+AnyScene = TypeVar("AnyScene", bound="Scene")
 
 
 class Scene(Declaration):
@@ -63,9 +66,9 @@ class Scene(Declaration):
             raise ValueError("clutter_velocity: each axis needs two or more edges, ascending")
         return self
 
-    def over(self, other: "Scene") -> "Scene":
-        """This scene, with what it leaves out taken from another."""
-        return Scene(**dict(other) | {name: value for name, value in self if value is not None})
+    def over(self, other: AnyScene) -> AnyScene:
+        """This scene, with what it leaves out taken from another. It is complete if that one is."""
+        return type(other)(**dict(other) | {name: value for name, value in self if value is not None})
 
     def check_axes(self, dimensions: int) -> None:
         for name in ("window", "clutter_velocity", "centre", "centroid_sd", "reach", "mirrored"):
@@ -75,6 +78,25 @@ class Scene(Declaration):
     def signs(self, columns: int) -> np.ndarray:
         """By which positions, and then any velocities, turn from the picture's axes to the model's, or back."""
         return np.resize(np.where(self.mirrored or False, -1, 1), columns).astype(np.int8)
+
+    def turned(self, frames: Frames) -> Frames:
+        """A picture's points, in the model's axes."""
+        if not any(self.mirrored or ()):
+            return frames
+        return replace(frames, points=frames.points * self.signs(frames.points.shape[1]))
+
+
+class CompleteScene(Scene):
+    """A scene with nothing left to estimate. Without a `centre` or a `centroid_sd`, each frame has its own."""
+
+    presence: Rate
+    detection: Rate | dict[str, Rate]
+    clutter: NonNegativeFloat
+    window: Sequence[PositiveFloat]
+    clumping: float = Field(default=0.0, ge=0, lt=1)
+    bodies: int = Field(default=1, ge=1, le=MAX_BODIES)
+    likeness: float = Field(default=0.0, ge=0, le=1)
+    unit: PositiveFloat = 1.0
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""

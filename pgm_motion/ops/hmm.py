@@ -9,6 +9,8 @@ import numpy as np
 
 from pgm_motion.ops.compiled import kernel
 
+NEGLIGIBLE = 1e-200  # a state's weight, under which nothing is passed on from it
+
 
 class Smoothed(NamedTuple):
     posterior: np.ndarray  # (step, state)
@@ -30,13 +32,16 @@ def _forward(
     totals = np.zeros(steps)
     for step in range(steps):
         row = filtered[step]
-        moved = step > 0 and follows[step]
-        for before in range(states if moved else 0):
-            weight = filtered[step - 1, before]
-            for state in range(states if weight > 1e-200 else 0):
-                row[state] += weight * transition[before, state]
+        if step == 0 or not follows[step]:
+            row[:] = initial
+        else:
+            for before in range(states):
+                weight = filtered[step - 1, before]
+                if weight > NEGLIGIBLE:
+                    for state in range(states):
+                        row[state] += weight * transition[before, state]
         for state in range(states):
-            row[state] = (row[state] if moved else initial[state]) * likelihood[step, state]
+            row[state] *= likelihood[step, state]
             totals[step] += row[state]
         row /= totals[step]
     return filtered, totals
@@ -51,15 +56,19 @@ def _backward(
     weighted = np.empty(states)
     pairs = np.zeros((states, states))
     for step in range(steps - 1, 0, -1):
+        if not follows[step]:
+            backward[:] = 1.0
+            continue
         for state in range(states):
             weighted[state] = backward[state] * likelihood[step, state] / totals[step]
         for before in range(states):
             weight = posterior[step - 1, before]
             total = 0.0
-            for state in range(states if follows[step] and weight > 1e-200 else 0):
-                total += transition[before, state] * weighted[state]
-                pairs[before, state] += weight * weighted[state]
-            backward[before] = total if follows[step] else 1.0
+            if weight > NEGLIGIBLE:
+                for state in range(states):
+                    total += transition[before, state] * weighted[state]
+                    pairs[before, state] += weight * weighted[state]
+            backward[before] = total
             posterior[step - 1, before] *= backward[before]
     return pairs * transition
 
@@ -85,10 +94,14 @@ def viterbi(
     for step in range(1, steps):
         last = best.copy()
         top = best.argmax()
+        if not follows[step]:
+            came[step] = top
+            best = last[top] + log_initial + log_likelihood[step]
+            continue
         for state in range(states):
             source = top
-            value = last[top] + (into[state, top] if follows[step] else log_initial[state])
-            for before in range(states if follows[step] else 0):
+            value = last[top] + into[state, top]
+            for before in range(states):
                 if last[before] + into[state, before] > value:
                     source = before
                     value = last[before] + into[state, before]

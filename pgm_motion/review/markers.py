@@ -20,8 +20,9 @@ from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.answers import ENDING, NEAR, read_answers, with_answers
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.results.plots import bones, view_of
+from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
+from pgm_motion.models.body.trial.labeling import labels_whole_trials
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.posterior.labels import NO_PART, findings, labeled_recording, merged
 from pgm_motion.review.item import WRITER, Item, records
@@ -65,7 +66,7 @@ class Trial(Item):
 
     def posterior(self, *, with_peers: bool = True) -> xr.DataTree:
         others = [item for item in self.session if isinstance(item, Trial) and item is not self and with_peers]
-        peers = [trial for trial in others if self.fitted.labels_whole_trials and len(trial.answers())]
+        peers = [trial for trial in others if labels_whole_trials(self.fitted) and len(trial.answers())]
         answers = self.answers()
         if not peers and answers.empty:
             self._inferred.pop(with_peers, None)
@@ -117,7 +118,7 @@ class Trial(Item):
         return {
             "parts": parts,
             "individuals": marginals.sizes["individual"],
-            "edges": bones(self.fitted),
+            "edges": self.fitted.bones,
             "reach": self.fitted.radius * json.loads(posterior.attrs["scene"])["unit"],
             "fps": self.recording.fps or 30,
             "frames": frames,

@@ -15,7 +15,7 @@ from pgm_motion.data.notes import read_sheet
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Steps
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.learning.teaching import behaviours_from
+from pgm_motion.models.movemes.teaching.learning import behaviours_from
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
 from pgm_motion.review.item import WRITER, Item

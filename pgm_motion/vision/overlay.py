@@ -32,7 +32,8 @@ class Film(NamedTuple):
 
 def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
     zoom = -(-LEAST_HEIGHT // len(image))
-    image, size = cv2.resize(image, None, fx=zoom, fy=zoom), zoom * len(image) / LEAST_HEIGHT
+    size = zoom * len(image) / LEAST_HEIGHT
+    image = cv2.resize(image, None, fx=zoom, fy=zoom)
 
     def pixel(place: np.ndarray) -> list[int]:
         return [int(coordinate) for coordinate in ((place + 0.5) * zoom).clip(-1e5, 1e5)]

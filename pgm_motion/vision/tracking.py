@@ -94,7 +94,9 @@ class Tracker:
                     grey, there, places, places.copy(), winSize=(window, window), maxLevel=2, criteria=_CLOSE_ENOUGH
                 )
                 kept = (followed[:, 0] > 0) & (mismatch[:, 0] < MOST_MISMATCH)
-                places, steps, corner = places[kept], (moved - places)[kept], (near[1].start, near[0].start)
+                steps = (moved - places)[kept]
+                places = places[kept]
+                corner = near[1].start, near[0].start
                 colours = colour_histograms(image, places.astype(int))
                 return _Found(picture, places + corner, steps, other.time - picture.time, rows[kept, 2:], colours)
         box = np.empty((0, len(_BOX) * (self.detector == "boxes")))

@@ -15,10 +15,10 @@ from pyro.infer import MCMC
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from clips import acting, save
-from figures import as_recording, figure, spoiled
-from test_constellations import examples, planted
-from test_movemes import as_poses, routine
+from support.clips import acting, save
+from support.figures import as_recording, figure, spoiled
+from support.planted import examples, planted
+from support.routines import as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.models import Actions, Body, Constellation, Movemes, SwitchingLinear

@@ -33,7 +33,8 @@ def plot_confusion(posterior: xr.DataTree) -> Figure:
 def plot_actions(posterior: xr.DataTree, clip: int = 0) -> Figure:
     """Draw each action's probability along a clip. Spans that show none of them are blank."""
     spans = group(posterior, "spans")
-    spans, names = spans.isel(span=spans["of_clip"].values == clip), spans["action"].values
+    spans = spans.isel(span=spans["of_clip"].values == clip)
+    names = spans["action"].values
     figure = Figure(figsize=(10, 1 + 0.22 * len(names)), layout="constrained")
     ax = figure.subplots()
     shown = spans["probability"].where(spans["verdict"].isin(names)).values.T

@@ -17,7 +17,7 @@ from pgm_motion.models.body.labeling.recipe import Search
 from pgm_motion.models.body.learning.labeled import fit_labeled
 from pgm_motion.models.body.results.trial_tree import trial_tree
 from pgm_motion.models.body.rigid.fitted import RigidBody
-from pgm_motion.models.body.trial.labeling import label_trial
+from pgm_motion.models.body.trial.labeling import label_trial, labels_whole_trials
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.disagreements import disagreements, doubts
 from pgm_motion.progress import steps
@@ -37,16 +37,17 @@ def audit(fitted: FittedBody, recording: RecordingLike, *, seed: int = 0) -> pd.
     points = read(recording)
     if not set(points.parts) & set(fitted.parts):
         raise InputError(f"{points.name} has none of the model's names, so there is nothing to audit; use `label`")
-    settings = {"recipe": Search(), "given": Scene(), "single_frames": False, "peers": (), "draws": 0, "seed": seed}
-    return disagreements(infer_body(fitted, points, use="doubt", **settings), points)  # type: ignore[arg-type]
+    posterior = infer_body(
+        fitted, points, recipe=Search(), given=Scene(), single_frames=False, use="doubt", peers=(), draws=0, seed=seed
+    )
+    return disagreements(posterior, points)
 
 
 def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
     """Fit a body. One of markers then audits its training trials, and is fitted again without what it doubts."""
     fitted = fit_labeled(body, recordings, rng)
-    if not fitted.labels_whole_trials:
+    if not labels_whole_trials(fitted):
         return fitted
-    assert isinstance(fitted, RigidBody)
     cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
     if all(after is before for after, before in zip(cleaned, recordings, strict=True)):
         return fitted

@@ -18,6 +18,7 @@ from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.recipes import as_recipe
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
 from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.body.trial.labeling import labels_whole_trials
 from pgm_motion.models.body.trial.sharing import peers_in
 from pgm_motion.models.family import Family
 from pgm_motion.models.scene import Scene
@@ -54,7 +55,7 @@ class BodyFamily(Family):
         chosen.check(fitted)
         given = Scene(**scene) if isinstance(scene, Mapping) else scene or Scene()
         given.check_axes(fitted.dimensions)
-        if peers and (single_frames or not fitted.labels_whole_trials):
+        if peers and (single_frames or not labels_whole_trials(fitted)):
             raise InputError("peers are for the trials of a rigid body in 3D")
         return {
             "recipe": chosen.on(device),

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import networkx as nx
 import numpy as np
@@ -15,10 +15,14 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import RIGID_SETTINGS, Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.graphs import Parents, directed
+from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.fitted import Fitted, saved_settings
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.scene import CompleteScene, Scene
 
 if TYPE_CHECKING:
+    from pgm_motion.models.body.labeling.blocks import Run
+    from pgm_motion.models.body.labeling.job import Job
+    from pgm_motion.models.body.labeling.recipe import Problem, Search
     from pgm_motion.models.body.program import BodyProgram
 
 LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
@@ -26,8 +30,13 @@ LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedBody(Fitted):
-    """A body model with learned parameters, in the unit of its training data."""
+    """A body model with learned parameters, in the unit of its training data.
 
+    Each invariance has a subclass, with its own way to estimate a scene, search and score.
+    """
+
+    has_globals: ClassVar[bool]  # whether phases, a centroid, a scale and a speed are among its latent variables
+    passes_messages: ClassVar[bool]  # whether its families are narrow enough for the recipes that do
     declaration: Body
     parts: list[str]
     dimensions: int
@@ -57,24 +66,73 @@ class FittedBody(Fitted):
         """Each part's parents when all are visible, as indices of `parts`."""
 
     @abstractmethod
-    def families(self, scene: Scene) -> Any:
+    def families(self, scene: CompleteScene) -> Any:
         """The arrays that the program and the compiled recipes read, in a scene."""
 
     @abstractmethod
-    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+    def displays(self, frames: Frames, scene: CompleteScene, *, bursts: bool = False) -> Displays:
         """Put frames in a complete scene, in the model's unit.
 
         With `bursts`, a frame has at least the clutter that its number of points proves.
         """
 
     @abstractmethod
+    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
+        """Fill in what `given` leaves out."""
+
+    @abstractmethod
+    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+        """The scene for one step of learning without labels, in which the model itself is still rough."""
+
+    @abstractmethod
+    def refit_scene(self, run: "Run", scene: CompleteScene, presence: float) -> CompleteScene:
+        """The scene, with the rates that a search in it has shown."""
+
+    @abstractmethod
+    def search(self, problem: "Problem", settings: "Search") -> Hypotheses:
+        """Each frame's best labelings."""
+
+    @abstractmethod
+    def search_block(self, beam: int) -> int:
+        """How many frames a search takes at once."""
+
+    @abstractmethod
+    def transition_at(self, fps: float | None) -> np.ndarray:
+        """The phases' chain from one frame to the next at this frame rate."""
+
+    @abstractmethod
+    def pose_covariance(self, phase: int) -> np.ndarray:
+        """For a picture: (part, feature, part, feature), about that phase's mean."""
+
+    @abstractmethod
+    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+        """It imports torch, which the default recipe does without."""
+
+    @abstractmethod
     def _variables(self) -> dict[str, Any]:
         """The learned arrays, with their dimensions' names."""
 
+    def completed(self, recording: Recording, given: Scene) -> Recording:
+        """The recording with whatever the model needs that can be derived by following its points."""
+        return recording
+
+    def adapted(self, job: "Job", scene: CompleteScene) -> tuple[Self, CompleteScene]:
+        """The model and the scene with which to label a job's frames."""
+        return self, scene
+
+    def placing(self, scene: CompleteScene) -> Any:
+        """Families that place the centroid, if the usual ones do not."""
+        return None
+
     @property
-    def labels_whole_trials(self) -> bool:
-        """Whether its distances hold through a recording, as those of markers do and those in a picture do not."""
-        return self.declaration.invariance == "rigid" and self.dimensions == 3
+    def bones(self) -> Parents:
+        """What to join each part to in a picture."""
+        return self.edges
+
+    @property
+    def is_from_video(self) -> bool:
+        """If so, its y runs downwards."""
+        return False
 
     @property
     def features(self) -> list[str]:
@@ -106,41 +164,32 @@ class FittedBody(Fitted):
 
     def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":
         """The model as a Pyro program. What the scene leaves out is as in `usual_scene`."""
-        from pgm_motion.models.body.gaussian import program as gaussian_program
-        from pgm_motion.models.body.rigid import program as rigid_program
-
-        rigid = self.declaration.invariance == "rigid"
-        kind = rigid_program.RigidProgram if rigid else gaussian_program.GaussianProgram
-        return kind(self, (scene or Scene()).over(self.usual_scene()), relaxed=relaxed)
+        return self._program((scene or Scene()).over(self.usual_scene()), relaxed)
 
     def simulate(self, frames: int, /, scene: Scene | None = None, *, seed: int = 0) -> Recording:
         """Draw unrelated displays from the Pyro program, with their true labels."""
         return self.program(scene).simulate(frames, seed)
 
-    def usual_scene(self) -> Scene:
+    def usual_scene(self) -> CompleteScene:
         """A display five radii wide around a body that is mostly visible, with two clutter points to a part."""
         velocities = self.means[..., self.dimensions :].reshape(self.means[..., 0].size, -1).T
         reach = self.spread[self.dimensions :]
-        return Scene(
+        return CompleteScene(
             presence=0.5,
             detection=0.9,
             clutter=2 * len(self.parts),
             window=(5 * self.radius,) * self.dimensions,
             clutter_velocity=[(v.min() - r, v.max() + r) for v, r in zip(velocities, reach, strict=True)] or None,
-            clumping=0.0,
             centre=(0.0,) * self.dimensions,
             centroid_sd=(0.5 * self.radius,) * self.dimensions,
-            bodies=1,
-            unit=1.0,
             likeness=0.9,
         )
 
     def parameters(self) -> xr.DataTree:
         return xr.DataTree(xr.Dataset(self._variables(), {"part": self.parts, "feature": self.features}))
 
-    def _clutter_rate(self, frames: Frames, scene: Scene, bursts: bool) -> np.ndarray:
-        assert scene.clutter is not None
-        proven = (frames.counts - len(self.parts) * (scene.bodies or 1)) * bursts
+    def _clutter_rate(self, frames: Frames, scene: CompleteScene, bursts: bool) -> np.ndarray:
+        proven = (frames.counts - len(self.parts) * scene.bodies) * bursts
         return np.maximum(max(scene.clutter, LEAST_CLUTTER), proven)
 
 

@@ -15,7 +15,7 @@ class Hypotheses(NamedTuple):
     labels: np.ndarray  # (hypothesis, part), a point of that frame or MISSING
     score: np.ndarray  # (hypothesis,)
     mean: np.ndarray  # (hypothesis, global)
-    covariance: np.ndarray  # (hypothesis, global, global)
+    covariance: np.ndarray  # (hypothesis, global, global), of no size where the labels fix them all
 
 
 @inlined

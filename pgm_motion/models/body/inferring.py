@@ -12,7 +12,7 @@ from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.verdicts import LabelUse
 from pgm_motion.models.body.results.tree import body_tree
 from pgm_motion.models.body.results.trial_tree import trial_tree
-from pgm_motion.models.body.trial.labeling import label_trial
+from pgm_motion.models.body.trial.labeling import label_trial, labels_whole_trials
 from pgm_motion.models.body.trial.sharing import Peer
 from pgm_motion.models.scene import Scene
 
@@ -31,8 +31,10 @@ def infer_body(
     draws: int | None,
     seed: int,
 ) -> xr.DataTree:
-    as_a_whole = fitted.labels_whole_trials and not single_frames
-    if as_a_whole and (trial := label_trial(fitted, recording, given, use, peers, seed)):  # type: ignore[arg-type]
+    trial = None
+    if labels_whole_trials(fitted) and not single_frames:
+        trial = label_trial(fitted, recording, given, use, peers, seed)
+    if trial:
         if unused := sorted(set(given.model_dump(exclude_none=True)) - OF_TRIALS):
             warnings.warn(f"a whole trial infers its own {unused[0]}; that setting is for single frames", stacklevel=2)
         return trial_tree(trial, recipe, draws, seed)

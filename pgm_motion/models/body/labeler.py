@@ -24,6 +24,7 @@ from pgm_motion.models.body.answers import ENDING, read_answers, with_answers
 from pgm_motion.models.body.auditing import audit
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.filling import fill_gaps
+from pgm_motion.models.body.trial.labeling import labels_whole_trials
 from pgm_motion.models.body.trial.sharing import Peer, peers_in
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
@@ -104,7 +105,7 @@ class Labeler:
     def among(self, files: list[Path]) -> "Labeler":
         """Look at each of several trials first, so that what one settles, that person's others gain."""
         first = self.models[0]
-        if len(files) < 2 or not getattr(first.fitted, "labels_whole_trials", False) or first.settings["single_frames"]:
+        if len(files) < 2 or not labels_whole_trials(first.fitted) or first.settings["single_frames"]:
             return self
         with progress.shown(), warnings.catch_warnings(action="ignore"):  # not in the threads, which would race
             surveys = progress.steps(spread(self._survey, map(for_workers, files)), "Looking at all trials", len(files))
@@ -160,8 +161,8 @@ class Labeler:
         labeled = labeled_recording(posterior, recording)
         lines = [*findings(posterior), _doubted(disagreements(posterior, recording))]
         for model in self.models[1:]:
-            labeled, found = self._with_another(labeled, recording, model)
-            lines.append(found)
+            labeled, finding = self._with_another(labeled, recording, model)
+            lines.append(finding)
         line = " ".join(filter(None, lines))
         if "scores" in outputs:
             write_delimited(frame_scores(posterior), outputs["scores"])

@@ -14,7 +14,7 @@ from torch import Tensor
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.labeling.recipe import Problem, Search
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.scene import CompleteScene
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class BodyProgram(ABC):
     factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family.
     """
 
-    def __init__(self, fitted: "FittedBody", scene: Scene, *, relaxed: bool = False) -> None:
+    def __init__(self, fitted: "FittedBody", scene: CompleteScene, *, relaxed: bool = False) -> None:
         scene.check_axes(fitted.dimensions)
         self.fitted = fitted
         self.scene = scene
@@ -153,7 +153,7 @@ class BodyProgram(ABC):
             count = pyro.sample("clutter_count", dist.Poisson(torch.tensor(self.scene.clutter, dtype=torch.float64)))
             shape = (int(count.max()), len(self.fitted.features))
             quantiles = pyro.sample("clutter", dist.Uniform(count.new_zeros(shape), 1.0).to_event(2))
-        edges = [*((-size / 2, size / 2) for size in self.scene.window or ()), *(self.scene.clutter_velocity or ())]
+        edges = [*((-size / 2, size / 2) for size in self.scene.window), *(self.scene.clutter_velocity or ())]
         clutter = [
             np.interp(q, np.linspace(0, 1, len(e)), e) for q, e in zip(quantiles.unbind(-1), edges, strict=False)
         ]

@@ -62,8 +62,10 @@ def compare(
     beside = {"usage": ".usage.csv", "transitions": ".transitions.csv", "posterior": ".nc", "page": ".html"}
     outputs = {"differences": path} | {role: path.with_name(path.stem + ending) for role, ending in beside.items()}
     writer = Writer("compare", overwrite)
-    found = family_of(fitted.declaration).find(files)
-    sources = [source for source in found if source.resolve() != groups.resolve() and not writer.once_wrote(source)]
+    recordings = family_of(fitted.declaration).find(files)
+    sources = [
+        source for source in recordings if source.resolve() != groups.resolve() and not writer.once_wrote(source)
+    ]
     with writer.writing(outputs, [model, groups, *sources]) as scratch, progress.shown():
         study = comparing.compare(fitted, sources, groups, fps=fps, seed=seed)
         for role in ("differences", "usage", "transitions"):

@@ -63,8 +63,8 @@ class Encoder:
     ) -> Self:
         axes = series[0].values.shape[2]
         names = list(keypoints or _parts_of(series, least_confidence))
-        stride = 1 + sum(len(each.values) for each in series) // SAMPLE
-        samples = [each.select(names, axes, least_confidence, warn=False)[::stride] for each in series]
+        stride = 1 + sum(len(individual.values) for individual in series) // SAMPLE
+        samples = [individual.select(names, axes, least_confidence, warn=False)[::stride] for individual in series]
         sample = np.concatenate(_alike(samples, series) if axes > 1 else samples)
         seen = ~np.isnan(sample).any(2)
         kept = seen.mean(0) >= LEAST_SEEN * seen.mean(0).max()
@@ -72,7 +72,7 @@ class Encoder:
             raise InputError(f"{series[0].source} has too little that is seen with confidence")
         if not kept.all():
             warnings.warn(f"left out, as nearly always missing: {', '.join(np.array(names)[~kept])}", stacklevel=2)
-        names = [name for name, own in zip(names, kept, strict=True) if own]
+        names = [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
         sample = sample[seen[:, kept].any(1)][:, kept]
         if axes == 1:
             template = np.nanmean(sample, axis=0)
@@ -84,7 +84,7 @@ class Encoder:
             size = np.full((len(names), 1), np.sqrt((template**2).sum(1).mean()))
             errors = bone_errors(sample / zoom_of(sample, template), template).compressed()
             bone_error = max(BONE_ERROR, 0.75 * float(np.quantile(errors, 0.9))) if len(errors) else BONE_ERROR
-        rate = min(FASTEST, *(each.fps for each in series))
+        rate = min(FASTEST, *(individual.fps for individual in series))
         raw = cls(
             names,
             rate,
@@ -96,23 +96,25 @@ class Encoder:
             template,
             template,
             least_confidence,
-            axes > 1 and 2 * sum(bool(each.partners) for each in series) > len(series),
+            axes > 1 and 2 * sum(bool(individual.partners) for individual in series) > len(series),
             bone_error,
         )
-        steps = [raw.steps(each) for each in series]
-        posture = np.concatenate([each.posture[each.known][::stride] for each in steps])
+        steps = [raw.steps(individual) for individual in series]
+        posture = np.concatenate([encoded.posture[encoded.known][::stride] for encoded in steps])
         if not len(posture):
             raise InputError(f"{series[0].source} has too little that is seen with confidence")
         _, singular, directions = np.linalg.svd(posture - posture.mean(0), full_matrices=False)
         count = min(COMPONENTS, 1 + int(np.searchsorted((singular**2).cumsum(), VARIANCE_KEPT * (singular**2).sum())))
         basis = directions[: count if axes > 1 else COMPONENTS].T
-        blocks = [np.concatenate(own) for own in zip(*(_blocks(each, basis, rate) for each in steps), strict=True)]
-        known = np.concatenate([each.known for each in steps])
+        blocks = [
+            np.concatenate(block) for block in zip(*(_blocks(encoded, basis, rate) for encoded in steps), strict=True)
+        ]
+        known = np.concatenate([encoded.known for encoded in steps])
         least = max(0.1 * float(np.median(blocks[2][known])), 1e-6)
-        company = np.concatenate([each.company for each in steps])
+        company = np.concatenate([encoded.company for encoded in steps])
         blocks = [blocks[0][known], blocks[1][known], np.log(blocks[2][known] + least), company[known]]
         # Within a block the larger components count more. A moveme is a motion, so the posture counts half.
-        scale = np.concatenate([np.full(each.shape[1], max(np.sqrt(each.var(0).sum()), 1e-6)) for each in blocks])
+        scale = np.concatenate([np.full(block.shape[1], max(np.sqrt(block.var(0).sum()), 1e-6)) for block in blocks])
         scale[: basis.shape[1]] *= 2
         return replace(raw, basis=basis, least_speed=least, centre=np.hstack(blocks).mean(0), scale=scale)
 
@@ -165,22 +167,29 @@ class Encoder:
         dims |= dict.fromkeys(("rate", "up", "least_speed", "bone_error"), ())
         settings = {"least_confidence": self.least_confidence, "is_social": int(self.is_social)}
         return xr.Dataset(
-            {name: (own, getattr(self, name)) for name, own in dims.items()} | settings, {"name": self.names}
+            {name: (axes, getattr(self, name)) for name, axes in dims.items()} | settings, {"name": self.names}
         )
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> Self:
-        values = {str(name): each.values if each.ndim else each.item() for name, each in dataset.data_vars.items()}
+        values = {
+            str(name): variable.values if variable.ndim else variable.item()
+            for name, variable in dataset.data_vars.items()
+        }
         return cls([str(name) for name in dataset["name"].values], **values)  # type: ignore[arg-type]
 
 
 def _parts_of(series: Sequence[Series], least_confidence: float) -> list[str]:
     """All names, however they are spelled, but for an arena's landmarks."""
-    names = list({spelling(name): name for each in reversed(series) for name in reversed(each.names)}.values())[::-1]
+    names = list(
+        {spelling(name): name for individual in reversed(series) for name in reversed(individual.names)}.values()
+    )[::-1]
     axes = series[0].values.shape[2]
     if axes == 1:
         return names
-    votes = np.mean([landmarks_in(each.select(names, axes, least_confidence, warn=False)) for each in series], 0)
+    votes = np.mean(
+        [landmarks_in(individual.select(names, axes, least_confidence, warn=False)) for individual in series], 0
+    )
     if landmarks := [name for name, share in zip(names, votes, strict=True) if share > 0.5]:
         warnings.warn(f"left out, as they stay in place while the animal moves: {', '.join(landmarks)}", stacklevel=2)
     return [name for name in names if name not in landmarks]
@@ -193,19 +202,19 @@ def _alike(samples: list[np.ndarray], series: Sequence[Series]) -> list[np.ndarr
         return samples
     template, up = mean_posture(fullest[np.isfinite(fullest).any((1, 2))])
     return [
-        upright(sample / zoom_of(sample, template), template, up, each.source)
-        for sample, each in zip(samples, series, strict=True)
+        upright(sample / zoom_of(sample, template), template, up, individual.source)
+        for sample, individual in zip(samples, series, strict=True)
     ]
 
 
 def _company(poses: np.ndarray, partners: list[np.ndarray], template: np.ndarray, zoom: float) -> np.ndarray:
     """The log distance to any partner's nearest part: from each end of the body, and from its own nearest part."""
     along = template @ np.linalg.svd(template)[2][0]
-    own = bridged(poses)
+    filled = bridged(poses)
     nearest = np.full(poses.shape[:2], np.inf)
     for partner in partners:
         for part in bridged(partner).swapaxes(0, 1):
-            nearest = np.fmin(nearest, np.linalg.norm(own - part[:, None], axis=2))
+            nearest = np.fmin(nearest, np.linalg.norm(filled - part[:, None], axis=2))
     nearest = (nearest / zoom / np.sqrt((template**2).sum(1).mean())).clip(max=ALONE)
     ends = [nearest[:, side].min(1) for side in (along >= np.quantile(along, 0.8), along <= np.quantile(along, 0.2))]
     return np.log(np.column_stack([*ends, nearest.min(1)]) + TOUCHING)

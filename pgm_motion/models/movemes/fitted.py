@@ -12,11 +12,11 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted, saved_settings
-from pgm_motion.models.movemes.behaviours import Behaviours
 from pgm_motion.models.movemes.codewords import Codewords
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Grouping, Phases, Profiles
+from pgm_motion.models.movemes.teaching.behaviours import Behaviours
 
 LEVELS = ("moveme", "action", "activity")
 
@@ -64,10 +64,15 @@ class FittedMovemes(Fitted):
 
     def teach(self, recordings: Any, labels: Sheet) -> "FittedMovemes":
         """The same movemes, with the behaviours that a table of labeled bouts shows in these recordings."""
-        from pgm_motion.models.movemes.learning.teaching import fit_behaviours  # scikit-learn is slow to import
+        from pgm_motion.models.movemes.teaching.learning import fit_behaviours  # scikit-learn is slow to import
 
         read = family_of(self.declaration).training_data(recordings, None)
-        return replace(self, behaviours=fit_behaviours(self.encoder, [each for own in read for each in own], labels))
+        return replace(
+            self,
+            behaviours=fit_behaviours(
+                self.encoder, [individual for recording in read for individual in recording], labels
+            ),
+        )
 
     def movemes(self, steps: Steps) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For the body and any limbs: each step's learned moveme, and (step, moveme) probabilities over all fits."""

@@ -37,8 +37,8 @@ def write_grids(encoder: Encoder, series: Series, bouts: pd.DataFrame, video: Pa
     movies = {moveme: np.zeros((len(offsets), ROWS, TILE, COLUMNS, TILE, 3), np.uint8) for moveme in paths}
     wanted: dict[int, list] = {}
     for moveme, movie in movies.items():
-        own = bouts[bouts["moveme"] == moveme].nlargest(ROWS * COLUMNS, "probability")
-        for slot, (start, stop) in enumerate(zip(own["start"], own["stop"], strict=True)):
+        surest = bouts[bouts["moveme"] == moveme].nlargest(ROWS * COLUMNS, "probability")
+        for slot, (start, stop) in enumerate(zip(surest["start"], surest["stop"], strict=True)):
             view = _view(poses[start - series.first], encoder.template @ [1, 1j], pixels)
             for moment, frame in enumerate((start + offsets).clip(series.first, series.first + len(poses) - 1)):
                 tile = movie[moment, slot // COLUMNS, :, slot % COLUMNS]

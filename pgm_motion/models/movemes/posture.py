@@ -73,4 +73,5 @@ def mean_posture(poses: np.ndarray) -> tuple[np.ndarray, int]:
             template = np.nanmedian(turned, axis=0)
             template -= template.mean(0)
         candidates.append((float(np.nanmean((turned - template) ** 2)), up, template))
-    return min(candidates, key=lambda candidate: candidate[0])[:0:-1]
+    _, up, template = min(candidates, key=lambda candidate: candidate[0])
+    return template, up

@@ -135,7 +135,9 @@ def collapse(
     total = 0.0
     for row in range(len(weights)):
         total += weights[row]
-    for a in range(n if total > 1e-290 else 0):
+    if total <= 1e-290:
+        return 0.0
+    for a in range(n):
         mean[a] = 0.0
         for row in range(len(weights)):
             mean[a] += weights[row] * means[row, a]
@@ -145,7 +147,7 @@ def collapse(
             for row in range(len(weights)):
                 value += weights[row] * (covariances[row, a, b] + (means[row, a] - mean[a]) * (means[row, b] - mean[b]))
             covariance[a, b] = covariance[b, a] = value / total
-    return total if total > 1e-290 else 0.0
+    return total
 
 
 @kernel

@@ -100,7 +100,8 @@ def _completed(
     system: System, data: np.ndarray, switches: np.ndarray, states: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw the missing channels of the steps that have others, so that the noise's conditional stays conjugate."""
-    data, missing = data.copy(), np.isnan(data)
+    missing = np.isnan(data)
+    data = data.copy()
     for pattern in np.unique(missing[missing.any(1) & ~missing.all(1)], axis=0):
         rows = np.flatnonzero((missing == pattern).all(1))
         gone = np.flatnonzero(pattern)

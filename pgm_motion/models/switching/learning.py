@@ -44,10 +44,9 @@ def sums_of(system: System, data: np.ndarray, belief: Belief, pairs: PairSums) -
     for number, pattern in enumerate(patterns):
         if pattern.all():
             continue
-        rows, gone, kept = (
-            slice(None) if which is None else which.ravel() == number,
-            *map(np.flatnonzero, (pattern, ~pattern)),
-        )
+        rows = slice(None) if which is None else which.ravel() == number
+        gone = np.flatnonzero(pattern)
+        kept = np.flatnonzero(~pattern)
         weight = belief.regime[rows].T
         mean = belief.mean[rows].swapaxes(0, 1)
         known = np.concatenate([mean, np.broadcast_to(data[rows][:, kept], (*weight.shape, len(kept)))], 2)

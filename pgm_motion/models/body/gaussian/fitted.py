@@ -2,25 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.data.recording import Recording
+from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
+from pgm_motion.models.body.gaussian import scenes
 from pgm_motion.models.body.gaussian.appearance import Appearance
+from pgm_motion.models.body.gaussian.beliefs import rescore
 from pgm_motion.models.body.gaussian.clumps import log_neighbour_density
 from pgm_motion.models.body.gaussian.families import Families, build_families, global_loadings
 from pgm_motion.models.body.gaussian.mixture import Mixture
+from pgm_motion.models.body.gaussian.search import search
 from pgm_motion.models.body.gaussian.seeds import Pairs, build_pairs
 from pgm_motion.models.body.gaussian.structure import GraphTrace
 from pgm_motion.models.body.graphs import Parents, directed
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.labeling.blocks import Run
+from pgm_motion.models.body.labeling.linking import with_velocities
+from pgm_motion.models.body.labeling.recipe import Problem, Search
+from pgm_motion.models.scene import CompleteScene, Scene
 
+if TYPE_CHECKING:
+    from pgm_motion.models.body.program import BodyProgram
+
+MOST_HYPOTHESES = 2**16  # in one block of frames
 CLUMP = (0.4, 0.2)  # of the body's radius, and of its speed
 ANYWHERE = 30.0  # a deviation, in body radii, beside which the body's own are negligible
 
@@ -39,6 +50,8 @@ class GaussianBody(FittedBody):
     graph_trace: The search for the graph, if it was by MCMC.
     """
 
+    has_globals = True
+    passes_messages = True
     mixture: Mixture
     parents: Parents
     variation: tuple[float, float]
@@ -70,8 +83,45 @@ class GaussianBody(FittedBody):
     def pairs(self) -> Pairs:
         return build_pairs(self.means, self.marginal_covariance(ANYWHERE * self.radius))
 
+    @property
+    def is_from_video(self) -> bool:
+        return self.appearance is not None
+
+    def pose_covariance(self, phase: int) -> np.ndarray:
+        shape = self.means.shape[1:]
+        return self.mixture.covariance[phase].reshape(*shape, *shape)
+
+    def completed(self, recording: Recording, given: Scene) -> Recording:
+        if len(self.features) == self.dimensions:
+            return recording
+        positions = Frames.of(recording, list(POSITIONS[: self.dimensions]))
+        return with_velocities(recording, self.radius * (given.unit or scenes.likely_unit(self, positions)))
+
+    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
+        given = scenes.likely_mirror(self, frames, given)
+        return scenes.estimate_scene(self, given.turned(frames), given)
+
+    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+        return earlier or scenes.first_guess(self, frames, given)
+
+    def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
+        return scenes.refit_scene(self, run, scene, presence)
+
+    def search(self, problem: Problem, settings: Search) -> Hypotheses:
+        return search(problem.families, self.pairs, problem.displays, settings.beam, settings.margin, settings.gate)
+
+    def search_block(self, beam: int) -> int:
+        return int(np.clip(MOST_HYPOTHESES // beam, 1, 128))
+
+    def placing(self, scene: CompleteScene) -> Families | None:
+        return self.families(scene, "global") if self.declaration.invariance == "local" else None
+
+    def with_beliefs(self, placing: Families, displays: Displays, hypotheses: Hypotheses) -> Hypotheses:
+        """Give hypotheses of a local model, which has no centroid, the beliefs that a global one would have."""
+        believed = rescore(placing, displays, hypotheses.frame, hypotheses.labels, hypotheses.phase)
+        return believed._replace(score=hypotheses.score)
+
     def transition_at(self, fps: float | None) -> np.ndarray:
-        """The phases' chain from one frame to the next at another frame rate."""
         whole, share = divmod(self.fps / fps if fps and np.isfinite(self.fps) else 1.0, 1)
         partial = (1 - share) * np.eye(len(self.weights)) + share * self.transition
         return np.linalg.matrix_power(self.transition, int(whole)) @ partial
@@ -88,7 +138,7 @@ class GaussianBody(FittedBody):
         loading = global_loadings(self.means, self.dimensions).reshape(*self.mixture.mean.shape, -1)
         return self.mixture.covariance + loading * self.global_variance(centroid_sd) @ loading.mT
 
-    def families(self, scene: Scene, invariance: str | None = None) -> Families:
+    def families(self, scene: CompleteScene, invariance: str | None = None) -> Families:
         """Under local invariance, each family integrates over globals of its own."""
         mixture = self.mixture
         loading = global_loadings(self.means, self.dimensions)
@@ -98,8 +148,8 @@ class GaussianBody(FittedBody):
             loading = 0 * loading
         return build_families(mixture, loading, self.parents, scene.detection_rates(self.parts))
 
-    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
-        points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
+    def displays(self, frames: Frames, scene: CompleteScene, *, bursts: bool = False) -> Displays:
+        points = np.array(frames.points, float, order="C") / scene.unit
         positions = points[:, : self.dimensions]
         origin = frames.mean(positions) if scene.centre is None else np.tile(scene.centre, (len(frames), 1))
         positions -= np.repeat(origin, frames.counts, axis=0)
@@ -127,6 +177,11 @@ class GaussianBody(FittedBody):
 
     def frames_of(self, recording: Recording) -> Frames:
         return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)
+
+    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+        from pgm_motion.models.body.gaussian.program import GaussianProgram
+
+        return GaussianProgram(self, scene, relaxed=relaxed)
 
     def _variables(self) -> dict[str, Any]:
         shape = self.means.shape

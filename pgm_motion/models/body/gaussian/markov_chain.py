@@ -16,7 +16,6 @@ class BodyChain:
     """The compiled chain on a `BodyProgram`. The phase and globals are drawn from their exact conditional."""
 
     def __init__(self, program: BodyProgram, observed: Observed) -> None:
-        assert program.scene.presence is not None
         self.parts = program.fitted.parts
         self.slots = observed.points.shape[1]
         self.presence = program.scene.presence

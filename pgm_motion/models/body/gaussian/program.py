@@ -1,16 +1,20 @@
 """The body program's densities under global or local invariance."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.gaussian.markov_chain import BodyChain
 from pgm_motion.models.body.program import BodyProgram, Observed
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.gaussian.fitted import GaussianBody
 
 
 class _Normal(dist.MultivariateNormal):
@@ -29,7 +33,7 @@ class _Normal(dist.MultivariateNormal):
 class GaussianProgram(BodyProgram):
     """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
 
-    fitted: GaussianBody
+    fitted: "GaussianBody"
 
     def markov_chain(self, observed: Observed) -> BodyChain | None:
         """For `SamplePropagation`: the compiled chain, which serves the full program."""

@@ -1,20 +1,22 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.labeling.blocks import Run, estimate_presence, run_recipe, sample_of
 from pgm_motion.models.body.labeling.bodies import peel
 from pgm_motion.models.body.labeling.recipe import Search
-from pgm_motion.models.scene import MAX_BODIES, Scene
+from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.indices import MISSING
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.gaussian.fitted import GaussianBody
 
 SAMPLE = 256  # frames, enough for rates to a few percent
 UNIT_SAMPLE = 48  # frames in which each power of ten is tried
@@ -32,13 +34,13 @@ LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom 
 _PILOT = Search(beam=32, margin=10)
 
 
-def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
+def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out."""
     if given.unit is None:
         given = Scene(unit=_unit(fitted, sample_of(frames, UNIT_SAMPLE), given)).over(given)
     sample = sample_of(frames, SAMPLE)
 
-    def step(scene: Scene) -> tuple[Scene, float]:
+    def step(scene: CompleteScene) -> tuple[CompleteScene, float]:
         run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
         presence = given.presence or estimate_presence(run)
         objective = (run.without_body + run.log_ratio(presence)).mean()
@@ -49,7 +51,7 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
         search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
-        runs = peel(search, sample, None, fitted.radius * (scene.unit or 1.0))
+        runs = peel(search, sample, None, fitted.radius * scene.unit)
         scene = Scene(bodies=len(runs)).over(scene)
         if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
             named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)
@@ -57,18 +59,18 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     return scene
 
 
-def likely_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
+def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene:
     """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others.
 
     A body with an appearance was learned from video, as a detector of one motion, and its direction is part of that.
     """
-    if given.mirrored or fitted.dimensions != 2 or fitted.appearance:
+    if given.mirrored or fitted.dimensions != 2 or fitted.is_from_video:
         return given
     sample = sample_of(frames, ZOOM_SAMPLE)
     options = [Scene(mirrored=(x, y)).over(given) for x, y in product((False, True), repeat=2)]
 
     def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
-        turned = replace(sample, points=sample.points * scene.signs(sample.points.shape[1]))
+        turned = scene.turned(sample)
         unit = scene.unit or (_unit(fitted, turned, scene) if at_any_zoom else likely_unit(fitted, turned))
         return _evidence(fitted, turned, Scene(unit=unit).over(scene))
 
@@ -80,7 +82,7 @@ def likely_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     return options[int(np.argmax(evidences)) * is_clear]
 
 
-def _evidence(fitted: GaussianBody, frames: Frames, given: Scene) -> float:
+def _evidence(fitted: "GaussianBody", frames: Frames, given: Scene) -> float:
     run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, given), bursts=True)
     return float(run.log_ratio(estimate_presence(run)).sum())
 
@@ -91,7 +93,7 @@ def likely_unit(fitted: FittedBody, frames: Frames) -> float:
     return 1.0 if size == 0 or 0.5 < size < 100 else 10.0 ** np.floor(np.log10(size / 2))
 
 
-def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
+def _unit(fitted: "GaussianBody", sample: Frames, given: Scene) -> float:
     """One, unless the points clearly make a body only in another unit: a power of ten if one will do."""
     size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
 
@@ -120,13 +122,13 @@ def _extent(frames: Frames, dimensions: int) -> np.ndarray:
     return np.median(sizes, axis=0) if sizes else np.zeros(dimensions)
 
 
-def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
+def first_guess(fitted: "GaussianBody", sample: Frames, given: Scene) -> CompleteScene:
     assert given.unit is not None
     body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
-    guess = Scene(
+    guess = CompleteScene(
         presence=0.5,
         detection=FIRST_DETECTION,
-        likeness=0.5 if sample.looks is not None else None,
+        likeness=0.5 if sample.looks is not None else 0.0,
         clutter=max(1.0, sample.counts.mean() - FIRST_DETECTION * len(fitted.parts)),
         window=np.maximum(_extent(sample, fitted.dimensions) / given.unit, body).tolist(),
         clutter_velocity=_velocity_bins(fitted, sample.points / given.unit, np.ones(len(sample.points))),
@@ -134,9 +136,8 @@ def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> Scene:
     return given.over(guess)
 
 
-def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -> Scene:
+def refit_scene(fitted: "GaussianBody", run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
     """The M-step."""
-    assert scene.unit is not None
     present = run.present(presence)
     parts = len(fitted.parts)
     marginal = run.summary.marginal * present[run.frames.frame_of_point, None]
@@ -158,16 +159,16 @@ def refit_scene(fitted: GaussianBody, run: Run, scene: Scene, presence: float) -
     return estimate.over(scene)
 
 
-def _clumping(fitted: GaussianBody, frames: Frames, scene: Scene, clutter: np.ndarray) -> float:
+def _clumping(fitted: "GaussianBody", frames: Frames, scene: CompleteScene, clutter: np.ndarray) -> float:
     """The likeliest tenth, for points that are clutter with these chances. It is zero unless it is clear."""
-    points = frames.points / (scene.unit or 1.0)
+    points = frames.points / scene.unit
     shares = np.arange(10) / 10
     ratio = fitted.log_clump_density(frames.start, points) - scene.log_clutter_density(points[:, fitted.dimensions :])
     evidence = clutter @ np.log1p(shares * np.expm1(ratio.clip(max=50))[:, None])
     return float(shares[(evidence - CLUMPING_EVIDENCE * len(frames) * (shares > 0)).argmax()])
 
 
-def _likeness(fitted: GaussianBody, frames: Frames, marginal: np.ndarray, likeness: float | None) -> float | None:
+def _likeness(fitted: "GaussianBody", frames: Frames, marginal: np.ndarray, likeness: float) -> float:
     """The share of named points whose looks their part explains, counting one more that it does and one not."""
     if not likeness or frames.looks is None or not fitted.appearance:
         return likeness
@@ -185,7 +186,7 @@ def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:
     return np.sqrt(ratio).clip(LEAST_REACH, 3).tolist()
 
 
-def _velocity_bins(fitted: GaussianBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
+def _velocity_bins(fitted: "GaussianBody", points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
     """Weighted quantiles of each velocity, spread so that clutter is never more peaked than a part can be."""
     velocities = points[:, fitted.dimensions :]
     if not velocities.size:

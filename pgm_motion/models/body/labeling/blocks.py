@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,10 +10,9 @@ from scipy.special import expit, logit
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.labeling.recipe import Problem, Recipe
 from pgm_motion.models.body.labeling.summary import Draws, Summary
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.progress import steps
 from pgm_motion.workers import spread
@@ -49,7 +47,7 @@ def run_recipe(
     recipe: Recipe,
     fitted: FittedBody,
     frames: Frames,
-    scene: Scene,
+    scene: CompleteScene,
     *,
     bursts: bool,
     draws: int = 0,
@@ -63,13 +61,12 @@ def run_recipe(
     """
     families = fitted.families(scene)
     size = recipe.block_size(fitted)
-    local = isinstance(fitted, GaussianBody) and fitted.declaration.invariance == "local"
-    placing = cast(GaussianBody, fitted).families(scene, "global") if local else families
+    placing = fitted.placing(scene) or families
     size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
     firsts = range(0, len(frames), size)
     marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
-    several = (scene.bodies or 1) > 1
+    several = scene.bodies > 1
 
     def blocks() -> Iterator[tuple[int, Frames, np.ndarray | None]]:
         for first in firsts:

@@ -82,9 +82,9 @@ def by_frame(
     labels = np.full(shape, -1, np.int16)
     seen = np.zeros(shape, np.float32)
     for frame in range(len(labels)):
-        for point, own in enumerate(tracklet[start[frame] : start[frame + 1]]):
-            if verdict[own] != CLUTTER:
-                labels[frame, verdict[own]] = point
+        for point, number in enumerate(tracklet[start[frame] : start[frame + 1]]):
+            if verdict[number] != CLUTTER:
+                labels[frame, verdict[number]] = point
             for name in range(shape[1]):
-                seen[frame, name] += probability[own, name]
+                seen[frame, name] += probability[number, name]
     return labels, seen

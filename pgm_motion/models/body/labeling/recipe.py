@@ -9,18 +9,12 @@ from pydantic import Field
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.beliefs import rescore
-from pgm_motion.models.body.gaussian.search import search
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.labeling.summary import Summary, summarise
-from pgm_motion.models.body.rigid.fitted import RigidBody
-from pgm_motion.models.body.rigid.search import search_rigid
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS
 from pgm_motion.workers import check_cpu
-
-RIGID_BLOCK = 12  # each block starts with a full search, which ends any drift
 
 
 @dataclass(frozen=True)
@@ -45,12 +39,10 @@ class Problem:
         return Hypotheses(*(array[2 * shared >= seen.sum(1)] for array in hypotheses))
 
     def placed(self, hypotheses: Hypotheses) -> Hypotheses:
-        """Give hypotheses of a local model, which has no centroid, the beliefs that a global one would have."""
+        """With beliefs about the globals, which a local model's own families do not give."""
         if self.placing is self.families:
             return hypotheses
-        return rescore(self.placing, self.displays, hypotheses.frame, hypotheses.labels, hypotheses.phase)._replace(
-            score=hypotheses.score
-        )
+        return self.fitted.with_beliefs(self.placing, self.displays, hypotheses)
 
     def summarise(self, hypotheses: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
         return summarise(
@@ -70,7 +62,7 @@ class Recipe(Declaration):
 
     def check(self, fitted: FittedBody) -> None:
         """Raise an `InputError` that names another recipe, if this one cannot serve the model."""
-        if isinstance(fitted, RigidBody):
+        if not fitted.passes_messages:
             raise InputError(
                 f"the recipe {self.name!r} passes messages between families, and a rigid body's are too wide for "
                 "that; use the recipe 'search'"
@@ -108,12 +100,10 @@ class Search(Recipe):
         """It serves every body."""
 
     def block_size(self, fitted: FittedBody) -> int:
-        return RIGID_BLOCK if isinstance(fitted, RigidBody) else int(np.clip(2**16 // self.beam, 1, 128))
+        return fitted.search_block(self.beam)
 
     def find(self, problem: Problem) -> Hypotheses:
-        if isinstance(problem.fitted, RigidBody):
-            return search_rigid(problem.families, problem.displays, problem.tracklet, self.beam, self.margin)
-        return search(problem.families, problem.fitted.pairs, problem.displays, self.beam, self.margin, self.gate)
+        return problem.fitted.search(problem, self)
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
         return problem.summarise(self.find(problem), draws, rng)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.labeling.labeling import Labeling
 from pgm_motion.ops.hmm import forward_backward
 from pgm_motion.ops.indices import MISSING
@@ -26,19 +25,27 @@ def states_of(labeling: Labeling) -> States:
     fitted = labeling.fitted
     frames = labeling.tracklets.frames
     first = labeling.runs[0]
-    identities = labeling.scene.bodies or 1
+    identities = labeling.scene.bodies
     every = np.arange(len(frames))
-    blank = fitted.families(labeling.scene).log_missing.sum(), fitted.weights, np.nan, np.nan, MISSING, True
-    shapes = first.summary.log_odds, *first.summary[2:5], first.summary.best.astype(np.int32), first.summary.converged
-    states = States(*(np.full((identities, *a.shape), value, a.dtype) for a, value in zip(shapes, blank, strict=True)))
+    shape = first.summary.log_odds.shape
+    states = States(
+        log_odds=np.full((identities, *shape), fitted.families(labeling.scene).log_missing.sum()),
+        phase=np.tile(fitted.weights, (identities, *shape, 1)),
+        mean=np.full((identities, *first.summary.mean.shape), np.nan),
+        deviation=np.full((identities, *first.summary.deviation.shape), np.nan),
+        best=np.full((identities, *first.summary.best.shape), MISSING, np.int32),
+        converged=np.ones((identities, *shape), bool),
+    )
     for run, identity in zip(labeling.runs, labeling.identity, strict=True):
         summary = run.summary
-        mean = summary.mean + np.pad(run.origin, ((0, 0), (0, 2)))
-        best = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
-        values = summary.log_odds, summary.phase, mean, summary.deviation, best, summary.converged
-        for array, value in zip(states, values, strict=True):
-            array[identity, every] = value
-    if isinstance(fitted, GaussianBody) and (continued := labeling.tracklets.continued()).any():
+        cells = identity, every
+        states.log_odds[cells] = summary.log_odds
+        states.phase[cells] = summary.phase
+        states.mean[cells] = summary.mean + np.pad(run.origin, ((0, 0), (0, 2)))
+        states.deviation[cells] = summary.deviation
+        states.best[cells] = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
+        states.converged[cells] = summary.converged
+    if len(fitted.weights) > 1 and (continued := labeling.tracklets.continued()).any():
         transition = fitted.transition_at(labeling.recording.rate())
         follows = continued & (np.diff(labeling.recording.frames, prepend=0) == 1)
         for phase, log_odds in zip(states.phase, states.log_odds, strict=True):

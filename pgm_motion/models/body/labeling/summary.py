@@ -46,7 +46,8 @@ def summarise(
     cell = (displays.start[hypotheses.frame[row]] + hypotheses.labels[row, part]) * parts + part
     marginal = np.bincount(cell, weight[row], len(displays.points) * parts).reshape(-1, parts)
     mean = np.add.reduceat(weight[:, None] * hypotheses.mean, first)
-    spread = hypotheses.covariance.diagonal(0, 1, 2) + (hypotheses.mean - mean[hypotheses.frame]) ** 2
+    spread = (hypotheses.mean - mean[hypotheses.frame]) ** 2
+    spread[:, : hypotheses.covariance.shape[1]] += hypotheses.covariance.diagonal(0, 1, 2)
     tops = np.flatnonzero(hypotheses.score == peak[hypotheses.frame])
     rows = np.searchsorted(weight.cumsum(), np.arange(frames)[:, None, None] + rng.random((frames, *shape)))
     last = np.append(first[1:], len(weight)) - 1
@@ -69,7 +70,8 @@ def draw(hypotheses: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> 
     used, index = np.unique(rows, return_inverse=True)
     root = np.linalg.cholesky(hypotheses.covariance[used]).astype(np.float32)[index.reshape(rows.shape)]
     noise = np.einsum("...ab,...b->...a", root, rng.standard_normal(root.shape[:-1], np.float32))
-    shared = noise + hypotheses.mean.astype(np.float32)[rows]
+    shared = hypotheses.mean.astype(np.float32)[rows]
+    shared[..., : noise.shape[-1]] += noise
     return Draws(
         hypotheses.phase[rows].astype(np.int16),
         hypotheses.labels[rows],

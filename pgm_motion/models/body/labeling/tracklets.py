@@ -11,7 +11,7 @@ NEARBY = 0.6  # within which a new point borrows a neighbour's velocity
 AMBIGUITY = 0.5  # the nearest candidate must be this much nearer than the next, from both ends of the link
 TRACKED_AMBIGUITY = 0.8  # where the file's own tracks make the same link
 LONGEST_GAP = 3  # frames
-_POSITION = 0
+# A live tracklet is a row that starts with its position, and has these columns too.
 _VELOCITY = 3
 _NOISE = 6
 _FRAME = 7
@@ -125,7 +125,9 @@ def _retire(live: np.ndarray, count: int, number: int) -> int:
 @inlined
 def _rank(best: np.ndarray, row: int, squared: float, index: int) -> None:
     if squared < best[row, 0]:
-        best[row, 0], best[row, 1], best[row, 2] = squared, best[row, 0], index
+        best[row, 1] = best[row, 0]
+        best[row, 0] = squared
+        best[row, 2] = index
     elif squared < best[row, 1]:
         best[row, 1] = squared
 
@@ -154,7 +156,8 @@ def spans(start: np.ndarray, tracklet: np.ndarray) -> np.ndarray:
     for frame in range(len(start) - 1):
         for number in tracklet[start[frame] : start[frame + 1]]:
             extents[0, number] = extents[0, number] if extents[2, number] else frame
-            extents[1, number], extents[2, number] = frame, extents[2, number] + 1
+            extents[1, number] = frame
+            extents[2, number] += 1
     return extents
 
 

@@ -9,7 +9,7 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.labeling.linking import Tracklets
 from pgm_motion.models.body.labeling.pooling import by_frame
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.scene import CompleteScene
 
 LabelUse = Literal["ignore", "keep", "doubt"]  # the input's names are unseen, certain, or seen through a little noise
 
@@ -33,7 +33,7 @@ class Verdicts(NamedTuple):
 class Labeled:
     fitted: FittedBody
     recording: Recording
-    scene: Scene
+    scene: CompleteScene
     tracklets: Tracklets
     verdicts: Verdicts
     use: LabelUse

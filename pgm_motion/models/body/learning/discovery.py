@@ -6,7 +6,6 @@ the names into poses that the model has not met yet, so that it grows through th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.gaussian.scenes import first_guess, refit_scene
 from pgm_motion.models.body.labeling.blocks import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.labeling.pooling import CLUTTER, add_evidence, decide, pool
 from pgm_motion.models.body.labeling.recipe import Search
@@ -24,8 +22,7 @@ from pgm_motion.models.body.learning.labeled import even_sample, fit_poses, usua
 from pgm_motion.models.body.learning.training import names_of
 from pgm_motion.models.body.learning.unlabeled import Unlabeled
 from pgm_motion.models.body.rigid.fitted import RigidBody
-from pgm_motion.models.body.rigid.scenes import estimate_rigid_scene
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.em import Climb, run_em
 from pgm_motion.progress import steps
 
@@ -42,7 +39,7 @@ KNOWN_SCENE = Scene(unit=1.0, bodies=1, likeness=0.9)
 class _State(NamedTuple):
     names: np.ndarray  # each point's part, or CLUTTER
     fitted: FittedBody | None
-    scene: Scene | None
+    scene: CompleteScene | None
     share: float
 
 
@@ -104,21 +101,16 @@ class _Learner:
             return replace(fitted, appearance=data.appearance.with_parts(data.frames.looks, names, len(data.parts)))
         return fitted
 
-    def label(self, fitted: FittedBody, scene: Scene | None, share: float) -> tuple[_State, float]:
+    def label(self, fitted: FittedBody, scene: CompleteScene | None, share: float) -> tuple[_State, float]:
         """The E-step, in which the best `share` of the frames vote. Also returns the mean log ratio against clutter."""
         frames = self.data.frames
-        search = partial(run_recipe, Search(beam=32, margin=10), fitted, frames, bursts=False)
-        if isinstance(fitted, RigidBody):
-            run = search(
-                scene := estimate_rigid_scene(fitted, frames, KNOWN_SCENE), tracklet=self.data.tracklets.of_point
-            )
-        else:
-            assert isinstance(fitted, GaussianBody)
-            run = search(scene := scene or first_guess(fitted, frames, KNOWN_SCENE))
+        scene = fitted.learning_scene(frames, KNOWN_SCENE, scene)
+        tracklet = self.data.tracklets.of_point
+        run = run_recipe(Search(beam=32, margin=10), fitted, frames, scene, bursts=False, tracklet=tracklet)
         presence = estimate_presence(run)
         objective = float(run.log_ratio(presence).mean())
-        if isinstance(fitted, GaussianBody) and share == 1:
-            scene = KNOWN_SCENE.over(refit_scene(fitted, run, scene, presence))
+        if share == 1:
+            scene = KNOWN_SCENE.over(fitted.refit_scene(run, scene, presence))
         return _State(self._vote(run, share), fitted, scene, min(1.0, GROWTH * share)), objective
 
     def _vote(self, run: Run, share: float) -> np.ndarray:

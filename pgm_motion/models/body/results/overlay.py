@@ -5,7 +5,6 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.results.plots import bones
 from pgm_motion.posterior.groups import by_individual
 from pgm_motion.posterior.labels import labeled_points
 from pgm_motion.vision.overlay import Drawing, Film
@@ -19,7 +18,7 @@ def body_film(posterior: xr.DataTree) -> Film:
     places = table[["x", "y"]].to_numpy()
     part = pd.Index(fitted.parts).get_indexer(table["label"])
     whose = np.asarray(table.get("individual", np.zeros(len(table))))
-    parents = bones(fitted)
+    parents = fitted.bones
 
     def drawing(frame: int, _: float) -> Drawing:
         in_frame = rows.get(frame, np.empty(0, int))

@@ -5,7 +5,6 @@ import json
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.player import player
 from pgm_motion.models.body.results.plots import plot_frame, plot_phases
@@ -45,6 +44,6 @@ def body_page(posterior: xr.DataTree) -> Page:
         pictures=pictures,
         sections=sections,
         widget=player(posterior, fitted) if fitted.dimensions == 3 else "",
-        model=as_image(plot_phases(fitted), phases) if isinstance(fitted, GaussianBody) else None,
+        model=as_image(plot_phases(fitted), phases) if fitted.has_globals else None,
         estimates=pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen}),
     )

@@ -8,7 +8,7 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader
 
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.results.plots import bones, view_of
+from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.posterior.groups import DOUBT, group
 
 MOST_FRAMES = 900
@@ -59,7 +59,7 @@ def _motion(posterior: xr.DataTree, fitted: FittedBody) -> dict[str, Any]:
         "frames": frames[::step].tolist(),
         "points": [table[in_frame].tolist() for in_frame in sets],
         "parts": fitted.parts,
-        "edges": bones(fitted),
+        "edges": fitted.bones,
         "reach": 1000,
         "milliseconds": float(np.clip(1000 * seconds * step, 1000 / RATE, 100)),
     }

@@ -15,9 +15,7 @@ from matplotlib.patches import Ellipse
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike, replacing
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.progress import steps
 
@@ -53,7 +51,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
     for phase, (ax, mean) in enumerate(zip(panels, fitted.means, strict=False)):
         _draw_graph(ax, fitted, mean[:, view])
         _draw_velocities(ax, mean, view, fitted.dimensions, "0.3")
-        covariance = _covariance(fitted, phase)
+        covariance = fitted.pose_covariance(phase)
         for part, name in enumerate(fitted.parts):
             variances, axes = np.linalg.eigh(covariance[part, :, part][np.ix_(view, view)])
             angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
@@ -65,7 +63,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
         ax.autoscale_view()
     for ax in panels:
         ax.set_axis_off()
-        _orient(ax, fitted)
+        ax.yaxis.set_inverted(fitted.is_from_video)
     legend = figure.legend(
         panels[0].patches, fitted.parts, loc="outside right", fontsize=8, ncols=-(-len(fitted.parts) // (14 * rows))
     )
@@ -140,16 +138,11 @@ def _draw_frame(ax: Axes, posterior: xr.DataTree, fitted: FittedBody, frame: int
                 textcoords="offset points",
                 ha="center",
             )
-    _orient(ax, fitted)
+    ax.yaxis.set_inverted(fitted.is_from_video)
     if names:
         ax.set(xlabel=fitted.features[view[0]], ylabel=fitted.features[view[1]])
         ax.set_aspect("equal", "datalim")
     ax.set_title(f"frame {frame}: P(body) = {float(marginals['present'].sel(frame=frame).max()):.2f}", fontsize=10)
-
-
-def _orient(ax: Axes, fitted: FittedBody) -> None:
-    """A body with an appearance comes from video, in which y runs downwards."""
-    ax.yaxis.set_inverted(isinstance(fitted, GaussianBody) and fitted.appearance is not None)
 
 
 def _draw_names(ax: Axes, texts: dict[int, str], places: np.ndarray, colours: np.ndarray) -> None:
@@ -167,15 +160,8 @@ def _draw_names(ax: Axes, texts: dict[int, str], places: np.ndarray, colours: np
         )
 
 
-def _covariance(fitted: FittedBody, phase: int) -> np.ndarray:
-    shape = fitted.means.shape[1:]
-    if isinstance(fitted, GaussianBody):
-        return fitted.mixture.covariance[phase].reshape(*shape, *shape)
-    return (0.015 * fitted.radius) ** 2 * np.eye(shape[0] * shape[1]).reshape(*shape, *shape)
-
-
 def _draw_graph(ax: Axes, fitted: FittedBody, places: np.ndarray) -> None:
-    edges = [places[[parent, part]] for part, family in enumerate(bones(fitted)) for parent in family]
+    edges = [places[[parent, part]] for part, family in enumerate(fitted.bones) for parent in family]
     ax.add_collection(LineCollection([edge for edge in edges if np.isfinite(edge).all()], colors="0.35", lw=0.8))
 
 
@@ -192,11 +178,6 @@ def view_of(fitted: FittedBody, positions: np.ndarray | None = None, frame: np.n
     if positions is None or frame is None or len(positions) < 2:
         return np.argsort(np.nanvar(fitted.means[..., :3], axis=(0, 1)))[1:]
     return pd.DataFrame(positions[:, :3]).groupby(frame).var().fillna(0).median().to_numpy().argsort()[1:]
-
-
-def bones(fitted: FittedBody) -> list[list[int]]:
-    """What to join each part to in a picture: its parents, or only the nearer ones of a rigid body's."""
-    return [list(family[:2] if isinstance(fitted, RigidBody) else family) for family in fitted.edges]
 
 
 def _colours(fitted: FittedBody) -> np.ndarray:

@@ -14,7 +14,7 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
 from pgm_motion.posterior.labels import NO_PART
 
-_NOT_RIGID = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
+_OF_GLOBALS = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
 
 
 def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
@@ -50,7 +50,7 @@ def labeled_tree(
     if (times := recording.times()) is not None:
         marginals.coords["time"] = ("frame", times)
     groups = groups | {"marginals": marginals, "labels": _labels(labeled, in_order)}
-    unused = _NOT_RIGID if fitted.declaration.invariance == "rigid" else ()
+    unused = () if fitted.has_globals else _OF_GLOBALS
     for name, group in groups.items():
         if isinstance(group, xr.Dataset):
             known = {dim: coords[dim] for dim in coords if dim in group.dims and dim not in group.coords}
@@ -73,7 +73,6 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     scene = labeling.scene
     verdicts = labeling.verdicts
     tracklets = labeling.tracklets
-    assert scene.clutter is not None and scene.presence is not None
     tracklet = tracklets.of_point
     if not in_order:
         tracklet = np.full(len(labeling.recording.table), MISSING, np.int32)
@@ -121,7 +120,6 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
     run = labeling.runs[0]
     scene = labeling.scene
     weights = labeling.fitted.weights
-    assert scene.presence is not None and scene.unit is not None
     phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
     rate = np.full(phase.shape[:2], scene.presence)
     if labeling.given.presence is None:

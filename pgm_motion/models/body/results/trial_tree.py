@@ -8,7 +8,6 @@ from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.states import States
 from pgm_motion.models.body.results.tree import labeled_tree
-from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.models.body.trial import chain
 from pgm_motion.models.body.trial.bodies import Found
 from pgm_motion.models.body.trial.densities import LOG_PEAK
@@ -22,7 +21,6 @@ NOTHING_SEEN = -12.0  # the log odds of a body in a frame that shows none of it
 
 
 def trial_tree(trial: Trial, recipe: Recipe, draws: int | None, seed: int) -> xr.DataTree:
-    assert isinstance(trial.fitted, RigidBody)
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": trial.fitted.poses_tree(), "tracks": _tracks(trial)}
     if draws != 0 and trial.bodies:
         groups |= _samples(trial, min(draws or USUAL_DRAWS, 100 * USUAL_DRAWS), seed)

@@ -2,27 +2,37 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import stamp
+from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
 from pgm_motion.models.body.graphs import Parents
+from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.labeling.blocks import Run
+from pgm_motion.models.body.labeling.job import Job
+from pgm_motion.models.body.labeling.recipe import Problem, Search
+from pgm_motion.models.body.rigid.adapting import adapt
 from pgm_motion.models.body.rigid.families import RigidFamilies, Shape, build_rigid, learn_shape
-from pgm_motion.models.scene import Scene
+from pgm_motion.models.body.rigid.scenes import BOX, TOLERANCES, estimate_rigid_scene, rates_from
+from pgm_motion.models.body.rigid.search import search_rigid
+from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.indices import MISSING
 
-# Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
-TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
-BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
+if TYPE_CHECKING:
+    from pgm_motion.models.body.program import BodyProgram
+
 SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
 KEPT_POSES = 120
+BLOCK = 12  # frames. Each block starts with a full search, which ends any drift
+DRAWN_NOISE = 0.015  # radii: the size of a part in a picture
 _SHAPE_DIMS = {
     "order": ("order_number", "step"),
     "neighbours": ("order_number", "part", "neighbour"),
@@ -42,6 +52,8 @@ def radius_of(poses: np.ndarray) -> float:
 class RigidBody(FittedBody):
     """A trial is labeled by `poses`, a small centred sample of the training poses, and a lone frame by `shape`."""
 
+    has_globals = False
+    passes_messages = False
     shape: Shape
     poses: np.ndarray
 
@@ -77,24 +89,61 @@ class RigidBody(FittedBody):
         """Those of the first order."""
         return tuple(tuple(row[row != MISSING].tolist()) for row in self.shape.neighbours[0, :, : self.dimensions])
 
-    def usual_scene(self) -> Scene:
+    @property
+    def bones(self) -> Parents:
+        """The nearer of its parents."""
+        return tuple(family[:2] for family in self.edges)
+
+    def pose_covariance(self, phase: int) -> np.ndarray:
+        shape = self.poses.shape[1:]
+        return (DRAWN_NOISE * self.radius) ** 2 * np.eye(self.poses[0].size).reshape(*shape, *shape)
+
+    def transition_at(self, fps: float | None) -> np.ndarray:
+        return np.ones((1, 1))
+
+    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
+        if given.mirrored:
+            raise InputError("mirrored does not apply to a rigid body")
+        return estimate_rigid_scene(self, frames, given)
+
+    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+        return self.estimate_scene(frames, given)
+
+    def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
+        return rates_from(self, [run], scene).over(scene)
+
+    def adapted(self, job: Job, scene: CompleteScene) -> tuple[Self, CompleteScene]:
+        return adapt(job, self, scene)
+
+    def search(self, problem: Problem, settings: Search) -> Hypotheses:
+        return search_rigid(problem.families, problem.displays, problem.tracklet, settings.beam, settings.margin)
+
+    def search_block(self, beam: int) -> int:
+        return BLOCK
+
+    def usual_scene(self) -> CompleteScene:
         box = (BOX * self.radius,) * self.dimensions
         return Scene(clutter=2, window=box, tolerance=TOLERANCES[0]).over(super().usual_scene())
 
-    def families(self, scene: Scene) -> RigidFamilies:
+    def families(self, scene: CompleteScene) -> RigidFamilies:
         noise, stretch, bend = scene.tolerance or TOLERANCES[0]
         rates = scene.detection_rates(self.parts)
         volume = float(np.prod(np.array(scene.window)))
         return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
 
-    def displays(self, frames: Frames, scene: Scene, *, bursts: bool = False) -> Displays:
+    def displays(self, frames: Frames, scene: CompleteScene, *, bursts: bool = False) -> Displays:
         """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
-        points = np.array(frames.points, float, order="C") / (scene.unit or 1.0)
+        points = np.array(frames.points, float, order="C") / scene.unit
         rate = self._clutter_rate(frames, scene, False)
         zeros = np.zeros((len(frames), self.dimensions + 2))
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
         log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
         return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
+
+    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+        from pgm_motion.models.body.rigid.program import RigidProgram
+
+        return RigidProgram(self, scene, relaxed=relaxed)
 
     def _variables(self) -> dict[str, Any]:
         learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}

@@ -1,6 +1,7 @@
 """Estimating the scene of a rigid body from a few of a recording's frames."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,10 +12,15 @@ from pgm_motion.models.body.labeling.blocks import Run, run_recipe, sample_of
 from pgm_motion.models.body.labeling.bodies import peel
 from pgm_motion.models.body.labeling.recipe import Search
 from pgm_motion.models.body.rigid.families import score_labelings
-from pgm_motion.models.body.rigid.fitted import BOX, TOLERANCES, RigidBody
-from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
+from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
 
+if TYPE_CHECKING:
+    from pgm_motion.models.body.rigid.fitted import RigidBody
+
+# Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
+TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
+BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
 SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
@@ -22,27 +28,34 @@ LEAST_DETECTION = 0.5
 MOST_DETECTION = 0.95
 
 
-def estimate_rigid_scene(fitted: RigidBody, frames: Frames, given: Scene) -> Scene:
+def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out."""
     crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
     sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
-    guess = Scene(presence=0.5, detection=0.85, clutter=LEAST_CLUTTER, bodies=MAX_BODIES, tolerance=TOLERANCES[2])
-    scene = given.over(Scene(window=fitted.usual_scene().window).over(guess))
+    guess = CompleteScene(
+        presence=0.5,
+        detection=0.85,
+        clutter=LEAST_CLUTTER,
+        window=fitted.usual_scene().window,
+        bodies=MAX_BODIES,
+        tolerance=TOLERANCES[2],
+    )
+    scene = given.over(guess)
     scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
-    runs = peel(search, sample, given.bodies, fitted.radius * (scene.unit or 1.0))
+    runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
     scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
     displays = fitted.displays(sample, scene)
-    found = runs[0].holds_body
+    holds_body = runs[0].holds_body
 
     def evidence(tolerance: tuple[float, float, float]) -> float:
         families = fitted.families(Scene(tolerance=tolerance).over(scene))
-        return float(score_labelings(families, displays, runs[0].summary.best)[found].sum())
+        return float(score_labelings(families, displays, runs[0].summary.best)[holds_body].sum())
 
-    return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if found.any() else None).over(scene))
+    return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if holds_body.any() else None).over(scene))
 
 
-def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
+def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Scene:
     """The detection rate that the best labelings show, and the clutter near the first body."""
     first = runs[0]
     frames = runs[0].frames
@@ -52,18 +65,22 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: Scene) -> Scene:
     named = np.concatenate(
         [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
     )
-    offset = frames.points / (scene.unit or 1.0) - first.summary.mean[frames.frame_of_point, :-2]
+    offset = frames.points / scene.unit - first.summary.mean[frames.frame_of_point, :-2]
     near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
     clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
     detection = np.clip(seen.mean() / len(fitted.parts), LEAST_DETECTION, MOST_DETECTION)
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
-def spacing_ratio(fitted: RigidBody, frames: Frames) -> float:
+def spacing_ratio(fitted: "RigidBody", frames: Frames) -> float:
     """The usual distance from a point to the nearest other, over that in the model. NaN if there are too few."""
 
     def spacing(sets: list[np.ndarray]) -> float:
-        gaps = [KDTree(own).query(own, [2])[0] for points in sets if len(own := np.unique(points, axis=0)) > 2]
+        gaps = [
+            KDTree(distinct).query(distinct, [2])[0]
+            for points in sets
+            if len(distinct := np.unique(points, axis=0)) > 2
+        ]
         return float(np.median(np.concatenate(gaps))) if gaps else np.nan
 
     sample = sample_of(frames, SAMPLE + CROWDED)
@@ -71,7 +88,7 @@ def spacing_ratio(fitted: RigidBody, frames: Frames) -> float:
     return spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
 
 
-def _unit(fitted: RigidBody, sample: Frames, scene: Scene) -> float:
+def _unit(fitted: "RigidBody", sample: Frames, scene: CompleteScene) -> float:
     """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
 
     def evidence(unit: float) -> float:

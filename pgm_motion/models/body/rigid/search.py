@@ -73,8 +73,7 @@ def search_rigid(
         np.where(seen, displays.start[frames, None] + labels, -1)
     ]
     mean = np.hstack([places.sum(1) / np.maximum(seen.sum(1), 1)[:, None], np.zeros((len(frames), 2))])
-    covariance = np.broadcast_to(1e-30 * np.eye(dimensions + 2), (len(frames), dimensions + 2, dimensions + 2))
-    return Hypotheses(frames, np.zeros_like(frames), labels, scores, mean, covariance)
+    return Hypotheses(frames, np.zeros_like(frames), labels, scores, mean, np.empty((len(frames), 0, 0)))
 
 
 def _full_search(
@@ -105,7 +104,8 @@ def _keep(kept: Kept, labels: np.ndarray, score: float) -> None:
         worst = row if kept.score[row] < kept.score[worst] else worst
     if count < len(kept.score) or score > kept.score[worst]:
         row = count if count < len(kept.score) else worst
-        kept.score[row], kept.used[0] = score, min(count + 1, len(kept.score))
+        kept.score[row] = score
+        kept.used[0] = min(count + 1, len(kept.score))
         for part in range(len(labels)):
             kept.labels[row, part] = labels[part]
 

@@ -71,10 +71,12 @@ class Finder:
             is_given = len(bodies) < len(self.labels)
             naming = self._named(left, self.labels[len(bodies)] if is_given else self.unknown)
             naming = replace(naming, log_odds=naming.log_odds + _log_prior(naming, () if is_given else bodies))
-            found = self._identified(Found(left, naming, len({body.individual for body in bodies})), bodies, is_given)
-            if (naming.log_odds <= 0 and not is_given) or found.individual >= (most or MAX_BODIES):
-                return bodies or [found]
-            bodies.append(found)
+            candidate = self._identified(
+                Found(left, naming, len({body.individual for body in bodies})), bodies, is_given
+            )
+            if (naming.log_odds <= 0 and not is_given) or candidate.individual >= (most or MAX_BODIES):
+                return bodies or [candidate]
+            bodies.append(candidate)
             left = left[naming.chances.sum(1) < 0.5]
             if not (self.tracks.coverage[left] > 0.5).sum() >= LEAST_TRACKS and len(bodies) >= len(self.labels):
                 break
@@ -91,14 +93,14 @@ class Finder:
         gained = name_tracks(Target.of(evidence, self.template, labels + borrowed), self.seed, hints=hints)
         return replace(gained, log_odds=naming.log_odds)
 
-    def _identified(self, found: Found, bodies: list[Found], is_given: bool) -> Found:
+    def _identified(self, candidate: Found, bodies: list[Found], is_given: bool) -> Found:
         """It is an earlier individual if no name of the two is ever seen twice at once."""
         for individual in () if is_given else sorted({body.individual for body in bodies}):
             shown = sum(self._shown(body) for body in bodies if body.individual == individual)
-            if not (shown * self._shown(found)).any():
-                return found._replace(individual=individual)
-        return found
+            if not (shown * self._shown(candidate)).any():
+                return candidate._replace(individual=individual)
+        return candidate
 
-    def _shown(self, found: Found) -> np.ndarray:
+    def _shown(self, candidate: Found) -> np.ndarray:
         """(key frame, part)."""
-        return np.isfinite(self.tracks.poses[:, found.tracks, 0]) @ (found.naming.chances > 0.1)
+        return np.isfinite(self.tracks.poses[:, candidate.tracks, 0]) @ (candidate.naming.chances > 0.1)

@@ -5,7 +5,8 @@ import numpy as np
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.labeling.blocks import run_recipe
 from pgm_motion.models.body.labeling.recipe import Search
-from pgm_motion.models.body.rigid.fitted import TOLERANCES, RigidBody
+from pgm_motion.models.body.rigid.fitted import RigidBody
+from pgm_motion.models.body.rigid.scenes import TOLERANCES
 from pgm_motion.models.body.trial.template import Template
 from pgm_motion.models.scene import Scene
 from pgm_motion.ops.indices import MISSING
@@ -17,7 +18,7 @@ MOVING = 0.03  # radii: the usual spread of a distance in training, above which 
 
 
 def frame_hints(fitted: RigidBody, poses: np.ndarray) -> np.ndarray:
-    """(hint, track) parts, or MISSING,, from a few of these (frame, track, axis) poses in radii."""
+    """(hint, track) parts, or MISSING, from a few of these (frame, track, axis) poses in radii."""
     seen = np.isfinite(poses[..., 0])
     stretches = np.array_split(np.arange(len(poses)), min(FRAMES, len(poses)))
     chosen = [stretch[seen[stretch].sum(1).argmax()] for stretch in stretches]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -18,7 +19,7 @@ from pgm_motion.models.body.trial.bodies import Finder, Found
 from pgm_motion.models.body.trial.gathering import Tracks, gather
 from pgm_motion.models.body.trial.sharing import Peer
 from pgm_motion.models.body.trial.template import Template
-from pgm_motion.models.scene import Scene, nearest_unit
+from pgm_motion.models.scene import CompleteScene, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
 
 LINKED = 0.5  # with a smaller share of its points in tracklets, a recording's frames are unrelated
@@ -28,6 +29,7 @@ MISLABELED = 1e-3  # the chance that a whole track has some other name in a file
 
 @dataclass(frozen=True, eq=False)
 class Trial(Labeled):
+    fitted: RigidBody
     tracks: Tracks
     bodies: list[Found]
     chances: np.ndarray  # (track, individual, part)
@@ -35,6 +37,11 @@ class Trial(Labeled):
     @property
     def log_odds(self) -> float:
         return self.bodies[0].naming.log_odds if self.bodies else -np.inf
+
+
+def labels_whole_trials(fitted: object) -> TypeGuard[RigidBody]:
+    """Whether a model's distances hold through a recording, as those of markers do and those in a picture do not."""
+    return isinstance(fitted, RigidBody) and fitted.dimensions == 3
 
 
 def label_trial(
@@ -94,9 +101,9 @@ def _in_unit(
     chances = np.zeros((len(blank), individuals, len(fitted.parts)))
     name = np.full(len(blank) + 1, CLUTTER, np.int16)
     for body in bodies:
-        own = body.chances(len(blank)) * (1 - chances.sum((1, 2)))[:, None]
-        chances[:, body.individual] += own
-        track, part = _likeliest_names(own)
+        claimed = body.chances(len(blank)) * (1 - chances.sum((1, 2)))[:, None]
+        chances[:, body.individual] += claimed
+        track, part = _likeliest_names(claimed)
         name[track] = body.individual * len(fitted.parts) + part
     verdicts = _verdicts(tracks, chances, name)
     scene = given.over(_scene(fitted, tracks.tracklets.frames, verdicts))
@@ -142,10 +149,11 @@ def _verdicts(tracks: Tracks, chances: np.ndarray, name_of_track: np.ndarray) ->
     return Verdicts.of(tracks.tracklets, probability, name, chances.shape[1])
 
 
-def _scene(fitted: RigidBody, frames: Frames, verdicts: Verdicts) -> Scene:
+def _scene(fitted: RigidBody, frames: Frames, verdicts: Verdicts) -> CompleteScene:
     """The rates that the verdicts show."""
     seen = (verdicts.labels != MISSING).sum(2)
-    return Scene(
+    return CompleteScene(
+        window=fitted.usual_scene().window,
         presence=((seen > 0).sum() + 1) / (seen.size + 2),
         detection=(seen.sum() + 1) / ((seen > 0).sum() * len(fitted.parts) + 2),
         clutter=(len(frames.points) - seen.sum()) / len(frames),

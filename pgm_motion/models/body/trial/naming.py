@@ -51,8 +51,8 @@ def name_tracks(
     target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS, hints: Hints = ()
 ) -> Naming:
     rng = np.random.default_rng(seed)
-    target, found = _of_one_body(target, find_modes(target, starts, hints, rng))
-    scores, modes = zip(*_distinct(found), strict=True)
+    target, candidates = _of_one_body(target, find_modes(target, starts, hints, rng))
+    scores, modes = zip(*_distinct(candidates), strict=True)
     weights = softmax(PEAK_TRUST * np.array(scores))
     weights = weights[weights > LEAST_WEIGHT] / weights[weights > LEAST_WEIGHT].sum()
     lengths = np.maximum(sweeps * weights, LEAST_SWEEPS).astype(int)
@@ -79,8 +79,8 @@ def _of_one_body(target: Target, modes: list[Mode]) -> tuple[Target, list[Mode]]
     named = np.array([state.placement < SPARE for _, state in modes])
     is_another = ~(named & named[0]).any(1) & (2 * named.sum(1) > named[0].sum())
     theirs = named[is_another].any(0)
-    own = [mode for mode, tracks in zip(modes, named, strict=True) if not (tracks & theirs).any()]
-    return target._replace(log_named=np.where(theirs[:, None], -np.inf, target.log_named)), own
+    kept = [mode for mode, tracks in zip(modes, named, strict=True) if not (tracks & theirs).any()]
+    return target._replace(log_named=np.where(theirs[:, None], -np.inf, target.log_named)), kept
 
 
 def _distinct(modes: list[Mode]) -> list[Mode]:

@@ -75,7 +75,8 @@ def _merged(counts: np.ndarray) -> np.ndarray:
     """Make the best merges that gain: up to a fifth of the states, each at most once."""
     alone = _evidence(counts)
     gain = np.triu(_evidence(counts[:, None] + counts) - alone[:, None] - alone, 1)
-    counts, kept = counts.copy(), np.ones(len(counts), bool)
+    counts = counts.copy()
+    kept = np.ones(len(counts), bool)
     for _ in range(max(1, len(counts) // 5)):
         one, two = np.unravel_index(gain.argmax(), gain.shape)
         if gain[one, two] <= 0:

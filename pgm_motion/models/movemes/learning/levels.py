@@ -34,7 +34,7 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
         raise InputError('restarts does not apply to method = "codewords", which makes one fit')
     encoder = Encoder.learn(series, declaration.keypoints, declaration.least_confidence)
     rng = np.random.default_rng(seed)
-    steps = [encoder.steps(each) for each in series]
+    steps = [encoder.steps(individual) for individual in series]
     length = max(declaration.duration * encoder.rate, 1.0)
     joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))
     pieces = np.arange(len(joined.known)) // PIECE * GOLDEN % 1
@@ -43,7 +43,7 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     if (bouts := len(rows) / length) < LEAST_BOUTS or len(rows) < 10:
         usable = f"{len(rows) / encoder.rate:.2g} s are usable"
         raise InputError(f"{series[0].source} is too short: {usable}, for movemes of {declaration.duration:g} s")
-    follows = (np.diff(rows, prepend=-2) == 1) & ~np.isin(rows, np.cumsum([len(each.known) for each in steps]))
+    follows = (np.diff(rows, prepend=-2) == 1) & ~np.isin(rows, np.cumsum([len(encoded.known) for encoded in steps]))
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
@@ -51,18 +51,18 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
         others = list[np.ndarray]()
         groups = None
     else:
-        features = np.concatenate([encoder.features(each) for each in steps])[rows]
+        features = np.concatenate([encoder.features(encoded) for encoded in steps])[rows]
         chains, (kept, *others) = zip(*_fits(declaration, features, follows, count, length), strict=True)
         groups = reproduced_groups(kept, others, count)
         maps = [counterparts(labels, groups[kept], count) for labels in others]
         agreement = [
-            adjusted_mutual_info_score(groups[kept], own.argmax(1)[labels])
-            for own, labels in zip(maps, others, strict=True)
+            adjusted_mutual_info_score(groups[kept], mapping.argmax(1)[labels])
+            for mapping, labels in zip(maps, others, strict=True)
         ]
         usual = np.array([np.bincount(kept[groups[kept] == group], minlength=count).argmax() for group in range(count)])
-        rivals = [Rival(chain, usual[own.argmax(1)]) for chain, own in zip(chains[1:], maps, strict=True)]
+        rivals = [Rival(chain, usual[mapping.argmax(1)]) for chain, mapping in zip(chains[1:], maps, strict=True)]
         fitted = FittedMovemes(declaration, encoder, chains[0], [], [], float(np.mean(agreement or np.nan)), rivals)
-    symbols, shares = fitted.movemes(Steps(*(each[rows] for each in joined)))["body"]
+    symbols, shares = fitted.movemes(Steps(*(array[rows] for array in joined)))["body"]
     views = np.array([symbols, *others])
     kinds = shares.shape[1]
     names = [str(number) for number in (range(kinds) if groups is None else groups)]

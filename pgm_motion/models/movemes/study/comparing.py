@@ -50,7 +50,7 @@ def compare(fitted: FittedMovemes, recordings: Any, groups: Sheet, *, fps: float
     family = family_of(fitted.declaration)
     sheet = _groups(groups, [_source_of(recording) for recording in every])
     runs = [_bouts(fitted, family.read(recording, fps)) for recording in steps(every, "Segmenting", len(every))]
-    table = pd.concat([own.assign(**row) for own, row in zip(runs, sheet.to_dict("records"), strict=True)])
+    table = pd.concat([run.assign(**row) for run, row in zip(runs, sheet.to_dict("records"), strict=True)])
     movemes = list(dict.fromkeys(fitted.names))
     usage = _usage(table, sheet, movemes)
     differences, posterior = group_differences(usage, seed)
@@ -109,8 +109,10 @@ def _groups(groups: Sheet, sources: Sequence[str]) -> pd.DataFrame:
     table["group"] = table["group"].groupby(table["group"].str.casefold()).transform("first")
     sizes = table.groupby("group")["animal"].nunique()
     if len(sizes) < 2 or sizes.min() < LEAST_ANIMALS:
-        found = ", ".join(f"{size} in {group!r}" for group, size in sizes.items())
-        raise InputError(f"{name}: it takes two groups of at least {LEAST_ANIMALS} animals each, and has {found}")
+        listed_sizes = ", ".join(f"{size} in {group!r}" for group, size in sizes.items())
+        raise InputError(
+            f"{name}: it takes two groups of at least {LEAST_ANIMALS} animals each, and has {listed_sizes}"
+        )
     return table
 
 

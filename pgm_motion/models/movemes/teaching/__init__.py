@@ -1,0 +1,1 @@
+"""Behaviours that are learned from labeled bouts."""

@@ -1,0 +1,203 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pyro import poutine
+from scipy.interpolate import CubicSpline
+from support.figures import FPS, NAMES, as_recording, as_table, figure, spoiled
+from support.oracles import one_frame, small_body, small_scene
+from support.scoring import labels, recall
+
+import pgm_motion as pgm
+from pgm_motion.data.frames import Frames
+from pgm_motion.inference import Search, trace_model
+from pgm_motion.models import Body, TemporalProgram
+from pgm_motion.models.body.labeling.linking import link_frames
+from pgm_motion.models.body.labeling.pooling import CLUTTER, decide
+from pgm_motion.ops.hmm import forward_backward
+
+
+def tracklets(table, radius=400):
+    recording = pgm.read(table, fps=FPS)
+    return link_frames(recording, Frames.of(recording, list("xyz")), radius)
+
+
+def test_tracklets_are_long_and_pure():
+    table = as_table(spoiled(figure(500)), [*NAMES, "ghost", "other ghost"])
+    linked = tracklets(table)
+    assert table.groupby(linked.of_point)["label"].nunique().max() == 1 and len(linked) < 80
+
+
+def test_a_files_tracks_are_broken_where_they_swap():
+    table = as_table(figure(100))
+    table["track"] = table["label"].where(table["frame"] < 50, table["label"].replace({"s1m0": "s1m1", "s1m1": "s1m0"}))
+    assert table.groupby(tracklets(table).of_point)["label"].nunique().max() == 1
+
+
+def test_a_files_tracks_link_what_geometry_alone_would_not():
+    steps = np.random.default_rng(0).choice([-7.0, 7.0], (60, 2, 3)) * [1, 0, 0]
+    table = as_table(steps + np.array([[0, 0, 0], [0, 60, 0]]), ["a", "b"])
+    assert len(tracklets(table.assign(track=table["label"]))) < len(tracklets(table))
+
+
+def test_unrelated_frames_are_not_linked(fitted):
+    shown = pgm.read(fitted.simulate(200).table, fps=60)
+    assert (labels(fitted, shown) == labels(fitted, shown, single_frames=True)).all()
+
+
+@given(st.integers(0, 1000))
+def test_smoothing_matches_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    likelihood, initial, transition, follows = (
+        rng.random((4, 3)),
+        rng.dirichlet([1] * 3),
+        rng.dirichlet([1] * 3, 3),
+        rng.random(4) < 0.7,
+    )
+    expected = np.zeros((4, 3))
+    for path in itertools.product(range(3), repeat=4):
+        steps = [transition[path[t - 1], s] if t and follows[t] else initial[s] for t, s in enumerate(path)]
+        expected[range(4), path] += np.prod(steps) * likelihood[range(4), path].prod()
+    assert forward_backward(likelihood, initial, transition, follows).posterior == pytest.approx(
+        expected / expected.sum(1, keepdims=True)
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pooling_agrees_with_the_temporal_program_wherever_that_is_sure(seed):
+    fitted = small_body(seed, ((), (0,)), "local", velocity=False)
+    scene = small_scene(fitted, presence=1)
+    still, rng = one_frame(fitted, scene, seed, count=2)[0].table, np.random.default_rng(seed)
+    table = pd.concat([still.assign(frame=frame, x=still["x"] + rng.normal(0, 0.001, 2)) for frame in range(4)])
+    posterior = pgm.infer(fitted, table, scene=scene, recipe=Search(beam=100, margin=100, gate=100))
+    assert posterior["labels"]["tracklet"].values.tolist() == [0, 1] * 4
+    program = fitted.program(scene)
+    given = {
+        f"{t}/{name}": torch.ones(shape, dtype=float)
+        for t in range(4)
+        for name, shape in [("centroid", 2), ("scale", ()), ("speed", ())]
+    }
+    model = poutine.condition(TemporalProgram(program, fitted.transition), given)
+    exact = trace_model(model, program.observe(pgm.read(table)), [0, 1] * 4).exact().marginals()
+    expected = np.array([exact[f"0/label_{part}"][1:] for part in fitted.parts]).T
+    assert expected == pytest.approx(np.array([exact[f"3/label_{part}"][1:] for part in fitted.parts]).T)
+    expected = np.column_stack([expected, 1 - expected.sum(1)])
+    verdict = [[*fitted.parts, ""].index(name) for name in posterior["labels"]["label"].values[:2]]
+    assert ((expected.argmax(1) == verdict) | (expected.max(1) < 0.9)).all()
+
+
+@given(st.integers(0, 1000))
+def test_no_name_goes_to_two_tracklets_at_once(seed):
+    rng = np.random.default_rng(seed)
+    first = rng.integers(10, size=8)
+    last, probability = first + rng.integers(5, size=8), rng.dirichlet([1] * 4, 8)
+    verdict = decide(probability, np.arange(8), first, last, 15)
+    for one, two in itertools.combinations(range(8), 2):
+        assert (
+            verdict[one] == CLUTTER or verdict[one] != verdict[two] or last[one] < first[two] or last[two] < first[one]
+        )
+    assert verdict[0] == probability[0, :3].argmax() or probability[0].argmax() == 3
+
+
+def test_time_mends_what_single_frames_get_wrong_and_smooths_phases(walks):
+    fitted = pgm.fit(Body(phases=8, velocity=False), walks)
+    walk = pgm.models.among_clutter(pgm.models.walker(200, person=9), visible=14, clutter=60).table
+    walk = pgm.read(walk, fps=60)
+    pooled, single = pgm.infer(fitted, walk), pgm.infer(fitted, walk, single_frames=True)
+    assert recall(pooled["labels"]["label"].values, walk) > recall(single["labels"]["label"].values, walk)
+    changes = [
+        (np.diff(each["marginals"]["phase_probability"].argmax("phase")) != 0).sum() for each in (pooled, single)
+    ]
+    assert changes[0] <= changes[1]
+
+
+def test_velocities_are_derived_for_labeling_and_for_fitting(walks, fitted):
+    def still(walk):
+        return pgm.read(walk.table.drop(columns=["vx", "vy"]), fps=60)
+
+    walk = pgm.models.walker(100, person=9)
+    derived = pgm.fit(Body(phases=8, velocity=True), map(still, walks))
+    assert (
+        derived.spread[:3] == pytest.approx(fitted.spread[:3], rel=0.1)
+        and recall(labels(derived, still(walk)), walk) > 0.95
+    )
+    assert recall(labels(fitted, still(walk)), walk) > 0.85
+    with pytest.raises(pgm.InputError, match="frame rate"):
+        pgm.infer(fitted, still(walk).table)
+
+
+def assert_identities_hold(fitted, table, fps):
+    recording = pgm.read(table, fps=fps)
+    posterior = pgm.infer(fitted, recording)
+    found = pgm.posterior.labeled_points(posterior, recording)
+    assert (found["label"] == found["input_label"]).mean() > 0.98
+    counts = pd.crosstab(found["who"], found["individual"]).drop(columns="", errors="ignore").to_numpy()
+    assert counts.shape == (2, 2) and (counts > 0).sum() == 2
+    assert not found.query("label != ''").duplicated(["frame", "individual", "label"]).any()
+    return posterior
+
+
+def test_two_rigid_bodies_who_come_and_go(rigid, tmp_path):
+    one, two = figure(300, seed=1), figure(300, seed=2, place=(2200, 0, 0))[::-1].copy()
+    one[250:], two[:60], two[240:] = np.nan, np.nan, np.nan
+    lone = pd.DataFrame({"frame": [290], "x": 0.0, "y": 0.0, "z": 0.0, "label": "", "who": "a"})
+    table = pd.concat([as_table(one).assign(who="a"), as_table(two).assign(who="b"), lone])
+    posterior = assert_identities_hold(rigid, table, FPS)
+    there = (
+        pgm.posterior.frame_scores(posterior)
+        .assign(there=lambda rows: rows["log_odds"] > 0)
+        .groupby("frame")["there"]
+        .sum()
+    )
+    assert there[[10, 100, 270, 290]].tolist() == [1, 2, 0, 0]
+    pgm.posterior.write_report(posterior, tmp_path / "page.html")
+    assert "There are 2 individuals" in (tmp_path / "page.html").read_text()
+
+
+def test_two_walkers(fitted):
+    one, two = (pgm.models.walker(80, person=person).table for person in (8, 9))
+    assert_identities_hold(fitted, pd.concat([one.assign(who="a"), two.assign(who="b", x=two["x"] + 1.5)]), 60)
+
+
+def test_a_doubled_body_is_one_body_and_keeps_its_names(fitted):
+    walk = pgm.models.walker(10, person=9).table
+    found = pgm.posterior.labeled_points(pgm.infer(fitted, pd.concat([walk, walk])))
+    assert "individual" not in found and (found["label"] != "").sum() > 0.9 * len(walk)
+
+
+def test_filled_gaps_beat_splines_and_say_how_sure_they_are():
+    truth = figure(500)
+    points = truth.copy()
+    points[100:180, 5], points[300:320, 17], points[200:400, 9], points[:20, 2] = np.nan, np.nan, np.nan, np.nan
+    filled = pgm.posterior.fill_gaps(as_recording(points)).table.query("modelled == 1")
+    assert filled.groupby("label").size().to_dict() == {NAMES[5]: 80, NAMES[17]: 20}
+    for name, rows in filled.groupby("label"):
+        part = NAMES.index(name)
+        seen = np.flatnonzero(np.isfinite(points[:, part, 0]))
+        ours = np.linalg.norm(rows[["x", "y", "z"]] - truth[rows["frame"], part], axis=1)
+        spline = np.linalg.norm(
+            CubicSpline(seen, points[seen, part])(rows["frame"]) - truth[rows["frame"], part], axis=1
+        )
+        assert ours.mean() < spline.mean() and 0.2 < np.sqrt((ours**2).mean()) / rows["sd"].mean() < 5
+
+
+def test_two_real_flies_of_three_parts_each(data):
+    flies = pgm.read(data / "formats/predictions.analysis.h5")
+    found = pgm.posterior.labeled_points(pgm.infer(pgm.fit(Body(invariance="rigid"), flies), flies), flies)
+    assert (found["label"] == found["input_label"]).mean() > 0.85  # head and abdomen are nearly symmetric
+
+
+@pytest.mark.parametrize("signs", [(-1, 1), (1, -1)])
+def test_a_mirrored_picture_is_named_in_its_own_axes(fitted, signs):
+    table = pgm.models.among_clutter(pgm.models.walker(30, person=9), visible=14, clutter=5).table
+    turned = table.assign(
+        **{name: table[name] * sign for name, sign in zip(("x", "y", "vx", "vy"), signs * 2, strict=True)}
+    )
+    usual, mirrored = (pgm.infer(fitted, pgm.read(points, fps=60)) for points in (table, turned))
+    assert (usual["labels"]["label"] == mirrored["labels"]["label"]).all()
+    assert mirrored["marginals"]["centroid"].values == pytest.approx(usual["marginals"]["centroid"].values * signs)
+    assert mirrored["observed_data"]["points"].values[:, :2] == pytest.approx(turned[["x", "y"]].to_numpy())

@@ -1,0 +1,176 @@
+"""A lab's day: trials of a rigid body, their mishaps, corrections and audits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.figures import FPS, NAMES, as_recording, as_table, figure, spoiled
+from support.scoring import recall
+
+import pgm_motion as pgm
+from pgm_motion.data.netcdf import write_netcdf
+from pgm_motion.models import Body
+from pgm_motion.posterior.labels import findings
+
+
+@pytest.fixture(scope="module")
+def static():
+    return pgm.fit(Body(), as_table(figure(1, swing=0)))
+
+
+def verdicts(fitted, recording, **settings):
+    labels = pgm.infer(fitted, recording, draws=0, **settings)["labels"]
+    return labels["label"].values, labels["probability"].values
+
+
+def test_a_marker_placed_far_off_keeps_its_name_and_a_spare_gets_none(static):
+    points = figure(300, seed=2)
+    points[:, 5] += 0.3 * (points[:, 5] - points[:, 4])
+    spare = points[:, [9]] + 0.45 * (points[:, [10]] - points[:, [9]])
+    trial = as_recording(np.hstack([points, spare]))
+    posterior = pgm.infer(static, trial, draws=0)
+    assert (posterior["labels"]["label"].values == trial.labels).all()
+    assert "worn but not in the model: 1" in " ".join(findings(posterior))
+
+
+def test_a_fallen_marker_loses_its_name(static):
+    points = figure(400, seed=3)
+    points[150:, 6] = points[150, 6] + np.random.default_rng(0).normal(0, 0.2, (250, 3))
+    trial = as_recording(points)
+    named = trial.table[verdicts(static, trial)[0] == NAMES[6]]
+    assert (named["label"] == NAMES[6]).all() and named["frame"].min() == 0 and 140 < named["frame"].max() < 190
+
+
+def test_a_mirrored_trial_is_named_and_said_to_be(rigid):
+    trial = as_recording(figure(200, seed=4)[..., [0, 2, 1]])
+    posterior = pgm.infer(rigid, trial)
+    assert recall(posterior["labels"]["label"].values, trial) == 1 and posterior["posterior"]["mirrored"].all()
+    assert "mirror image" in " ".join(findings(posterior))
+
+
+def test_reflections_are_no_second_body_and_another_marker_set_is_no_body(static):
+    rng = np.random.default_rng(0)
+    floor = rng.uniform([-500, -500, -600], [1000, 500, -580], (12, 3)) + rng.normal(0, 0.3, (200, 12, 3))
+    trial = as_recording(np.hstack([figure(200, seed=5), floor]))
+    assert (verdicts(static, trial)[0] == trial.labels).all()
+    name, probability = verdicts(static, as_recording(figure(200, seed=5, person=120)))
+    assert not ((name != "") & (probability > 0.95)).any()
+
+
+def test_one_kept_frame_overrules_the_model_for_the_whole_trial(static):
+    table = as_table(spoiled(figure(300, seed=6)))
+    truth = table["label"].replace({"s1m0": "s1m1", "s1m1": "s1m0"})
+    frame = table["frame"][truth != ""].mode()[0]
+    kept = pgm.read(table.assign(label=truth.where(table["frame"] == frame, "")), fps=FPS)
+    name, probability = verdicts(static, kept, keep_labels=True)
+    assert (name == truth)[truth != ""].mean() > 0.995 and probability[kept.labels != ""].min() > 0.999
+
+
+def test_kept_names_hold_even_where_they_change_along_a_tracklet(static):
+    table = as_table(figure(100, seed=6))
+    late = table["frame"] >= 50
+    table.loc[late, "label"] = table["label"].replace({"s1m0": "s1m1", "s1m1": "s1m0", "s2m0": "(clutter)"})[late]
+    name = verdicts(static, pgm.read(table, fps=FPS), keep_labels=True)[0]
+    assert (name == table["label"].replace("(clutter)", "")).all()
+    table.loc[table["label"] == "s0m0", "label"] = "s0m1"
+    with pytest.raises(pgm.InputError, match="frame 0 has two points named 's0m1'"):
+        verdicts(static, pgm.read(table, fps=FPS), keep_labels=True)
+
+
+def test_a_gaussian_body_keeps_names_too(fitted):
+    table = pgm.models.walker(40, person=9).table
+    one, other = table["label"].unique()[:2]
+    truth = table["label"].replace({one: other, other: one})
+    kept = pgm.read(table.assign(label=truth.where(table["frame"] == 20, "")), fps=60)
+    assert (verdicts(fitted, kept, keep_labels=True)[0] == truth).mean() > 0.97
+
+
+def swapped(points, frames):
+    points = points.copy()
+    points[frames, [4, 9]] = points[frames, [9, 4]]
+    return points
+
+
+def test_an_audit_finds_a_swap_and_nothing_else(static, command, tmp_path):
+    points = figure(200, seed=7)
+    assert pgm.audit(static, as_recording(points)).empty
+    static.save(tmp_path / "model.nc")
+    as_table(swapped(points, slice(60, 90))).to_csv(tmp_path / "trial.csv", index=False)
+    assert command("audit model.nc trial.csv --fps 100 -o spans.csv")[0] == 0
+    spans = pd.read_csv(tmp_path / "spans.csv")
+    assert spans.iloc[:, :4].values.tolist() == [["s1m0", 60, 90, "s2m1"], ["s2m1", 60, 90, "s1m0"]]
+    assert (
+        "s1m0 in frames 60 to 89, which looks like s2m1" in command("label model.nc trial.csv --fps 100 -o out.csv")[1]
+    )
+
+
+def test_fit_leaves_out_what_it_doubts():
+    points = figure(300, seed=8)
+    with pytest.warns(UserWarning, match="left out 120 points .* s1m0 in frames 100 to 159"):
+        fitted = pgm.fit(Body(), as_recording(swapped(points, slice(100, 160))))
+    assert np.nanstd(np.linalg.norm(fitted.poses[:, 4] - fitted.poses[:, 5], axis=1)) < 1
+
+
+def test_computed_points_and_those_left_out_are_no_parts():
+    points = figure(100, swing=0.02)
+    along = points[:, [1]] - points[:, [0]]
+    axes = [points[:, [0]] + size * along / np.linalg.norm(along, axis=2)[..., None] for size in (40, 80, 120, 160)]
+    names = [*NAMES, "a_middle", "x0", "x1", "x2", "x3"]
+    table = as_table(np.hstack([points, points[:, 4:6].mean(1, keepdims=True), *axes]), names).sort_values("label")
+    with pytest.warns(UserWarning, match="computed from other points: a_middle, x0, x1, x2, x3"):
+        assert pgm.fit(Body(leave_out=["s4m3"]), table).parts == NAMES[:-1]
+    with pytest.raises(pgm.InputError, match="no 's4m9' to leave out"):
+        pgm.fit(Body(leave_out=["s4m9"]), table)
+
+
+def test_a_correction_reaches_that_persons_other_trials_and_nobody_elses(static, command, tmp_path):
+    person = figure(400, seed=11, person=10)
+    exchange = {"s1m0": "s1m1", "s1m1": "s1m0"}
+    tables = {"a": as_table(person[:200]), "b": as_table(person[200:]), "c": as_table(figure(200, seed=10, person=10))}
+    (tmp_path / "in").mkdir()
+    for name, table in tables.items():
+        kept = table["label"].replace(exchange).where((table["frame"] == 0) & (name == "a"), "")
+        table.assign(label=kept).to_csv(tmp_path / "in" / f"{name}.csv", index=False)
+    static.save(tmp_path / "model.nc")
+    assert command("label model.nc in -o out --fps 100 --keep-labels")[0] == 0
+    for name, table in tables.items():
+        expected = table["label"] if name == "c" else table["label"].replace(exchange)
+        assert (pd.read_csv(tmp_path / "out" / f"{name}.csv")["label"] == expected).all(), name
+
+
+def test_subjects_and_unknown_names_survive_and_a_second_model_labels_a_prop(static, command, tmp_path):
+    corners = np.array([[0, 0, 0], [400, 0, 0], [0, 650, 0], [350, 500, 200], [100, 200, 420]])
+    box = (
+        corners
+        + np.array([0, 1500, 0])
+        + np.arange(100)[:, None, None] * [5, 0, 0]
+        + np.random.default_rng(0).normal(0, 0.3, (100, 5, 3))
+    )
+    prop = as_table(box, list("ABCDE"))
+    people = (
+        as_table(figure(100)).assign(individual="Ann"),
+        as_table(figure(100, 1, place=(2500, 0, 0))).assign(individual="Bo"),
+    )
+    pgm.write(pgm.read(pd.concat([*people, prop.assign(individual="Box")]), fps=FPS), tmp_path / "in.c3d", units="mm")
+    static.save(tmp_path / "person.nc")
+    pgm.fit(Body(), prop).save(tmp_path / "box.nc")
+    assert command("label person.nc in.c3d -o out.c3d")[0] == 0
+    before, after = (
+        pgm.read(tmp_path / name).table.astype({"individual": str, "label": str}) for name in ("in.c3d", "out.c3d")
+    )
+    assert len(before.merge(after, on=["frame", "x", "individual", "label"])) == len(before)
+    before[["frame", *"xyz"]].to_csv(tmp_path / "raw.csv", index=False)
+    assert command("label person.nc raw.csv --also box.nc -o out.csv --fps 100")[0] == 0
+    found = pd.read_csv(tmp_path / "out.csv")
+    assert (found["label"] == before["label"]).all() and set(found["individual"]) == {"person0", "person1", "box"}
+
+
+def test_the_posterior_has_draws_for_arviz_and_is_small(data, tmp_path):
+    trial = data / "markers/cmu_85_02.c3d"
+    posterior = pgm.infer(pgm.fit(Body(), data / "markers/cmu_85_12.c3d"), trial)
+    write_netcdf(posterior, tmp_path / "posterior.nc")
+    assert (tmp_path / "posterior.nc").stat().st_size < 3 * trial.stat().st_size
+    loaded = pgm.load(tmp_path / "posterior.nc")
+    assert (
+        loaded["labels"].equals(posterior["labels"]) and pgm.posterior.diagnose(loaded).loc["name", "disagreeing"] == 0
+    )
+    pgm.posterior.write_report(loaded, tmp_path / "page.html")

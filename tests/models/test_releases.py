@@ -1,0 +1,60 @@
+"""What each release saved still opens, whole, and gives the verdicts that it gave then."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from support import RELEASES
+
+import pgm_motion as pgm
+
+pytestmark = pytest.mark.feature
+SAVED = sorted(RELEASES.glob("format-*/*"))
+VERDICTS = {
+    "body": ["labels/label"],
+    "constellation": ["labels/label"],
+    "movemes": ["segments/moveme", "segments/action"],
+    "actions": ["clips/verdict", "spans/verdict"],
+}
+
+
+def saved(*kinds):
+    folders = [folder for folder in SAVED if not kinds or folder.name.startswith(kinds)]
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+
+
+def assert_holds_all_of(tree, path):
+    with xr.open_datatree(path, engine="h5netcdf") as stored:
+        for name, node in stored.subtree_with_keys:
+            kept = tree[name].to_dataset()
+            for variable, values in node.to_dataset().variables.items():
+                xr.testing.assert_equal(kept.variables[variable], values)
+
+
+@saved()
+def test_a_posterior_opens_and_is_reported(folder, command):
+    assert_holds_all_of(pgm.load(folder / "posterior.nc"), folder / "posterior.nc")
+    assert command(f"report {folder}/posterior.nc -o page.html")[0] == 0
+    assert "<td>" in Path("page.html").read_text(encoding="utf-8")
+
+
+@saved(*VERDICTS, "switching")
+def test_a_model_loses_nothing_when_it_is_saved_again(folder, tmp_path):
+    pgm.load(folder / "model.nc").save(tmp_path / "again.nc")
+    with xr.open_datatree(tmp_path / "again.nc", engine="h5netcdf") as again:
+        assert_holds_all_of(again, folder / "model.nc")
+
+
+@saved(*VERDICTS)
+def test_a_model_gives_its_verdicts_again(folder):
+    then = pgm.load(folder / "posterior.nc")
+    now = pgm.infer(pgm.load(folder / "model.nc"), next(folder.glob("input.*")))
+    for name in VERDICTS[then.attrs["kind"]]:
+        assert now[name].values.tolist() == then[name].values.tolist()
+
+
+@saved("switching")
+def test_a_switching_system_smooths_as_it_did(folder):
+    now = pgm.load(folder / "model.nc").smooth(np.loadtxt(folder / "input.csv", skiprows=1))
+    xr.testing.assert_allclose(now, xr.load_dataset(folder / "smoothed.nc", engine="h5netcdf"))
