@@ -13,7 +13,10 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.inferring import infer_body
+from pgm_motion.models.body.labeling.labeling import label_recording
+from pgm_motion.models.body.labeling.pooling import CLUTTER
 from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.learning.labeled import fit_labeled
 from pgm_motion.models.body.results.trial_tree import trial_tree
 from pgm_motion.models.body.rigid.fitted import RigidBody
@@ -23,6 +26,8 @@ from pgm_motion.posterior.disagreements import disagreements, doubts
 from pgm_motion.progress import steps
 
 MOST_LISTED = 5
+TRAINING_SCENE = Scene(unit=1.0)
+TRIED = (3, 12)  # recordings, and frames of each, on which a body's lapses are measured
 MOST_DOUBTED = 0.25  # of a training file's names: with more, it is the model that does not suit the file
 
 
@@ -44,14 +49,36 @@ def audit(fitted: FittedBody, recording: RecordingLike, *, seed: int = 0) -> pd.
 
 
 def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
-    """Fit a body. One of markers then audits its training trials, and is fitted again without what it doubts."""
+    """Fit a body, and try it on its training data.
+
+    One of markers is fitted again without the names that it doubts. Any other learns how far to trust itself.
+    """
     fitted = fit_labeled(body, recordings, rng)
     if not labels_whole_trials(fitted):
-        return fitted
+        return replace(fitted, lapses=_lapses(fitted, recordings))
     cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
     if all(after is before for after, before in zip(cleaned, recordings, strict=True)):
         return fitted
     return replace(fit_labeled(body.but(parts=fitted.parts, leave_out=()), cleaned, rng), declaration=body)
+
+
+def _lapses(fitted: FittedBody, recordings: Sequence[Recording]) -> Lapses:
+    labeled = [recording for recording in recordings if set(recording.parts) & set(fitted.parts)]
+    verdicts = []
+    for recording in labeled[:: -(-len(labeled) // TRIED[0])]:
+        table = fitted.completed(recording, TRAINING_SCENE).table
+        frames = table["frame"][table["label"].isin(fitted.parts)].unique()
+        table = table[table["frame"].isin(frames[:: -(-len(frames) // TRIED[1])])]
+        sample = replace(recording, table=table)
+        labeling = label_recording(
+            fitted, sample, Search(), TRAINING_SCENE, single_frames=True, use="ignore", draws=0, seed=0
+        )
+        name = labeling.verdicts.name  # each point is a tracklet of its own
+        given = np.where(name == CLUTTER, "", np.array(fitted.parts)[name % len(fitted.parts)])
+        probability = labeling.verdicts.probability[np.arange(len(name)), name]
+        truth = sample.labels[labeling.tracklets.frames.rows]
+        verdicts.append((given, probability, np.where(np.isin(truth, fitted.parts), truth, "")))
+    return Lapses.of(*map(np.concatenate, zip(*verdicts, strict=True)))
 
 
 def _cleaned(fitted: RigidBody, recording: Recording) -> Recording:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import networkx as nx
@@ -16,6 +16,7 @@ from pgm_motion.models.body.declaration import RIGID_SETTINGS, Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.graphs import Parents, directed
 from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.scene import CompleteScene, Scene
 
@@ -40,6 +41,7 @@ class FittedBody(Fitted):
     declaration: Body
     parts: list[str]
     dimensions: int
+    lapses: Lapses = field(default=Lapses(), kw_only=True)
 
     def describe(self) -> str:
         phases = f", {len(self.weights)} phases" * (len(self.weights) > 1)
@@ -186,7 +188,9 @@ class FittedBody(Fitted):
         )
 
     def parameters(self) -> xr.DataTree:
-        return xr.DataTree(xr.Dataset(self._variables(), {"part": self.parts, "feature": self.features}))
+        return xr.DataTree(
+            xr.Dataset(self._variables() | self.lapses._asdict(), {"part": self.parts, "feature": self.features})
+        )
 
     def _clutter_rate(self, frames: Frames, scene: CompleteScene, bursts: bool) -> np.ndarray:
         proven = (frames.counts - len(self.parts) * scene.bodies) * bursts

@@ -1,16 +1,21 @@
 """Opening a saved body, of whichever invariance."""
 
+from dataclasses import replace
+
 import xarray as xr
 
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.models.fitted import saved_settings
 from pgm_motion.posterior.groups import group
 
 
 def restore(tree: xr.DataTree) -> FittedBody:
-    return (RigidBody if saved_settings(tree)["invariance"] == "rigid" else GaussianBody).from_tree(tree)
+    kind = RigidBody if saved_settings(tree)["invariance"] == "rigid" else GaussianBody
+    lapses = Lapses(**{name: float(tree[name]) for name in Lapses._fields if name in tree})
+    return replace(kind.from_tree(tree), lapses=lapses)
 
 
 def model_of(posterior: xr.DataTree) -> FittedBody:

@@ -16,6 +16,7 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
 from pgm_motion.models import Body, TemporalProgram
+from pgm_motion.models.body.labeling import pooling
 from pgm_motion.models.body.labeling.linking import link_frames
 from pgm_motion.models.body.labeling.pooling import CLUTTER, decide
 from pgm_motion.ops.hmm import forward_backward
@@ -67,14 +68,16 @@ def test_smoothing_matches_brute_force(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_pooling_agrees_with_the_temporal_program_wherever_that_is_sure(seed):
+def pooled_single_and_exact(seed):
     fitted = small_body(seed, ((), (0,)), "local", velocity=False)
     scene = small_scene(fitted, presence=1)
     still, rng = one_frame(fitted, scene, seed, count=2)[0].table, np.random.default_rng(seed)
     table = pd.concat([still.assign(frame=frame, x=still["x"] + rng.normal(0, 0.001, 2)) for frame in range(4)])
-    posterior = pgm.infer(fitted, table, scene=scene, recipe=Search(beam=100, margin=100, gate=100))
-    assert posterior["labels"]["tracklet"].values.tolist() == [0, 1] * 4
+    search = Search(beam=100, margin=100, gate=100)
+    posteriors = [
+        pgm.infer(fitted, table, scene=scene, recipe=search, single_frames=single) for single in (False, True)
+    ]
+    assert posteriors[0]["labels"]["tracklet"].values.tolist() == [0, 1] * 4
     program = fitted.program(scene)
     given = {
         f"{t}/{name}": torch.ones(shape, dtype=float)
@@ -85,9 +88,39 @@ def test_pooling_agrees_with_the_temporal_program_wherever_that_is_sure(seed):
     exact = trace_model(model, program.observe(pgm.read(table)), [0, 1] * 4).exact().marginals()
     expected = np.array([exact[f"0/label_{part}"][1:] for part in fitted.parts]).T
     assert expected == pytest.approx(np.array([exact[f"3/label_{part}"][1:] for part in fitted.parts]).T)
-    expected = np.column_stack([expected, 1 - expected.sum(1)])
-    verdict = [[*fitted.parts, ""].index(name) for name in posterior["labels"]["label"].values[:2]]
-    assert ((expected.argmax(1) == verdict) | (expected.max(1) < 0.9)).all()
+    return *(posterior["marginals"]["assignment"].values[:2] for posterior in posteriors), expected
+
+
+def test_pooling_follows_the_temporal_program_as_single_frames_do_not(monkeypatch):
+    monkeypatch.setattr(pooling, "ALIKE", 0.0)  # as in the program
+    pooled, single, exact = np.array([pooled_single_and_exact(seed) for seed in range(12)]).swapaxes(0, 1)
+    is_sure = np.abs(exact - 0.5) > 0.47
+    assert np.abs(pooled - exact)[is_sure].max() < 0.05 < np.abs(single - exact)[is_sure].mean()
+    assert exact[pooled > 0.95].min() > 0.9
+
+
+def test_however_long_a_tracklet_its_doubt_remains():
+    """Every frame leans the same way, as when one person is built unlike the model."""
+    marginal = np.tile(np.float32([[0.55, 0.45]]), (10_000, 1))
+    evidence, clutter, tracklet = np.zeros((1, 3), np.float32), np.ones(10_000, np.float32), np.zeros(10_000, int)
+    pooling.add_evidence(evidence, clutter, marginal, tracklet, np.arange(10_000), tracklet)
+    pooling.pool(evidence, clutter, tracklet)
+    assert 0.6 < evidence[0, 0] < 0.8
+
+
+def test_markers_that_are_close_beside_the_body_are_still_followed():
+    points = figure(100)
+    points[:, 1] = points[:, 0] + (8, 0, 0)
+    assert len(tracklets(as_table(points))) < 2 * len(NAMES)
+
+
+def test_two_noisy_mice_are_named_rightly_or_doubtfully(data, tmp_path):
+    mice = pgm.read(data / "formats/testDLC_csv_table_madlc.csv", fps=30).table
+    early, late = (pgm.read(mice[(mice["frame"] < 50) == half], fps=30) for half in (True, False))
+    pgm.fit(Body(invariance="rigid"), early).save(tmp_path / "model.nc")
+    found = pgm.infer(pgm.load(tmp_path / "model.nc"), late)["labels"]
+    right, probability = found["label"].values == late.labels, found["probability"].values
+    assert (~right & (probability > 0.95)).mean() < 0.01 and abs(probability.mean() - right.mean()) < 0.1
 
 
 @given(st.integers(0, 1000))

@@ -49,9 +49,10 @@ def test_the_compiled_score_is_the_programs_log_joint_but_for_a_constant(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_each_names_chance_is_that_of_exact_inference(seed):
     model, evidence = small_case(3, 3, seed)
-    exact = trace_model(TrialProgram(model), evidence).exact().marginals()
+    labels = np.random.default_rng(seed).normal(0, 3 * seed, (3, 4))
+    exact = trace_model(TrialProgram(model), evidence, labels).exact().marginals()
     expected = [exact[f"state_{track}"][:-1].reshape(3, ELSEWHERE)[:, :SPARE].sum(1) for track in range(3)]
-    found = name_tracks(chain.Target.of(evidence, model), seed, sweeps=20_000)
+    found = name_tracks(chain.Target.of(evidence, model, labels), seed, sweeps=20_000)
     assert found.chances == pytest.approx(np.array(expected), abs=0.05)
 
 

@@ -53,8 +53,10 @@ class Job:
         there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         order = order[may_name[order]]
-        if kept:
-            observed = kept.observe(evidence, parts)
-            order = np.append(observed, order[~np.isin(order, observed)])
+        observed = kept.observe(evidence, parts) if kept else order[:0]
+        order = np.append(observed, order[~np.isin(order, observed)])
         name = decide(evidence, order, tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
+        certain = evidence[observed]
+        fitted.lapses.allow_for(evidence, tracklets.spans[2])
+        evidence[observed] = certain
         return Verdicts.of(tracklets, evidence, name, identities), identity

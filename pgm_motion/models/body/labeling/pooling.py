@@ -38,15 +38,15 @@ def pool(evidence: np.ndarray, clutter: np.ndarray, tracklet: np.ndarray) -> np.
     """
     evidence[:, -1] = np.bincount(tracklet, np.log1p(clutter.clip(0) / FLOOR), len(evidence))
     order = np.argsort(-evidence[:, :-1].max(1), kind="stable")
-    _normalise(evidence, np.bincount(tracklet, minlength=len(evidence)))
+    _normalise(evidence, np.bincount(tracklet, minlength=len(evidence)), ALIKE)
     return order
 
 
 @kernel
-def _normalise(evidence: np.ndarray, looks: np.ndarray) -> None:
-    """Frames that err alike are worth at most 1 / ALIKE of one, however many. One look gives its marginal back."""
+def _normalise(evidence: np.ndarray, looks: np.ndarray, alike: float) -> None:
+    """Frames that err alike are worth at most 1 / `alike` of one, however many. One look gives its marginal back."""
     for row in range(len(evidence)):
-        temper = 1 / (1 + ALIKE * max(looks[row] - 1, 0))
+        temper = 1 / (1 + alike * max(looks[row] - 1, 0))
         peak = evidence[row].max() * temper
         total = 0.0
         for name in range(evidence.shape[1]):

@@ -7,6 +7,7 @@ from pgm_motion.ops.compiled import inlined, kernel
 # Distances are in body radii.
 FIRST_GATE = 0.2  # for a tracklet whose velocity is not known yet
 GATE = 0.03  # the least miss of a prediction that is allowed
+COINCIDENT = 0.006  # a rival this near makes any link a guess. Markers on fingers are three times as far apart
 NEARBY = 0.6  # within which a new point borrows a neighbour's velocity
 AMBIGUITY = 0.5  # the nearest candidate must be this much nearer than the next, from both ends of the link
 TRACKED_AMBIGUITY = 0.8  # where the file's own tracks make the same link
@@ -145,7 +146,9 @@ def _is_sure(
     vouched = same_track and number - state[_FRAME] == 1
     ambiguity = TRACKED_AMBIGUITY if vouched else AMBIGUITY
     rival = min(row[1], column[1])
-    clear = row[0] < ambiguity**2 * rival and np.sqrt(rival) > max(GATE * radius, 3 * state[_NOISE] * (not vouched))
+    clear = row[0] < ambiguity**2 * rival and np.sqrt(rival) > max(
+        COINCIDENT * radius, 3 * state[_NOISE] * (not vouched)
+    )
     return clear and np.sqrt(row[0]) < _gate(state, number, radius) * (2 if vouched else 1)
 
 

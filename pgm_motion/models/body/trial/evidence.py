@@ -65,9 +65,10 @@ def _corners(poses: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.
         options = [[track, *others, others[-1]][:4] for others in combinations(near[near >= 0], poses.shape[2])]
         if len(options) < 2:
             continue
-        values = np.ma.masked_invalid(twists(poses, np.array(options)))
-        mean = values.mean(1).filled(0)
-        plainness = np.abs(mean) - 2 * values.std(1).filled(0)
+        values = twists(poses, np.array(options))
+        shown = np.isfinite(values).sum(1).clip(1)
+        mean = np.nansum(values, 1) / shown
+        plainness = np.abs(mean) - 2 * np.sqrt(np.nansum((values - mean[:, None]) ** 2, 1) / shown)
         fresh = [row for row in np.argsort(-plainness) if plainness[row] > 0 and frozenset(options[row]) not in chosen]
         chosen |= {frozenset(options[row]): (options[row], np.sign(mean[row])) for row in fresh[:CORNERS]}
     corners = np.array([corner for corner, _ in chosen.values()], np.int64).reshape(-1, 4)

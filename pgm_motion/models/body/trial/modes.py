@@ -24,6 +24,8 @@ WIDE_BEAM = 700
 WIDE_BEAMS = 6
 REGION = (6, 16)  # tracks, as on a limb
 AGREEING = 3
+LASTING = 0.5  # the coverage of a track that is more than a ghost
+SNUG_SHARE = 0.9
 RESCORED = 20
 COOLING = np.geomspace(1.5, 0.1, 8)
 PATIENCE = 3  # rounds of regrowth that find nothing better
@@ -52,7 +54,10 @@ def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.
         return _cooled(target, _proposal(target, growth_order(looseness, task.first), task), task.seed)
 
     tasks = [_Task(first, start, {}, BEAM, _seed(rng)) for first, start in zip(firsts, starts, strict=False)]
-    modes = list(in_parallel(climb, tasks))
+    modes = list(in_parallel(climb, tasks[: len(SAME_SESSION)]))
+    if _is_training_session(target, modes):
+        return modes
+    modes += in_parallel(climb, tasks[len(SAME_SESSION) :])
     score, best = _best(modes)
     agreed = sum(mode[0] > score - BETTER for mode in modes) >= AGREEING
     if not agreed:
@@ -71,6 +76,15 @@ def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.
         modes += in_parallel(climb, tasks)
         failures = 0 if _best(modes)[0] > score + BETTER else failures + 1
     return modes
+
+
+def _is_training_session(target: Target, modes: list[Mode]) -> bool:
+    """Whether all beams agree on a state with nearly all lasting tracks where training had its markers."""
+    best = _best(modes)[1]
+    is_lasting = target.evidence.coverage > LASTING
+    snug = (best.placement[is_lasting] == SNUG).sum()
+    agreeing = sum((state.place == best.place)[is_lasting].all() for _, state in modes)
+    return bool(agreeing == len(modes) and snug > SNUG_SHARE * max(is_lasting.sum(), len(target.template.distance)))
 
 
 def _hinted(target: Target, place: np.ndarray) -> State:
@@ -107,7 +121,7 @@ def _cores(target: Target, state: State, looseness: np.ndarray, rng: np.random.G
     centre = (fit * np.sqrt(target.evidence.coverage) + rng.normal(size=len(fit))).argmax(keepdims=True)
     orders = np.argsort(-fit + 0.3 * rng.normal(size=len(fit))), growth_order(looseness, centre)
     cores = [order[: 1 + int(rng.uniform(0.2, 0.7) * is_named.sum())] for order in orders]
-    misfit = np.where(target.evidence.coverage > 0.5, 0.5 * rng.normal(size=(2, len(fit))) - fit, -np.inf)
+    misfit = np.where(target.evidence.coverage > LASTING, 0.5 * rng.normal(size=(2, len(fit))) - fit, -np.inf)
     for worst in misfit.argmax(1):
         away = growth_order(looseness, np.array([worst]))[::-1]
         cores.append(away[: max(1, len(away) - rng.integers(*REGION))].copy())

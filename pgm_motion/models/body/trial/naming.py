@@ -19,6 +19,7 @@ MOST_MODES = 6
 LEAST_WEIGHT = 1e-3
 SWEEPS = 160  # shared among the modes by their weights
 LEAST_SWEEPS = 12
+SETTLED = 1e-3
 WARM_UP = np.ones(5)
 # A mode's peak is a rough measure of its mass, as one run of cooling finds it, so its odds are taken at their root.
 PEAK_TRUST = 0.5
@@ -57,8 +58,9 @@ def name_tracks(
     weights = weights[weights > LEAST_WEIGHT] / weights[weights > LEAST_WEIGHT].sum()
     lengths = np.maximum(sweeps * weights, LEAST_SWEEPS).astype(int)
     tasks = list(zip(modes, lengths, rng.integers(2**31, size=len(weights)), strict=False))
-    rows, _, chances = zip(*in_parallel(lambda task: _explore(target, *task), tasks), strict=True)
+    rows, chances = zip(*in_parallel(lambda task: _until_settled(target, *task), tasks), strict=True)
     drawn = _states(np.concatenate(rows))
+    lengths = np.array([len(states) for states in rows])
     shares = np.repeat(weights / lengths, lengths)
     return Naming(
         target,
@@ -95,6 +97,14 @@ def _explore(target: Target, mode: State, sweeps: int, seed: int) -> tuple[np.nd
     state = mode.copy()
     chain.run(target, state, WARM_UP, seed)
     return chain.run(target, state, np.ones(sweeps), seed + 1)
+
+
+def _until_settled(target: Target, mode: State, sweeps: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A chain's states and its chances. A short one will do if it finds no name in doubt."""
+    rows, _, chances = _explore(target, mode, LEAST_SWEEPS, seed)
+    if sweeps > LEAST_SWEEPS and np.minimum(chances, 1 - chances).max() > SETTLED:
+        rows, _, chances = _explore(target, mode, sweeps, seed)
+    return rows, chances
 
 
 def _states(rows: np.ndarray) -> State:

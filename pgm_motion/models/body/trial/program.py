@@ -24,6 +24,9 @@ class TrialProgram:
 
     The latent sites are `session`, `size`, `mirrored`, and for each track `state_<track>`: four times its place plus
     its placement, or the last value if it is elsewhere. Every tie has `linked_<tie>`.
+
+    `labels` is (track, part + 1): the log likelihood of what each track was called, by a person, the input or the
+    search of single frames, if it is that part or none. That it was so called is the observed site `called_<track>`.
     """
 
     def __init__(self, model: Template) -> None:
@@ -33,7 +36,7 @@ class TrialProgram:
         self.place = (states // ELSEWHERE).clamp(max=self.parts - 1)
         self.placement = torch.where(states == states[-1], ELSEWHERE, states % ELSEWHERE)
 
-    def __call__(self, evidence: Evidence, *, observed: bool = True) -> None:
+    def __call__(self, evidence: Evidence, labels: np.ndarray | None = None, *, observed: bool = True) -> None:
         session = _choose("session", torch.full((2,), 0.5))
         size = _choose("size", _tensor(template.size_log_chances()).exp()[session])
         mirrored = _choose("mirrored", _tensor([1 - template.MIRRORED_CHANCE, template.MIRRORED_CHANCE]))
@@ -42,6 +45,10 @@ class TrialProgram:
             states.append(_choose(f"state_{track}", self._state_chances(session, states, len(evidence.coverage))))
             kind = (self.placement[states[-1]] - FAR).clamp(min=0)
             pyro.sample(f"coverage_{track}", _Coverage(kind), obs=_tensor(coverage) if observed else None)
+            if labels is not None:
+                name = torch.where(self.placement < SPARE, self.place, self.parts)[states[-1]]
+                chance = _tensor(labels[track] - labels[track].max()).exp()[name]
+                pyro.sample(f"called_{track}", _categorical(torch.stack([1 - chance, chance], -1)), obs=torch.tensor(1))
         for tie, tracks in enumerate(evidence.ties):
             seen = (_tensor(evidence.distance[tie]), _tensor(evidence.spread[tie])) if observed else (None, None)
             self._tie(tie, [states[track] for track in tracks], session, size, evidence.chance_spread[tie], *seen)

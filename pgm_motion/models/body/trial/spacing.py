@@ -7,6 +7,7 @@ import numpy as np
 from pgm_motion.ops.compiled import inlined, kernel
 
 PERCENTILES_APART = 3.29  # deviations between a normal's 5th and 95th
+PAIRS_AT_ONCE = 4096  # which bounds the memory
 
 
 class Spacing(NamedTuple):
@@ -20,32 +21,39 @@ class Spacing(NamedTuple):
 
 def spacing_of(poses: np.ndarray) -> Spacing:
     """From (frame, marker, axis) positions, with NaN for missing ones."""
-    return Spacing(*_spacing(np.ascontiguousarray(poses.swapaxes(0, 1), np.float64)))
+    paths = np.ascontiguousarray(poses.transpose(1, 2, 0), np.float32)
+    result = np.empty((4, len(paths), len(paths)))
+    rows, columns = np.tril_indices(len(paths))
+    for first in range(0, len(rows), PAIRS_AT_ONCE):
+        one = rows[first : first + PAIRS_AT_ONCE]
+        other = columns[first : first + PAIRS_AT_ONCE]
+        result[:, one, other] = result[:, other, one] = _summarised(*_distances(paths, one, other))
+    return Spacing(*result)
+
+
+def _summarised(distances: np.ndarray, count: np.ndarray) -> Spacing:
+    pair = np.arange(len(count))
+    first_fifth = distances[:, : 1 + distances.shape[1] // 5]
+    early = np.sort(np.where(np.arange(first_fifth.shape[1]) <= count[:, None] // 5, first_fifth, np.nan))
+    distances.sort()
+    deviation = (distances[pair, 19 * count // 20] - distances[pair, count // 20]) / PERCENTILES_APART
+    return Spacing(distances[pair, count // 2], early[pair, count // 10], deviation, count)
 
 
 @kernel
-def _spacing(paths: np.ndarray) -> np.ndarray:
-    markers, frames, axes = paths.shape
-    result = np.full((4, markers, markers), np.nan)
-    distances = np.empty(frames)
-    for one in range(markers):
-        for other in range(one + 1):
-            count = 0
-            for frame in range(frames):
-                squared = 0.0
-                for axis in range(axes):
-                    squared += (paths[one, frame, axis] - paths[other, frame, axis]) ** 2
-                distances[count] = np.sqrt(squared)
-                count += not np.isnan(squared)
-            result[3, one, other] = count
-            if count:
-                ordered = distances[:count]
-                result[1, one, other] = np.sort(ordered[: 1 + count // 5])[count // 10]
-                ordered.sort()
-                result[0, one, other] = ordered[count // 2]
-                result[2, one, other] = (ordered[19 * count // 20] - ordered[count // 20]) / PERCENTILES_APART
-            result[:, other, one] = result[:, one, other]
-    return result
+def _distances(paths: np.ndarray, one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's distances in the frames that show both, padded with NaN, and the number of those frames."""
+    _, axes, frames = paths.shape
+    distances = np.full((len(one), frames + 1), np.nan, np.float32)
+    count = np.zeros(len(one), np.int64)
+    for pair in range(len(one)):
+        for frame in range(frames):
+            squared = 0.0
+            for axis in range(axes):
+                squared += (paths[one[pair], axis, frame] - paths[other[pair], axis, frame]) ** 2
+            distances[pair, count[pair]] = np.sqrt(squared)
+            count[pair] += not np.isnan(squared)
+    return distances, count
 
 
 @inlined
