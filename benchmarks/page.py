@@ -9,7 +9,11 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PAGE, IMAGES = HERE.parent / "docs/benchmarks.md", HERE.parent / "docs/images"
-PEERS = {"switching": "dynamax", "moseq": "jax-moseq"}  # which are too large to be dependencies
+PEERS = {
+    "switching": "dynamax",
+    "moseq": "jax-moseq",
+    "ising": "pgmax,jax==0.4.38",
+}  # which are too large to be dependencies
 
 
 def header(*columns: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.formats.format import opening
 from pgm_motion.data.formats.movement import from_dataset
 from pgm_motion.data.formats.registry import format_of
 from pgm_motion.data.recording import Recording
@@ -45,4 +46,6 @@ def _as_recording(source: RecordingLike, fps: float | None) -> Recording:
             f"this takes one recording (a path, data frame, dataset or array), not a {type(source).__name__}"
         )
     path = Path(source)
-    return format_of(path).read(path, fps)
+    format_ = format_of(path)
+    with opening(path, format_.suffixes[0] if format_.suffixes else "a recording", (ValueError, LookupError)):
+        return format_.read(path, fps)

@@ -8,6 +8,8 @@ from pyro.distributions import Categorical, MultivariateNormal, TorchDistributio
 from torch import Tensor
 from torch.distributions import Distribution, Independent
 
+from pgm_motion.distributions.gpb2 import LogLikelihood
+
 _INITIAL = (0, 4, 5)  # among the tensors: the first regime's chances, and the first state's moments
 
 
@@ -109,38 +111,46 @@ class SwitchingLinearHMM(TorchDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         if self._tensors[0].shape[len(self.batch_shape)] not in (1, value.shape[-2]):
             raise ValueError(f"the parameters have {self.event_shape[0]} steps, and the value {value.shape[-2]}")
-        log_regime, mean, covariance = (self._at(0)[index] for index in _INITIAL)
-        mean = mean.unsqueeze(-2)
-        total = value.new_zeros(())
-        floor = math.log(torch.finfo(value.dtype).tiny) * 1e3  # keeps gradients finite where a regime is impossible
-        for step, seen in enumerate(value[..., None, None, None, :].unbind(-5)):
-            if step == 0 or self._tensors[0].shape[len(self.batch_shape)] > 1:
-                _, transition, dynamics, emission, _, _, *normals = self._at(step)
-                # Pairs of regimes are laid out as (before, now), and vectors as rows.
-                dynamics = dynamics.unsqueeze(-4)
-                emission = emission.unsqueeze(-4)
-                drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
-                state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
-            mean = mean.unsqueeze(-3) @ dynamics + drift
-            covariance = dynamics.mT @ covariance.unsqueeze(-3) @ dynamics + state_noise
-            present = (~seen.isnan()).to(value.dtype)  # a missing channel gets unit noise and no residual
-            residual = (seen.nan_to_num() - mean @ emission - offset) * present
-            cross = covariance @ emission * present
-            spread = (emission.mT @ cross + observation_noise) * present * present.mT + (
-                1 - present[..., 0, :]
-            ).diag_embed()
-            root = torch.linalg.cholesky(spread)
-            white, gain = (torch.linalg.solve_triangular(root, rows.mT, upper=False) for rows in (residual, cross))
-            mean = mean + white.mT @ gain
-            covariance = covariance - gain.mT @ gain
-            density = -0.5 * (white.square() + present.mT * math.log(2 * math.pi)).sum((-2, -1))
-            pairs = (
-                (log_regime[..., None] + transition).clamp(min=floor) + density - root.diagonal(0, -2, -1).log().sum(-1)
-            )
-            evidence = pairs.logsumexp((-2, -1))
-            share = pairs.softmax(-2)[..., None, None]
-            total = total + evidence
-            log_regime = pairs.logsumexp(-2) - evidence[..., None]
-            gap = mean - (mean := (share * mean).sum(-4)).unsqueeze(-4)
-            covariance = (share * (covariance + gap.mT @ gap)).sum(-4)
-        return total
+        batch = torch.broadcast_shapes(self.batch_shape, value.shape[:-2])
+        shaped = [value.expand(*batch, *value.shape[-2:]), *self.expand(batch)._tensors]
+        tensors = [tensor.reshape(batch.numel(), *tensor.shape[len(batch) :]) for tensor in shaped]
+        if value.device.type == "cpu" and not torch.jit.is_tracing():
+            return LogLikelihood.apply(filtered_by_torch, *tensors).reshape(batch)
+        return filtered_by_torch(*tensors).reshape(batch)
+
+
+def filtered_by_torch(value: Tensor, *tensors: Tensor) -> Tensor:
+    """As `LogLikelihood`, on any device."""
+    log_regime, mean, covariance = (tensors[index][:, 0] for index in _INITIAL)
+    mean = mean.unsqueeze(-2)
+    total = value.new_zeros(())
+    floor = math.log(torch.finfo(value.dtype).tiny) * 1e3  # keeps gradients finite where a regime is impossible
+    for step, seen in enumerate(value[..., None, None, None, :].unbind(-5)):
+        if step == 0 or tensors[0].shape[1] > 1:
+            _, transition, dynamics, emission, _, _, *normals = (tensor[:, step] for tensor in tensors)
+            # Pairs of regimes are laid out as (before, now), and vectors as rows.
+            dynamics = dynamics.unsqueeze(-4)
+            emission = emission.unsqueeze(-4)
+            drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
+            state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
+        mean = mean.unsqueeze(-3) @ dynamics + drift
+        covariance = dynamics.mT @ covariance.unsqueeze(-3) @ dynamics + state_noise
+        present = (~seen.isnan()).to(value.dtype)  # a missing channel gets unit noise and no residual
+        residual = (seen.nan_to_num() - mean @ emission - offset) * present
+        cross = covariance @ emission * present
+        spread = (emission.mT @ cross + observation_noise) * present * present.mT + (
+            1 - present[..., 0, :]
+        ).diag_embed()
+        root = torch.linalg.cholesky(spread)
+        white, gain = (torch.linalg.solve_triangular(root, rows.mT, upper=False) for rows in (residual, cross))
+        mean = mean + white.mT @ gain
+        covariance = covariance - gain.mT @ gain
+        density = -0.5 * (white.square() + present.mT * math.log(2 * math.pi)).sum((-2, -1))
+        pairs = (log_regime[..., None] + transition).clamp(min=floor) + density - root.diagonal(0, -2, -1).log().sum(-1)
+        evidence = pairs.logsumexp((-2, -1))
+        share = pairs.softmax(-2)[..., None, None]
+        total = total + evidence
+        log_regime = pairs.logsumexp(-2) - evidence[..., None]
+        gap = mean - (mean := (share * mean).sum(-4)).unsqueeze(-4)
+        covariance = (share * (covariance + gap.mT @ gap)).sum(-4)
+    return total

@@ -1,12 +1,12 @@
-from pgm_motion.inference.discrete import ConvergenceWarning as ConvergenceWarning
-from pgm_motion.inference.discrete import ExactPosterior as ExactPosterior
-from pgm_motion.inference.discrete import LoopyPosterior as LoopyPosterior
 from pgm_motion.inference.discrete import TracedModel as TracedModel
 from pgm_motion.inference.discrete import trace_model as trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide as JunctionTreeGuide
 from pgm_motion.inference.guides import LoopyGuide as LoopyGuide
 from pgm_motion.inference.guides import hide_discrete as hide_discrete
 from pgm_motion.inference.mcmc import SamplePropagation as SamplePropagation
+from pgm_motion.inference.posteriors import ConvergenceWarning as ConvergenceWarning
+from pgm_motion.inference.posteriors import ExactPosterior as ExactPosterior
+from pgm_motion.inference.posteriors import LoopyPosterior as LoopyPosterior
 from pgm_motion.models.body.gaussian.relaxed import CentroidEMRecipe as CentroidEMRecipe
 from pgm_motion.models.body.gaussian.relaxed import DynamicProgrammingRecipe as DynamicProgrammingRecipe
 from pgm_motion.models.body.gaussian.relaxed import JunctionTreeRecipe as JunctionTreeRecipe

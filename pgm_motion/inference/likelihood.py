@@ -15,7 +15,7 @@ from pgm_motion.distributions.choice import index_in
 from pgm_motion.errors import InputError, Intractable
 from pgm_motion.inference.engines.factors import FactorGraph
 from pgm_motion.inference.engines.junction import JunctionTree
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.tracing import Memo, Tracing
 
 Values = dict[str, Tensor]
 
@@ -25,14 +25,14 @@ class Completer:
 
     def __init__(self, call: Callable[[], Any], *, integrate: bool) -> None:
         self.call = call
-        self.memo = dict[Any, bool]()
+        self.memo = Memo()
         self.constant: Values = {}
-        self.first = Tracing(call, memo=self.memo)
+        self.first = Tracing(call)
         variables = self.first.variables
         self.local = {
             name: frozenset(other for other in variables if variables[other].batch == self.first.batch(name))
             for name, term in self.first.record.terms.items()
-            if integrate and term.observed is not None and term.observed.numel() and term.log_prob.numel() > 1
+            if integrate and term.observed is not None and term.observed.numel() and term.shape.numel() > 1
         }
         self.local = {
             name: private_sites
@@ -47,7 +47,7 @@ class Completer:
         lacking = self.first.variables.keys() - draw.keys()
         if not lacking and not self.local:
             return draw, {}
-        tracing = Tracing(self.call, draw, self.memo) if self.first.free else self.first
+        tracing = self.memo.trace(self.call, draw) if self.first.free else self.first
         graph = tracing.graph
         indices = {
             name: index_in(tracing.supports[name], draw[name]).reshape(variable.batch)
@@ -73,7 +73,7 @@ class Completer:
             except Intractable:
                 del self.local[name]  # too wide to sum out, so this likelihood stays conditional
             else:
-                integrated[name] = likelihood.reshape(tracing.record.terms[name].log_prob.shape)
+                integrated[name] = likelihood.reshape(tracing.record.terms[name].shape)
                 self.constant |= {name: likelihood} if constant else {}
         return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
 
@@ -88,7 +88,7 @@ def _private_in_loops(tracing: Tracing) -> dict[str, frozenset[str]]:
     lone = {
         name
         for name, term in terms.items()
-        if term.observed is not None and term.observed.numel() and term.log_prob.numel() == 1
+        if term.observed is not None and term.observed.numel() and term.shape.numel() == 1
     }
     private = frozenset(site for site, names in users.items() if len(names) == 1 and names <= lone)
     return {name: private for name in terms if name in lone and private & set(tracing.scopes[name])}

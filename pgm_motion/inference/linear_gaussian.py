@@ -7,7 +7,6 @@ sites that share no term share their runs. Runs at other values then check every
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -17,10 +16,10 @@ from torch import Tensor
 from torch.distributions import MultivariateNormal, Normal
 
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference.probe import Term, innermost
+from pgm_motion.inference.terms import Term, innermost
 from pgm_motion.inference.tracing import Tracing
 
-MOST_COORDINATES = 1500
+MOST_COORDINATES = 1500  # of one site, each of which takes a run
 MOST_ENTRIES = 30_000_000
 STEP = 1024.0  # so long that single precision loses nothing of a slope
 CHECKED_AT = (1.0, -3.0, 10.0)  # times a draw from the prior, and some noise
@@ -32,26 +31,33 @@ class Piece(NamedTuple):
 
     nodes: tuple[Node, ...]
     columns: np.ndarray  # of x, among all the Gaussian coordinates
-    constant: np.ndarray  # (*values,)
-    shift: np.ndarray  # (*values, column)
-    precision: np.ndarray  # (*values, column, column)
+    constant: Tensor  # (*values,)
+    shift: Tensor  # (*values, column)
+    precision: Tensor  # (*values, column, column)
 
 
 class LinearGaussian(NamedTuple):
     columns: dict[str, np.ndarray]  # of each site, in its own shape
     pieces: list[Piece]
 
+    @property
+    def size(self) -> int:
+        return sum(columns.size for columns in self.columns.values())
 
-@torch.no_grad()
+
 def linear_gaussian(tracing: Tracing) -> LinearGaussian | None:
-    """None if some continuous site is not, or they are too many."""
+    """None if some continuous site is not, or they are too many. The pieces are differentiable."""
     values = {name: tracing.record.values[name] for name in tracing.free}
     edges = np.cumsum([0, *(value.numel() for value in values.values())])
     terms = tracing.record.terms
-    if not 0 < edges[-1] <= MOST_COORDINATES or not all(_is_normal(terms[name]) for name in values):
+    if not 0 < np.diff(edges).max(initial=0) <= MOST_COORDINATES or not all(_is_normal(terms[name]) for name in values):
         return None
     try:
-        sources = {name: sorted(parents) for name, parents in tracing.sources_among(tracing.free).items()}
+        number = {name: index for index, name in enumerate(values)}
+        sources = {
+            name: sorted(parents, key=number.__getitem__)
+            for name, parents in tracing.sources_among(tracing.free).items()
+        }
     except Untraceable:
         return None
     columns = {name: first + np.arange(values[name].numel()) for name, first in zip(values, edges, strict=False)}
@@ -72,9 +78,9 @@ def linear_gaussian(tracing: Tracing) -> LinearGaussian | None:
 class _Form(NamedTuple):
     """A term is peak - |residual + slope x|^2 / 2. All begin with its factor's dimensions."""
 
-    peak: np.ndarray
-    residual: np.ndarray
-    slope: np.ndarray
+    peak: Tensor
+    residual: Tensor
+    slope: Tensor
 
 
 def _is_normal(term: Term) -> bool:
@@ -113,16 +119,17 @@ def _affine_forms(tracing: Tracing, values: dict[str, Tensor], sources: dict[str
     def coordinate(number: int, term: Term) -> Tensor:
         return _whitened(term)[..., number]
 
-    def residuals(given: dict[str, Tensor], names: list[str]) -> dict[str, np.ndarray]:
-        tabulate = tracing.enumerated(zeros | given)
+    def residuals(given: dict[str, Tensor], names: list[str]) -> dict[str, Tensor]:
+        table = tracing.enumerated(zeros | given).table
         widths = {name: range(_width(tracing.record.terms[name])) for name in names}
         return {
-            name: np.stack([_array(tabulate(name, partial(coordinate, n))) for n in widths[name]], -1) for name in names
+            name: torch.stack([table(name, partial(coordinate, n)).double() for n in widths[name]], -1)
+            for name in names
         }
 
     zeros = {name: torch.zeros_like(value) for name, value in values.items()}
     at_zero = residuals({}, [name for name, parents in sources.items() if parents])
-    slopes: dict[tuple[str, str], list[np.ndarray]] = {}
+    slopes: dict[tuple[str, str], list[Tensor]] = {}
     for colour in set(colours.values()):
         sites = [site for site in values if colours[site] == colour]
         for column in range(max(values[site].numel() for site in sites)):
@@ -134,10 +141,10 @@ def _affine_forms(tracing: Tracing, values: dict[str, Tensor], sources: dict[str
     at_peak = tracing.enumerated(zeros)
     for factor in tracing.graph_at(zeros).factors:
         name = factor.name
-        residual = at_zero.get(name, np.empty((*factor.table.shape, 0)))
+        residual = at_zero.get(name, factor.table.new_empty((*factor.table.shape, 0)).double())
         columns = [slope for site in sources[name] for slope in slopes[name, site]]
-        slope = np.stack(columns, -1) if columns else np.empty((*residual.shape, 0))
-        peak = _array(at_peak(name, _peak) if sources[name] else factor.table)
+        slope = torch.stack(columns, -1) if columns else residual.new_empty((*residual.shape, 0))
+        peak = (at_peak.table(name, _peak) if sources[name] else factor.table).double()
         forms[name] = _Form(peak, residual, slope)
     return forms
 
@@ -146,16 +153,13 @@ def _unit(zeros: Tensor, column: int) -> Tensor:
     return zeros.flatten().index_fill(0, torch.tensor(column, device=zeros.device), STEP).reshape(zeros.shape)
 
 
-def _array(table: Tensor) -> np.ndarray:
-    return table.double().cpu().numpy()
-
-
+@torch.no_grad()
 def _agrees(tracing: Tracing, forms: dict[str, _Form], used: dict[str, np.ndarray], trial: dict[str, Tensor]) -> bool:
-    x = np.concatenate([_array(value).ravel() for value in trial.values()])
-    tabulate = tracing.enumerated(trial)
-    for name, (peak, residual, slope) in forms.items():
-        expected = peak - ((residual + slope @ x[used[name]]) ** 2).sum(-1) / 2
-        if not np.allclose(expected, _array(tabulate(name, attrgetter("log_prob"))), 1e-3, 1e-3):
+    x = torch.cat([value.double().ravel() for value in trial.values()])
+    for factor in tracing.graph_at(trial).factors:
+        peak, residual, slope = forms[factor.name]
+        expected = peak - ((residual + slope @ x[used[factor.name]]) ** 2).sum(-1) / 2
+        if not torch.allclose(expected, factor.table.double(), 1e-3, 1e-3):
             return False
     return True
 
@@ -168,8 +172,8 @@ def _pieces(tracing: Tracing, name: str, form: _Form, columns: np.ndarray) -> It
             (site, tuple(at % size for at, size in zip(index, batch, strict=True))) for site, batch in batches
         )
         peak, residual, slope = (array[index] for array in form)
-        matters = (slope != 0).any(tuple(range(slope.ndim - 1)))
+        matters = (slope != 0).flatten(0, -2).any(0)
         slope = slope[..., matters]
-        constant = np.asarray(peak - (residual**2).sum(-1) / 2)
+        constant = peak - (residual**2).sum(-1) / 2
         shift = -(residual[..., None] * slope).sum(-2)
-        yield Piece(nodes, columns[matters], scale * constant, scale * shift, scale * slope.mT @ slope)
+        yield Piece(nodes, columns[matters.cpu().numpy()], scale * constant, scale * shift, scale * slope.mT @ slope)

@@ -6,12 +6,16 @@ value leaves torch or is written into another tensor.
 
 from typing import Any
 
-from torch import Tensor
+from torch import Size, Tensor
 from torch.overrides import TorchFunctionMode
 
 from pgm_motion.errors import Untraceable
 
 _NONE = frozenset[str]()
+_UNKNOWN = _NONE, None
+_COLLECTIONS = list, tuple
+_CARRIERS = Tensor, list, tuple
+_NESTED = list, tuple, slice
 _ESCAPES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy"}
 _ESCAPES |= {"__contains__", "__complex__", "__dlpack__", "equal", "allclose", "is_nonzero"}
 _SATURATING = {"sigmoid", "softmax", "exp", "tanh", "erf"}  # whose zeros and ones are only rounded
@@ -24,14 +28,19 @@ class Provenance(TorchFunctionMode):
         super().__init__()
         self._known: dict[int, tuple[frozenset[str], Tensor]] = {}  # holding each tensor keeps its id its own
         self._rounded: dict[int, Tensor] = {}
+        self.may_branch = False  # whether Python has seen the value of any tensor
 
     def of(self, value: Any) -> frozenset[str]:
         """The sites behind a tensor, or behind any in a collection."""
-        if isinstance(value, Tensor):
-            return self._known[id(value)][0] if id(value) in self._known else _NONE
         if isinstance(value, slice):
             value = value.start, value.stop, value.step
-        return _NONE.union(*map(self.of, value)) if isinstance(value, list | tuple) else _NONE
+        if not isinstance(value, _COLLECTIONS):
+            return self._known.get(id(value), _UNKNOWN)[0]
+        sources = _NONE
+        for member in value:
+            more = self.of(member) if isinstance(member, _NESTED) else self._known.get(id(member), _UNKNOWN)[0]
+            sources = sources | more if sources else more
+        return sources
 
     def is_rounded(self, value: Any) -> bool:
         """Whether a tensor came by way of a function that saturates."""
@@ -44,6 +53,10 @@ class Provenance(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
+        if name in _ESCAPES:
+            self.may_branch = True
+        elif result is not None and (type(result) is Size or not isinstance(result, _CARRIERS)):
+            return result
         if name in _SATURATING or (self._rounded and any(map(self.is_rounded, args))):
             self._rounded.update(
                 (id(made), made)

@@ -45,7 +45,7 @@ class TableChain:
         self, tracing: Tracing, warmup: int, summed: Collection[str], block_states: int, start: Values, nuts: dict
     ) -> None:
         self.tracing = tracing
-        self.transforms = {name: biject_to(tracing.record.terms[name].support) for name in tracing.free}
+        self.transforms = {name: biject_to(tracing.record.terms[name].site["fn"].support) for name in tracing.free}
         self.unconstrained = {
             name: transform.inv(start[name]) if name in start else _anywhere(transform.inv(tracing.record.values[name]))
             for name, transform in self.transforms.items()
@@ -134,7 +134,7 @@ def check_sampled(tracing: Tracing, summed: Collection[str]) -> None:
         raise InputError("the model has no discrete latent site; use NUTS")
     if not tracing.free and tracing.variables.keys() <= set(summed):
         raise InputError("every site is summed out, so there is nothing to sample; use trace_model(...).exact()")
-    if moving := [name for name in tracing.free if tracing.support_depends(name)]:
+    if moving := tracing.moving:
         raise InputError(
             f"the range of {moving[0]!r} depends on a discrete site; sample it on a fixed range and rescale"
         )

@@ -16,7 +16,7 @@ from pyro.infer.autoguide import AutoNormal
 from pyro.nn import PyroModule
 from torch import Tensor
 
-from pgm_motion.data.channels import Channels, read_channels
+from pgm_motion.data.channels import Channels, as_channels, read_channels
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
@@ -41,6 +41,7 @@ class FittedProgram(Fitted):
     function: Callable[..., Any]
     values: dict[str, Tensor]
     channels: list[str]
+    width: int | None = None  # the number of channels
 
     def describe(self) -> str:
         return f"{sum(value.numel() for value in self.values.values())} parameters ({', '.join(self.values)})"
@@ -61,14 +62,22 @@ class FittedProgram(Fitted):
             )
             for number, (name, value) in enumerate(self.values.items())
         }
-        return xr.DataTree(xr.Dataset(arrays, {"channel": self.channels} if self.channels else {}))
+        return xr.DataTree(
+            xr.Dataset(arrays, {"channel": self.channels} if self.channels else {}, {"width": self.width or 0})
+        )
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
         family: Any = FAMILIES[tree.attrs["pgm_motion_kind"]]
         values = {array.attrs["name"]: torch.tensor(array.values) for array in tree.to_dataset().data_vars.values()}
         channels = [str(name) for name in tree.coords["channel"].values] if "channel" in tree.coords else []
-        return cls(family.declaration(**saved_settings(tree)), family.program, values, channels)
+        return cls(
+            family.declaration(**saved_settings(tree)),
+            family.program,
+            values,
+            channels,
+            int(tree.attrs.get("width", 0)) or None,
+        )
 
 
 class PyroFamily(Family):
@@ -97,8 +106,8 @@ class PyroFamily(Family):
 
     def fit(self, declaration: Model, data: list[Channels], seed: int) -> FittedProgram:
         model = partial(self.program, declaration)
-        tensors = [_as_tensor(channels.select(data[0].names)) for channels in data]
-        with seeded(seed), _own_parameters() as store:
+        tensors = [_as_tensor(channels.select(data[0].names), data[0].values.shape[1]) for channels in data]
+        with seeded(seed), _own_parameters() as store, _validating(data):
             names = _parameters_of(model, tensors[0])
             has_continuous = bool(trace_model(model, tensors[0]).tracing.free)
             guides = _guides(model, len(tensors)) if has_continuous else [JunctionTreeGuide(model)] * len(tensors)
@@ -115,7 +124,11 @@ class PyroFamily(Family):
                 for _ in steps(range(self.iterations), "Fitting", self.iterations):
                     svi.step()
             return FittedProgram(
-                declaration, self.program, {name: store[name].detach() for name in names}, data[0].names
+                declaration,
+                self.program,
+                {name: store[name].detach() for name in names},
+                data[0].names,
+                tensors[0].shape[1],
             )
 
     def restore(self, tree: xr.DataTree) -> FittedProgram:
@@ -123,15 +136,16 @@ class PyroFamily(Family):
 
     def infer(self, fitted: FittedProgram, data: Channels, *, draws: int | None, seed: int) -> xr.DataTree:
         model = fitted.program()
-        tensor = _as_tensor(data.select(fitted.channels))
+        tensor = _as_tensor(data.select(fitted.channels), fitted.width)
         draws = draws or USUAL_DRAWS  # its estimates are made of draws
-        with seeded(seed):
+        with seeded(seed), _validating([data]):
             traced = trace_model(model, tensor)
             if traced.tracing.free:
                 kernel = SamplePropagation(model) if traced.tracing.variables else NUTS(model)
                 tree = _chains_in_turn(kernel, tensor, draws)
             else:
                 tree = to_datatree(traced.exact(), draws=draws)
+        tree["model"] = fitted.to_tree()
         tree.attrs.update(kind=fitted.declaration.kind, source=data.source)
         return tree
 
@@ -165,5 +179,18 @@ def _parameters_of(model: Callable[..., Any], data: Tensor) -> list[str]:
     return [name for name, site in trace.nodes.items() if site["type"] == "param"]
 
 
-def _as_tensor(channels: Channels) -> Tensor:
-    return torch.tensor(channels.values, dtype=torch.get_default_dtype())
+@contextmanager
+def _validating(data: list[Channels]) -> Iterator[None]:
+    """Pyro refuses values with a `ValueError`, which a user can mend."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        gaps = [channels.source for channels in data if np.isnan(channels.values).any()]
+        cause = f"{gaps[0]} has missing values, which the program must mask" if gaps else "the program refused its data"
+        raise InputError(f"{cause}: {str(error).splitlines()[0]}") from error
+
+
+def _as_tensor(channels: Channels, width: int | None) -> Tensor:
+    return torch.tensor(as_channels(channels.values, width, channels.source), dtype=torch.get_default_dtype())

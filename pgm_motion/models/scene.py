@@ -12,15 +12,23 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
 
 MAX_BODIES = 32
+LEARNABLE = ("presence", "detection", "clutter")
 Rate = Annotated[float, Field(gt=0, le=1)]
 AnyScene = TypeVar("AnyScene", bound="Scene")
+
+
+def is_tensor(value: object) -> bool:
+    """Without importing torch."""
+    return hasattr(value, "requires_grad")
 
 
 class Scene(Declaration):
     """The conditions of one recording. Whatever is left out is estimated from it.
 
+    For a program, `presence`, `detection` and `clutter` may be tensors, to be learned.
+
     Attributes:
-        presence: The share of frames that hold a body. For a program it may be a tensor, to be learned.
+        presence: The share of frames that hold a body.
         detection: The chance that a part of a present body is seen: one for all parts, or one for each by name.
         clutter: The mean number of clutter points in a frame.
         window: The size, along each axis, of the region over which clutter is spread evenly.
@@ -53,12 +61,14 @@ class Scene(Declaration):
     mirrored: tuple[bool, bool] | None = None
     unit: PositiveFloat | None = None
 
-    @field_validator("presence", mode="wrap")
+    @field_validator(*LEARNABLE, mode="wrap")
     @classmethod
     def _keep_tensor(cls, value: Any, check: Callable[[Any], Any]) -> Any:
-        is_tensor = hasattr(value, "requires_grad")
-        checked = check(value.item() if is_tensor else value)
-        return value if is_tensor else checked
+        if not is_tensor(value):
+            return check(value)
+        for number in value.reshape(-1).tolist():
+            check(number)
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -97,6 +107,15 @@ class CompleteScene(Scene):
     bodies: int = Field(default=1, ge=1, le=MAX_BODIES)
     likeness: float = Field(default=0.0, ge=0, le=1)
     unit: PositiveFloat = 1.0
+
+    def plain(self, parts: list[str]) -> "CompleteScene":
+        """With numbers in place of tensors."""
+        numbers = {name: value.tolist() for name, value in self if is_tensor(value)}
+        if isinstance(rates := numbers.get("detection"), list):
+            if len(rates) != len(parts):
+                raise InputError(f"detection has {len(rates)} rates, and the body {len(parts)} parts")
+            numbers["detection"] = dict(zip(parts, rates, strict=True))
+        return Scene(**numbers).over(self)
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""

@@ -18,10 +18,11 @@ from torch import Tensor
 
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
-from pgm_motion.inference.discrete import DiscretePosterior
 from pgm_motion.inference.guides import DiscreteGuide, JunctionTreeGuide
 from pgm_motion.inference.likelihood import Completer
-from pgm_motion.inference.probe import Model
+from pgm_motion.inference.posteriors import DiscretePosterior
+from pgm_motion.inference.probe import Model, probe
+from pgm_motion.inference.terms import Term
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, untied
 from pgm_motion.progress import steps
 
@@ -41,7 +42,8 @@ def to_datatree(
 ) -> xr.DataTree:
     """Return the posterior, observed data, pointwise log likelihood and sampler statistics of a run.
 
-    Dimensions are named after plates. Discrete sites that the run summed out are drawn from their exact conditional.
+    Dimensions are named after plates, and a slash in a scoped name becomes a dot.
+    Discrete sites that the run summed out are drawn from their exact conditional.
 
     Args:
         source: A finished `MCMC`, a guide, or the result of `trace_model(...).exact()` or `.loopy()`.
@@ -57,14 +59,18 @@ def to_datatree(
     prototype = _trace(call, {})
     pointwise = getattr(getattr(call, "func", None), "pointwise", None)  # a program may sum its own sites out
     completer = Completer(call, integrate=not pointwise)
+    reported = [name for name, site in prototype.items() if _is_reported(site)]
+    data = [name for name, site in prototype.items() if _is_data(site)]
     rows: dict[str, list[Values]] = {"posterior": [], "log_likelihood": [], "sample_stats": []}
     for sample in steps(samples, "Converting", len(samples)):
         typed = {name: _like(value, prototype[name]["value"]) for name, value in sample.items() if name in prototype}
         values, integrated = completer(typed)
-        sites = _trace(call, values)
-        rows["posterior"].append({name: site["value"] for name, site in sites.items() if _is_reported(site)})
-        rows["log_likelihood"].append({name: s["log_prob"] for name, s in sites.items() if _is_data(s)} | integrated)
-        rows["sample_stats"].append({"lp": torch.stack([s["log_prob_sum"].double() for s in sites.values()]).sum()})
+        with poutine.block():
+            run = probe(call, lambda name, _, values=values: values[name], values)  # type: ignore[misc]
+        met = {name: term.site["value"] for name, term in run.terms.items()} | run.deterministic
+        rows["posterior"].append({name: met[name] for name in reported})
+        rows["log_likelihood"].append({name: _likelihood(run.terms[name]) for name in data} | integrated)
+        rows["sample_stats"].append({"lp": run.log_joint()})
     groups = {group: {name: _stack(draws, name, chains) for name in draws[0]} for group, draws in rows.items()}
     groups["sample_stats"] |= stats
     groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in prototype.items() if _is_data(site)}
@@ -85,14 +91,17 @@ def to_datatree(
         if arrays:
             lead = 0 if group == "observed_data" else len(SAMPLE)
             dimensions = {name: list(names.get(name, ()))[: array.ndim - lead] for name, array in arrays.items()}
-            tree[group] = from_dict({group: arrays}, dims=dimensions, coords=dict(coords or {}), sample_dims=SAMPLE)[
-                group
-            ]
+            dimensions = {_plain(name): list(map(_plain, listed)) for name, listed in dimensions.items()}
+            named = {group: {_plain(name): array for name, array in arrays.items()}}
+            tree[group] = from_dict(named, dims=dimensions, coords=dict(coords or {}), sample_dims=SAMPLE)[group]
     for name in groups["posterior"]:
         if isinstance(prototype[name]["fn"], dist.Categorical):
-            tree["posterior"][name].attrs["unordered"] = 1
+            tree["posterior"][_plain(name)].attrs["unordered"] = 1
     if marginals:
-        tables = {name: ([*names[name][: p.ndim - 1], f"{name}_value"], p) for name, p in marginals.items()}
+        tables = {
+            _plain(name): (list(map(_plain, [*names[name][: p.ndim - 1], f"{name}_value"])), p)
+            for name, p in marginals.items()
+        }
         tree["marginals"] = xr.Dataset(tables)
     tree.attrs.update(recipe=method, markov_chains=int(isinstance(source, MCMC)))
     return stamp(tree, "posterior")
@@ -103,7 +112,7 @@ def _open(
 ) -> tuple[Callable[[], Any], str, int, list[Values], dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The model with its arguments, the method's name, the number of chains, their draws, statistics and marginals."""
     if isinstance(source, DiscretePosterior):
-        samples = list(_unstack(source.sample(CHAINS * draws)))
+        samples = list(_unstack(source.sample(CHAINS * draws))) or [{}] * (CHAINS * draws)
         marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
         return source.tracing.call, type(source).__name__, CHAINS, samples, {}, marginals
     if not callable(source) and not isinstance(source, MCMC):
@@ -142,7 +151,7 @@ def _chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndar
 
 
 def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
-    """The sample sites of one run, with these latent values, and with their log probabilities."""
+    """The sample sites of one run, with these latent values."""
     replayed = poutine.Trace()
     for name, value in values.items():
         replayed.add_node(name, type="sample", is_observed=False, value=value, infer={})
@@ -153,7 +162,6 @@ def _trace(call: Callable[[], Any], values: Values) -> dict[str, Any]:
         if site["type"] == "sample" and site_is_subsample(site) and len(site["value"]) < site["fn"].size:
             raise InputError(f"the plate {name!r} is subsampled, so draws would not line up; convert on all the data")
     trace = prune_subsample_sites(trace)
-    trace.compute_log_prob()
     return {name: site for name, site in trace.nodes.items() if site["type"] == "sample"}
 
 
@@ -168,12 +176,25 @@ def _joined(arrays: dict[str, np.ndarray], sites: dict[str, Any]) -> tuple[np.nd
     return np.concatenate(columns, -1), labels
 
 
+def _likelihood(term: Term) -> Tensor:
+    """Whatever its scale."""
+    site = term.site
+    return (
+        term.scored(site["fn"], site["value"], site["mask"])[0] if isinstance(site["scale"], Tensor) else term.log_prob
+    )
+
+
 def _is_data(site: Any) -> bool:
     return site["is_observed"] and not site["infer"].get("_deterministic") and not isinstance(site["fn"], dist.Unit)
 
 
 def _is_reported(site: Any) -> bool:
     return not site["is_observed"] or bool(site["infer"].get("_deterministic"))
+
+
+def _plain(name: str) -> str:
+    """In a tree, a slash would start a group."""
+    return name.replace("/", ".")
 
 
 def _like(value: Tensor, prototype: Tensor) -> Tensor:

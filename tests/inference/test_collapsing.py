@@ -9,6 +9,8 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from pyro import poutine
 from pyro.infer import MCMC
 from pyro.infer.autoguide import AutoNormal
@@ -20,6 +22,7 @@ from pgm_motion.errors import InputError, Untraceable
 from pgm_motion.inference import JunctionTreeGuide, SamplePropagation, trace_model
 from pgm_motion.inference.engines.elimination import plan
 from pgm_motion.inference.engines.variables import Variable
+from pgm_motion.inference.gaussian_tree import Belief, GaussianTree
 
 T = torch.tensor
 
@@ -232,3 +235,54 @@ def test_a_switching_hmm_takes_a_drift_for_each_step():
     ours = pgm.distributions.SwitchingLinearHMM(torch.zeros(2), noise, torch.eye(2), eye, moves, eye, noise)
     assert ours.log_prob(y).item() == pytest.approx(stock.log_prob(y).item(), abs=1e-4)
     assert ours.sample((4000,)).mean(0).numpy() == pytest.approx(drift.cumsum(0).numpy(), abs=0.15)
+
+
+@pytest.mark.parametrize("model", [slds, association, regression])
+def test_exact_inference_and_the_guide_integrate_gaussians_out(model):
+    chances, means = brute_force(model)
+    exact = trace_model(model).exact()
+    assert torch.cat([table[..., 1].ravel() for table in exact.marginals().values()]).numpy() == pytest.approx(
+        chances, abs=1e-4
+    )
+    assert torch.cat([mean.ravel() for mean in exact.moments()[0].values()]).numpy() == pytest.approx(means, abs=1e-4)
+    name, variance = next(iter(exact.moments()[1].items()))
+    assert exact.sample(20_000)[name].var(0).numpy() == pytest.approx(variance.numpy(), rel=0.06)
+    elbo = -pyro.infer.Trace_ELBO().loss(model, JunctionTreeGuide(model))
+    assert elbo == pytest.approx(exact.log_evidence().item(), abs=1e-3)  # of one draw, as only the true posterior gives
+
+
+def test_the_collapsed_evidence_has_the_gradient_of_the_closed_form():
+    def model():
+        gap, noise = pyro.param("gap", T(2.0)), pyro.param("noise", T(0.5))
+        with pyro.plate("rows", 3):
+            x = pyro.sample("x", dist.Normal(gap * pyro.sample("z", dist.Bernoulli(0.5)), noise))
+            pyro.sample("y", dist.Normal(gap * x, 1.0), obs=T([0.0, 1.0, 5.0]))
+
+    guide = JunctionTreeGuide(model)
+    ours = guide.loss(model, guide)
+    gap, noise = leaves = [pyro.param(name).unconstrained() for name in ("gap", "noise")]
+    closed = dist.Normal(gap**2 * T([[0.0], [1.0]]), (1 + (gap * noise) ** 2).sqrt()).log_prob(T([0.0, 1.0, 5.0]))
+    closed = -(closed.logsumexp(0) - math.log(2)).sum()
+    found, expected = ((loss, *torch.autograd.grad(loss, leaves)) for loss in (ours, closed))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+@given(st.integers(0, 1000))
+def test_gaussian_messages_agree_with_a_dense_gaussian_while_a_tour_changes_it(seed):
+    rng = np.random.default_rng(seed)
+    scopes = [np.unique(rng.integers(9, size=rng.integers(1, 4))) for _ in range(7)] + list(np.arange(9)[:, None])
+    tree, dense = GaussianTree(scopes, 9), Belief(np.zeros(9), np.zeros((9, 9)))
+
+    def term(scope):
+        root, shift = rng.normal(size=(len(scope), len(scope))), rng.normal(size=len(scope))
+        dense.add(scope, shift, precision := root @ root.T + np.eye(len(scope)))
+        return shift, precision
+
+    tree.load((place, *term(scope)) for place, scope in zip(tree.places, scopes, strict=True))
+    for clique in tree.tour():
+        columns = tree.columns[clique]
+        assert tree.beliefs[clique].precision == pytest.approx(dense.marginal(columns).precision)
+        tree.beliefs[clique].add(np.arange(len(columns)), *term(columns))
+    _, mean, variance = tree.draw(rng)
+    assert mean == pytest.approx(np.linalg.solve(dense.precision, dense.shift))
+    assert variance == pytest.approx(np.linalg.inv(dense.precision).diagonal())

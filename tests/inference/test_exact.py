@@ -224,10 +224,10 @@ def test_no_evidence_outweighs_a_probability_of_zero(prior):
 def test_a_continuous_site_needs_a_value():
     def model():
         z = pyro.sample("z", dist.Bernoulli(0.5))
-        pyro.sample("x", dist.Normal(z, 1.0))
+        pyro.sample("x", dist.Laplace(z, 1.0))
 
     assert trace_model(model).treewidth == 0
     with pytest.raises(InputError, match="'x' is latent"):
         trace_model(model).exact()
     marginal = trace_model(pyro.condition(model, {"x": torch.tensor(2.0)})).exact().marginals()["z"]
-    assert marginal[1].item() == pytest.approx(torch.tensor(1.5).sigmoid().item())
+    assert marginal[1].item() == pytest.approx(torch.tensor(1.0).sigmoid().item())

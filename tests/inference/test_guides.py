@@ -120,8 +120,8 @@ def test_the_log_evidence_trains_parameters():
 
 
 def test_a_continuous_site_without_a_guide_is_named():
-    with pytest.raises(InputError, match=r"'means'.*AutoNormal"):
-        JunctionTreeGuide(clusters)(torch.zeros(3))
+    with pytest.raises(InputError, match=r"'rate'.*AutoNormal"):
+        JunctionTreeGuide(lambda: pyro.sample("rate", dist.Exponential(1.0)))()
 
 
 def test_samples_carry_the_continuous_values_that_they_are_given():

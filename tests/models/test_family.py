@@ -133,3 +133,29 @@ def test_the_manuals_kind_and_format_work_in_commands_through_entry_points(tmp_p
         command = [Path(sys.executable).with_name("pgm-motion"), *line.split()]
         subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
     assert pd.read_csv(tmp_path / "a.csv")["estimate"].tolist() == [0, 1] * 5
+
+
+@every_kind
+def test_stock_pyro_predicts_from_each_program_and_draws_its_graph(folder):
+    program = pgm.load(folder / "model.nc").program()
+    arguments = () if folder.name in ("actions", "constellation") else (3,)
+    drawn = pyro.infer.Predictive(program, num_samples=2)(*arguments)
+    graph = pyro.render_model(program, arguments)
+    assert drawn and all(len(values) == 2 and name in graph.source for name, values in drawn.items())
+
+
+def test_a_plain_program_says_what_is_wrong_with_its_data():
+    class Plain(Model):
+        kind = "plain"
+
+    def program(settings, data):
+        with pyro.plate("steps", len(data)):
+            pyro.sample("y", dist.Normal(pyro.param("level", torch.zeros(2)), 1.0).to_event(1), obs=data)
+
+    pgm.models.FAMILIES.register("plain", PyroFamily(Plain, program, iterations=2))
+    fitted = pgm.fit(Plain(), np.zeros((5, 2)))
+    assert pgm.infer(fitted, np.zeros((5, 2)), draws=2)["log_likelihood"]["y"].shape == (4, 2, 5)
+    with pytest.raises(pgm.InputError, match=r"not \(step, 2\)"):
+        pgm.infer(fitted, np.zeros((5, 1)))
+    with pytest.raises(pgm.InputError, match="missing values, which the program must mask"):
+        pgm.infer(fitted, np.full((5, 2), np.nan))

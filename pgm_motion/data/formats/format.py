@@ -30,11 +30,11 @@ class Format:
 
 
 @contextmanager
-def opening(path: Path, kind: str) -> Iterator[None]:
+def opening(path: Path, kind: str, failures: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
     """Other packages fail in ways of their own, on a damaged file and on one that they do not expect."""
     try:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except failures as error:
         raise InputError(f"{path} could not be read as {kind}: {error}") from error

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -18,7 +19,8 @@ class Cluster(NamedTuple):
     scale: float
 
 
-class ClusterGraph(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ClusterGraph:
     clusters: list[Cluster]
     home: dict[Scope, int]  # the cluster that holds each factor's scope, and each single variable
     separators: dict[tuple[int, int], Scope]  # of directed edges, towards the roots and then back

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 from math import inf, prod
 
@@ -25,20 +25,35 @@ class Plan:
     variables: Mapping[str, Variable]
     separators: Mapping[str, Scope]
 
-    @property
+    @cached_property
+    def turns(self) -> dict[str, int]:
+        return {name: turn for turn, name in enumerate(self.separators)}
+
+    @cached_property
+    def roots(self) -> list[str]:
+        return [name for name, separator in self.separators.items() if not separator]
+
+    @cached_property
     def treewidth(self) -> int:
         """The size of the largest clique, less one. The graph's true treewidth is at most this."""
         return max(map(len, self.separators.values()), default=0)
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Of the table in which a variable is eliminated."""
+        variable = self.variables[name]
+        return (*variable.batch, *[self.variables[other].size for other in self.separators[name]], variable.size)
+
     def entries(self, name: str) -> int:
-        """The size of the table in which a variable is eliminated."""
-        sizes = [self.variables[other].size for other in (*self.separators[name], name)]
-        return prod(self.variables[name].batch) * prod(sizes)
+        return prod(self.shape(name))
 
     def memory(self, item_bytes: int = 8) -> int:
         """Bytes needed: each clique's factors and conditional, and working copies of the largest."""
+        return item_bytes * self._numbers_held
+
+    @cached_property
+    def _numbers_held(self) -> int:
         entries = [self.entries(name) for name in self.separators]
-        return item_bytes * (2 * sum(entries) + 3 * max(entries, default=0))
+        return 2 * sum(entries) + 3 * max(entries, default=0)
 
     def check_memory(self, limit: int, item_bytes: int, alternative: str) -> None:
         if (needed := self.memory(item_bytes)) > limit:
@@ -97,6 +112,9 @@ def plan(variables: Iterable[Variable], scopes: Iterable[Scope]) -> Plan:
 def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
     variables = {variable.name: variable for variable in listed}
 
+    if declared := _as_declared(variables, scopes):
+        return declared
+
     def weight(name: str, neighbours: _Neighbours) -> tuple[int, ...]:
         return (prod(variables[other].size for other in (name, *neighbours[name])),)
 
@@ -110,6 +128,24 @@ def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
         with suppress(Intractable):
             return min(best, _greedy(variables, scopes, lambda *_: (), best.treewidth), key=Plan.memory)
     return best
+
+
+def _as_declared(variables: dict[str, Variable], scopes: Iterable[Scope]) -> Plan | None:
+    """The last variable first, if that ties no two that were not tied, as on a chain or a tree. No order is better."""
+    number = {name: index for index, name in enumerate(variables)}
+    earlier: _Neighbours = {name: set() for name in variables}
+    for scope in scopes:
+        for one, two in combinations(sorted(scope, key=number.__getitem__), 2):
+            earlier[two].add(one)
+    separators = {}
+    for name in reversed(variables):
+        separator = separators[name] = tuple(sorted(earlier[name], key=number.__getitem__))
+        if separator and not earlier[separator[-1]].issuperset(separator[:-1]):
+            return None
+        batch = variables[name].batch
+        if batch and not all(within(batch, variables[other].batch) for other in separator):
+            return None
+    return Plan(variables, separators)
 
 
 def _greedy(

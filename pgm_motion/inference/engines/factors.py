@@ -109,6 +109,13 @@ def ancestral_sample(engine: Engine, count: int | None, generator: torch.Generat
     return {name: assignment[name] for name in engine.graph.variables}
 
 
+def with_zeros(graph: FactorGraph) -> list[Factor]:
+    """The factors that forbid some values. Most graphs have none, which one look at them all shows."""
+    if torch.cat([factor.table.reshape(-1) for factor in graph.factors]).min() > -torch.inf:
+        return []
+    return [factor for factor in graph.factors if (factor.table == -torch.inf).any()]
+
+
 def sum_plates(table: Tensor, batch: tuple[int, ...], variables: int = 0) -> Tensor:
     """Multiply a factor's copies over the plates that `batch` lacks; `variables` dimensions follow the plates."""
     dims = [dim - len(batch) - variables for dim, size in enumerate(batch) if size == 1]
@@ -132,12 +139,12 @@ def safe_log(weights: Tensor) -> Tensor:
     return weights.masked_fill(empty, 1).log().masked_fill(empty, -torch.inf)
 
 
-def exponentiate(table: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def exponentiate(table: Tensor) -> tuple[Tensor, Tensor]:
     """Return weights whose largest along the last dimension is one (or zero), and the logarithm taken out."""
     peak = table.detach().amax(-1, keepdim=True)
     peak = peak.masked_fill(peak == -torch.inf, 0)
     # On some processors, exp2 is several times as fast as exp.
-    return torch.sub(table, peak, out=out).mul_(1 / math.log(2)).exp2_(), peak.squeeze(-1)
+    return (table - peak).mul_(1 / math.log(2)).exp2_(), peak.squeeze(-1)
 
 
 def draw(weights: Tensor, generator: torch.Generator | None = None) -> Tensor:

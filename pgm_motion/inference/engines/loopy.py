@@ -1,5 +1,6 @@
 """Loopy belief propagation on the clique graph, in its sum-product and max-product forms (Fanti 3.3.3)."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +12,20 @@ from torch import Tensor
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.engines.clusters import cluster_graph
+from pgm_motion.inference.engines.compiled_messages import FLOOR, CompiledMessages
 from pgm_motion.inference.engines.factors import (
     Assignment,
     Factor,
     FactorGraph,
     check_possible,
     exponentiate,
-    product,
     sum_plates,
+    with_zeros,
 )
-from pgm_motion.inference.engines.variables import Scope
+from pgm_motion.inference.engines.flat import is_compiled
+from pgm_motion.inference.engines.torch_messages import TorchMessages, reduced
 
 SCHEDULES = ("sweep", "random", "parallel")
-_FLOOR = -1e9  # stands for minus infinity in messages, so that one can be taken out of a belief again
-_Edge = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,9 @@ class Loopy:
         self.graph = graph
         self.settings = settings or LoopySettings()
         self.structure = cluster_graph(graph.variables.values(), (factor.scope for factor in graph.factors))
-        self._members: list[list[Factor]] = [[] for _ in self.structure.clusters]
-        self._holders: dict[str, list[int]] = {name: [] for name in graph.variables}
         for factor in graph.factors:
-            if factor.scope:
-                self._members[self.structure.home[factor.scope]].append(factor)
-            else:
+            if not factor.scope:
                 check_possible(factor.table, f"the discrete sites (see {factor.name!r})")
-        self._potentials = [self._potential(number) for number in range(len(self._members))]
 
     @property
     def order(self) -> list[str]:
@@ -99,12 +95,17 @@ class Loopy:
 
     def marginals(self) -> dict[str, Tensor]:
         """Each variable's belief, as (*plates, value)."""
-        beliefs = self._summed[0]
-        dtype = self.graph.factors[0].table.dtype
-        return {
-            name: _reduce(beliefs[self.structure.home[name,]], (name,), maximise=False).softmax(-1).to(dtype)
-            for name in self.graph.variables
-        }
+        alike = defaultdict(list)  # variables that lie alike in their beliefs are worked out together
+        for name in self.graph.variables:
+            belief = self._summed[0][self.structure.home[name,]]
+            alike[belief.table.shape, len(belief.scope), belief.scope.index(name)].append((name, belief))
+        marginals: dict[str, Tensor] = {}
+        for members in alike.values():
+            names, beliefs = zip(*members, strict=True)
+            stack = Factor(beliefs[0].scope, torch.stack([belief.table for belief in beliefs]))
+            tables = reduced(stack, names[:1], maximise=False).softmax(-1).to(self.graph.factors[0].table.dtype)
+            marginals.update(zip(names, tables.unbind(), strict=True))
+        return {name: marginals[name] for name in self.graph.variables}
 
     def conditional(self, name: str, assignment: Assignment) -> Tensor:
         """Weights of a variable's values, given those before it in `order`."""
@@ -141,13 +142,22 @@ class Loopy:
         report = Convergence(converged, runs[-1][1].iterations, len(runs), residuals)
         return {name: best[name] for name in self.graph.variables}, report
 
-    def _potential(self, number: int) -> Tensor:
-        scope, batch, scale = self.structure.clusters[number]
-        for name in scope:
-            self._holders[name].append(number)
-        shape = (*batch, *(self.graph.variables[name].size for name in scope))
-        zeros = self.graph.factors[0].table.new_zeros(shape, dtype=torch.float64)
-        return product([Factor(scope, zeros, scale), *self._members[number]], scope, batch, scale).detach()
+    @cached_property
+    def _holders(self) -> dict[str, list[int]]:
+        holders: dict[str, list[int]] = {name: [] for name in self.graph.variables}
+        for number, cluster in enumerate(self.structure.clusters):
+            for name in cluster.scope:
+                holders[name].append(number)
+        return holders
+
+    @cached_property
+    def _forbidding(self) -> dict[str, list[Factor]]:
+        """For each variable, its factors that have zeros."""
+        forbidding: dict[str, list[Factor]] = {name: [] for name in self.graph.variables}
+        for factor in with_zeros(self.graph):
+            for name in factor.scope:
+                forbidding[name].append(factor)
+        return forbidding
 
     def _starts(self, *, maximise: bool) -> list[tuple[list[Factor], Convergence]]:
         rng = np.random.default_rng(self.settings.seed)
@@ -158,31 +168,21 @@ class Loopy:
 
     def _propagate(self, rng: np.random.Generator, maximise: bool, restart: int) -> tuple[list[Factor], Convergence]:
         settings = self.settings
-        edges = list(self.structure.separators)
-        batch = self.graph.shared_batch
-        state = _Messages(self, maximise)
-        for edge in edges if restart else ():
-            old = state.messages[edge]
-            state.put(edge, old + torch.as_tensor(rng.normal(size=old.shape), device=old.device))
+        kind = CompiledMessages if self.graph.variables and is_compiled(self.graph.factors[0].table) else TorchMessages
+        messages = kind(self.graph, self.structure, maximise)
+        order = np.arange(len(self.structure.separators))
+        if restart:
+            messages.perturb(rng)
         # A start that would not settle gets another order, and more damping.
         damping = max(settings.damping, min(1 - 0.5**restart, 0.9))
         for iteration in range(1, settings.iterations + 1):
             if restart or settings.schedule == "random":
-                rng.shuffle(edges)
-            residuals = self.graph.factors[0].table.new_zeros(batch, dtype=torch.float64)
-            updates = ((edge, state.compute(edge)) for edge in edges)
-            for edge, new in list(updates) if settings.schedule == "parallel" else updates:
-                old = state.messages[edge]
-                change = (new.exp() - old.exp()).abs()
-                inner = [dim for dim in range(new.dim()) if dim >= len(batch) or batch[dim] == 1]
-                residuals = torch.maximum(residuals, change.amax(inner, keepdim=True).reshape(batch))
-                state.put(edge, torch.lerp(new, old, damping) if damping else new)
+                rng.shuffle(order)
+            residuals = messages.update(order, float(damping), settings.schedule == "parallel")
             report = Convergence(bool((residuals <= settings.tolerance).all()), iteration, 1, residuals)
             if report.converged:
                 break
-        for belief in state.beliefs:
-            _normalised(belief.table, belief.scope)
-        return state.beliefs, report
+        return messages.beliefs(), report
 
     def _conditional(self, beliefs: list[Factor], name: str, assignment: Assignment, *, maximise: bool) -> Tensor:
         """Condition the belief that knows most of the assignment, and avoid values that a factor forbids."""
@@ -190,52 +190,8 @@ class Loopy:
         holders = [beliefs[number] for number in self._holders[name] if beliefs[number].batch == variable.batch]
         belief = max(holders, key=lambda belief: sum(other in assignment for other in belief.scope))
         kept = tuple(other for other in belief.scope if other == name or other in assignment)
-        table = Factor(kept, _reduce(belief, kept, maximise)).at(assignment).clamp(min=_FLOOR)
-        for number in self._holders[name]:
-            scope = self.structure.clusters[number].scope
-            if all(other == name or other in assignment for other in scope):
-                forbidden = Factor(scope, self._potentials[number]).at(assignment) == -torch.inf
-                table = table + 2 * _FLOOR * sum_plates(forbidden, variable.batch, 1)
+        table = Factor(kept, reduced(belief, kept, maximise)).at(assignment).clamp(min=FLOOR)
+        for factor in self._forbidding[name]:
+            if all(other == name or other in assignment for other in factor.scope):
+                table = table + 2 * FLOOR * sum_plates(factor.at(assignment) == -torch.inf, variable.batch, 1)
         return table
-
-
-class _Messages:
-    """One start's messages, with the beliefs that they give. A message has the plates of both its ends."""
-
-    def __init__(self, engine: Loopy, maximise: bool) -> None:
-        self.clusters = engine.structure.clusters
-        self.separators = engine.structure.separators
-        self.maximise = maximise
-        self.beliefs = [
-            Factor(c.scope, table.clone()) for c, table in zip(self.clusters, engine._potentials, strict=True)
-        ]
-        self.messages: dict[_Edge, Tensor] = {}
-        for (source, target), separator in self.separators.items():
-            batch = map(max, self.clusters[source].batch, self.clusters[target].batch)
-            sizes = (engine.graph.variables[name].size for name in separator)
-            self.messages[source, target] = self.beliefs[source].table.new_zeros((*batch, *sizes))
-
-    def compute(self, edge: _Edge) -> Tensor:
-        separator = self.separators[edge]
-        total = _reduce(self.beliefs[edge[0]], separator, self.maximise)
-        return _normalised(total - self.messages[edge[::-1]], separator)
-
-    def put(self, edge: _Edge, message: Tensor) -> None:
-        source = self.clusters[edge[0]]
-        target = self.clusters[edge[1]]
-        change = Factor(self.separators[edge], message - self.messages[edge], max(source.scale, target.scale))
-        self.beliefs[edge[1]].table.add_(product([change], target.scope, target.batch, target.scale))
-        self.messages[edge] = message
-
-
-def _reduce(belief: Factor, kept: Scope, maximise: bool) -> Tensor:
-    """Sum or maximise over the variables that are not kept, and put the others in that order."""
-    dims = [index - len(belief.scope) for index, name in enumerate(belief.scope) if name not in kept]
-    table = belief.table if not dims else belief.table.amax(dims) if maximise else belief.table.logsumexp(dims)
-    return Factor(tuple(name for name in belief.scope if name in kept), table).over(kept)
-
-
-def _normalised(table: Tensor, scope: Scope) -> Tensor:
-    peak = table.amax(list(range(-len(scope), 0)), keepdim=True)
-    check_possible(peak.masked_fill(peak < _FLOOR / 10, -torch.inf), f"the sites tied to {scope[0]!r}")
-    return (table - peak).clamp(min=_FLOOR)

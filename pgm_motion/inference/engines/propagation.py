@@ -15,7 +15,7 @@ from torch import Tensor
 
 from pgm_motion.errors import ImpossibleEvidence, Intractable
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, gibibytes, plan, tour
-from pgm_motion.inference.engines.factors import Factor, FactorGraph, ancestral_sample, draw, product
+from pgm_motion.inference.engines.factors import Factor, FactorGraph, ancestral_sample, draw, product, with_zeros
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.loopy import Loopy
 from pgm_motion.inference.engines.variables import Scope, within
@@ -25,7 +25,7 @@ BLOCK_STATES = 4096  # weighed at once; more would mix better but cost more than
 
 def support_of(graph: FactorGraph) -> FactorGraph:
     """The graph that weighs every possible assignment equally. Its first factor is empty."""
-    zeros = [factor for factor in graph.factors if (factor.table == -torch.inf).any()]
+    zeros = with_zeros(graph)
     allowed = [Factor(f.scope, f.table.detach().masked_fill(f.table > -torch.inf, 0), name=f.name) for f in zeros]
     nothing = Factor((), graph.factors[0].table.new_zeros([1] * len(graph.factors[0].batch)))
     return FactorGraph(graph.variables, [nothing, *allowed])
@@ -77,11 +77,10 @@ class Walk:
     def load(self, graph: FactorGraph) -> None:
         """Take new tables for the same scopes, and send the messages that the first clique needs."""
         self.graph = graph
-        turn = {name: index for index, name in enumerate(self.plan.separators)}
         self.own: dict[Scope, list[Factor]] = defaultdict(list)
         for factor in graph.factors:
             if factor.scope:
-                self.own[self.home[min(factor.scope, key=turn.__getitem__)]].append(factor)
+                self.own[self.home[min(factor.scope, key=self.plan.turns.__getitem__)]].append(factor)
         self.possible: JunctionTree | None = None
         if len((support := support_of(graph)).factors) > 1:
             with suppress(Intractable):

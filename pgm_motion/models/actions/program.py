@@ -17,18 +17,22 @@ from pgm_motion.models.sites import ENUMERATE
 class ActionProgram:
     """Call it with a span's points in each space, as any of the constellations' programs would `observe` them.
 
-    The sites are `shown`, the action's number, and each constellation's labels, as `<number>/label_<part>`. Those of
-    the actions that are not shown are all missing. `classify` takes each action's best labeling in place of their sum.
+    With none, it simulates the parts. The sites are `shown`, the action's number, and each constellation's labels, as
+    `<number>/label_<part>`. Those of the actions that are not shown are all missing. `classify` takes each action's
+    best labeling in place of their sum.
     """
 
     def __init__(self, constellations: dict[str, FittedConstellation]) -> None:
         self.programs = {name: fitted.program(relaxed=True) for name, fitted in constellations.items()}
 
-    def __call__(self, clouds: list[Cloud]) -> Tensor:
+    def __call__(self, clouds: list[Cloud] | None = None) -> Tensor:
         shown = pyro.sample("shown", dist.Categorical(torch.ones(len(self.programs)).double()), infer=ENUMERATE)
         for number, program in enumerate(self.programs.values()):
             with scope(prefix=str(number)):
-                program.score(clouds, shown == number)
+                if clouds is None:
+                    program.generate(shown == number)
+                else:
+                    program.score(clouds, shown == number)
         return shown
 
     def simulate(self, spans: int, seed: int) -> Recording:

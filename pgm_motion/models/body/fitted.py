@@ -107,7 +107,7 @@ class FittedBody(Fitted):
         """For a picture: (part, feature, part, feature), about that phase's mean."""
 
     @abstractmethod
-    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+    def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
         """It imports torch, which the default recipe does without."""
 
     @abstractmethod
@@ -164,9 +164,12 @@ class FittedBody(Fitted):
         declaration = self.declaration.but(parts=list(new.values()), leave_out=(), graph=graph or None)
         return replace(self, parts=list(new.values()), declaration=declaration)
 
-    def program(self, scene: Scene | None = None, *, relaxed: bool = False) -> "BodyProgram":
-        """The model as a Pyro program. What the scene leaves out is as in `usual_scene`."""
-        return self._program((scene or Scene()).over(self.usual_scene()), relaxed)
+    def program(self, scene: Scene | None = None, *, relaxed: bool = False, means: Any = None) -> "BodyProgram":
+        """The model as a Pyro program. What the scene leaves out is as in `usual_scene`.
+
+        `means` is a (phase, part, feature) tensor to take the place of its own, as one that is being learned does.
+        """
+        return self._program((scene or Scene()).over(self.usual_scene()), relaxed, means)
 
     def simulate(self, frames: int, /, scene: Scene | None = None, *, seed: int = 0) -> Recording:
         """Draw unrelated displays from the Pyro program, with their true labels."""

@@ -1,7 +1,7 @@
 """The body model as a Pyro program (Fanti 3.3.4). This is its definition; the fast recipes are tested against it."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,12 @@ from torch import Tensor
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.fitted import LEAST_CLUTTER, FittedBody
 from pgm_motion.models.body.labeling.recipe import Problem, Search
-from pgm_motion.models.scene import CompleteScene
+from pgm_motion.models.scene import CompleteScene, is_tensor
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 
-if TYPE_CHECKING:
-    from pgm_motion.models.body.fitted import FittedBody
+MOST_DETECTION = 1 - 1e-12  # as in the families
 
 
 class Observed(NamedTuple):
@@ -40,12 +40,18 @@ class BodyProgram(ABC):
     factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family.
     """
 
-    def __init__(self, fitted: "FittedBody", scene: CompleteScene, *, relaxed: bool = False) -> None:
+    def __init__(self, fitted: FittedBody, scene: CompleteScene, *, relaxed: bool = False) -> None:
         scene.check_axes(fitted.dimensions)
         self.fitted = fitted
-        self.scene = scene
+        self.scene = scene.plain(fitted.parts)
         self.relaxed = relaxed
-        self.families = fitted.families(scene)
+        self.families = fitted.families(self.scene)
+        detection = scene.detection if is_tensor(scene.detection) else self.scene.detection_rates(fitted.parts)
+        self.detection = (
+            torch.as_tensor(detection, dtype=torch.float64).clamp(max=MOST_DETECTION).expand(len(fitted.parts))
+        )
+        self.presence = torch.as_tensor(scene.presence, dtype=torch.float64)
+        self.clutter = torch.as_tensor(scene.clutter, dtype=torch.float64)
 
     @abstractmethod
     def _globals(self, deviation: Tensor | None) -> Any:
@@ -87,11 +93,14 @@ class BodyProgram(ABC):
         present, phase = self._presence_and_phase(phase_logits)
         shared = self._globals(frames.deviation[frame])
         is_point = frames.is_point[frame]
-        pyro.factor("clutter", frames.without_body[frame])
+        observed_rate = torch.as_tensor(frames.displays.clutter)[frame]  # at which the frames' densities were taken
+        rate = self.clutter.clamp(min=LEAST_CLUTTER)
+        denser = (rate / observed_rate).log()
+        pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
         labels = [self._label(part, present, is_point) for part in range(len(self.fitted.parts))]
         places = [(frames.points[frame, label], label > 0) for label in labels]
         # A label's prior chose one point of the frame's; any of them could have been this part's.
-        choices = is_point.sum(-1).clamp(min=1).double().log()
+        choices = is_point.sum(-1).clamp(min=1).double().log() - denser
         for part, label in enumerate(labels):
             density, parents = self._log_density(part, phase, shared, places)
             ratio = density + torch.where(label > 0, choices - frames.log_rival[frame, label, part], 0.0)
@@ -105,7 +114,7 @@ class BodyProgram(ABC):
         """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
         problem = Problem(self.fitted, self.families, self.families, observed.displays)
         log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
-        presence = torch.as_tensor(self.scene.presence, dtype=torch.float64)
+        presence = self.presence.detach()
         ratio = torch.logaddexp((-presence).log1p(), presence.log() + log_odds)
         points = ("frames", "slot", "feature"), observed.points.numpy()
         return xr.Dataset({"points": points, "log_likelihood": ("frames", (observed.without_body + ratio).numpy())})
@@ -124,15 +133,14 @@ class BodyProgram(ABC):
         return Recording(table.sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation")
 
     def _presence_and_phase(self, phase_logits: Tensor) -> tuple[Tensor, Tensor]:
-        presence = torch.as_tensor(self.scene.presence, dtype=torch.float64)
-        present = pyro.sample("present", dist.Bernoulli(presence), infer=ENUMERATE)
+        present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE)
         return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
 
     def _label(self, part: int, present: Tensor, is_point: Tensor) -> Tensor:
         """A part of a present body is missing or, with equal chances, one of the frame's points."""
         count = is_point.sum(-1, keepdim=True).clamp(min=1).double()
-        there = torch.where(is_point, self.families.log_seen[part] - count.log(), -torch.inf)
-        there[..., 0] = self.families.log_missing[part]
+        there = torch.where(is_point, self.detection[part].log() - count.log(), -torch.inf)
+        there[..., 0] = (-self.detection[part]).log1p()
         absent = torch.full_like(there, -torch.inf)
         absent[..., 0] = 0
         logits = torch.where(present.bool()[..., None], there, absent)
@@ -146,12 +154,13 @@ class BodyProgram(ABC):
             present, phase = self._presence_and_phase(torch.as_tensor(self.families.log_weight))
             shared = self._globals(None)
             seen = [
-                pyro.sample(f"seen_{name}", dist.Bernoulli(float(rate) * present), infer=ENUMERATE).bool()
-                for name, rate in zip(self.fitted.parts, np.exp(self.families.log_seen), strict=True)
+                pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool()
+                for name, rate in zip(self.fitted.parts, self.detection, strict=True)
             ]
             places = self._place(phase, shared, seen)
-            count = pyro.sample("clutter_count", dist.Poisson(torch.tensor(self.scene.clutter, dtype=torch.float64)))
-            shape = (int(count.max()), len(self.fitted.features))
+            count = pyro.sample("clutter_count", dist.Poisson(self.clutter))
+            # Pyro wants one shape for all runs. The count passes this one less than once in a trillion frames.
+            shape = (int(self.scene.clutter + 8 * self.scene.clutter**0.5 + 10), len(self.fitted.features))
             quantiles = pyro.sample("clutter", dist.Uniform(count.new_zeros(shape), 1.0).to_event(2))
         edges = [*((-size / 2, size / 2) for size in self.scene.window), *(self.scene.clutter_velocity or ())]
         clutter = [

@@ -40,7 +40,7 @@ class ConstellationProgram:
     def __call__(self, clouds: list[Cloud] | None = None, presence: float = 0.5) -> list[Drawn] | None:
         present = pyro.sample("present", dist.Bernoulli(torch.tensor(presence, dtype=torch.float64)), infer=ENUMERATE)
         if clouds is None:
-            return self._generate(present.bool())
+            return self.generate(present.bool())
         self.score(clouds, present.bool())
         return None
 
@@ -103,7 +103,7 @@ class ConstellationProgram:
             pd.concat(tables).sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation"
         )
 
-    def _generate(self, present: Tensor) -> list[Drawn]:
+    def generate(self, present: Tensor) -> list[Drawn]:
         """Whether each part is seen, its place and its look. The slices of an augmented space are at whole numbers."""
         drawn: list[Drawn] = []
         spaces = list(self.fitted.declaration.spaces.values())

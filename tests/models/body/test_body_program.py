@@ -127,3 +127,23 @@ def test_simulation_is_seeded_and_leaves_the_global_stream_alone(fitted):
     before = torch.get_rng_state()
     assert fitted.simulate(5, seed=3).table.equals(fitted.simulate(5, seed=3).table)
     assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("name", ["means", "detection", "clutter"])
+def test_a_tensor_in_the_program_has_the_gradient_of_the_model_with_that_number(name):
+    fitted = small_body(0, ((), (0,)))
+    scene = small_scene(fitted)
+    recording = one_frame(fitted, scene, 0, count=3)[0]
+    observed = fitted.program(scene).observe(recording)
+    shared = {"centroid": torch.zeros(1, 2).double(), "scale": torch.tensor([1.1]), "speed": torch.tensor([0.8])}
+    value = torch.tensor({"means": fitted.means, "detection": [0.6, 0.8], "clutter": 2.5}[name], dtype=float)
+
+    def evidence(value):
+        given = {"means": value} if name == "means" else {"scene": pgm.models.Scene(**{name: value}).over(scene)}
+        program = fitted.program(**{"scene": scene} | given)
+        return pgm.inference.trace_model(poutine.condition(program, shared), observed).exact().log_evidence()
+
+    assert torch.autograd.gradcheck(evidence, value.requires_grad_(), fast_mode=True)
+    plain = fitted.program(scene.but(clutter=2.5) if name == "clutter" else scene)
+    expected = pgm.inference.trace_model(poutine.condition(plain, shared), plain.observe(recording)).exact()
+    assert name == "detection" or evidence(value).item() == pytest.approx(expected.log_evidence().item())

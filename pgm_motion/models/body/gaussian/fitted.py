@@ -1,6 +1,6 @@
 """A fitted body with global or local invariance: a Gaussian for each phase."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +10,7 @@ import xarray as xr
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
 from pgm_motion.models.body.gaussian import scenes
@@ -178,10 +179,15 @@ class GaussianBody(FittedBody):
     def frames_of(self, recording: Recording) -> Frames:
         return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)
 
-    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+    def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
         from pgm_motion.models.body.gaussian.program import GaussianProgram
 
-        return GaussianProgram(self, scene, relaxed=relaxed)
+        if means is None:
+            return GaussianProgram(self, scene, relaxed=relaxed)
+        if means.shape != self.means.shape:
+            raise InputError(f"means has the shape {tuple(means.shape)}, and this body's have {self.means.shape}")
+        mixture = self.mixture._replace(mean=means.detach().double().flatten(1).numpy())
+        return GaussianProgram(replace(self, mixture=mixture), scene, relaxed=relaxed, means=means)
 
     def _variables(self) -> dict[str, Any]:
         shape = self.means.shape

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pgm_motion.models.body.gaussian.markov_chain import BodyChain
 from pgm_motion.models.body.program import BodyProgram, Observed
+from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
@@ -34,6 +35,25 @@ class GaussianProgram(BodyProgram):
     """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
 
     fitted: "GaussianBody"
+
+    def __init__(
+        self, fitted: "GaussianBody", scene: CompleteScene, *, relaxed: bool = False, means: Tensor | None = None
+    ) -> None:
+        super().__init__(fitted, scene, relaxed=relaxed)
+        self.offset = torch.as_tensor(self.families.offset)
+        self.loading = torch.as_tensor(self.families.loading)
+        if means is not None:
+            self._follow(means.double())
+
+    def _follow(self, means: Tensor) -> None:
+        """The same offsets and loadings, as functions of the means. A local body's covariances stay as they are."""
+        gain = torch.as_tensor(self.families.gain)
+        is_position = torch.arange(means.shape[-1]) < self.fitted.dimensions
+        by_kind = means[..., None] * torch.stack([is_position, ~is_position], -1)
+        relative = by_kind[:, :, None] - torch.einsum("kipsab,kisbg->kipag", gain, by_kind[:, self.families.parents])
+        self.offset = relative.sum(-1)
+        if self.fitted.declaration.invariance == "global":
+            self.loading = torch.cat([self.loading[..., :-2], relative], -1)
 
     def markov_chain(self, observed: Observed) -> BodyChain | None:
         """For `SamplePropagation`: the compiled chain, which serves the full program."""
@@ -63,8 +83,10 @@ class GaussianProgram(BodyProgram):
     def _family(self, part: int, phase: Tensor, shared: Tensor, parents: list[tuple[Tensor, Tensor]]) -> _Normal:
         """A part's distribution given the globals and, for each parent, its place and whether it is visible."""
         pattern = sum(visible.long() << slot for slot, (_, visible) in enumerate(parents))
-        names = "offset", "loading", "gain", "covariance"
-        offset, loading, gain, covariance = (torch.as_tensor(getattr(self.families, name)[:, part]) for name in names)
+        offset = self.offset[:, part]
+        loading = self.loading[:, part]
+        gain = torch.as_tensor(self.families.gain[:, part])
+        covariance = torch.as_tensor(self.families.covariance[:, part])
         mean = offset[phase, pattern] + (loading[phase, pattern] * shared[..., None, :]).sum(-1)
         for slot, (place, _) in enumerate(parents):
             mean = mean + (gain[phase, pattern, slot] * place[..., None, :]).sum(-1)

@@ -140,9 +140,11 @@ class RigidBody(FittedBody):
         log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
         return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
 
-    def _program(self, scene: CompleteScene, relaxed: bool) -> "BodyProgram":
+    def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
         from pgm_motion.models.body.rigid.program import RigidProgram
 
+        if means is not None:
+            raise InputError("a rigid body has no mean pose to replace")
         return RigidProgram(self, scene, relaxed=relaxed)
 
     def _variables(self) -> dict[str, Any]:

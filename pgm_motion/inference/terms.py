@@ -1,0 +1,247 @@
+"""The log probabilities of a run's sites. Like sites are stacked, and scored in one operation."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyro.distributions as dist
+import torch
+from pyro.distributions import Delta, Unit
+from pyro.distributions.torch_distribution import MaskedDistribution
+from pyro.poutine.indep_messenger import CondIndepStackFrame
+from torch import Tensor
+from torch.distributions import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Independent,
+    OneHotCategorical,
+    constraints,
+    transform_to,
+)
+
+from pgm_motion.errors import Untraceable
+
+# Distributions that these attributes define. Of probabilities and logits, each has the one that it was given.
+_PARAMETERS: dict[type, tuple[str, ...]] = {
+    dist.Bernoulli: ("probs", "logits"),
+    dist.Categorical: ("probs", "logits"),
+    dist.Exponential: ("rate",),
+    dist.Gamma: ("concentration", "rate"),
+    dist.Laplace: ("loc", "scale"),
+    dist.Normal: ("loc", "scale"),
+    dist.Poisson: ("rate",),
+}
+
+
+class Stack(NamedTuple):
+    """For discrete sites, `log_prob` ignores their masks, and `masked` is that part."""
+
+    names: list[str]
+    log_prob: Tensor  # (site, ...)
+    masked: Tensor | None
+
+
+@dataclass(slots=True, init=False)
+class Term:
+    """A site's share of the log joint, which counts `scale` times. It is a `row` of a `stack`, once that is scored."""
+
+    site: dict[str, Any]  # Pyro's message
+    frames: tuple[CondIndepStackFrame, ...]  # its own plates, without those around the model
+    is_discrete: bool
+    is_rounded: bool  # whether its probabilities of zero and one are not exact
+    scale: float  # one, if the site's is a tensor, which may be learned or vary, and so is part of `log_prob`
+    parameters: dict[str, Tensor] | None  # if it can be stacked
+    stack: Stack
+    row: int
+
+    def __init__(self, site: Any, frames: tuple[CondIndepStackFrame, ...], is_discrete: bool, is_rounded: bool) -> None:
+        self.site = site
+        self.frames = frames
+        self.is_discrete = is_discrete
+        self.is_rounded = is_rounded
+        if site["mask"] is not None:
+            site["mask"] = torch.as_tensor(site["mask"], device=site["value"].device).clone()  # it may change in place
+            if site["is_observed"] and _has_nan(site["value"]):
+                site["value"] = _unmasked(site["value"], site["mask"], site["fn"])
+        scale = site["scale"]
+        is_folded = isinstance(scale, Tensor)
+        if is_folded and is_discrete and scale.numel() > 1:
+            raise Untraceable(f"the discrete site {site['name']!r} has a scale that is not one number")
+        self.scale = 1.0 if is_folded else float(scale)
+        self.parameters = None if is_folded else _parameters_of(site["fn"])
+        if self.parameters is None:
+            log_prob, masked = self.scored(site["fn"], site["value"], site["mask"], scale if is_folded else None)
+            self.stack = Stack([site["name"]], log_prob[None], None if masked is None else masked[None])
+            self.row = 0
+
+    @property
+    def log_prob(self) -> Tensor:
+        return self.stack.log_prob[self.row]
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.stack.log_prob.shape[1:]
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.site["fn"].batch_shape
+
+    @property
+    def observed(self) -> Tensor | None:
+        return self.site["value"] if self.site["is_observed"] else None
+
+    @property
+    def inputs(self) -> list[Tensor | None]:
+        """The tensors that hold all that it depends on."""
+        if self.parameters is None:
+            return [self.stack.log_prob]
+        return [*self.parameters.values(), self.site["value"], self.site["mask"]]
+
+    def scored(
+        self, distribution: Any, value: Tensor, mask: Tensor | None, scale: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        if mask is not None and self.site["is_observed"]:
+            value = _unmasked(value, mask, distribution)
+        log_prob = distribution.log_prob(value) if self.is_rounded else _log_prob(distribution, value)
+        if scale is not None:
+            log_prob = times(log_prob, scale)
+        if mask is None:
+            return log_prob, None
+        if not self.is_discrete:
+            return torch.where(mask, log_prob, 0.0), None
+        # As in Pyro's own enumeration, a masked site keeps its prior, and so sums to one.
+        masked = torch.where(mask, 0.0, log_prob)
+        return log_prob.expand_as(masked), masked
+
+
+def times(log_prob: Tensor, scale: Tensor) -> Tensor:
+    """The product, with a finite gradient where it is minus infinity."""
+    is_impossible = log_prob == -torch.inf
+    return (log_prob.masked_fill(is_impossible, 0) * scale).masked_fill(is_impossible, -torch.inf)
+
+
+def score(terms: dict[str, Term]) -> None:
+    """Give every term its stack."""
+    alike: dict[Any, list[str]] = {}
+    for name, term in terms.items():
+        if term.parameters is not None:
+            fn = term.site["fn"]
+            shapes = [None if tensor is None else (tensor.shape, tensor.dtype) for tensor in term.inputs]
+            kind = (
+                type(innermost(fn)),
+                innermost(fn)._validate_args,
+                fn.event_shape,
+                term.is_discrete,
+                term.is_rounded,
+                term.site["is_observed"],
+            )
+            alike.setdefault((*kind, *term.parameters, *shapes), []).append(name)
+    for names in alike.values():
+        try:
+            stack = Stack(names, *_stacked([terms[name] for name in names]))
+        except ValueError:
+            _blame({name: terms[name] for name in names})
+            raise
+        for row, name in enumerate(names):
+            terms[name].stack = stack
+            terms[name].row = row
+
+
+def _stacked(terms: list[Term]) -> tuple[Tensor, Tensor | None]:
+    first = terms[0]
+    fn = first.site["fn"]
+    if len(terms) == 1:
+        log_prob, masked = first.scored(fn, first.site["value"], first.site["mask"])
+        return log_prob[None], None if masked is None else masked[None]
+    events = len(fn.event_shape)
+    mask = first.site["mask"]
+    rank = max(len(fn.batch_shape), first.site["value"].dim() - events, 0 if mask is None else mask.dim())
+    *parameters, values, masks = zip(*(term.inputs for term in terms), strict=True)
+
+    def stack(tensors: tuple[Any, ...], trailing: int) -> Tensor:
+        padding = [1] * (rank + trailing - tensors[0].dim())
+        return torch.stack(tensors).view(len(tensors), *padding, *tensors[0].shape)
+
+    trailing = parameters[0][0].dim() - len(fn.batch_shape)
+    stacks = {name: stack(tensors, trailing) for name, tensors in zip(first.parameters or (), parameters, strict=True)}
+    together = type(innermost(fn))(**stacks, validate_args=innermost(fn)._validate_args).to_event(events)
+    return first.scored(together, stack(values, events), None if mask is None else stack(masks, 0))
+
+
+def _blame(terms: dict[str, Term]) -> None:
+    for name, term in terms.items():
+        try:
+            _stacked([term])
+        except ValueError as error:
+            raise ValueError(f"at the site {name!r}: {error}") from None
+
+
+def _parameters_of(distribution: Any) -> dict[str, Tensor] | None:
+    base = distribution.base_dist if type(distribution) is dist.Independent else distribution
+    held = vars(base)
+    parameters = {name: held[name] for name in _PARAMETERS.get(type(base), ()) if name in held}
+    return None if not parameters or parameters.keys() == {"probs", "logits"} else parameters
+
+
+def _has_nan(value: Tensor) -> bool:
+    with torch._C.DisableTorchFunction():
+        return bool(value.isnan().any())
+
+
+def _has_certainties(probs: Tensor) -> bool:
+    with torch._C.DisableTorchFunction():
+        return not probs.numel() or not 0 < probs.min() <= probs.max() < 1
+
+
+def innermost(distribution: Any) -> Any:
+    """Without its wrappers for events and masks."""
+    while isinstance(distribution, Independent | MaskedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def _unmasked(value: Tensor, mask: Tensor, distribution: Any) -> Tensor:
+    """Put a possible value where the mask hides one, since NaN would reach the gradient through it."""
+    if isinstance(distribution, Unit | Delta) or distribution.support is constraints.dependent:
+        return value
+    impossible = ~distribution.support.check(value) & ~mask
+    zeros = torch.zeros_like(value)
+    possible = zeros if distribution.support.is_discrete else transform_to(distribution.support)(zeros).detach()
+    return torch.where(impossible.reshape((*impossible.shape, *[1] * len(distribution.event_shape))), possible, value)
+
+
+def _log_prob(distribution: Any, value: Tensor) -> Tensor:
+    """As `log_prob`, but a probability of zero gives minus infinity.
+
+    torch rounds it up to the float's epsilon, which strong evidence can outweigh and which hides impossible evidence.
+    """
+    if isinstance(distribution, Independent) and distribution.reinterpreted_batch_ndims:
+        return _log_prob(distribution.base_dist, value).sum(list(range(-distribution.reinterpreted_batch_ndims, 0)))
+    if isinstance(distribution, MaskedDistribution) and isinstance(distribution._mask, Tensor):
+        return torch.where(distribution._mask, _log_prob(distribution.base_dist, value), 0.0)
+    if isinstance(distribution, OneHotCategorical):
+        return _log_prob(distribution._categorical, value.argmax(-1))
+    probs = vars(distribution).get("probs")
+    log_prob = _chosen(distribution, value) if type(distribution) is dist.Categorical else distribution.log_prob(value)
+    if probs is None or not isinstance(distribution, Categorical | Bernoulli | Binomial) or not _has_certainties(probs):
+        return log_prob
+    if isinstance(distribution, Categorical):
+        index = value.long().expand(log_prob.shape)[..., None]
+        misses = (probs.expand(*log_prob.shape, -1).gather(-1, index)[..., 0] == 0).long()
+    else:
+        misses = (probs == 0) * value + (probs == 1) * (getattr(distribution, "total_count", 1) - value)
+    # Where `probs` only underflowed from given logits, the log probability is lower than the rounded one, and stands.
+    rounded = log_prob > misses * (math.log(torch.finfo(probs.dtype).eps) - 0.3)
+    return torch.where((misses > 0) & rounded, -torch.inf, log_prob)
+
+
+def _chosen(distribution: Categorical, value: Tensor) -> Tensor:
+    """torch's own gradient would hold every value's logit once for each value."""
+    if distribution._validate_args:
+        return distribution.log_prob(value)
+    logits = distribution.logits
+    firsts = torch.arange(0, logits.numel(), logits.shape[-1], device=logits.device).view(logits.shape[:-1])
+    index = firsts + value.long().clamp(0, logits.shape[-1] - 1)
+    chosen = logits.reshape(-1).gather(0, index.reshape(-1)).view(index.shape)
+    return chosen.masked_fill((value < 0) | (value >= logits.shape[-1]), torch.nan)
