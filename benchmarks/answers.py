@@ -1,20 +1,26 @@
 """How many of the review's questions a person must answer, beside answering about points picked at random."""
 
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from displays import data_folder
-from markers import XYZ, recording_of
+from markers import FPS, XYZ, hidden, recording_of
+from markers import trial as marker_trial
+from mishaps import MISHAPS
 from page import header
+from timing import milliseconds
 from trials import spoiled
 
 import pgm_motion as pgm
 from pgm_motion.models.body.results.questions import questions
 from pgm_motion.posterior.labels import NO_PART
+from pgm_motion.review.server import open_session
 
 ENOUGH = 0.999
-MOST = 6
+MOST = 10
 
 
 def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.random.Generator | None) -> str:
@@ -32,12 +38,30 @@ def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.
     return f"{right:.1%} after {count}"
 
 
+def answer_time(minutes: int) -> float:
+    """From an answer's arrival to the state that the page gets back, for 41 markers at 120 Hz."""
+    poses, names = marker_trial("hdm_bd")
+    fitted = pgm.fit(pgm.models.Body(), data_folder() / "markers/cmu_85_12.c3d")
+    long = np.resize(np.concatenate([poses, poses[::-1]]), (minutes * 60 * FPS, *poses.shape[1:]))
+    with TemporaryDirectory() as folder:
+        posterior = pgm.infer(fitted, recording_of(hidden(long, np.random.default_rng(0)), names), draws=0)
+        posterior.to_netcdf(Path(folder, "trial.nc"), engine="h5netcdf")
+        (item,) = open_session(Path(folder))
+        answers = ({"point": point, "label": posterior["labels"]["label"].values[point]} for point in range(3))
+        return milliseconds(lambda: (item.answer(next(answers)), item.state()), 3) / 1000
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(header("Pair", "From the queue", "At random"))
-    for _, training, test in pd.read_csv(data_folder() / "labs/cases.csv").query("kind != 'static'").to_numpy():
+    print(header("Pair", "Damage", "From the queue", "At random"))
+    for kind, training, test in pd.read_csv(data_folder() / "labs/cases.csv").query("kind != 'static'").to_numpy():
         fitted = pgm.fit(pgm.models.Body(), data_folder() / "labs" / training)
-        poses = pgm.read(data_folder() / "labs" / test).poses(fitted.parts, XYZ)
-        trial = recording_of(spoiled(poses, np.random.default_rng(0)), [*fitted.parts, "", "", ""])
-        cells = [answers_needed(fitted, trial, rng) for rng in (None, np.random.default_rng(0))]
-        print(f"| {training.split('.')[0]} to {test.split('.')[0]} |", *(f"{cell} |" for cell in cells), flush=True)
+        recording = pgm.read(data_folder() / "labs" / test)
+        poses = recording.poses(fitted.parts, XYZ)
+        for name, damage in (MISHAPS if kind == "mishaps" else {"Gaps and ghosts": spoiled}).items():
+            points = damage(poses, np.random.default_rng(0))
+            table = recording_of(points, [*fitted.parts, *[""] * (points.shape[1] - poses.shape[1])]).table
+            trial = pgm.Recording(table, fps=recording.fps)
+            cells = [answers_needed(fitted, trial, rng) for rng in (None, np.random.default_rng(0))]
+            print(f"| {training.split('.')[0]} to {test.split('.')[0]} | {name} |", *(f"{cell} |" for cell in cells))
+    print(f"an answer about a one-minute trial takes {answer_time(1):.1f} s")

@@ -63,12 +63,26 @@ def study(frames: int) -> float:
     return seconds
 
 
+def comparison(recordings: int = 200, minutes: int = 4) -> None:
+    table = ten_keypoints()
+    rng = np.random.default_rng(0)
+    with TemporaryDirectory() as folder:
+        Path(folder, "study").mkdir()
+        for number in range(recordings):
+            rows = table[rng.integers(8000) :][: minutes * 60 * MOUSE_FPS]
+            rows.to_csv(Path(folder, f"study/{number}.csv"), index=False, float_format="%.2f")
+        groups = {"file": [f"{number}.csv" for number in range(recordings)], "group": ["a", "b"] * (recordings // 2)}
+        pd.DataFrame(groups).to_csv(Path(folder, "groups.csv"), index=False)
+        lines = "fit movemes study -o model.nc", "compare model.nc study --groups groups.csv -o out.csv"
+        seconds, gigabytes = np.transpose([peak_of(f"{line} --fps {MOUSE_FPS}", folder) for line in lines])
+    print(f"{recordings} recordings of {minutes} minutes, compared: {seconds.sum():.0f} s, {gigabytes.max():.2f} GB")
+
+
 if __name__ == "__main__":
     print(header("Method", "CMU 86, channels", "CMU 86, skeletons", "Exercises", "Freezing F1", "Seconds"))
     for job in sys.argv[1:] or ["joint", "phases", "codewords", "study"]:
         if job == "study":
-            for frames in (20_000, 1_000_000):
-                study(frames)
+            comparison()
         else:
             start = time.perf_counter()
             figures = [*(agreement(job, 0, name) for name in ("cmu86", "skeletons", "exercises")), freezing(job, 0)]

@@ -12,7 +12,16 @@ from pgm_motion.commands.outputs import Paths, Writer
 
 TRAINING_PEOPLE = 5
 PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
-FILES = (*PICTURES, "walker.nc", "posterior.nc", "movemes.nc", "training.csv", "points.csv", "labeled.csv")
+FILES = (
+    *PICTURES,
+    "walker.nc",
+    "posterior.nc",
+    "movemes.nc",
+    "markers.nc",
+    "training.csv",
+    "points.csv",
+    "labeled.csv",
+)
 
 
 def demo(
@@ -51,6 +60,11 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
     segments = pgm.infer(movemes, walks[0])
     segments.to_netcdf(files["movemes.nc"], engine="h5netcdf")
+    standing = pgm.fit(pgm.models.Body(), pgm.models.marker_trial(1, person=first))
+    trial = pgm.models.marker_trial(person=first + 1)
+    markers = pgm.infer(standing, trial.table.drop(columns="label").assign(time=trial.table["frame"] / trial.fps))
+    markers.to_netcdf(files["markers.nc"], engine="h5netcdf")
+    named_markers = pgm.posterior.labeled_points(markers)["label"] == trial.labels
     seconds = pgm.posterior.bouts(segments)["seconds"].median()
     figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
     for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():
@@ -67,5 +81,6 @@ def run_demo(files: Paths, seed: int) -> list[str]:
         f"among {(~joints).sum() // frames} clutter points:",
         f"  recall     {right / joints.sum():.3f}  (joints that got their name)",
         f"  precision  {right / max(1, named.sum()):.3f}  (names that were right)",
+        f"From one frame of someone else, {named_markers.mean():.1%} of a 3D trial's markers got their names.",
         f"A stride divides into {len(movemes.names)} movemes of {seconds:.2f} s.",
     ]

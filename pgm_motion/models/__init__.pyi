@@ -6,6 +6,7 @@ from pgm_motion.models.body.gaussian.fitted import GaussianBody as GaussianBody
 from pgm_motion.models.body.program import BodyProgram as BodyProgram
 from pgm_motion.models.body.rigid.fitted import RigidBody as RigidBody
 from pgm_motion.models.body.simulated import among_clutter as among_clutter
+from pgm_motion.models.body.simulated import marker_trial as marker_trial
 from pgm_motion.models.body.simulated import walker as walker
 from pgm_motion.models.body.temporal import TemporalProgram as TemporalProgram
 from pgm_motion.models.body.trial.program import TrialProgram as TrialProgram

@@ -90,7 +90,8 @@ def viterbi(
     steps, states = log_likelihood.shape
     came = np.zeros((steps, states), np.int16)
     best = log_initial + log_likelihood[0]
-    into = log_transition.T.copy()
+    source = np.empty(states, np.int64)
+    likeliest_move = log_transition.max()
     for step in range(1, steps):
         last = best.copy()
         top = best.argmax()
@@ -98,15 +99,18 @@ def viterbi(
             came[step] = top
             best = last[top] + log_initial + log_likelihood[step]
             continue
-        for state in range(states):
-            source = top
-            value = last[top] + into[state, top]
-            for before in range(states):
-                if last[before] + into[state, before] > value:
-                    source = before
-                    value = last[before] + into[state, before]
-            came[step, state] = source
-            best[state] = value + log_likelihood[step, state]
+        source[:] = top
+        best = last[top] + log_transition[top]
+        least = best.min() - likeliest_move
+        for before in range(states):
+            if last[before] >= least:  # or no path through it could be the best to anywhere
+                row = log_transition[before]
+                for state in range(states):
+                    value = last[before] + row[state]
+                    source[state] = before if value > best[state] else source[state]
+                    best[state] = max(value, best[state])
+        came[step] = source
+        best += log_likelihood[step]
     path = np.full(steps, best.argmax())
     for step in range(steps - 1, 0, -1):
         path[step - 1] = came[step, path[step]]

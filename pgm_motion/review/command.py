@@ -11,6 +11,9 @@ import typer
 
 def review(
     source: Annotated[Path, typer.Argument(metavar="POSTERIOR|FOLDER", help="From a command's --posterior.")],
+    video: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE|FOLDER", help="The videos that the keypoints were tracked in.")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
 ) -> None:
@@ -21,7 +24,7 @@ def review(
 
     token = secrets.token_urlsafe()
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    server = make_server(LOOPBACK[0], port, review_app(open_session(source), token), threaded=True)
+    server = make_server(LOOPBACK[0], port, review_app(open_session(source, video or ()), token), threaded=True)
     address = f"http://{LOOPBACK[0]}:{server.port}/#{token}"
     typer.echo(f"Reviewing at {address}\nAnswers are kept as you give them. Press Ctrl+C to stop.")
     if browser:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pgm_motion.commands.outputs import Writer
@@ -43,17 +44,23 @@ class Item(ABC):
     @abstractmethod
     def save(self) -> list[Path]: ...
 
+    def pictures(self, reel: int) -> bytes:
+        raise InputError("this result has no video")
+
     def undo(self, shown: dict[str, Any]) -> None:
         """Take back the answer that a tab shows, whatever others have added since."""
         answers = self.answers()
         rows = [row for row, answer in enumerate(records(answers)) if answer == shown]
         if not rows:
             raise InputError("that answer has already been taken back")
-        write_delimited(answers.drop(index=answers.index[rows[-1]]), self.answers_path)
+        is_taken_back = np.arange(len(answers)) == rows[-1]
+        if shown.get("answer") is not None:  # one about a span has several rows
+            is_taken_back = (answers["answer"] == shown["answer"]).to_numpy()
+        write_delimited(answers[~is_taken_back], self.answers_path)
 
-    def add(self, answer: dict[str, Any]) -> None:
+    def add(self, *rows: dict[str, Any]) -> None:
         earlier = self.answers()
-        write_delimited(pd.DataFrame([*records(earlier), answer], columns=earlier.columns), self.answers_path)
+        write_delimited(pd.DataFrame([*records(earlier), *rows], columns=earlier.columns), self.answers_path)
 
 
 def records(table: pd.DataFrame) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,22 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.spatial import KDTree
 
-from pgm_motion.api import infer
 from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.answers import ENDING, NEAR, read_answers, with_answers
+from pgm_motion.models.body.answers import ENDING, read_answers
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
+from pgm_motion.models.body.reviewed import answered, observed_in, relabeled, verdicts_of
 from pgm_motion.models.body.trial.labeling import labels_whole_trials
 from pgm_motion.posterior.groups import by_individual, group
-from pgm_motion.posterior.labels import NO_PART, findings, labeled_recording, merged
+from pgm_motion.posterior.labels import NO_PART, findings
 from pgm_motion.review.item import WRITER, Item, records
+from pgm_motion.review.spans import Names
 
 BINS = 400  # of a timeline
 MOST_QUESTIONS = 50
@@ -45,17 +44,7 @@ class Trial(Item):
 
     @cached_property
     def recording(self) -> Recording:
-        """The posterior's points. Names that were kept when it was made stay so, as those that it is certain of."""
-        observed = group(self.first, "observed_data")
-        table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
-        table = table.assign(frame=observed["point_frame"].values)
-        labels = group(self.first, "labels")
-        if "kept" in labels:
-            table["label"] = np.where(labels["kept"], np.where(labels["label"] == "", NO_PART, labels["label"]), "")
-            table["individual"] = labels["individual"].values.astype(str) if "individual" in labels else ""
-        marginals = group(self.first, "marginals")
-        steps = np.diff(marginals["time"]) / np.diff(marginals["frame"]) if "time" in marginals.coords else []
-        return Recording(table, self.first.attrs["source"], float(1 / np.median(steps)) if len(steps) else None)
+        return observed_in(self.first)
 
     def doubt(self) -> float:
         posterior = self._inferred.get(True, ("", self.first))[1]
@@ -73,16 +62,9 @@ class Trial(Item):
             return self.first
         key = "".join(trial.answers().to_csv() for trial in (self, *peers))
         if self._inferred.get(with_peers, ("",))[0] != key:
-            self._inferred[with_peers] = key, self._infer(self.recording, answers, peers)
+            theirs = [trial.posterior(with_peers=False) for trial in peers]
+            self._inferred[with_peers] = key, answered(self.fitted, self.first, answers, theirs)
         return self._inferred[with_peers][1]
-
-    def _infer(self, recording: Recording, answers: pd.DataFrame, peers: "list[Trial]") -> xr.DataTree:
-        scene = {"unit": json.loads(self.first.attrs["scene"])["unit"]}
-        settings: dict[str, Any] = {
-            "peers": [trial.posterior(with_peers=False) for trial in peers] or None,
-            "keep_labels": True,
-        }
-        return infer(self.fitted, with_answers(recording, answers, keeps_labels=True), draws=0, scene=scene, **settings)
 
     @cached_property
     def _rows(self) -> np.ndarray:
@@ -137,48 +119,28 @@ class Trial(Item):
             raise InputError(f"the model has no marker {label!r}")
         if not 0 <= given["point"] < len(self._rows):
             raise InputError("there is no such point")
-        point = self.recording.table.iloc[self._rows[given["point"]]]
-        place = {axis: float(point[axis]) for axis in POSITIONS[: self.fitted.dimensions]}
-        individual = str(int(given.get("individual", 0))) if "individual" in group(self.first, "labels") else ""
-        self.add({"frame": int(point["frame"]), **place, "individual": individual, "label": label})
+        named = Names(self.posterior(), self._rows)
+        individual = str(int(given.get("individual") or 0)) if "individual" in group(self.first, "labels") else ""
+        spanned = None if given.get("span") is None else named.in_span(*given["span"])
+        changes = named.renaming(given["point"], (individual, label), spanned)
+        if given.get("swap"):
+            holder = named.holder((individual, label), given["point"])
+            changes += named.renaming(holder, named.of(given["point"]), spanned)
+        numbers = self.answers()["answer"].dropna()
+        number = int(numbers.max()) + 1 if len(numbers) else 0
+        self.add(*(self._row(point, *name) | {"answer": number} for point, name in changes))
+
+    def _row(self, point: int, individual: str, label: str) -> dict[str, Any]:
+        row = self.recording.table.iloc[self._rows[point]]
+        place = {axis: float(row[axis]) for axis in POSITIONS[: self.fitted.dimensions]}
+        return {"frame": int(row["frame"]), **place, "individual": individual, "label": label}
 
     def save(self) -> list[Path]:
         """With all that the labeled trial held, if that lies beside the posterior; and otherwise as a table."""
         labeled = self.path.with_name(Path(self.first.attrs["source"]).name)
         is_beside = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
         path = self.path.with_name(f"{self.path.stem}.reviewed{labeled.suffix if is_beside else '.csv'}")
-        points = self.recording
-        verdicts = labeled_recording(
-            self.posterior(), replace(points, table=points.table.filter(["frame", *POSITIONS]))
-        )
+        verdicts = verdicts_of(self.posterior())
         with WRITER.writing({"points": path}, [labeled, self.path]) as scratch:
-            write(_relabeled(read(labeled), verdicts) if is_beside else verdicts, scratch["points"])
+            write(relabeled(read(labeled), verdicts) if is_beside else verdicts, scratch["points"])
         return [path]
-
-
-def _relabeled(labeled: Recording, verdicts: Recording) -> Recording:
-    """A file's points are in another order than the posterior's, and may be rounded. Filled ones are dropped."""
-    table = labeled.table[labeled.table["modelled"] != 1] if "modelled" in labeled.table else labeled.table
-    axes = list(POSITIONS[: labeled.dimensions])
-    table = table.dropna(subset=axes)
-    ours = verdicts.table.dropna(subset=axes)
-    apart = 10 * np.abs(ours[axes].to_numpy()).max()
-    places, wanted = (np.column_stack([apart * (t["frame"] - t["frame"].min()), t[axes]]) for t in (ours, table))
-    misses, rows = KDTree(places).query(wanted)
-    if misses.max() > NEAR * apart:
-        raise InputError(f"{labeled.name} no longer has this posterior's points; move it away to save a table")
-    ours = ours.iloc[rows].set_axis(table.index)
-    is_known = table["label"].isin(ours["label"].cat.categories) | (ours["label"] != "")
-    table = table.assign(label=merged(table["label"], ours["label"], is_known.to_numpy()))
-    if "individual" in table:
-        body = (
-            ours["individual"].astype(str)
-            if "individual" in ours
-            else (ours["label"] != "").map({True: "0", False: ""})
-        )
-        subjects = table["individual"].astype(str)
-        usual = subjects[subjects != ""].groupby(body).agg(lambda names: names.mode()[0]).drop("", errors="ignore")
-        table = table.assign(individual=body.map(usual).fillna(body).where(is_known, subjects))
-    return replace(
-        labeled, table=table.assign(**({"probability": ours["probability"]} if "probability" in table else {}))
-    )

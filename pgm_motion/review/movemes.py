@@ -22,6 +22,8 @@ from pgm_motion.review.item import WRITER, Item
 
 COLUMNS = ["moveme", "start", "stop", "label"]  # an answer names a moveme, or labels the frames of a bout
 MOST_SPANS = 8
+REEL = 32  # frames of video that are sent at once
+PICTURE_SIZE = 480  # pixels
 
 
 class Ethogram(Item):
@@ -35,11 +37,12 @@ class Ethogram(Item):
             raise InputError(f"{path} does not hold its model; run `segment --posterior` again")
         self.posterior = posterior
         self.session = session
+        self.video: Path | None = None
         self.fitted = FittedMovemes.from_tree(posterior.children["model"])
         self.own = group(posterior, "steps").isel(individual=0)
         encoder = self.fitted.encoder
         posture = ((self.own["posture"].values - encoder.template) / encoder.size).reshape(self.own.sizes["step"], -1)
-        self.steps = Steps(posture, self.own["movement"].values, self.own["known"].values, self.own["company"].values)
+        self.steps = Steps(posture, *(self.own[name].values for name in Steps._fields[1:]))
         self.first_frame = int(group(posterior, "segments")["frame"][0])
         self.frames_a_step = posterior.attrs["fps"] / encoder.rate
 
@@ -61,6 +64,18 @@ class Ethogram(Item):
         elif posture.shape[2] == 1:
             posture = np.stack(np.broadcast_arrays(np.linspace(-2, 2, posture.shape[1]), self.steps.posture), -1)
         return (posture / np.quantile(np.abs(posture), 0.995)).astype("<f4").tobytes()
+
+    def pictures(self, reel: int) -> bytes:
+        """A JPEG with one stretch of the video's frames, one above another."""
+        import cv2  # OpenCV and FFmpeg are slow to load
+
+        from pgm_motion.vision.video import images_from
+
+        images = images_from(self.video, self.first_frame + reel * REEL, REEL, PICTURE_SIZE) if self.video else []
+        if not images:
+            raise InputError(f"the video has no frame {self.first_frame + reel * REEL}")
+        column = np.vstack(images + images[-1:] * (REEL - len(images)))
+        return cv2.imencode(".jpg", np.ascontiguousarray(column[..., ::-1]))[1].tobytes()
 
     @cached_property
     def _alike(self) -> "list[Ethogram]":
@@ -103,6 +118,7 @@ class Ethogram(Item):
         movemes = [str(name) for name in self.own["moveme_name"].values]
         return {
             "parts": len(fitted.encoder.names),
+            "video": {"reel": REEL, "frames_a_step": self.frames_a_step} if self.video else None,
             "rate": fitted.encoder.rate,
             "movemes": [{"id": moveme, "name": names.get(moveme, moveme)} for moveme in movemes],
             "moveme": np.where(self.steps.known, self.own["moveme"].values, MISSING),

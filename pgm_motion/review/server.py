@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,19 +12,21 @@ import xarray as xr
 from flask import Flask, Response, abort, request, send_from_directory
 
 from pgm_motion import posterior
+from pgm_motion.data.notes import source_named
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.family import open_saved
 from pgm_motion.review.item import Item, records
 from pgm_motion.review.markers import Trial
 from pgm_motion.review.movemes import Ethogram
+from pgm_motion.vision.folders import clips_in
 
 LOOPBACK = ("127.0.0.1", "localhost")
 _KINDS: dict[str, Callable[..., Item]] = {"labels": Trial, "segments": Ethogram}  # by a group that such a posterior has
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def open_session(source: Path) -> list[Item]:
-    """A posterior, or those in a folder."""
+def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:
+    """A posterior, or those in a folder. Each video goes with the keypoints that were tracked in it, by name."""
     session: list[Item] = []
     for path in sorted(source.rglob("*.nc")) if source.is_dir() else [source]:
         saved = attempt(open_saved, path) if source.is_dir() else open_saved(path)
@@ -32,6 +34,14 @@ def open_session(source: Path) -> list[Item]:
             session += [kind(path, saved, session) for name, kind in _KINDS.items() if name in saved.children]
     if not session:
         raise InputError(f"{source} has no posterior of a body or of movemes; write one with --posterior")
+    ethograms = [item for item in session if isinstance(item, Ethogram)]
+    sources = [item.posterior.attrs["source"] for item in ethograms]
+    clips = clips_in(videos)
+    for clip in clips:
+        is_the_one = len(clips) == len(sources) == 1
+        tracked = sources[0] if is_the_one else source_named(Path(clip).name, list(dict.fromkeys(sources)), "--video")
+        for item in (item for item, name in zip(ethograms, sources, strict=True) if name == tracked):
+            item.video = Path(clip)
     return session
 
 
@@ -80,6 +90,10 @@ def review_app(session: list[Item], token: str) -> Flask:
     @app.get("/api/<int:number>/arrays")
     def arrays(number: int) -> Response:
         return Response(item_of(number).arrays(), mimetype="application/octet-stream")
+
+    @app.get("/api/<int:number>/pictures/<int:reel>")
+    def pictures(number: int, reel: int) -> Response:
+        return Response(item_of(number).pictures(reel), mimetype="image/jpeg")
 
     @app.post("/api/<int:number>/<any(state, answer, undo, save):action>")
     def act(number: int, action: str) -> Response:

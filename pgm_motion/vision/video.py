@@ -1,9 +1,11 @@
 """Reading and writing video as a stream of RGB pictures as a player shows them: upright, with square pixels."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -33,6 +35,26 @@ class Picture(NamedTuple):
 
 def read_video(path: PathLike, size: int | None = None, description: str | None = None) -> Iterator[Picture]:
     """Yield the pictures, shrunk if need be until their longer side is `size`. A cut file fails at its end."""
+    with _opened(path) as container:
+        yield from steps(_decode(container, path, size), description, container.streams.video[0].frames or None)
+
+
+def images_from(path: PathLike, frame: int, count: int, size: int) -> list[np.ndarray]:
+    """Up to `count` images from this frame on, found by seeking, as if the frames came at the video's mean rate."""
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        ticks = float(1 / (stream.average_rate or USUAL_FPS) / (stream.time_base or 1))
+        wanted = (stream.start_time or 0) + (frame - 0.5) * ticks
+        container.seek(max(0, round(wanted)), stream=stream)
+        later = (decoded for decoded in container.decode(stream) if decoded.pts is None or decoded.pts >= wanted)
+        zoom = max(1.0, max(stream.width, stream.height) / size)
+        width = max(1, round(stream.width * (stream.sample_aspect_ratio or 1) / zoom))
+        shape: dict[str, Any] = {"format": "rgb24", "width": width, "height": max(1, round(stream.height / zoom))}
+        return [_as_shown(decoded.to_ndarray(**shape), decoded) for decoded in islice(later, count)]
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[InputContainer]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -42,7 +64,7 @@ def read_video(path: PathLike, size: int | None = None, description: str | None 
             stream = container.streams.video[0]
             if stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
                 raise InputError(f"{path} has an unknown codec, or pictures beyond the limit of 8K")
-            yield from steps(_decode(container, path, size), description, stream.frames or None)
+            yield container
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or it is cut short or damaged") from error
 

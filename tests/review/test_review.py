@@ -1,17 +1,22 @@
 """The review's server, and its page in a headless browser."""
 
+import io
+import re
 import shutil
 import threading
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from support.clips import save
 from support.figures import as_recording, as_table, figure
 from support.routines import as_poses, routine
 from werkzeug.serving import make_server
 
 import pgm_motion as pgm
 from pgm_motion.review.server import open_session, review_app
+from pgm_motion.vision.video import read_video
 
 TOKEN = {"X-Token": "secret"}
 SWAP = {"s1m0": "s1m1", "s1m1": "s1m0"}
@@ -56,6 +61,40 @@ def test_an_answer_is_kept_carried_over_saved_and_undone(results, command):
     assert "already" in act("0/undo", **after["answers"][0])["error"]
 
 
+def test_a_swap_over_a_span_changes_only_that_span_and_is_undone_whole(results):
+    _, act = client_of(results)
+    before = act("0/state")
+    after = act("0/answer", point=first_point_named(before, "s1m0"), label="s1m1", swap=True, span=[40, 90])
+    old, new = (np.array(state["parts"])[np.array(state["name"])[state["tracklet"]]] for state in (before, after))
+    inside = np.isin(np.repeat(before["frames"], np.diff(before["start"])), before["frames"][40:90])
+    assert new.tolist() == np.where(inside, pd.Series(old).replace(SWAP), old).tolist()
+    assert act("0/undo", **after["answers"][-1])["answers"] == []
+
+
+def test_fit_takes_the_answers_beside_its_trials(results, command):
+    _, act = client_of(results)
+    act("0/answer", point=first_point_named(act("0/state"), "s0m0"), label="(clutter)")
+    assert "s0m0" in pgm.read(results / "a.c3d").parts
+    assert "s0m0" not in pgm.fit(pgm.models.Body(), results / "a.c3d").parts
+    (results / "a.nc").unlink()
+    assert "not the posterior" in command("fit body done/a.c3d -o new.nc")[2]
+
+
+def numbered_video(path, frames=200):
+    return save(np.arange(frames, dtype=np.uint8)[:, None, None, None] * np.ones((1, 32, 48, 3), np.uint8), path)
+
+
+def test_the_video_comes_frame_for_frame(results, tmp_path):
+    client = review_app(open_session(results, [numbered_video(tmp_path / "mouse.mp4")]), "secret").test_client()
+    reel = Image.open(io.BytesIO(client.get("/api/2/pictures/3", headers=TOKEN).data))
+    greys = np.asarray(reel).reshape(32, -1).mean(1)
+    assert greys == pytest.approx(
+        [picture.image.mean() for picture in read_video(tmp_path / "mouse.mp4")][96:128], abs=0.6
+    )
+    assert client.get("/api/2/pictures/3").status_code == 403
+    assert "no video" in client.get("/api/0/pictures/0", headers=TOKEN).json["error"]
+
+
 def test_bouts_teach_and_what_is_saved_serves_the_commands(results, command):
     _, act = client_of(results)
     act("2/answer", moveme="0", label="=rest")
@@ -83,7 +122,8 @@ def test_nobody_else_gets_in(results):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
 def test_the_page_in_a_browser(results):
     playwright = pytest.importorskip("playwright.sync_api")
-    server = make_server("127.0.0.1", 0, review_app(open_session(results), "secret"), threaded=True)
+    session = open_session(results, [numbered_video("mouse.mp4", 255)])
+    server = make_server("127.0.0.1", 0, review_app(session, "secret"), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     errors = []
     with playwright.sync_playwright() as driver:
@@ -93,8 +133,25 @@ def test_the_page_in_a_browser(results):
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(f"http://127.0.0.1:{server.port}/#secret")
         page.get_by_text("0 answers so far").wait_for()
+        page.locator("#items button", has_text="a").first.click()
+        page.get_by_text("a: 0 answers").wait_for()
+        stage = page.locator("#stage").bounding_box()
+        x, y = page.evaluate(
+            "document.getElementById('stage').viewer.onScreen(document.getElementById('stage').viewer.points[0])"
+        )
+        page.mouse.click(stage["x"] + x, stage["y"] + y)
+        for key in ("[", "ArrowRight", "ArrowRight", "]"):
+            page.keyboard.press(key)
+        page.get_by_text(re.compile("For frames . to . only")).wait_for()
+        page.keyboard.press("c")
+        page.get_by_text("3 points changed").wait_for()
+        page.keyboard.press("u")
+        page.locator("#undo:disabled").wait_for()
+        page.locator("body:not(.busy)").wait_for()
         page.locator("#items button", has_text="mouse").click()
         page.get_by_text("mouse: 0 answers").wait_for()
+        page.locator("#timeline").click(position={"x": 95, "y": 5})
+        page.locator("#video[data-frame]").wait_for()
         page.get_by_placeholder("A new behaviour").fill("<b>rear")
         page.keyboard.press("Enter")
         page.get_by_role("button", name="<b>rear").wait_for()

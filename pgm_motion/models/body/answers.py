@@ -16,11 +16,11 @@ NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, whic
 
 
 def read_answers(path: Path) -> pd.DataFrame:
-    """Rows of `frame`, the point's place, `individual` and `label`."""
-    columns = ["frame", *POSITIONS, "individual", "label"]
+    """Rows of `frame`, the point's place, `individual`, `label` and the number of the `answer` that gave them."""
+    columns = ["frame", *POSITIONS, "individual", "label", "answer"]
     if not path.is_file():
         return pd.DataFrame(columns=columns)
-    table, name = read_sheet(path, {column: column for column in columns}, columns[:4])
+    table, name = read_sheet(path, {column: column for column in columns}, [*columns[:4], "answer"])
     require(table, name, ["frame", "x", "y", "label"])
     return table.reindex(columns=columns).fillna({"individual": ""}).astype({"frame": int}).reset_index(drop=True)
 

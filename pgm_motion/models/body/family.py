@@ -1,6 +1,7 @@
 """Bodies, as a kind of model."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.recipes import as_recipe
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
 from pgm_motion.models.body.restoring import restore
+from pgm_motion.models.body.reviewed import as_reviewed
 from pgm_motion.models.body.trial.labeling import labels_whole_trials
 from pgm_motion.models.body.trial.sharing import peers_in
-from pgm_motion.models.family import Family
+from pgm_motion.models.family import Family, listed
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.labels import labeled_points
 from pgm_motion.posterior.page import Page
@@ -32,6 +34,11 @@ if TYPE_CHECKING:
 class BodyFamily(Family):
     declaration = Body
     command = "label"
+
+    def training_data(self, sources: Any, fps: float | None) -> list[Recording]:
+        every = listed(sources)
+        pairs = zip(super().training_data(every, fps), every, strict=True)
+        return [as_reviewed(read, Path(source)) if isinstance(source, str | Path) else read for read, source in pairs]
 
     def fit(self, declaration: Body, data: list[Recording], seed: int) -> FittedBody:
         learn = fit_unlabeled if isinstance(declaration.parts, int) else fit_audited

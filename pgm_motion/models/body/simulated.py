@@ -45,6 +45,22 @@ def among_clutter(walk: Recording, *, visible: int = 11, clutter: int = 30, seed
     return Recording(table, f"{walk.name} among clutter", walk.fps)
 
 
+def marker_trial(frames: int = 240, *, person: int = 0) -> Recording:
+    """The walker in 3D, in millimetres, with a marker on each joint and a second on each wrist, knee and ankle."""
+    rng = np.random.default_rng(person)
+    size, stride, arms = rng.normal(1, (0.04, 0.07, 0.15))
+    time = np.arange(frames) / FPS
+    flat = _pose(2 * np.pi * 0.95 * time, stride, arms)
+    across = np.array([0, 0, *(side * half for side in (-1, 1) for half in np.repeat([0.13, 0.07], 3))])
+    forward = (flat[..., 0] - across) / np.sqrt(0.5) + 1.3 * time[:, None]
+    joints = np.stack([forward, np.broadcast_to(-1.6 * across, forward.shape), flat[..., 1]], -1)
+    doubled = [number for number, name in enumerate(JOINTS) if name.endswith(("wrist", "knee", "ankle"))]
+    markers = np.hstack([joints, joints[:, doubled] + (0.05, 0, 0.02)])
+    markers += rng.normal(0, 0.012, markers.shape[1:]) + rng.normal(0, 0.0003, markers.shape)
+    names = [*JOINTS, *(f"{JOINTS[number]}_front" for number in doubled)]
+    return Recording(from_array(1000 * size * markers, "markers", names).table, f"simulated trial {person}", FPS)
+
+
 def _pose(cycle: np.ndarray, stride: float, arms: float) -> np.ndarray:
     """The joints at these angles of the gait cycle, as (frame, joint, xy). Vectors are complex numbers."""
 

@@ -36,6 +36,12 @@ def cut(coordinates: np.ndarray, steps: float) -> np.ndarray:
     return energy_cuts(np.sqrt((square - mean**2).clip(0)).mean(1), shortest, max(2 * shortest, round(1.5 * steps)))
 
 
+def compressed(coordinates: np.ndarray, power: float) -> np.ndarray:
+    """The path from the same start whose speeds are these to this power."""
+    velocities = np.diff(coordinates, axis=0, prepend=coordinates[:1])
+    return coordinates[:1] + (np.sign(velocities) * np.abs(velocities) ** power).cumsum(0)
+
+
 @dataclass(frozen=True, eq=False)
 class Codewords:
     """`relative` turns a posture into each part's coordinates from its parent, which each have a scalar `System`."""
@@ -44,13 +50,15 @@ class Codewords:
     systems: list[System]
     steps: float
     dictionaries: dict[str, Dictionary]  # by limb; the whole body is "body"
+    power: float = 1.0  # to which each coordinate's speed is raised, so that slow motions have regimes too
 
     def descriptors(self, coordinates: np.ndarray) -> np.ndarray:
         """Each coordinate's likeliest regime at each step, as its velocity's rank, in halves (5.6)."""
 
         def one(column: int) -> np.ndarray:
             system = self.systems[column]
-            regime = run_smoother(system, run_filter(system, coordinates[:, [column]])[0])[0].regime
+            path = compressed(coordinates[:, [column]], self.power)
+            regime = run_smoother(system, run_filter(system, path)[0])[0].regime
             return system.drift[:, 0].argsort().argsort()[regime.argmax(1)] / 2
 
         return np.stack(list(in_parallel(one, range(len(self.systems)))), 1)
@@ -102,7 +110,7 @@ class Codewords:
         body = self.dictionaries["body"]
         speeds = np.sort([system.drift[:, 0] for system in self.systems], axis=1)
         velocities = speeds[np.arange(len(speeds)), (2 * body.descriptors).astype(int)]
-        words = np.split(velocities, body.cuts[1:-1])
+        words = np.split(np.sign(velocities) * np.abs(velocities) ** (1 / self.power), body.cuts[1:-1])
         coordinates = np.concatenate([words[exemplar].cumsum(0) for exemplar in body.owner.searchsorted(movemes)])
         return coordinates @ np.linalg.pinv(self.relative)
 
@@ -110,7 +118,9 @@ class Codewords:
         systems = {
             name: (("column", *dims), [getattr(system, name) for system in self.systems]) for name, dims in DIMS.items()
         }
-        shared = xr.Dataset(systems | {"relative": (("coordinate", "column"), self.relative), "steps": self.steps})
+        shared = xr.Dataset(
+            systems | {"relative": (("coordinate", "column"), self.relative), "steps": self.steps, "power": self.power}
+        )
         dims = [("column",), ("step", "column"), ("cut",), ("exemplar",)]
         return {"codewords": shared} | {
             f"limb_{number}": xr.Dataset(
@@ -127,4 +137,6 @@ class Codewords:
         dictionaries = {
             limb.attrs["limb"]: Dictionary(*(limb[name].values for name in Dictionary._fields)) for limb in limbs
         }
-        return cls(shared["relative"].values, systems, float(shared["steps"]), dictionaries)
+        return cls(
+            shared["relative"].values, systems, float(shared["steps"]), dictionaries, float(shared.get("power", 1))
+        )

@@ -24,7 +24,7 @@ class MovemeFamily(Family):
         return read_series(source, fps=fps)
 
     def fit(self, declaration: Movemes, data: list[list[Series]], seed: int) -> FittedMovemes:
-        from pgm_motion.models.movemes.learning.levels import fit_movemes  # scikit-learn is slow to import
+        from pgm_motion.models.movemes.learning.levels import fit_movemes  # which `segment` does without
 
         fitted = fit_movemes(declaration.but(labels=None), [series for recording in data for series in recording], seed)
         return fitted.teach(data, declaration.labels) if declaration.labels else fitted

@@ -61,6 +61,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
             "moveme": ("step", levels["moveme"][0]),
             "known": ("step", steps.known),
             "movement": (("step", "motion"), steps.movement.astype(np.float32)),
+            "edge": (("step", "edge_part"), steps.edge.astype(np.float32)),
             "company": (("step", "distance"), steps.company.astype(np.float32)),
         }
         arrays["features"] = ("step", "feature"), encoder.features(steps).astype(np.float32)

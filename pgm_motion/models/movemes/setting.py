@@ -11,6 +11,8 @@ from pgm_motion.ops.hmm import forward_backward, scaled
 
 SAMPLE = 2000  # frames
 STILL = 0.15  # of the way that the animal goes: a keypoint that strays less is a landmark
+SIDES = 16  # of the polygon that stands for the arena
+RIM = 0.99  # of the time, the body is inside each side
 BONES = 2  # of each part, to its nearest
 BONE_ERROR = 0.2  # of a bone's log length on this animal, unless training shows more
 MIXED_UP = 3.0  # times that, where its keypoints are on the wrong parts
@@ -49,6 +51,20 @@ def landmarks_in(poses: np.ndarray) -> np.ndarray:
     is_still = strays < STILL * travel
     moving = sample_of(poses)[:, strays >= STILL * travel]
     return is_still & (moving.shape[1] > 1 and travel > np.nanmedian(radius_of(moving)))
+
+
+def beyond_range(poses: np.ndarray, up: int) -> np.ndarray:
+    """How far each part is outside the ground that the body's middle covers. At a wall, that is about zero."""
+    ground = np.delete(poses, up, axis=2) if poses.shape[2] == 3 else poses
+    is_shown = ~np.isnan(ground[..., 0]).all(1)
+    middles = np.nanmean(sample_of(ground[is_shown]), axis=1)
+    if not len(middles):
+        return ground[..., 0]
+    beyond = np.full(poses.shape[:2], -np.inf)
+    for angle in np.linspace(0, 2 * np.pi, SIDES, endpoint=False):
+        outwards = np.array([np.cos(angle), np.sin(angle)])
+        np.maximum(beyond, ground @ outwards - np.quantile(middles @ outwards, RIM), out=beyond)
+    return beyond
 
 
 def upright(poses: np.ndarray, template: np.ndarray, up: int, source: str) -> np.ndarray:

@@ -14,6 +14,7 @@ class Viewer {
     this.renderer.setPixelRatio(devicePixelRatio);
     this.text = document.createElement("canvas");
     this.text.style = "position:absolute; inset:0; pointer-events:none";
+    element.viewer = this;
     element.style.position = "relative";
     element.replaceChildren(this.renderer.domElement, this.text);
     this.camera = new THREE.PerspectiveCamera(35, 1, reach / 50, reach * 200);

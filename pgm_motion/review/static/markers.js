@@ -6,7 +6,7 @@ const TRAIL = 20; // frames
 export class MarkerView {
   constructor(page, places) {
     const { parts, edges, reach, frames, fps } = page.state;
-    Object.assign(this, { page, places, length: frames.length, rate: fps, asked: 0, point: -1, hasTrails: false });
+    Object.assign(this, { page, places, length: frames.length, rate: fps, asked: 0, point: -1, hasTrails: false, span: null });
     this.viewer = new Viewer(get("stage"), parts, edges, reach);
     this.viewer.onpick = index => this.choose(page.state.start[Math.floor(page.time)] + index);
     const redrawn = change => () => { change(); page.seek(page.time); };
@@ -14,10 +14,16 @@ export class MarkerView {
       n: () => this.ask(this.asked + 1),
       l: redrawn(() => (this.viewer.showsNames = !this.viewer.showsNames)),
       t: redrawn(() => (this.hasTrails = !this.hasTrails)),
+      "[": () => this.mark(0),
+      "]": () => this.mark(1),
+      escape: () => { this.span = null; this.choose(this.point, this.options); },
+      a: () => get("another")?.focus(),
+      x: () => get("swap")?.focus(),
       c: () => this.answer({ label: CLUTTER }),
       ...Object.fromEntries([0, 1, 2].map(rank => [rank + 1, () => this.options[rank] && this.answer(this.options[rank])])),
     };
-    get("keys").replaceChildren(make("kbd", {}, "L"), " names ", make("kbd", {}, "T"), " trails. Click any point to name it.");
+    get("keys").replaceChildren(make("kbd", {}, "L"), " names ", make("kbd", {}, "T"), " trails ",
+      make("kbd", {}, "["), " ", make("kbd", {}, "]"), " start and end a span ", make("kbd", {}, "Esc"), " no span. Click any point to name it.");
   }
 
   close() { this.viewer.renderer.dispose(); }
@@ -30,6 +36,7 @@ export class MarkerView {
       const seen = state.timeline[lane][Math.floor(share * state.timeline[lane].length)];
       return seen > 0.9 ? Viewer.SURE : seen > 0.1 && Viewer.DOUBTFUL;
     });
+    this.span = null;
     this.ask(0);
     if (!before) return "";
     const changed = state.tracklet.filter((own, point) => state.name[own] !== before.name[before.tracklet[point]]);
@@ -47,23 +54,52 @@ export class MarkerView {
     if (question) this.viewer.face(this.viewer.chosen);
   }
 
+  // Start or end the span at the frame that is shown.
+  mark(side) {
+    this.span ??= [0, this.length];
+    this.span[side] = Math.floor(this.page.time) + side;
+    this.showPanel();
+  }
+
   choose(point, options = []) {
-    const { start, parts, questions, summary, individuals } = this.page.state;
     Object.assign(this, { point, options });
     this.page.playing = false;
-    this.page.seek(point < 0 ? this.page.time : start.findLastIndex(first => first <= point));
+    this.page.seek(point < 0 ? this.page.time : this.page.state.start.findLastIndex(first => first <= point));
+    this.showPanel();
+  }
+
+  showPanel() {
+    const { parts, questions, summary, individuals, frames } = this.page.state;
+    const { point, options, span } = this;
     const title = ({ label, individual }) => (individuals > 1 && label !== CLUTTER ? `${individual}:${label}` : label);
     const button = (option, key, note) => make("button", { className: "wide", onclick: () => this.answer(option) },
       make("kbd", {}, key), title(option), make("small", {}, note));
     const every = Array.from({ length: individuals }, (_, individual) => parts.map(label => ({ label, individual }))).flat();
-    const other = make("select", { ariaLabel: "Another name", onchange: () => this.answer(every[other.selectedIndex - 1]) },
-      ...["Another name…", ...every.map(title)].map(text => make("option", {}, text)));
+    // A name is taken on Enter or a click, so that typing its first letters answers nothing.
+    const chooser = (id, text, swap) => {
+      const chosen = () => select.selectedIndex && this.answer({ ...every[select.selectedIndex - 1], swap });
+      let isTyping = false;
+      const select = make("select", {
+        id, ariaLabel: text,
+        onpointerdown: () => (isTyping = false),
+        onchange: () => isTyping || chosen(),
+        onkeydown: event => {
+          isTyping = true;
+          if (event.key === "Enter") { event.preventDefault(); chosen(); }
+          if (event.key === "Escape") select.blur();
+        },
+      }, ...[text, ...every.map(title)].map(name => make("option", {}, name)));
+      return select;
+    };
+    const reach = span ? `For frames ${frames[span[0]]} to ${frames[span[1] - 1]} only.` : "For as long as it can be followed.";
     const heading = options.length > 1 ? `Is the black point ${options.slice(0, 2).map(title).join(" or ")}?` : "What is the black point?";
     const choices = [
       make("h2", {}, heading),
       ...options.map((option, rank) => button(option, `${rank + 1}`, percent(option.chance))),
       button({ label: CLUTTER }, "C", "no marker"),
-      make("div", { className: "row" }, other),
+      make("div", { className: "row" }, make("kbd", {}, "A"), chooser("another", "Another name…", false)),
+      make("div", { className: "row" }, make("kbd", {}, "X"), chooser("swap", "Swap with…", true)),
+      make("p", { className: "note" }, reach),
     ];
     get("panel").replaceChildren(
       ...(point < 0 ? [make("h2", {}, "No questions are left")] : choices),
@@ -71,8 +107,8 @@ export class MarkerView {
     );
   }
 
-  answer({ label, individual }) {
-    if (this.point >= 0) this.page.act("answer", { point: this.point, label, individual });
+  answer({ label, individual, swap }) {
+    if (this.point >= 0) this.page.act("answer", { point: this.point, label, individual, swap, span: this.span });
   }
 
   show(frame) {

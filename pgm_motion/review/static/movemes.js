@@ -1,3 +1,4 @@
+import { Film } from "./film.js";
 import { drawLanes, get, make } from "./shared.js";
 
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#444444"]; // for any eyes
@@ -9,7 +10,11 @@ export class MovemeView {
     Object.assign(this, { page, places, length: page.state.moveme.length, rate: page.state.rate, asked: 0, span: [0, 1] });
     this.animal = make("canvas", { width: 260, height: 260 });
     this.grid = make("div", { className: "grid" });
-    get("stage").replaceChildren(make("div", { className: "animals" }, this.animal, this.grid));
+    const { video } = page.state;
+    this.picture = make("canvas", { id: "video", hidden: !video });
+    this.film = video && new Film(async reel => (await page.ask(`${page.item.id}/pictures/${reel}`)).blob(), video.reel);
+    const shown = make("div", { className: "shown" }, this.picture, this.animal);
+    get("stage").replaceChildren(make("div", { className: video ? "animals filmed" : "animals" }, shown, this.grid));
     const edge = side => () => { this.span[side] = Math.floor(page.time) + side; this.showPanel(); };
     this.keys = { n: () => this.ask(this.asked + 1), "[": edge(0), "]": edge(1) };
     get("keys").replaceChildren(make("kbd", {}, "["), " ", make("kbd", {}, "]"), " start and end a span here");
@@ -72,7 +77,9 @@ export class MovemeView {
     for (const { canvas, steps } of this.tiles ?? []) if (steps.length) this.draw(canvas, steps[tick % steps.length]);
     const [start, stop] = this.span;
     const isAsking = !this.page.playing && this.page.time === start && stop > start;
-    this.draw(this.animal, isAsking ? start + (tick % (stop - start)) : Math.floor(this.page.time));
+    const step = isAsking ? start + (tick % (stop - start)) : Math.floor(this.page.time);
+    this.draw(this.animal, step);
+    this.film?.draw(this.picture, Math.round(step * this.page.state.video.frames_a_step));
   }
 
   // Each part, with its path over the last few steps.

@@ -2,7 +2,7 @@ import { MarkerView } from "./markers.js";
 import { MovemeView } from "./movemes.js";
 import { MARGIN, get, make, percent } from "./shared.js";
 
-const page = { item: null, view: null, state: null, time: 0, playing: false, busy: false, act, seek };
+const page = { item: null, view: null, state: null, time: 0, playing: false, busy: false, act, ask, seek };
 
 async function ask(path, body) {
   const headers = { "X-Token": location.hash.slice(1), "Content-Type": "application/json" };
@@ -47,7 +47,7 @@ async function open(item) {
   page.view = new (item.kind === "markers" ? MarkerView : MovemeView)(page, places);
   get("seek").max = page.view.length - 1;
   await refresh();
-  return `${item.name}: ${state.answers.length} answers so far.`;
+  return `${item.name}: ${new Set(state.answers.map((row, index) => row.answer ?? `row ${index}`)).size} answers so far.`;
 }
 
 async function refresh(before) {

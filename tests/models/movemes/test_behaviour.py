@@ -1,21 +1,27 @@
 """From a researcher's recordings to a result: nuisances, teaching, groups and movies."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyro
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_t
+from sklearn.metrics import adjusted_mutual_info_score
 from support.clips import save
 from support.routines import FPS, PARTS, as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.data.instances import linked
 from pgm_motion.models import Movemes, SwitchingLinear
+from pgm_motion.models.movemes.learning.agreement import agreement_of
+from pgm_motion.models.movemes.setting import beyond_range
 from pgm_motion.models.movemes.study import model
 from pgm_motion.models.movemes.study.comparing import group_differences
+from pgm_motion.models.movemes.teaching import learning
+from pgm_motion.models.movemes.teaching.trees import scores
 from pgm_motion.vision.video import read_video
 
 
@@ -192,3 +198,39 @@ def test_a_grid_movie_shows_the_animal_in_each_tile(command, tmp_path):
     assert command("movies model.nc mouse.csv --video mouse.mp4 -o movies")[0] == 0
     image = list(read_video(tmp_path / "movies/moveme_0.mp4"))[6].image
     assert image.shape == (320, 480, 3) and image[40:120, 40:120].max() > 200
+
+
+@pytest.mark.parametrize("behaviours", [2, 3])
+def test_saved_trees_score_as_scikit_learn_does(behaviours, monkeypatch):
+    rng, models = np.random.default_rng(0), []
+    values = rng.normal(size=(300, 5)).astype(np.float32)
+    state = np.digitize(values[:, 0] * values[:, 1], [-0.5, 0.1][: behaviours - 1])
+    fit = learning.GradientBoostingClassifier.fit
+    monkeypatch.setattr(learning.GradientBoostingClassifier, "fit", lambda *args: models.append(fit(*args)) or args[0])
+    likelihood = scores(learning._boosted(values, state, 10), values, behaviours)
+    assert softmax(likelihood + np.log(np.bincount(state)), axis=1) == pytest.approx(models[0].predict_proba(values))
+
+
+def test_the_edge_of_the_ground_is_found_at_any_place_and_turn():
+    middle = np.random.default_rng(0).uniform(-1, 1, (2000, 2)) @ [[0.8, 0.6], [-0.6, 0.8]] + 50
+    beyond = beyond_range(np.stack([middle, middle], 1), 2)[:, 0]
+    inside = 1 - np.abs((middle - 50) @ [[0.8, -0.6], [0.6, 0.8]]).max(1)
+    assert -beyond == pytest.approx(inside, abs=0.25)
+
+
+def test_agreement_is_the_adjusted_mutual_information():
+    one, noise = np.random.default_rng(0).integers(12, size=(2, 3000))
+    other = np.where(np.arange(3000) % 3, one, noise)
+    assert agreement_of(one, other, 12) == pytest.approx(adjusted_mutual_info_score(one, other), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("settings", "seconds"), [({"duration": 1.0}, 1.0), ({"keypoints": ("nose", "tailbase")}, 0.4)]
+)
+def test_a_real_mouses_bouts_last_about_as_long_as_was_asked(data, settings, seconds):
+    mouse = pgm.read_series(data / "segments/animals/rearing/mouse1_25fps.csv.gz", fps=25)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = pgm.fit(pgm.models.Movemes(restarts=1, **settings), [mouse])
+    assert pgm.posterior.bouts(pgm.infer(fitted, mouse, draws=0))["seconds"].median() == pytest.approx(
+        seconds, rel=0.35
+    )

@@ -1,6 +1,7 @@
 """What fits to different shares of the data agree on."""
 
 import numpy as np
+from scipy.special import entr
 
 REPRODUCED = 0.4  # the least overlap, as a Dice score, between a moveme and its counterpart in the other fits
 
@@ -26,6 +27,17 @@ def reproduced_groups(kept: np.ndarray, rivals: list[np.ndarray], count: int) ->
         group[group == worst] = np.where(np.arange(count) == worst, -1, confusion[worst] + confusion[:, worst]).argmax()
     use = np.bincount(group[kept], minlength=count)
     return np.unique(np.argsort(-use, kind="stable").argsort()[group], return_inverse=True)[1]
+
+
+def agreement_of(one: np.ndarray, other: np.ndarray, count: int) -> float:
+    """The adjusted mutual information, with chance measured on one shuffle. scikit-learn's takes seconds to import."""
+
+    def entropy(*labels: np.ndarray) -> float:
+        return float(entr(_shared(labels[0], labels[-1], count) / len(one)).sum())
+
+    by_chance = entropy(one, np.random.default_rng(0).permutation(other))
+    room = by_chance - (entropy(one) + entropy(other)) / 2
+    return (by_chance - entropy(one, other)) / room if room > 0 else 1.0
 
 
 def _shared(one: np.ndarray, other: np.ndarray, count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.movemes.alignment import similarities
-from pgm_motion.models.movemes.codewords import Codewords, Dictionary, cut
+from pgm_motion.models.movemes.codewords import Codewords, Dictionary, compressed, cut
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.filtering import System
@@ -24,6 +24,7 @@ CONSTANT_VELOCITY = SwitchingLinear(regimes=5, dynamics="fixed", restarts=1, ite
 SYSTEM_STEPS = 3000
 MOST_CODEWORDS = 400
 EXEMPLARS = 3
+POWER = 0.5
 
 
 def fit_codewords(
@@ -44,10 +45,10 @@ def fit_codewords(
     coordinates = posture @ relative
 
     def system(column: int) -> System:
-        return Learner.of(CONSTANT_VELOCITY, [coordinates[:SYSTEM_STEPS, column]]).fit(seed).system
+        return Learner.of(CONSTANT_VELOCITY, [compressed(coordinates[:SYSTEM_STEPS, column], POWER)]).fit(seed).system
 
     systems = list(progress(spread(system, range(parts * axes)), "Fitting the limb model", parts * axes))
-    model = Codewords(relative, systems, steps, {})
+    model = Codewords(relative, systems, steps, {}, POWER)
     descriptors = model.descriptors(coordinates)
     dictionaries = {}
     for limb, members in ({"body": list(range(parts))} | chains).items():
@@ -85,10 +86,10 @@ def _joined(words: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _dictionary(columns: np.ndarray, words: list[np.ndarray], count: int) -> Dictionary:
-    """Cluster by average linkage (5.4.4.2), and keep the most central codewords of each cluster."""
+    """Cluster (5.4.4.2) and keep each cluster's most central codewords. Average linkage would make one huge cluster."""
     similar = similarities(*_joined(words), *_joined(words))
     clusters = (
-        fcluster(linkage(squareform(1 - similar, checks=False).clip(0), "average"), count, "maxclust")
+        fcluster(linkage(squareform(1 - similar, checks=False).clip(0), "ward"), count, "maxclust")
         if len(words) > 1
         else np.ones(1)
     )

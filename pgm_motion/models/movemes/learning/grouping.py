@@ -74,7 +74,9 @@ def _counts(path: np.ndarray, symbols: np.ndarray, kinds: int, temper: float) ->
 def _merged(counts: np.ndarray) -> np.ndarray:
     """Make the best merges that gain: up to a fifth of the states, each at most once."""
     alone = _evidence(counts)
-    gain = np.triu(_evidence(counts[:, None] + counts) - alone[:, None] - alone, 1)
+    first, second = np.triu_indices(len(counts), 1)
+    gain = np.zeros((len(counts), len(counts)))
+    gain[first, second] = _evidence(counts[first] + counts[second]) - alone[first] - alone[second]
     counts = counts.copy()
     kept = np.ones(len(counts), bool)
     for _ in range(max(1, len(counts) // 5)):

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import adjusted_mutual_info_score
 
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.fitted import FittedMovemes, Rival
-from pgm_motion.models.movemes.learning.agreement import counterparts, reproduced_groups
-from pgm_motion.models.movemes.learning.dictionaries import fit_codewords
+from pgm_motion.models.movemes.learning.agreement import agreement_of, counterparts, reproduced_groups
 from pgm_motion.models.movemes.learning.grouping import fit_grouping
 from pgm_motion.models.movemes.learning.profiles import fit_phases, fit_profiles
 from pgm_motion.models.movemes.markov import Profiles
@@ -46,26 +44,28 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     follows = (np.diff(rows, prepend=-2) == 1) & ~np.isin(rows, np.cumsum([len(encoded.known) for encoded in steps]))
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
+        from pgm_motion.models.movemes.learning.dictionaries import fit_codewords  # which the default does without
+
         words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
         fitted = FittedMovemes(declaration, encoder, words, [], [], np.nan)
-        others = list[np.ndarray]()
-        groups = None
+        shares = words.decode(joined.posture[rows])["body"]
+        views = shares.argmax(1)[None]
+        groups = np.arange(shares.shape[1])
     else:
         features = np.concatenate([encoder.features(encoded) for encoded in steps])[rows]
         chains, (kept, *others) = zip(*_fits(declaration, features, follows, count, length), strict=True)
         groups = reproduced_groups(kept, others, count)
         maps = [counterparts(labels, groups[kept], count) for labels in others]
         agreement = [
-            adjusted_mutual_info_score(groups[kept], mapping.argmax(1)[labels])
+            agreement_of(groups[kept], mapping.argmax(1)[labels], count)
             for mapping, labels in zip(maps, others, strict=True)
         ]
         usual = np.array([np.bincount(kept[groups[kept] == group], minlength=count).argmax() for group in range(count)])
         rivals = [Rival(chain, usual[mapping.argmax(1)]) for chain, mapping in zip(chains[1:], maps, strict=True)]
         fitted = FittedMovemes(declaration, encoder, chains[0], [], [], float(np.mean(agreement or np.nan)), rivals)
-    symbols, shares = fitted.movemes(Steps(*(array[rows] for array in joined)))["body"]
-    views = np.array([symbols, *others])
-    kinds = shares.shape[1]
-    names = [str(number) for number in (range(kinds) if groups is None else groups)]
+        views = np.array([kept, *others])
+    kinds = len(groups)
+    names = [str(number) for number in groups]
     groupings = []
     below = declaration.duration
     for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, ward
+from scipy.cluster.vq import kmeans2
 from scipy.ndimage import uniform_filter1d
-from sklearn.cluster import AgglomerativeClustering, KMeans
 
 from pgm_motion.models.movemes.markov import Phases, Profiles
 from pgm_motion.ops.em import run_em
@@ -14,7 +15,9 @@ LENGTH = 3  # states in a profile
 SKIP = 0.1  # the chance of deleting a state
 POOLING = 20.0  # steps' worth of belief that a state has the usual variance
 LEAST_VARIANCE = 1e-3
-ITERATIONS = 20
+PHASE_ITERATIONS = 20
+PROFILE_ITERATIONS = 6  # from a clustering's labels; more change no score that we measure
+MEANS_ITERATIONS = 30
 MOST_LEAVES = 3000
 
 
@@ -27,9 +30,9 @@ def _first_labels(features: np.ndarray, count: int, steps: float) -> np.ndarray:
     jitter = np.random.default_rng(0).normal(0, 1e-6, features.shape)  # which splits steps that are all alike
     smooth = uniform_filter1d(features, max(1, round(steps / 2)), axis=0) + jitter
     sample = smooth[:: 1 + len(smooth) // MOST_LEAVES]
-    branch = AgglomerativeClustering(count).fit_predict(sample)
-    centres = np.array([sample[branch == number].mean(0) for number in range(count)])
-    return KMeans(count, init=centres, n_init=1).fit_predict(smooth)
+    branch = fcluster(ward(sample), count, "maxclust")
+    centres = np.array([sample[branch == number].mean(0) for number in np.unique(branch)])
+    return kmeans2(smooth, centres, MEANS_ITERATIONS, minit="matrix")[1]
 
 
 def _gaussians(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +63,10 @@ def fit_phases(features: np.ndarray, follows: np.ndarray, count: int, steps: flo
         return maximise(shares), float((shares * phases.log_likelihood(features)).sum(1).mean())
 
     climb = run_em(
-        step, maximise(np.eye(count)[_first_labels(features, count, steps)]), iterations=ITERATIONS, tolerance=1e-3
+        step,
+        maximise(np.eye(count)[_first_labels(features, count, steps)]),
+        iterations=PHASE_ITERATIONS,
+        tolerance=1e-3,
     )
     return climb.parameters, climb.objectives[-1]
 
@@ -78,7 +84,11 @@ def _transition(following: np.ndarray, steps: float) -> np.ndarray:
 
 
 def fit_profiles(features: np.ndarray, follows: np.ndarray, count: int, steps: float) -> tuple[Profiles, float]:
-    """As `fit_phases`. The evidence is tempered until the median moveme has the typical length."""
+    """As `fit_phases`.
+
+    A stay in a state is geometric, so a pass lasts `steps` on average. The steps of one stay share their departure from
+    the state's mean, and so are one observation between them.
+    """
     labels = _first_labels(features, count, steps)
     owner = np.arange(count).repeat(LENGTH)
     lengths = run_lengths(labels)
@@ -86,8 +96,9 @@ def fit_profiles(features: np.ndarray, follows: np.ndarray, count: int, steps: f
     progress = (np.arange(len(labels)) - (lengths.cumsum() - lengths).repeat(lengths) + 0.5) / lengths.repeat(lengths)
     weights = np.eye(len(owner))[labels * LENGTH + (progress * LENGTH).astype(int)] + 0.1 * members.T[labels]
     uniform = np.full((count, count), 1 / count)
+    temper = min(1.0, LENGTH / steps)
     start = Profiles(
-        np.full(len(owner), 1 / len(owner)), _transition(uniform, steps), owner, 0.3, *_gaussians(features, weights)
+        np.full(len(owner), 1 / len(owner)), _transition(uniform, steps), owner, temper, *_gaussians(features, weights)
     )
 
     def step(profiles: Profiles) -> tuple[Profiles, float]:
@@ -97,12 +108,10 @@ def fit_profiles(features: np.ndarray, follows: np.ndarray, count: int, steps: f
         )
         staying = np.kron(np.eye(count), np.triu(np.ones((LENGTH, LENGTH))))
         following = members.T @ (pairs * (1 - staying)) @ members + 5 / count
-        typical = np.median(run_lengths((posterior @ members).argmax(1)))
         mean, variance = _gaussians(features, posterior)
         transition = _transition(following / following.sum(1, keepdims=True), steps)
-        temper = float(np.clip(profiles.temper * np.clip(typical / steps, 0.7, 1.4), 0.05, 1))
-        updated = replace(profiles, transition=transition, temper=temper, mean=mean, variance=variance)
+        updated = replace(profiles, transition=transition, mean=mean, variance=variance)
         return updated, float((posterior * log_likelihood).sum(1).mean())
 
-    climb = run_em(step, start, iterations=ITERATIONS, tolerance=1e-3)
+    climb = run_em(step, start, iterations=PROFILE_ITERATIONS, tolerance=1e-3)
     return climb.parameters, climb.objectives[-1]

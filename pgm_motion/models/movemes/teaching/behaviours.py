@@ -9,28 +9,30 @@ import xarray as xr
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Profiles
 from pgm_motion.models.movemes.teaching.descriptors import descriptors
+from pgm_motion.models.movemes.teaching.trees import Trees, scores
 
 
 @dataclass(frozen=True, eq=False)
 class Behaviours:
-    """A chain with a state for each behaviour. It observes a step's log likelihood under each, which is linear in the
-    step's descriptors.
+    """A chain with a state for each behaviour. It observes a step's log likelihood under each, which trees work out
+    from the step's descriptors.
     """
 
     names: list[str]
-    weights: np.ndarray  # (descriptor, behaviour)
-    bias: np.ndarray
+    trees: Trees
     chain: Profiles
 
     def shares(self, encoder: Encoder, steps: Steps) -> np.ndarray:
         """(step, behaviour) probabilities."""
-        return self.chain.shares(descriptors(encoder, steps) @ self.weights + self.bias, steps.known)
+        values = descriptors(encoder, steps)
+        self.trees.check(values.shape[1], len(self.names))
+        return self.chain.shares(scores(self.trees, values, len(self.names)), steps.known)
 
     def to_dataset(self) -> xr.Dataset:
-        learned = {"weights": (("descriptor", "state"), self.weights), "bias": ("state", self.bias)}
+        learned = {name: (("tree", "node")[: array.ndim], array) for name, array in self.trees._asdict().items()}
         return self.chain.to_dataset().assign(learned | {"names": ("state", self.names)})
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset) -> Self:
         names = [str(name) for name in dataset["names"].values]
-        return cls(names, dataset["weights"].values, dataset["bias"].values, Profiles.from_dataset(dataset))
+        return cls(names, Trees(*(dataset[name].values for name in Trees._fields)), Profiles.from_dataset(dataset))

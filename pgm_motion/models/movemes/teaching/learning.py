@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import GradientBoostingClassifier
 
 from pgm_motion.data.notes import Sheet, read_sheet, require, source_named
 from pgm_motion.data.series import Series
@@ -13,6 +13,7 @@ from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Profiles
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours
 from pgm_motion.models.movemes.teaching.descriptors import descriptors
+from pgm_motion.models.movemes.teaching.trees import LEAF, Trees
 from pgm_motion.ops.indices import MISSING
 
 NONE = "none"
@@ -26,13 +27,16 @@ _BORIS = {
     "media file name": "file",
 }
 INDEPENDENT = 1.5  # seconds after which a step says something new
-PRIOR_VARIANCE = 2.0  # of the weight of a standardised descriptor
+ROUNDS = 150
+DEPTH = 3
+RATE = 0.06
+LEAF_SECONDS = 1.0  # of steps that a leaf must hold, unless a behaviour has little more
 LOOKS = 3.0  # that the chain takes at the evidence in that time
-MOST_TAUGHT = 60_000  # steps
+MOST_TAUGHT = 4000  # steps of each behaviour
 
 
 def fit_behaviours(encoder: Encoder, series: Sequence[Series], labels: Sheet) -> Behaviours:
-    """The labeled steps are observed states of the chain. Its evidence is fitted by logistic regression."""
+    """The labeled steps are observed states of the chain. Its evidence is fitted by boosting."""
     bouts, sheet = _bouts(labels, series)
     names = sorted(set(bouts["label"]))
     lessons = []
@@ -62,22 +66,39 @@ def behaviours_from(
         raise InputError(f"{sheet} has only the label {names[0]!r}; add bouts of another, such as {NONE!r}")
     if not counts.all():
         raise InputError(f"{sheet}: the animal is not seen in any bout of {names[counts.argmin()]!r}")
-    weights, bias = _regression(np.concatenate(described), state, INDEPENDENT * encoder.rate)
-    shares = counts / counts.sum()
-    return Behaviours(names, weights, bias - np.log(shares), _chain(state, shares, INDEPENDENT * encoder.rate))
+    trees = _boosted(np.concatenate(described), state, LEAF_SECONDS * encoder.rate)
+    return Behaviours(names, trees, _chain(state, counts / counts.sum(), INDEPENDENT * encoder.rate))
 
 
-def _regression(values: np.ndarray, state: np.ndarray, alike: float) -> tuple[np.ndarray, np.ndarray]:
-    """So many steps in a row are `alike` that they count as one."""
-    stride = 1 + len(values) // MOST_TAUGHT
-    rows = np.union1d(np.arange(0, len(values), stride), np.unique(state, return_index=True)[1])
-    centre = values.mean(0, float)
-    scale = values.std(0, float) + 1e-3
-    model = LogisticRegression(C=PRIOR_VARIANCE * stride / alike, max_iter=500)
-    model.fit((values[rows] - centre) / scale, state[rows])
-    lacking = len(model.classes_) - len(model.coef_)  # of two classes, only the second has weights
-    weights = np.pad(model.coef_, ((lacking, 0), (0, 0))).T / scale[:, None]
-    return weights, np.pad(model.intercept_, (lacking, 0)) - centre @ weights
+def _boosted(values: np.ndarray, state: np.ndarray, leaf: float) -> Trees:
+    """Boosting starts from the behaviours' shares, so that the trees alone give log likelihoods."""
+    by_behaviour = [np.flatnonzero(state == number) for number in range(state.max() + 1)]
+    kept = [rows[:: 1 + len(rows) // MOST_TAUGHT] for rows in by_behaviour]
+    counts = np.array([len(rows) for rows in kept])
+    rows = np.concatenate(kept)
+    model = GradientBoostingClassifier(
+        n_estimators=ROUNDS,
+        learning_rate=RATE,
+        max_depth=DEPTH,
+        min_samples_leaf=int(np.clip(counts.min() / 4, 1, leaf)),
+        max_features="sqrt",
+        subsample=0.5,
+        random_state=0,
+    ).fit(values[rows], state[rows])
+
+    def padded(name: str, value: float = 0) -> np.ndarray:
+        arrays = [getattr(estimator.tree_, name).ravel() for estimator in model.estimators_.flat]
+        return np.array([np.pad(array, (0, 2 ** (DEPTH + 1) - len(array)), constant_values=value) for array in arrays])
+
+    with_trees = np.arange(len(counts))[-model.estimators_.shape[1] :]  # of two behaviours, only the second has any
+    return Trees(
+        behaviour=np.tile(with_trees, ROUNDS),
+        descriptor=padded("feature"),
+        threshold=padded("threshold"),
+        below=padded("children_left", LEAF),
+        above=padded("children_right", LEAF),
+        value=RATE * padded("value"),
+    )
 
 
 def _chain(state: np.ndarray, shares: np.ndarray, alike: float) -> Profiles:
