@@ -35,6 +35,14 @@ def bag_of_words(training: np.ndarray, truth: np.ndarray, testing: np.ndarray) -
     return SVC(C=100, kernel=chi2_kernel).fit(bags[: len(training)], truth).predict(bags[len(training) :])
 
 
+def from_one_clip(training: np.ndarray, truth: np.ndarray, testing: np.ndarray) -> np.ndarray:
+    """Taught by one person, who comes before the tested one in the alphabet, or else last."""
+    people = [clip.stem.split("_")[0] for clip in training]
+    teacher = max((person for person in people if person < testing[0].stem.split("_")[0]), default=max(people))
+    chosen = np.array(people) == teacher
+    return constellations(Actions(), training[chosen], truth[chosen], testing)
+
+
 def accuracy(method: Callable, clips: list[Path]) -> str:
     (who, what), paths = np.array([clip.stem.split("_") for clip in clips]).T, np.array(clips)
     folds = [who == person for person in sorted(set(who))]
@@ -58,6 +66,7 @@ METHODS = {
     "Dynamics and poses": partial(constellations, Actions()),
     "Dynamics alone": partial(constellations, Actions(pose_parts=0)),
     "Poses alone": partial(constellations, Actions(dynamics_parts=0)),
+    "From one clip of each action": from_one_clip,
     "Bag of words": bag_of_words,
 }
 

@@ -12,6 +12,8 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Declaration
 
 MAX_BODIES = 32
+BEHIND = 0.35  # of its usual detection rate, with which a part of an occluded body is seen
+MOST_DETECTION = 1 - 1e-12  # so that a frame with too few points keeps a finite score
 LEARNABLE = ("presence", "detection", "clutter")
 Rate = Annotated[float, Field(gt=0, le=1)]
 AnyScene = TypeVar("AnyScene", bound="Scene")
@@ -30,6 +32,7 @@ class Scene(Declaration):
     Attributes:
         presence: The share of frames that hold a body.
         detection: The chance that a part of a present body is seen: one for all parts, or one for each by name.
+        occlusion: The share of bodies that are behind something, so that most of their parts are hidden together.
         clutter: The mean number of clutter points in a frame.
         window: The size, along each axis, of the region over which clutter is spread evenly.
         clutter_velocity: For each axis, ascending edges of bins that hold equal shares of the clutter's velocities.
@@ -48,6 +51,7 @@ class Scene(Declaration):
 
     presence: Rate | None = None
     detection: Rate | dict[str, Rate] | None = None
+    occlusion: float | None = Field(default=None, ge=0, lt=1)
     clutter: NonNegativeFloat | None = None
     window: Sequence[PositiveFloat] | None = None
     clutter_velocity: Sequence[Sequence[float]] | None = None
@@ -101,6 +105,7 @@ class CompleteScene(Scene):
 
     presence: Rate
     detection: Rate | dict[str, Rate]
+    occlusion: float = Field(default=0.0, ge=0, lt=1)
     clutter: NonNegativeFloat
     window: Sequence[PositiveFloat]
     clumping: float = Field(default=0.0, ge=0, lt=1)
@@ -116,6 +121,17 @@ class CompleteScene(Scene):
                 raise InputError(f"detection has {len(rates)} rates, and the body {len(parts)} parts")
             numbers["detection"] = dict(zip(parts, rates, strict=True))
         return Scene(**numbers).over(self)
+
+    def occluded(self) -> "CompleteScene":
+        """The scene of a body that is known to be behind something."""
+        rates = self.detection
+        lowered = {name: BEHIND * rate for name, rate in rates.items()} if isinstance(rates, dict) else BEHIND * rates
+        return Scene(detection=lowered, occlusion=0).over(self)
+
+    def empty_frame_log_odds(self, parts: list[str]) -> float:
+        """That a body shows none of these parts."""
+        missed = [np.prod(1 - each.detection_rates(parts).clip(max=MOST_DETECTION)) for each in (self, self.occluded())]
+        return float(np.log(np.dot(missed, [1 - self.occlusion, self.occlusion]) + np.finfo(float).tiny))
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""

@@ -138,6 +138,9 @@ def findings(posterior: xr.DataTree) -> list[str]:
         lines += _of_trial(posterior)
     if scene.get("bodies", 1) != 1 and named.any():
         lines.append(f"There are {scene['bodies']} individuals.")
+    if "view_probability" in marginals and named.any():
+        views = marginals["view_probability"].weighted(marginals["present"]).mean(("individual", "frame"))
+        lines.append(f"The view is {views.idxmax().item()} in {views.max().item():.0%} of them.")
     if any(scene.get("mirrored") or ()):
         axes = " and ".join(compress("xy", scene["mirrored"]))
         lines.append(f"It is mirrored in {axes}, so left and right may be exchanged.")
@@ -195,6 +198,8 @@ def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
         columns = {"log_odds": state["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
         columns["phase_probability"] = phases.max(1).round(6)
         columns |= {f"centroid_{axis}": state["centroid"].sel(axis=axis).values for axis in state["axis"].values}
+        if "view_probability" in state:
+            columns["view"] = state["view_probability"].idxmax("view").values
         table = pd.DataFrame(columns, state["frame"].values)[filled].reindex(
             pd.RangeIndex(first, last + 1, name="frame")
         )

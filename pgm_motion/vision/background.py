@@ -12,7 +12,6 @@ from pgm_motion.vision.video import Picture
 
 CHUNK = 132  # pictures that share a background, and are in memory together
 SAMPLES = 11  # pictures, whose median is the background
-DRIFTED = 0.1  # of the picture's size: once the camera has gone so far, the next chunk has a view of its own
 LEAST_CHANGE = 22  # of 255, in some colour
 _SPECK = np.ones((2, 2), np.uint8)
 
@@ -24,11 +23,12 @@ def with_foreground(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, np.n
     reference = None
     while chunk := deque(islice(stream, CHUNK)):
         if reference is None:
-            reference = chunk[len(chunk) // 2].image
+            reference = chunk[0].image
             recent.clear()
         chunk = deque(steadied(chunk, reference))
-        if np.abs(chunk[-1].shift).max() > DRIFTED * min(reference.shape[:2]):
+        if chunk[0].image.shape != reference.shape:  # it panned, so this chunk has a view of its own
             reference = None
+            recent.clear()
         spacing = CHUNK // SAMPLES if recent else max(1, len(chunk) // SAMPLES)  # a last chunk borrows from the former
         recent.extend(
             chunk[int(n)].image for n in np.linspace(0, len(chunk) - 1, max(1, len(chunk) // spacing))[-SAMPLES:]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import count, groupby, islice, pairwise
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from pgm_motion.cache import cache_folder, keeping
 from pgm_motion.errors import InputError
@@ -15,6 +16,7 @@ from pgm_motion.files import PathLike, digest
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.cuboids import find_cuboids
 from pgm_motion.vision.edges import find_edges
+from pgm_motion.vision.people import territories
 from pgm_motion.vision.video import Picture, read_video
 
 FPS = 25  # every clip is brought to this rate
@@ -25,7 +27,7 @@ LEAST_CHANGE = 8  # grey levels from one frame to the next
 MOST_PIXELS = 80_000  # of a scaled picture
 STRETCH = 150  # frames that share a scale, and are in memory together
 LEAST_FRAMES = 10
-_VERSION = "3"  # change it with the features
+_VERSION = "4"  # change it with the features
 
 
 class Projections(NamedTuple):
@@ -36,36 +38,93 @@ class Projections(NamedTuple):
     poses: np.ndarray
     gradients: np.ndarray  # (view, point, measurement)
     pixel: np.ndarray  # (frame,), the file's pixels to a scaled one
+    origin: np.ndarray  # (frame, xy), of the steadied picture in the file's
 
 
 def projections_of(video: PathLike) -> Projections:
-    """Extract them, unless a file with the same content has been seen."""
-    kept = cache_folder() / "features" / f"{digest(video)}-{_VERSION}.npz"
+    """Of whoever moves most."""
+    return people_in(video)[0]
+
+
+def people_in(video: PathLike, zoom: float = 1.0) -> list[Projections]:
+    """Extract each person's, at this many times the usual size, unless a file with the same content has been seen."""
+    kept = cache_folder() / "features" / f"{digest(video)}-{_VERSION}-{zoom:g}.npz"
+    fields = Projections._fields
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(kept) as arrays:
-        return Projections(*(arrays[name] for name in Projections._fields))
-    projections = extract(_steady(video))
+        return [Projections(*(arrays[f"{name}{n}"] for name in fields)) for n in range(len(arrays) // len(fields))]
+    people = extract(_steady(video), zoom)
+    arrays = {f"{name}{n}": array for n, person in enumerate(people) for name, array in person._asdict().items()}
     with suppress(OSError), keeping(kept) as scratch:  # a cache that cannot be written only costs time
-        np.savez(scratch, **projections._asdict())
-    return projections
+        np.savez(scratch, **arrays)
+    return people
 
 
-def extract(pictures: Iterable[Picture]) -> Projections:
-    """The pictures must come at `FPS`."""
-    masked = with_foreground(pictures)
-    greys = ((cv2.cvtColor(picture.image, cv2.COLOR_RGB2GRAY), mask, picture.zoom) for picture, mask in masked)
-    pieces = []
+def extract(pictures: Iterable[Picture], zoom: float = 1.0) -> list[Projections]:
+    """The pictures must come at `FPS`. From one stretch to the next, each person is the one who was nearest."""
+    stretches: list[dict[int, Projections]] = []
+    last_place: dict[int, float] = {}
     first = 0
-    stretch = list(islice(greys, STRETCH))
-    while stretch:
-        following = list(islice(greys, STRETCH))
-        if len(following) < STRETCH // 3:
-            stretch = stretch + following
-            following = []
-        grey, masks, zoom = map(np.array, zip(*stretch, strict=True))
-        pieces.append(_project(grey, masks, zoom, first))
-        first = first + len(stretch)
-        stretch = following
+    for stretch in _stretches(pictures):
+        people = _projected(stretch, first, zoom)
+        places = [np.median(person.poses[:, 0]) * person.pixel[0] if len(person.poses) else 0.0 for person in people]
+        numbers = _continued(places, last_place)
+        last_place |= dict(zip(numbers, places, strict=True))
+        stretches.append(dict(zip(numbers, people, strict=True)))
+        first += len(stretch)
+    return sorted((_joined(stretches, number) for number in last_place), key=lambda person: -len(person.dynamics))
+
+
+def _stretches(pictures: Iterable[Picture]) -> Iterator[list[tuple[Picture, np.ndarray]]]:
+    """Grey pictures with their masks. The last of a view joins the one before, if it is short."""
+    greys = (
+        (picture._replace(image=cv2.cvtColor(picture.image, cv2.COLOR_RGB2GRAY)), mask)
+        for picture, mask in with_foreground(pictures)
+    )
+    for _, of_one_shape in groupby(greys, lambda pair: pair[1].shape):
+        view = iter(of_one_shape)
+        stretch = list(islice(view, STRETCH))
+        while stretch:
+            following = list(islice(view, STRETCH))
+            if len(following) < STRETCH // 3:
+                stretch = stretch + following
+                following = []
+            yield stretch
+            stretch = following
+
+
+def _continued(places: list[float], last_place: dict[int, float]) -> list[int]:
+    newcomers = np.full((len(places), len(places)), 1e6)
+    distances = np.abs(np.subtract.outer(places, list(last_place.values())))
+    columns = linear_sum_assignment(np.hstack([distances, newcomers]))[1]
+    numbers = count(len(last_place))
+    return [int(column) if column < len(last_place) else next(numbers) for column in columns]
+
+
+def _joined(stretches: list[dict[int, Projections]], number: int) -> Projections:
+    pieces = []
+    for people in stretches:
+        other = next(iter(people.values()))
+        absent = Projections(other.dynamics[:0], other.flow[:, :0], other.poses[:0], other.gradients[:, :0], *other[4:])
+        pieces.append(people.get(number, absent))
     return Projections(*(np.concatenate(column, int(column[0].ndim == 3)) for column in zip(*pieces, strict=True)))
+
+
+def _projected(stretch: list[tuple[Picture, np.ndarray]], first: int, zoom: float) -> list[Projections]:
+    """Each person is seen alone, before the background."""
+    pictures = [picture for picture, _ in stretch]
+    grey = np.array([picture.image for picture in pictures])
+    masks = np.array([mask for _, mask in stretch])
+    changed = _changed(grey) if len(grey) >= LEAST_FRAMES else np.zeros_like(grey, bool)
+    people = territories(changed)
+    if len(people) == 1:
+        return [_project(grey, masks, changed, pictures, first, zoom)]
+    still = np.median(grey[::6], axis=0).astype(np.uint8)
+    projections = []
+    for cells in people:
+        theirs = np.vstack([cells, cells[-1:]])[:, None]
+        alone = np.where(theirs, grey, still)
+        projections.append(_project(alone, masks * theirs, changed & cells[:, None], pictures, first, zoom))
+    return projections
 
 
 def _steady(video: PathLike) -> Iterator[Picture]:
@@ -83,15 +142,17 @@ def _steady(video: PathLike) -> Iterator[Picture]:
         before = picture
 
 
-def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) -> Projections:
-    height = _moving_size(grey) if len(grey) >= LEAST_FRAMES else 0.0
+def _project(
+    grey: np.ndarray, masks: np.ndarray, changed: np.ndarray, pictures: list[Picture], first: int, zoom: float
+) -> Projections:
+    height = _moving_size(changed)
     near = surroundings(masks.max(0), int(0.3 * height)) if height >= LEAST_HEIGHT else None
     scale = 1.0
     if near is None or min(grey[0][near].shape) < LEAST_HEIGHT:
         grey = masks = np.zeros((2, 32, 32), np.uint8)
         corner = np.zeros(2)
     else:
-        scale = min(HEIGHT / height, float(np.sqrt(MOST_PIXELS / grey[0][near].size)))
+        scale = min(zoom * HEIGHT / height, float(np.sqrt(MOST_PIXELS / grey[0][near].size)))
         size = [max(32, round(scale * size)) for size in grey[0][near].shape[::-1]]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         grey, masks = (
@@ -102,14 +163,15 @@ def _project(grey: np.ndarray, masks: np.ndarray, zoom: np.ndarray, first: int) 
     (dynamics, flow) = find_cuboids(grey)
     (poses, gradients) = find_edges(grey, masks)
     origin = (*corner, first)
+    pixel = np.array([picture.zoom for picture in pictures]) / scale
+    shift = np.array([np.multiply(picture.shift, picture.zoom) for picture in pictures])
     return Projections(
-        dynamics + origin, flow.astype(np.float16), poses + origin, gradients.astype(np.float16), zoom / scale
+        dynamics + origin, flow.astype(np.float16), poses + origin, gradients.astype(np.float16), pixel, shift
     )
 
 
-def _moving_size(grey: np.ndarray) -> float:
+def _moving_size(changed: np.ndarray) -> float:
     """The height that motion sweeps in two seconds or, for outstretched arms, its width, up to twice that."""
-    changed = _changed(grey)
     spans = np.array_split(changed.sum(2), max(1, len(changed) // (2 * FPS)))
     heights = _extents(np.array([span.sum(0) for span in spans]))
     widths = _extents(changed.sum(1))

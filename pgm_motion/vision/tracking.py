@@ -124,11 +124,13 @@ def colour_histograms(image: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _with_neighbour(masked: Iterable[tuple[Picture, np.ndarray]]) -> Iterator[tuple[Picture, np.ndarray, Picture]]:
-    """Each with the next picture; the last with the one before, or with itself if it is alone."""
+    """Each with the next picture; the last of a view with the one before, or with itself if it is alone."""
     before = current = None
     for following in chain(masked, [None]):
         if current:
-            yield *current, (following or before or current)[0]
+            shape = current[0].image.shape
+            alike = (other for other in (following, before, current) if other and other[0].image.shape == shape)
+            yield *current, next(alike)[0]
         before = current
         current = following
 

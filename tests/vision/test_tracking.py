@@ -182,4 +182,4 @@ def test_a_trembling_camera_makes_no_foreground():
     pictures = [Picture(n / 25, wall[y : y + 100, x : x + 120]) for n, (x, y) in enumerate(corners)]
     steadied, masks = zip(*with_foreground(pictures), strict=True)
     assert not np.array(masks)[:, 8:-8, 8:-8].any()
-    assert np.array([picture.in_file(np.zeros(2)) for picture in steadied]) == pytest.approx(corners[15] - corners)
+    assert np.array([picture.in_file(np.zeros(2)) for picture in steadied]) == pytest.approx(corners[0] - corners)

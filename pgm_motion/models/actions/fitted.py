@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 NO_ACTION = "no action"
 NO_CLASS = "like no class"
-RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "time")  # the tables' own words
+RESERVED = (NO_ACTION, NO_CLASS, "file", "action", "start", "stop", "x", "y", "time", "person")  # the tables' own words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +24,8 @@ class FittedActions(Fitted):
     """Attributes:
     constellations: One for each action. They share their whitenings and clutter.
     temperature: By which scores are divided to give probabilities.
-    least: For each action, the score below which a clip is too unlike it.
+    least: For each action, the score at which a clip is as likely to show some other motion.
+    softness: For each action, the further score that raises the log odds against that by one.
     """
 
     declaration: Actions
@@ -32,6 +33,7 @@ class FittedActions(Fitted):
     constellations: list[FittedConstellation]
     temperature: float
     least: np.ndarray
+    softness: np.ndarray
 
     def describe(self) -> str:
         return f"{len(self.names)} actions ({', '.join(self.names)})"
@@ -39,6 +41,11 @@ class FittedActions(Fitted):
     @property
     def by_name(self) -> dict[str, FittedConstellation]:
         return dict(zip(self.names, self.constellations, strict=True))
+
+    def log_odds_of_a_class(self, scores: np.ndarray) -> np.ndarray:
+        """For each row of (clip, action) scores: that it shows its best action, and not one that was never taught."""
+        best = np.nan_to_num(scores).argmax(1)
+        return (scores.max(1) - self.least[best]) / self.softness[best]
 
     def program(self) -> "ActionProgram":
         from pgm_motion.models.actions.program import ActionProgram  # importing Pyro takes seconds
@@ -50,7 +57,11 @@ class FittedActions(Fitted):
         return self.program().simulate(spans, seed)
 
     def parameters(self) -> xr.DataTree:
-        variables = {"least": ("action", self.least), "temperature": ((), self.temperature)}
+        variables = {
+            "least": ("action", self.least),
+            "softness": ("action", self.softness),
+            "temperature": ((), self.temperature),
+        }
         root = xr.Dataset(variables, {"action": self.names})
         return xr.DataTree(
             root, {f"action_{n}": constellation.to_tree() for n, constellation in enumerate(self.constellations)}
@@ -62,4 +73,6 @@ class FittedActions(Fitted):
         declaration = Actions(**saved_settings(tree))
         names = [str(name) for name in saved["action"].values]
         constellations = [FittedConstellation.from_tree(tree.children[f"action_{n}"]) for n in range(len(names))]
-        return cls(declaration, names, constellations, float(saved["temperature"]), saved["least"].values)
+        temperature = float(saved["temperature"])
+        softness = saved["softness"].values if "softness" in saved else np.full(len(names), temperature)
+        return cls(declaration, names, constellations, temperature, saved["least"].values, softness)

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logit
+from sklearn.linear_model import LogisticRegression
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.actions.declaration import DEVIATION, Actions
@@ -21,7 +22,7 @@ from pgm_motion.vision.projections import Projections, projections_of
 from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
-UNLIKE = 0.1  # of an action's usual score
+UNTAUGHT = 0.4  # the prior chance that a clip shows an action that was not taught
 
 
 def fit_actions(declaration: Actions, named: Mapping[str, Sequence[str]], seed: int) -> FittedActions:
@@ -81,7 +82,9 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
     constellations, without = zip(
         *steps(spread(learn, enumerate(clips.values())), "Learning actions", len(clips)), strict=True
     )
-    fitted = FittedActions(declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)))
+    fitted = FittedActions(
+        declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)), np.ones(len(clips))
+    )
     truth = np.arange(len(clips)).repeat([len(candidates) for candidates in clips.values()])
 
     def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:
@@ -90,8 +93,29 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
 
     jobs = zip(truth.tolist(), every, (parts for left_out in without for parts in left_out), strict=True)
     scores = np.array(list(steps(spread(held_out, jobs), "Calibrating", len(every))))
-    least = [UNLIKE * max(0.0, np.median(scores[truth == n, n])) for n in range(len(clips))]
-    return replace(fitted, temperature=_temperature(scores, truth), least=np.array(least))
+    least, softness = _other_motion(scores, truth)
+    return replace(fitted, temperature=_temperature(scores, truth), least=least, softness=softness)
+
+
+def _other_motion(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each clip stands for an untaught action too, by its best score without its own action.
+
+    A score is measured from what other motion usually gets under that action, towards what its own clips get. One
+    logistic curve on that scale tells the two kinds apart.
+    """
+    is_own = truth[:, None] == np.arange(scores.shape[1])
+    own = np.nanmedian(np.where(is_own, scores, np.nan), axis=0)
+    others = np.mean(scores, axis=0, where=~is_own)
+    span = np.maximum((own + np.median(own)) / 2 - others, 1.0)  # a few clips say little of one action's own
+    rival = np.where(is_own, -np.inf, scores).argmax(1)
+    rows = np.arange(len(truth))
+    likeness = ((scores - others) / span)[np.tile(rows, 2), np.append(truth, rival)]
+    middle = likeness.mean()
+    deviation = likeness.std() + 1e-6
+    curve = LogisticRegression().fit((likeness[:, None] - middle) / deviation, np.repeat([1, 0], len(truth)))
+    softness = deviation / max(curve.coef_.item(), 0.1)
+    least = middle + softness * (logit(UNTAUGHT) - curve.intercept_.item())
+    return others + span * least, span * softness
 
 
 def _temperature(scores: np.ndarray, truth: np.ndarray) -> float:

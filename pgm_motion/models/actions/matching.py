@@ -12,10 +12,13 @@ from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.progress import steps
-from pgm_motion.vision.projections import FPS, Projections, projections_of
+from pgm_motion.vision.projections import FPS, Projections, people_in
 from pgm_motion.workers import for_workers, spread
 
 SPAN = 30  # frames, in each of which a repeated action is expected to show once
+ZOOMS = (0.68, 1.45)  # of the size that a person's motion suggests
+CLEAR = 1.0  # log odds of a class that was taught
+ZOOM_COST = 1.0  # that another size must gain
 LEAST_POINTS = 20  # in a span, below which nothing moves
 
 
@@ -57,10 +60,10 @@ def span_of(clip: Projections, places: np.ndarray) -> np.ndarray:
 
 def where_it_moves(clip: Projections) -> Projections:
     one, two = (moving_spans(clip)[span_of(clip, places)] for places in (clip.dynamics, clip.poses))
-    return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], clip.pixel)
+    return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], *clip[4:])
 
 
-def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, Matches]:
+def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[Matches]]:
     matches = {}
     for file, outcome in match_each(fitted, files).items():
         if isinstance(outcome, InputError):
@@ -69,14 +72,26 @@ def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, Match
     return matches
 
 
-def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, Matches | InputError]:
-    """Each clip's matches, or why it cannot be read."""
+def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[Matches] | InputError]:
+    """The matches of each person in each clip, or why it cannot be read."""
     outcomes = spread(partial(attempt, partial(_match_video, fitted)), map(for_workers, files))
     return dict(zip(files, steps(outcomes, "Classifying", len(files)), strict=True))
 
 
-def _match_video(fitted: FittedActions, video: PathLike) -> Matches:
-    return match(fitted, projections_of(video))
+def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
+    """A person's size is only guessed from their motion, so others are tried where that one shows no action clearly."""
+    people = [match(fitted, person) for person in people_in(video)]
+    for zoom in ZOOMS:
+        for number, best in enumerate(people):
+            if _familiarity(fitted, best) < CLEAR and len(zoomed := people_in(video, zoom)) == len(people):
+                other = match(fitted, zoomed[number])
+                if _familiarity(fitted, other) > _familiarity(fitted, best) + ZOOM_COST:
+                    people[number] = other
+    return people
+
+
+def _familiarity(fitted: FittedActions, matches: Matches) -> float:
+    return float(fitted.log_odds_of_a_class(matches.overall[None])[0])
 
 
 def match(fitted: FittedActions, clip: Projections) -> Matches:
@@ -100,7 +115,7 @@ def match(fitted: FittedActions, clip: Projections) -> Matches:
             matches.places[moving, action, number] = np.where(
                 chosen[:, None] == MISSING, np.nan, np.abs(clouds[part.space].places[chosen])
             )
-    pixel = clip.pixel[np.nan_to_num(matches.places[..., 2:]).astype(int)]
-    matches.places[..., :2] = (matches.places[..., :2] + 0.5) * pixel - 0.5
+    frame = np.nan_to_num(matches.places[..., 2]).astype(int)
+    matches.places[..., :2] = (matches.places[..., :2] + 0.5) * clip.pixel[frame, None] - 0.5 + clip.origin[frame]
     matches.places[..., 2] /= FPS
     return matches

@@ -1,11 +1,14 @@
 """The parts of the actions that were found, drawn over their video."""
 
+from collections.abc import Callable
+
 import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
 from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.models.actions.results import people_of
 from pgm_motion.posterior.groups import group
 from pgm_motion.vision.overlay import Drawing, Film
 
@@ -20,9 +23,20 @@ def action_film(posterior: xr.DataTree, video: PathLike) -> Film:
     if str(video) not in files and len(files) > 1:
         raise InputError(f"this posterior is not of {video}")
     spans = spans.isel(span=spans["of_clip"].values == (files.index(str(video)) if len(files) > 1 else 0))
-    stop, verdict, probability, place = (spans[name].values for name in ("stop", "verdict", "probability", "place"))
+    people = [_drawings(fitted, spans.isel(span=people_of(spans) == person)) for person in np.unique(people_of(spans))]
 
     def drawing(_: int, time: float) -> Drawing:
+        captions, *arrays = zip(*(person(time) for person in people), strict=True)
+        return Drawing("; ".join(captions), *map(np.concatenate, arrays))
+
+    return Film(drawing)
+
+
+def _drawings(fitted: FittedActions, spans: xr.Dataset) -> Callable[[float], Drawing]:
+    """Of one person."""
+    stop, verdict, probability, place = (spans[name].values for name in ("stop", "verdict", "probability", "place"))
+
+    def drawing(time: float) -> Drawing:
         span = min(int(stop.searchsorted(time, "right")), len(stop) - 1)
         marks = [np.empty((0, 3))]
         lines = [np.empty((0, 2, 2))]
@@ -44,4 +58,4 @@ def action_film(posterior: xr.DataTree, video: PathLike) -> Film:
         caption = verdict[span] + f" ({probability[span].max():.2f})" * (verdict[span] in fitted.names)
         return Drawing(caption, np.vstack(marks)[:, :2], np.vstack(marks)[:, 2], np.vstack(lines))
 
-    return Film(drawing)
+    return drawing

@@ -24,7 +24,11 @@ def action_page(posterior: xr.DataTree) -> Page:
         PurePath(*PurePath(file).parts[-1 - bool(truth) :])
         for file, truth in zip(clips["file"].values, clips["truth"].values, strict=True)
     ]
-    sure = clips["probability"].max("action").where(clips["verdict"].isin(fitted.names)).values
+    sure = (
+        (clips["probability"].max("action") * (1 - clips.get("untaught", 0)))
+        .where(clips["verdict"].isin(fitted.names))
+        .values
+    )
     table = pd.DataFrame({"clip": names, "verdict": clips["verdict"].values, "probability": sure})
     verdict = [f"Verdicts: {', '.join(f'{n} {name}' for name, n in table['verdict'].value_counts().items())}."]
     pictures = []

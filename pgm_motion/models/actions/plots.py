@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pgm_motion.models.actions.results import confusion
+from pgm_motion.models.actions.results import confusion, people_of
 from pgm_motion.posterior.groups import group
 
 
@@ -30,10 +30,10 @@ def plot_confusion(posterior: xr.DataTree) -> Figure:
     return figure
 
 
-def plot_actions(posterior: xr.DataTree, clip: int = 0) -> Figure:
+def plot_actions(posterior: xr.DataTree, clip: int = 0, person: int = 0) -> Figure:
     """Draw each action's probability along a clip. Spans that show none of them are blank."""
     spans = group(posterior, "spans")
-    spans = spans.isel(span=spans["of_clip"].values == clip)
+    spans = spans.isel(span=(spans["of_clip"].values == clip) & (people_of(spans) == person))
     names = spans["action"].values
     figure = Figure(figsize=(10, 1 + 0.22 * len(names)), layout="constrained")
     ax = figure.subplots()

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from pgm_motion.models.actions.fitted import NO_ACTION, NO_CLASS, FittedActions
 from pgm_motion.models.actions.matching import Matches
@@ -22,16 +22,26 @@ from pgm_motion.posterior.groups import (
 from pgm_motion.vision.projections import FPS
 
 
-def action_tree(fitted: FittedActions, matches: Mapping[str, Matches], draws: int | None, seed: int) -> xr.DataTree:
-    """`found` is by file. One in a folder with an action's name is taken to show that action, for the report alone."""
-    clips = _verdicts(fitted, np.array([clip_matches.overall for clip_matches in matches.values()]), "clip")
+def action_tree(
+    fitted: FittedActions, matches: Mapping[str, list[Matches]], draws: int | None, seed: int
+) -> xr.DataTree:
+    """A clip's verdict is of whoever moves most in it.
+
+    One in a folder with an action's name is taken to show that action, for the report alone.
+    """
+    clips = _verdicts(fitted, np.array([people[0].overall for people in matches.values()]), "clip")
     known = {name.casefold(): name for name in fitted.names}
     clips["truth"] = (
         "clip",
         np.array([known.get(PurePath(file).parent.name.casefold(), "") for file in matches], object),
     )
     clips["file"] = "clip", np.array(list(matches), object)
-    spans = xr.concat([_spans(fitted, clip_matches, n) for n, clip_matches in enumerate(matches.values())], "span")
+    timelines = [
+        _spans(fitted, person_matches, clip, person)
+        for clip, people in enumerate(matches.values())
+        for person, person_matches in enumerate(people)
+    ]
+    spans = xr.concat(timelines, "span")
     groups = {"clips": clips, "spans": spans}
     draws = usual_draws(len(matches)) if draws is None else draws
     if draws:
@@ -48,19 +58,22 @@ def action_tree(fitted: FittedActions, matches: Mapping[str, Matches], draws: in
 
 def _verdicts(fitted: FittedActions, score: np.ndarray, dim: str) -> xr.Dataset:
     best = np.nan_to_num(score).argmax(1)
-    verdict = np.where(score.max(1) < fitted.least[best], NO_CLASS, np.array(fitted.names, object)[best])
+    log_odds = fitted.log_odds_of_a_class(score)
+    verdict = np.where(log_odds < 0, NO_CLASS, np.array(fitted.names, object)[best])
     variables = {
         "verdict": (dim, np.where(np.isnan(score[:, 0]), NO_ACTION, verdict)),
+        "untaught": (dim, expit(-log_odds)),
         "score": ((dim, "action"), score),
         "probability": ((dim, "action"), softmax(score / fitted.temperature, axis=1)),
     }
     return xr.Dataset(variables, {"action": fitted.names})
 
 
-def _spans(fitted: FittedActions, matches: Matches, clip: int) -> xr.Dataset:
+def _spans(fitted: FittedActions, matches: Matches, clip: int, person: int) -> xr.Dataset:
     best = np.arange(len(matches.score)), np.nan_to_num(matches.score).argmax(1)
     return _verdicts(fitted, matches.score, "span").assign(
         of_clip=("span", np.full(len(matches.score), clip)),
+        person=("span", np.full(len(matches.score), person)),
         start=("span", matches.first[:-1] / FPS),
         stop=("span", matches.first[1:] / FPS),
         mirrored=("span", matches.mirrored[best]),
@@ -85,7 +98,13 @@ def action_timeline(posterior: xr.DataTree) -> pd.DataFrame:
         }
     )
     table[["x", "y", "time"]] = spans["place"].values[:, 0].round(2)
-    return _with_probabilities(table.assign(action=spans["verdict"].values), spans)
+    table = _with_probabilities(table.assign(action=spans["verdict"].values), spans)
+    return table.assign(person=people_of(spans)) if people_of(spans).any() else table
+
+
+def people_of(spans: xr.Dataset) -> np.ndarray:
+    """Whose each span is, from zero. Format 1 has one person to a clip."""
+    return spans["person"].values if "person" in spans else np.zeros(spans.sizes["span"], int)
 
 
 def confusion(posterior: xr.DataTree) -> pd.DataFrame:
@@ -98,4 +117,6 @@ def confusion(posterior: xr.DataTree) -> pd.DataFrame:
 
 
 def _with_probabilities(table: pd.DataFrame, verdicts: xr.Dataset) -> pd.DataFrame:
-    return table.join(pd.DataFrame(verdicts["probability"].values.round(6), columns=verdicts["action"].values))
+    """An action's probability is given that one of them is shown."""
+    table = table.join(pd.DataFrame(verdicts["probability"].values.round(6), columns=verdicts["action"].values))
+    return table.assign(**{NO_CLASS: verdicts["untaught"].values.round(6)}) if "untaught" in verdicts else table

@@ -23,7 +23,8 @@ class Body(Model):
         parts: The parts' names: by default those of `graph`, or else every label in the training data. Or a number of
             parts, to learn them from points that have no labels, or have them only in some frames.
         leave_out: Labels in the training data that are not parts. A rigid body leaves out computed points by itself.
-        phases: How many Gaussians describe the poses. By default 24, or fewer if there are few frames.
+        phases: How many Gaussians describe the poses. By default 24 to a view, or fewer if there are few frames.
+        views: For each view that the training files show, a pattern such as "*side*" that the names of its files match.
         graph: Each part's parents, if made by hand. By default the graph is learned.
         fan_in: The most parents that a part has in a learned graph.
         decomposable: Whether a learned graph is triangulated, as exact recipes want, or may have loops.
@@ -44,6 +45,7 @@ class Body(Model):
     parts: tuple[str, ...] | int | None = None
     leave_out: tuple[str, ...] = ()
     phases: int | None = Field(default=None, ge=1, le=256)
+    views: dict[str, str] | None = None
     graph: dict[str, tuple[str, ...]] | None = None
     fan_in: int = Field(default=2, ge=0, le=MAX_FAN_IN)
     decomposable: bool = True
@@ -97,6 +99,8 @@ class Body(Model):
             raise ValueError(f"parts: a body has from 2 to {MAX_PARTS} parts")
         if self.leave_out and (parts or self.parts):
             raise ValueError("leave_out: give the parts or those to leave out, not both")
+        if self.views and isinstance(self.parts, int):
+            raise ValueError("views: parts that are yet to be learned cannot be matched between views")
         if self.graph and isinstance(self.parts, int):
             raise ValueError("graph: parts that are yet to be learned have no names to make a graph of")
         if self.invariance == "rigid" and (unused := self._not_for_rigid()):

@@ -15,10 +15,8 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import LEAST_CLUTTER, FittedBody
 from pgm_motion.models.body.labeling.recipe import Problem, Search
-from pgm_motion.models.scene import CompleteScene, is_tensor
+from pgm_motion.models.scene import BEHIND, MOST_DETECTION, CompleteScene, is_tensor
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
-
-MOST_DETECTION = 1 - 1e-12  # as in the families
 
 
 class Observed(NamedTuple):
@@ -35,8 +33,10 @@ class Observed(NamedTuple):
 class BodyProgram(ABC):
     """Call it with `observe(recording)` to score labelings, or with a number of frames to simulate them.
 
-    In the plate `frames`, the sites are `present`, `phase`, any globals and, when scoring, `label_<part>`: 0 for
-    missing, or n for the frame's n-th point. A labeled point's density replaces its density as Poisson clutter. The
+    In the plate `frames`, the sites are `present`, `phase`, any globals, `occluded` if the scene has
+    occlusion and, when scoring, `label_<part>`: 0 for missing, or n for the frame's n-th point.
+
+    A labeled point's density replaces its density as Poisson clutter. The
     factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family.
     """
 
@@ -97,7 +97,10 @@ class BodyProgram(ABC):
         rate = self.clutter.clamp(min=LEAST_CLUTTER)
         denser = (rate / observed_rate).log()
         pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
-        labels = [self._label(part, present, is_point) for part in range(len(self.fitted.parts))]
+        rates = self._detection_rates()
+        labels = [
+            self._label(name, rate, present, is_point) for name, rate in zip(self.fitted.parts, rates, strict=True)
+        ]
         places = [(frames.points[frame, label], label > 0) for label in labels]
         # A label's prior chose one point of the frame's; any of them could have been this part's.
         choices = is_point.sum(-1).clamp(min=1).double().log() - denser
@@ -112,8 +115,13 @@ class BodyProgram(ABC):
 
     def pointwise(self, observed: Observed) -> xr.Dataset:
         """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
-        problem = Problem(self.fitted, self.families, self.families, observed.displays)
-        log_odds = Search().run(problem, 0, np.random.default_rng(0)).log_odds
+        log_odds = torch.tensor(-torch.inf)
+        for scene, share in (self.scene, 1 - self.scene.occlusion), (self.scene.occluded(), self.scene.occlusion):
+            if share:
+                families = self.fitted.families(scene)
+                problem = Problem(self.fitted, families, families, observed.displays)
+                summary = Search().run(problem, 0, np.random.default_rng(0))
+                log_odds = torch.logaddexp(log_odds, torch.as_tensor(summary.log_odds + np.log(share)))
         presence = self.presence.detach()
         ratio = torch.logaddexp((-presence).log1p(), presence.log() + log_odds)
         points = ("frames", "slot", "feature"), observed.points.numpy()
@@ -136,15 +144,21 @@ class BodyProgram(ABC):
         present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE)
         return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
 
-    def _label(self, part: int, present: Tensor, is_point: Tensor) -> Tensor:
+    def _detection_rates(self) -> list[Tensor]:
+        if not self.scene.occlusion:
+            return list(self.detection)
+        share = self.detection.new_tensor(self.scene.occlusion)
+        occluded = pyro.sample("occluded", dist.Bernoulli(share), infer=ENUMERATE)
+        return [torch.where(occluded.bool(), BEHIND * rate, rate) for rate in self.detection]
+
+    def _label(self, name: str, rate: Tensor, present: Tensor, is_point: Tensor) -> Tensor:
         """A part of a present body is missing or, with equal chances, one of the frame's points."""
         count = is_point.sum(-1, keepdim=True).clamp(min=1).double()
-        there = torch.where(is_point, self.detection[part].log() - count.log(), -torch.inf)
-        there[..., 0] = (-self.detection[part]).log1p()
+        there = torch.where(is_point, rate[..., None].log() - count.log(), -torch.inf)
+        there[..., 0] = (-rate).log1p()
         absent = torch.full_like(there, -torch.inf)
         absent[..., 0] = 0
         logits = torch.where(present.bool()[..., None], there, absent)
-        name = self.fitted.parts[part]
         pyro.factor(f"detectable_{name}", logits.logsumexp(-1))  # zero, except that an empty frame forces a miss
         return pyro.sample(f"label_{name}", dist.Categorical(logits=logits), infer=ENUMERATE)
 
@@ -155,7 +169,7 @@ class BodyProgram(ABC):
             shared = self._globals(None)
             seen = [
                 pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool()
-                for name, rate in zip(self.fitted.parts, self.detection, strict=True)
+                for name, rate in zip(self.fitted.parts, self._detection_rates(), strict=True)
             ]
             places = self._place(phase, shared, seen)
             count = pyro.sample("clutter_count", dist.Poisson(self.clutter))

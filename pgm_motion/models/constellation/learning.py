@@ -72,14 +72,20 @@ class ConstellationLearner:
 
     def learn(self) -> Fit:
         spaces = list(self.declaration.spaces.values())
-        guided = self.declaration.guided
         blank = Fit([], *np.empty((2, len(np.unique(self.example)), 0), int))
-        starts = [self.climb(self._grow(blank, 0, spaces[0], None)) for _ in range(self.declaration.restarts)]
-        fit = max(starts, key=lambda start: start.scores.sum())
+        starts = [self.climb(self._grow(blank, 0, spaces[0], None, False)) for _ in range(self.declaration.restarts)]
+        fit = max(starts, key=_score)
+        if len(spaces) == 1:
+            return fit
+        # A first space that is mostly noise would mislead the others, so they also get a start without its guidance.
+        return max((self._completed(fit, guided) for guided in sorted({self.declaration.guided, False})), key=_score)
+
+    def _completed(self, fit: Fit, guided: bool) -> Fit:
+        spaces = list(self.declaration.spaces.values())
         for number in sorted(range(1, len(spaces)), key=lambda number: spaces[number].augmented):
             for offset in spaces[number].offsets or [None] * spaces[number].models:
-                fit = self._grow(fit, number, spaces[number], offset if guided else None)
-        fit = self.climb(fit) if len(spaces) > 1 else fit
+                fit = self._grow(fit, number, spaces[number], offset if guided else None, guided)
+        fit = self.climb(fit)
         while self.declaration.pruning and (shares := self.bic_shares(fit)) and max(shares.values()) > 0:
             fit = self.climb(self.expect(_without(fit.parts, max(shares, key=shares.__getitem__))), 1)
         return fit
@@ -127,7 +133,7 @@ class ConstellationLearner:
     def _instances(self) -> list[np.ndarray]:
         return [cloud.instance_of_point for cloud in self.clouds]
 
-    def _grow(self, fit: Fit, number: int, space: Space, offset: float | None) -> Fit:
+    def _grow(self, fit: Fit, number: int, space: Space, offset: float | None, guided: bool) -> Fit:
         """Add a partial model, part by part."""
         first = len(fit.parts)
         axes = np.arange(len(self.deviation))
@@ -142,7 +148,7 @@ class ConstellationLearner:
                 fit, part._replace(parent=MISSING, detection=1.0, variance=extent**2 / (2 * np.pi)), tied=False
             )
         else:
-            fit = self._add(fit, part, tied=self.declaration.guided, offset=offset)
+            fit = self._add(fit, part, tied=guided, offset=offset)
         for size, parent in enumerate(space.parents or (0,) * (space.parts - 1), 2):
             fit = self._add(
                 fit, part._replace(parent=first + parent, variance=np.where(sliced, 0, variance)), tied=True
@@ -194,6 +200,10 @@ class ConstellationLearner:
                 near = (np.abs(gaps - middle) <= reach).all(1) & (point[:, None] != labels[same]).all(1)
                 pieces.append((np.full(near.sum(), example), point[near], gaps[near]))
         return tuple(map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _score(fit: Fit) -> float:
+    return float(fit.scores.sum())
 
 
 def _moments(values: np.ndarray, expected: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:

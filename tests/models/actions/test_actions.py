@@ -35,7 +35,7 @@ def verdicts(actions, *videos):
 def test_classify_writes_a_table_and_a_report(command, folder, tmp_path):
     assert command(f"classify {folder}/model.nc {folder}/test -o out.csv --posterior p.nc")[0] == 0
     table = pd.read_csv("out.csv")
-    assert list(table) == ["file", "action", *ACTIONS]
+    assert list(table) == ["file", "action", *ACTIONS, "like no class"]
     assert table["action"].tolist() == list(np.repeat(ACTIONS, 2))
     assert table[list(ACTIONS)].sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
     assert command("report p.nc -o page.html")[0] == 0
@@ -80,6 +80,29 @@ def test_a_long_video_gets_a_timeline_and_an_overlay(command, folder):
     columns = np.flatnonzero((images != 190).any((0, 1, 3)))
     assert timeline["x"].between(columns[0] - 3, columns[-1] + 3).all()
     assert sum(1 for _ in read_video("seen.mp4")) == 300
+
+
+def test_an_action_that_was_not_taught_is_likely_like_no_class(folder):
+    fitted = pgm.fit(pgm.models.Actions(), {name: [folder / "train" / name] for name in ("walk", "hop")})
+    table = pgm.posterior.class_table(pgm.infer(fitted, folder / "test"))
+    assert (table["like no class"] > 0.5).tolist() == [False] * 4 + [True] * 2
+    assert table["action"].tolist()[4:] == ["like no class"] * 2
+
+
+def test_each_of_two_people_has_a_timeline(actions, tmp_path):
+    video = save(np.concatenate([acting("wave", 4), acting("hop", 4)], axis=2), tmp_path / "two.mp4")
+    timeline = pgm.posterior.action_timeline(pgm.infer(actions, [video]))
+    people = timeline.groupby("person").agg(x=("x", "mean"), action=("action", set)).sort_values("x")
+    assert people["action"].tolist() == [{"wave"}, {"hop"}]
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_a_slow_pan_does_not_matter(actions, action, tmp_path):
+    images = np.pad(acting(action, 4), ((0, 0), (30, 10), (60, 60), (0, 0)), constant_values=190)
+    wall = cv2.GaussianBlur(np.random.default_rng(0).uniform(110, 255, images.shape[1:]), (0, 0), 1.5)
+    images = np.where((images == 190).all(-1, keepdims=True), wall, images).astype(np.uint8)
+    panned = [image[:, n : n + 200] for n, image in enumerate(images)]
+    assert verdicts(actions, save(panned, tmp_path / "pan.mp4")) == [action]
 
 
 def test_features_are_cached_by_content(actions, folder, tmp_path, monkeypatch):

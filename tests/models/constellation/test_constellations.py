@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyro import poutine
 from pyro.infer import TraceEnum_ELBO
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.metrics import roc_auc_score
 from support.planted import examples, planted
 
@@ -42,6 +42,18 @@ def test_messages_give_the_relaxed_programs_evidence(seed, parents):
     ours = np.logaddexp(0, logsumexp(pass_up(fitted.parts, clouds, best=False).below[0])) - np.log(2)
     stock = -TraceEnum_ELBO(max_plate_nesting=0).loss(program, lambda _: None, clouds)
     assert ours == pytest.approx(stock, abs=1e-5)
+
+
+def test_messages_give_the_junction_trees_marginals_for_twelve_parts_among_200_points():
+    fitted = planted(0, poses=3, blur=2.0)
+    table = fitted.simulate(8, clutter=100, seed=0).table
+    program = fitted.program(relaxed=True)
+    (clouds,) = program.observe(pgm.read(table[table["frame"] == table["frame"].mode()[0]]))
+    exact = trace_model(poutine.condition(program, {"present": torch.tensor(1.0)}), clouds).exact()
+    roots = pass_up(fitted.parts, clouds, best=False).below[0]
+    assert len(fitted.parts) == 12
+    assert logsumexp(roots) == pytest.approx(float(exact.log_evidence()) + np.log(2))
+    assert softmax(roots) == pytest.approx(exact.marginals()[f"label_{fitted.names[0]}"][1:].numpy(), abs=1e-8)
 
 
 @given(st.integers(0, 1000))

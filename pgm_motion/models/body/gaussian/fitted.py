@@ -49,6 +49,7 @@ class GaussianBody(FittedBody):
     appearance: What the parts look like, if that was learned.
     detection: How often each part was seen in training, if the labels were learned too.
     graph_trace: The search for the graph, if it was by MCMC.
+    view_of_phase: The chance of each declared view in each phase.
     """
 
     has_globals = True
@@ -62,6 +63,7 @@ class GaussianBody(FittedBody):
     appearance: Appearance | None = None
     detection: np.ndarray | None = None
     graph_trace: GraphTrace | None = None
+    view_of_phase: np.ndarray | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -195,6 +197,8 @@ class GaussianBody(FittedBody):
         optional = self.appearance.variables() if self.appearance else {}
         if self.detection is not None:
             optional["detection"] = ("part", self.detection)
+        if self.view_of_phase is not None:
+            optional["view_of_phase"] = (("phase", "view"), self.view_of_phase)
         if self.graph_trace:
             optional |= {
                 name: (("graph_chain", "graph_draw"), draws) for name, draws in self.graph_trace._asdict().items()
@@ -227,6 +231,7 @@ class GaussianBody(FittedBody):
             history=tuple(dataset["log_density"].to_numpy().tolist()),
             appearance=Appearance.from_dataset(dataset),
             detection=dataset["detection"].to_numpy() if "detection" in dataset else None,
+            view_of_phase=dataset["view_of_phase"].to_numpy() if "view_of_phase" in dataset else None,
             graph_trace=GraphTrace(*(dataset[name].values for name in GraphTrace._fields))
             if "arcs" in dataset
             else None,

@@ -5,6 +5,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.fitted import FittedBody
@@ -28,6 +29,7 @@ CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8  # few enough for each to hold many points
 FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
+MOSTLY_SEEN = 0.5  # a detection rate below which a body that shows few parts is no surprise
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
 LEAST_CLUTTER = 0.1  # points a frame, so that a stray one stays possible
 LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
@@ -48,6 +50,8 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
 
     start = first_guess(fitted, sample, given)
     scene = run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
+    if given.occlusion is None and given.detection is None:
+        scene = Scene(occlusion=_occlusion(fitted, sample, scene)).over(scene)
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
         search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
@@ -57,6 +61,18 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
             named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)
             scene = Scene(clutter=max(LEAST_CLUTTER, (len(sample.points) - named) / len(sample))).over(scene)
     return scene
+
+
+def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
+    """The likeliest share of bodies that are behind something, counting one more that is and one that is not."""
+    if scene.detection_rates(fitted.parts).mean() < MOSTLY_SEEN:
+        return 0.0
+    runs = (run_recipe(_PILOT, fitted, sample, each, bursts=True) for each in (scene, scene.occluded()))
+    log_odds = np.column_stack([np.zeros(len(sample)), *(run.summary.log_odds for run in runs)])
+    shares = np.full(3, 1 / 3)  # of frames with no body, one in view, and one occluded
+    for _ in range(50):
+        shares = softmax(log_odds + np.log(shares), axis=1).sum(0) + 1
+    return float(shares[2] / shares[1:].sum())
 
 
 def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene:

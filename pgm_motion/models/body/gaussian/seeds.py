@@ -16,6 +16,8 @@ from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
+REACH = 20  # steps that a seed's star covers; later ones are taken to gain as those do on average
+
 
 class Pairs(NamedTuple):
     """Each feature of one part regressed on that of another, as (phase, predicted part, given part, feature)."""
@@ -132,7 +134,8 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
                 values[a, seed] = points[chosen[seed], a]
         for step in range(parts - 1, 0, -1):
             part = families.order[step]
-            for earlier in range(step):
+            nearest = max(0, step - REACH)
+            for earlier in range(nearest, step):
                 given = families.order[earlier]
                 for seed in range(start[earlier], start[earlier + 1]):
                     peaks[seed] = pairs.log_norm[phase, part, given]
@@ -145,7 +148,7 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
                 bonus = np.float32(families.log_seen[part] - log_rival[chosen[candidate], part])
                 for a in range(features):
                     target[a] = values[a, candidate]
-                for seed in range(start[step]):
+                for seed in range(start[nearest], start[step]):
                     gain = peaks[seed] + bonus
                     for a in range(features):
                         gap = target[a] - means[a, seed]
@@ -153,5 +156,11 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
                     best[seed] = gain if gain > best[seed] else best[seed]
             after = seeds.promise[step, seeds.start[phase, 0] :]
             before = seeds.promise[step - 1, seeds.start[phase, 0] :]
-            for seed in range(start[step]):
+            for seed in range(start[nearest], start[step]):
                 before[seed] = after[seed] + best[seed]
+            before[: start[nearest]] = 0.0
+        for earlier in range(parts - 1 - REACH):
+            for seed in range(seeds.start[phase, earlier], seeds.start[phase, earlier + 1]):
+                mean_gain = seeds.promise[earlier, seed] / REACH
+                for step in range(earlier, parts):
+                    seeds.promise[step, seed] += mean_gain * (parts - 1 - max(step, earlier + REACH))

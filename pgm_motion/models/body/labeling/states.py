@@ -29,7 +29,7 @@ def states_of(labeling: Labeling) -> States:
     every = np.arange(len(frames))
     shape = first.summary.log_odds.shape
     states = States(
-        log_odds=np.full((identities, *shape), fitted.families(labeling.scene).log_missing.sum()),
+        log_odds=np.full((identities, *shape), labeling.scene.empty_frame_log_odds(fitted.parts)),
         phase=np.tile(fitted.weights, (identities, *shape, 1)),
         mean=np.full((identities, *first.summary.mean.shape), np.nan),
         deviation=np.full((identities, *first.summary.deviation.shape), np.nan),

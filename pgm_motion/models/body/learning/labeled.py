@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatch
 from itertools import pairwise
 
 import numpy as np
@@ -36,18 +37,32 @@ def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     parts, poses, follows = training_poses(body, recordings)
     if body.invariance == "rigid":
         return RigidBody.learn(body, parts, even_sample(poses, [len(continued) for continued in follows]))
-    phases = body.phases or usual_phases(len(poses))
+    view = np.repeat(_views_of(body, recordings), [len(continued) for continued in follows])
+    phases = body.phases or sum(map(usual_phases, np.bincount(view)))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):
         have = f"{len(poses)} frames have two or more labeled parts"
         raise InputError(
             f"{names_of(recordings)}: too few frames: {have}, and {needed} are needed for {phases} phase(s)"
         )
-    fitted = fit_poses(body, parts, poses, np.concatenate(follows), recordings, phases, rng)
+    fitted = fit_poses(body, parts, poses, np.concatenate(follows), recordings, phases, rng, view=view)
     if appearance := Appearance.blank(body, recordings, rng):
         looks = np.vstack([appearance.encode(recording) for recording in recordings])  # type: ignore[misc]
         part = pd.Index(parts).get_indexer(np.concatenate([recording.labels for recording in recordings]))
         return replace(fitted, appearance=appearance.with_parts(looks, part, len(parts)))
     return fitted
+
+
+def _views_of(body: Body, recordings: Sequence[Recording]) -> np.ndarray:
+    """The number of each recording's view."""
+    views = body.views or {"": "*"}
+    matches = np.array([[fnmatch(recording.name, pattern) for pattern in views.values()] for recording in recordings])
+    for recording, count in zip(recordings, matches.sum(1), strict=True):
+        if count != 1:
+            raise InputError(f"{recording.name}: its name matches {count} of the views' patterns, and must match one")
+    for name, count in zip(views, matches.sum(0), strict=True):
+        if not count:
+            raise InputError(f"views: no training file's name matches {views[name]!r}, the pattern of {name!r}")
+    return matches.argmax(1)
 
 
 def usual_phases(frames: int) -> int:
@@ -63,6 +78,7 @@ def fit_poses(
     phases: int,
     rng: np.random.Generator,
     iterations: int = 50,
+    view: np.ndarray | None = None,
 ) -> GaussianBody:
     """Learn the phases and the graph from (pose, part, feature) poses. `follows` marks those next to the one before."""
     dimensions = recordings[0].dimensions
@@ -75,9 +91,11 @@ def fit_poses(
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
     fps = float(np.median([recording.rate() or np.nan for recording in recordings]))
-    return _with_graph(
-        GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history), len(poses), rng
-    )
+    fitted = GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history)
+    if body.views and view is not None:
+        counts = shares.T @ np.eye(len(body.views))[view[kept]] + 0.01
+        fitted = replace(fitted, view_of_phase=counts / counts.sum(1, keepdims=True))
+    return _with_graph(fitted, len(poses), rng)
 
 
 def even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:

@@ -54,9 +54,9 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
         poses = moving.poses(parts, features)
         frames = moving.pose_frames(parts, features)
         usable = (~np.isnan(poses[..., :dimensions]).any(-1)).sum(1) >= 2
+        follows.append(np.diff(frames[usable], prepend=np.nan) == 1)
         if usable.any():
             sets.append(poses[usable])
-            follows.append(np.diff(frames[usable], prepend=np.nan) == 1)
             sizes.append(_drop_wild_values(sets[-1], dimensions, recording.name))
             if body.invariance == "rigid" and not body.named_parts:
                 _drop_computed(sets[-1], parts, recording, computed)
@@ -81,7 +81,7 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
         raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
     follows = [
         continued[kept]
-        for continued, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, sets)))), strict=False)
+        for continued, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, follows)))), strict=False)
     ]
     return [name for name in parts if name not in gone], poses[usable][:, ~rare], follows
 

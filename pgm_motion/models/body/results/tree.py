@@ -11,7 +11,7 @@ from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.states import States, states_of
 from pgm_motion.models.body.labeling.verdicts import Labeled
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
+from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
 from pgm_motion.posterior.labels import NO_PART
 
 _OF_GLOBALS = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
@@ -23,9 +23,13 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
     if labeling.runs[0].summary.draws.phase.size:
         groups |= _samples(labeling, np.random.default_rng(seed))
-    empty = float(fitted.families(labeling.scene).log_missing.sum())
+    empty = labeling.scene.empty_frame_log_odds(fitted.parts)
     attributes = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
-    return labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
+    tree = labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
+    if views := fitted.declaration.views:
+        of_phase = group(tree, "model")["view_of_phase"].assign_coords(view=list(views))
+        tree["marginals/view_probability"] = group(tree, "marginals")["phase_probability"] @ of_phase
+    return tree
 
 
 def labeled_tree(
@@ -51,10 +55,10 @@ def labeled_tree(
         marginals.coords["time"] = ("frame", times)
     groups = groups | {"marginals": marginals, "labels": _labels(labeled, in_order)}
     unused = () if fitted.has_globals else _OF_GLOBALS
-    for name, group in groups.items():
-        if isinstance(group, xr.Dataset):
-            known = {dim: coords[dim] for dim in coords if dim in group.dims and dim not in group.coords}
-            groups[name] = group.assign_coords(known).drop_vars(unused, errors="ignore")
+    for name, data in groups.items():
+        if isinstance(data, xr.Dataset):
+            known = {dim: coords[dim] for dim in coords if dim in data.dims and dim not in data.coords}
+            groups[name] = data.assign_coords(known).drop_vars(unused, errors="ignore")
     return posterior_tree(
         {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features})},
         "body",

@@ -101,8 +101,9 @@ class _Gatherer:
 
     def grow(self, rounds: int) -> None:
         """Continue the tracks as far as they go, and start more at the frame where most is left over."""
-        for _ in range(rounds):
-            self._continue_all()
+        for number in range(rounds):
+            if number or 2 * self.tracks > np.median(self.tracklets.frames.counts):  # a few have no neighbours to go by
+                self._continue_all()
             left = self.is_open & (self.track_of == MISSING)
             if not left.any():
                 return

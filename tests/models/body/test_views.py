@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from pyro import poutine
+
+import pgm_motion as pgm
+from pgm_motion.inference import trace_model
+from pgm_motion.models import Body, Scene, among_clutter, walker
+from pgm_motion.models.body.labeling.recipe import Search
+
+
+def test_a_rare_frame_that_shows_only_the_upper_body_is_found():
+    fitted = pgm.fit(Body(), [walker(person=n) for n in range(4)])
+    table = among_clutter(walker(200, person=5), visible=14, clutter=20).table
+    is_hidden = table["label"].str.contains("hip|knee|ankle|wrist|left_elbow") & (table["frame"] % 50 == 0)
+    table = table[~is_hidden]
+    rare = ((table["frame"] % 50 == 0) & (table["label"] != "")).to_numpy()
+
+    def recall(scene):
+        names = pgm.infer(fitted, pgm.read(table), scene=scene, single_frames=True)["labels"]["label"].values
+        return (names == table["label"])[rare].mean()
+
+    assert recall(Scene()) > 0.9
+    assert recall(Scene(occlusion=0)) < 0.5
+
+
+@pytest.mark.usefixtures("double")
+def test_occlusion_is_summed_out_as_the_program_says():
+    parts = tuple(walker().parts[:3])
+    fitted = pgm.fit(Body(parts=parts, phases=2, invariance="local"), walker())
+    scene = Scene(detection=0.95, occlusion=0.3, clutter=2, presence=0.5, window=[2, 2], bodies=1, unit=1)
+    scene = scene.over(fitted.usual_scene())
+    shown = fitted.simulate(8, scene, seed=1)
+    recipe = Search(beam=1000, margin=100, gate=100)
+    posterior = pgm.infer(fitted, shown, scene=scene, recipe=recipe, single_frames=True)
+    program = fitted.program(Scene.model_validate_json(posterior.attrs["scene"]))
+    shared = {"centroid": torch.zeros(2), "scale": torch.tensor(1.0), "speed": torch.tensor(1.0)}
+    marginals = trace_model(poutine.condition(program, shared), program.observe(shown)).exact().marginals()
+    assert posterior["marginals"]["present"].values == pytest.approx(marginals["present"][:, 1].numpy(), abs=1e-3)
+
+
+def seen_from(view, person, frames=240):
+    """From the front, the limbs swing towards the camera, and the sides are apart."""
+    table = walker(frames, person=person).table
+    if view == "front":
+        side = np.select([table["label"].str.startswith(name) for name in ("left", "right")], [0.2, -0.2])
+        table = table.assign(x=0.1 * (table["x"] - table.groupby("frame")["x"].transform("mean")) + side)
+        table["vx"] *= 0.1
+    return table
+
+
+def test_one_model_learns_two_views_and_tells_which_it_sees(command, tmp_path):
+    for view in ("side", "front"):
+        for person in range(3):
+            seen_from(view, person).to_csv(f"{view}{person}.csv", index=False)
+    (tmp_path / "views.toml").write_text('[body.views]\nside = "*side?.csv"\nfront = "*front?.csv"\n')
+    assert command("fit views.toml . -o model.nc")[0] == 0
+    for view in ("side", "front"):
+        shown = among_clutter(pgm.read(seen_from(view, 5, 60)), visible=14, clutter=5)
+        posterior = pgm.infer(pgm.load("model.nc"), shown, single_frames=True)
+        assert (posterior["labels"]["label"].values == shown.labels).mean() > 0.95
+        assert posterior["marginals"]["view_probability"].sel(view=view).mean() > 0.95
+        assert set(pgm.posterior.frame_scores(posterior)["view"]) == {view}
+    with pytest.raises(pgm.InputError, match="matches 0 of the views"):
+        pgm.fit(Body(views={"side": "*side?.csv"}), ["side0.csv", "front0.csv"])
