@@ -82,7 +82,7 @@ def hour(fitted: pgm.models.FittedBody, poses: np.ndarray, rng: np.random.Genera
     long = np.resize(np.concatenate([poses, poses[::-1]]).astype(np.float32), (3600 * FPS, *poses.shape[1:]))
     with TemporaryDirectory() as folder:
         fitted.save(Path(folder, "model.nc"))
-        pgm.write(recording_of(hidden(long, rng), [f"*{n}" for n in range(long.shape[1])]), Path(folder, "raw.c3d"))
+        pgm.write(recording_of(hidden(long, rng), [f"M{n}" for n in range(long.shape[1])]), Path(folder, "raw.c3d"))
         print("an hour, C3D to C3D: {:.0f} s, {:.2f} GB".format(*peak_of("label model.nc raw.c3d -o out.c3d", folder)))
 
 

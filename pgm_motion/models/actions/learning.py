@@ -13,6 +13,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.actions.declaration import DEVIATION, Actions
 from pgm_motion.models.actions.fitted import RESERVED, FittedActions
 from pgm_motion.models.actions.matching import match, moving_spans, span_of, where_it_moves
+from pgm_motion.models.actions.repertoire import Repertoire
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.learning import ConstellationLearner
 from pgm_motion.models.constellation.messages import Part
@@ -22,7 +23,7 @@ from pgm_motion.vision.projections import Projections, projections_of
 from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
-UNTAUGHT = 0.4  # the prior chance that a clip shows an action that was not taught
+UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
 
 def fit_actions(declaration: Actions, named: Mapping[str, Sequence[str]], seed: int) -> FittedActions:
@@ -51,7 +52,8 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
     plan = declaration.constellation()
     rng = np.random.default_rng(seed)
     every = [c for group in clips.values() for c in group]
-    sample = declaration.points([every[n] for n in rng.permutation(len(every))[:100]])
+    sampled = [every[n] for n in rng.permutation(len(every))[:100]]
+    sample = declaration.points(sampled)
     looks = [
         Looks.learn(points.values, space.looks, space.kinds, rng)
         for points, space in zip(sample, plan.spaces.values(), strict=True)
@@ -82,34 +84,44 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
     constellations, without = zip(
         *steps(spread(learn, enumerate(clips.values())), "Learning actions", len(clips)), strict=True
     )
-    fitted = FittedActions(
-        declaration, list(clips), list(constellations), 1.0, np.zeros(len(clips)), np.ones(len(clips))
-    )
     truth = np.arange(len(clips)).repeat([len(candidates) for candidates in clips.values()])
+    repertoire = Repertoire.blank(sampled, len(clips), rng)
+    for action, clip in zip(truth.tolist(), every, strict=True):
+        repertoire = repertoire.with_clip(clip, action)
+    ones = np.ones(len(clips))
+    fitted = FittedActions(declaration, list(clips), list(constellations), 1.0, ones, ones, ones, repertoire)
 
     def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:
-        rivals = [replace(one, parts=job[2]) if n == job[0] else one for n, one in enumerate(constellations)]
-        return match(replace(fitted, constellations=rivals), job[1]).overall
+        action, clip, parts = job
+        rivals = [replace(one, parts=parts) if n == action else one for n, one in enumerate(constellations)]
+        others = repertoire.with_clip(clip, action, -1) if (truth == action).sum() > 1 else repertoire
+        return match(replace(fitted, constellations=rivals, repertoire=others), clip).overall
 
     jobs = zip(truth.tolist(), every, (parts for left_out in without for parts in left_out), strict=True)
-    scores = np.array(list(steps(spread(held_out, jobs), "Calibrating", len(every))))
-    least, softness = _other_motion(scores, truth)
-    return replace(fitted, temperature=_temperature(scores, truth), least=least, softness=softness)
+    scores, resemblance = np.stack(list(steps(spread(held_out, jobs), "Calibrating", len(every))), 1)
+    worth = _scale(scores, truth)[1] / _scale(resemblance, truth)[1]
+    least, softness = _other_motion(scores + worth * resemblance, truth)
+    return replace(fitted, temperature=_temperature(scores, truth), least=least, softness=softness, worth=worth)
 
 
-def _other_motion(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each clip stands for an untaught action too, by its best score without its own action.
+def _scale(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each action, the (clip, action) value that other motion usually gets, and how much more its own clips get."""
+    is_own = truth[:, None] == np.arange(values.shape[1])
+    own = np.nanmedian(np.where(is_own, values, np.nan), axis=0)
+    others = np.mean(values, axis=0, where=~is_own)
+    shrunk = (own + np.median(own)) / 2  # a few clips say little of one action's own
+    return others, np.maximum(shrunk - others, 0.1 * values.std() + 1e-6)
 
-    A score is measured from what other motion usually gets under that action, towards what its own clips get. One
-    logistic curve on that scale tells the two kinds apart.
+
+def _other_motion(evidence: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each clip stands for an untaught action too, by its best evidence without its own action.
+
+    One logistic curve, on each action's scale, tells the two kinds apart.
     """
-    is_own = truth[:, None] == np.arange(scores.shape[1])
-    own = np.nanmedian(np.where(is_own, scores, np.nan), axis=0)
-    others = np.mean(scores, axis=0, where=~is_own)
-    span = np.maximum((own + np.median(own)) / 2 - others, 1.0)  # a few clips say little of one action's own
-    rival = np.where(is_own, -np.inf, scores).argmax(1)
-    rows = np.arange(len(truth))
-    likeness = ((scores - others) / span)[np.tile(rows, 2), np.append(truth, rival)]
+    others, span = _scale(evidence, truth)
+    scaled = (evidence - others) / span
+    is_own = truth[:, None] == np.arange(evidence.shape[1])
+    likeness = np.append(scaled[is_own], np.where(is_own, -np.inf, scaled).max(1))
     middle = likeness.mean()
     deviation = likeness.std() + 1e-6
     curve = LogisticRegression().fit((likeness[:, None] - middle) / deviation, np.repeat([1, 0], len(truth)))

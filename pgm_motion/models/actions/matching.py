@@ -18,7 +18,7 @@ from pgm_motion.workers import for_workers, spread
 SPAN = 30  # frames, in each of which a repeated action is expected to show once
 ZOOMS = (0.68, 1.45)  # of the size that a person's motion suggests
 CLEAR = 1.0  # log odds of a class that was taught
-ZOOM_COST = 1.0  # that another size must gain
+ZOOM_COST = 1.5  # that another size must gain
 LEAST_POINTS = 20  # in a span, below which nothing moves
 
 
@@ -27,14 +27,15 @@ class Matches(NamedTuple):
 
     first: np.ndarray  # (span + 1,), frames
     score: np.ndarray  # (span, action), a log ratio against clutter
+    resemblance: np.ndarray  # (span, action), to its repertoire
     mirrored: np.ndarray  # (span, action)
     places: np.ndarray  # (span, action, part, xyt), in the file's pixels and seconds; NaN if missing
 
     @property
     def overall(self) -> np.ndarray:
-        """Each action's score for the clip."""
-        moving = self.score[~np.isnan(self.score[:, 0])]
-        return _pooled(moving) if len(moving) else self.score[0]
+        """The clip's score and its resemblance, as (2, action)."""
+        moving = ~np.isnan(self.score[:, 0])
+        return np.array([_pooled(each[moving]) if moving.any() else each[0] for each in (self.score, self.resemblance)])
 
 
 def _pooled(scores: np.ndarray) -> np.ndarray:
@@ -91,7 +92,7 @@ def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
 
 
 def _familiarity(fitted: FittedActions, matches: Matches) -> float:
-    return float(fitted.log_odds_of_a_class(matches.overall[None])[0])
+    return float(fitted.log_odds_of_a_class(*matches.overall[:, None])[0])
 
 
 def match(fitted: FittedActions, clip: Projections) -> Matches:
@@ -100,9 +101,12 @@ def match(fitted: FittedActions, clip: Projections) -> Matches:
     clip = where_it_moves(clip)
     shape = (len(moving), len(fitted.names))
     most = max(len(constellation.parts) for constellation in fitted.constellations)
-    matches = Matches(first, np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, most, 3), np.nan))
+    places = np.full((*shape, most, 3), np.nan)
+    matches = Matches(first, np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, bool), places)
     if not moving.any():
         return matches
+    if fitted.repertoire:
+        matches.resemblance[moving] = fitted.repertoire.resemblance(clip, span_of(clip, clip.dynamics))
     clouds: list[Cloud] = [cloud for cloud, _ in fitted.constellations[0].clouds(fitted.declaration.points([clip]), 2)]
     span = span_of(clip, clouds[0].places)
     for action, constellation in enumerate(fitted.constellations):

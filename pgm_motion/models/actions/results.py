@@ -29,7 +29,7 @@ def action_tree(
 
     One in a folder with an action's name is taken to show that action, for the report alone.
     """
-    clips = _verdicts(fitted, np.array([people[0].overall for people in matches.values()]), "clip")
+    clips = _verdicts(fitted, "clip", *np.stack([people[0].overall for people in matches.values()], 1))
     known = {name.casefold(): name for name in fitted.names}
     clips["truth"] = (
         "clip",
@@ -56,9 +56,9 @@ def action_tree(
     return posterior_tree({**groups, "model": fitted.to_tree()}, "actions", source, "dynamic programming")
 
 
-def _verdicts(fitted: FittedActions, score: np.ndarray, dim: str) -> xr.Dataset:
+def _verdicts(fitted: FittedActions, dim: str, score: np.ndarray, resemblance: np.ndarray) -> xr.Dataset:
     best = np.nan_to_num(score).argmax(1)
-    log_odds = fitted.log_odds_of_a_class(score)
+    log_odds = fitted.log_odds_of_a_class(score, resemblance)
     verdict = np.where(log_odds < 0, NO_CLASS, np.array(fitted.names, object)[best])
     variables = {
         "verdict": (dim, np.where(np.isnan(score[:, 0]), NO_ACTION, verdict)),
@@ -71,7 +71,7 @@ def _verdicts(fitted: FittedActions, score: np.ndarray, dim: str) -> xr.Dataset:
 
 def _spans(fitted: FittedActions, matches: Matches, clip: int, person: int) -> xr.Dataset:
     best = np.arange(len(matches.score)), np.nan_to_num(matches.score).argmax(1)
-    return _verdicts(fitted, matches.score, "span").assign(
+    return _verdicts(fitted, "span", matches.score, matches.resemblance).assign(
         of_clip=("span", np.full(len(matches.score), clip)),
         person=("span", np.full(len(matches.score), person)),
         start=("span", matches.first[:-1] / FPS),
