@@ -1,5 +1,7 @@
 """Each page's commands and Python run in order, in a folder that has the files which they name."""
 
+import doctest
+import os
 import re
 import shutil
 from pathlib import Path
@@ -97,6 +99,22 @@ def test_a_pages_examples_run(page, command, fitted):
                 code, _, error = command(line.partition("#")[0].removeprefix("pgm-motion"))
                 assert code == 0, error
                 assert Path(re.search(r"-o (\S+)", line)[1]).exists()
+
+
+class AnyNumbers(doctest.OutputChecker):
+    """Which movemes are found, and their order, can turn on a machine's rounding."""
+
+    def check_output(self, want, got, optionflags):
+        return super().check_output(*(re.sub(r"\d+", "0", text) for text in (want, got)), optionflags)
+
+
+@pytest.mark.skipif(not os.environ.get("PGM_MOTION_DATA"), reason="PGM_MOTION_DATA is not set")
+@pytest.mark.parametrize(("page", "checker"), [("markers", None), ("pyro", None), ("behaviour", AnyNumbers())])
+def test_a_tutorial_prints_what_it_shows(page, checker, command):
+    text = (ROOT / f"docs/tutorials/{page}.md").read_text()
+    runner = doctest.DocTestRunner(checker, verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
+    results = runner.run(doctest.DocTestParser().get_doctest(text, {}, page, page, 0))
+    assert results.attempted and not results.failed
 
 
 def test_the_code_that_the_docs_name_exists():

@@ -23,6 +23,7 @@ from pgm_motion.vision.projections import Projections, projections_of
 from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
+MOST_RAISED = 1.25  # by the other actions' scales, so that one that fits loosely still knows its own clips
 UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
 
@@ -110,7 +111,8 @@ def _scale(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
     own = np.nanmedian(np.where(is_own, values, np.nan), axis=0)
     others = np.mean(values, axis=0, where=~is_own)
     shrunk = (own + np.median(own)) / 2  # a few clips say little of one action's own
-    return others, np.maximum(shrunk - others, 0.1 * values.std() + 1e-6)
+    span = np.minimum(shrunk - others, MOST_RAISED * (own - others))
+    return others, np.maximum(span, 0.1 * values.std() + 1e-6)
 
 
 def _other_motion(evidence: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
+from scipy.constants import golden
 from scipy.sparse.csgraph import connected_components
 
 from pgm_motion.models.body.trial import beam, chain
@@ -160,7 +161,7 @@ def _far_apart(looseness: np.ndarray, count: int) -> np.ndarray:
     tightness = np.sort(looseness, axis=1)[:, :3].sum(1)
     order = growth_order(looseness, tightness.argmin(keepdims=True))
     good = order[tightness[order] <= np.quantile(tightness, 0.7)]
-    golden_steps = np.arange(count) * 0.618 % 1
+    golden_steps = np.arange(count) * golden % 1
     return good[(len(good) * golden_steps).astype(int)]
 
 

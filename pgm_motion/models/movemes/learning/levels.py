@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.constants import golden
 
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
@@ -20,7 +21,6 @@ from pgm_motion.workers import spread
 # of a long study, pieces spread through it are enough to learn from
 MOST_STEPS = 30_000
 PIECE = 1000
-GOLDEN = 0.6180339887  # whose multiples spread evenly
 BLOCK = 5  # movemes' lengths: the stretches that the rival fits take turns to leave out
 MOST_MOVEMES = 40
 LEAST_BOUTS = 4
@@ -35,7 +35,7 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     steps = [encoder.steps(individual) for individual in series]
     length = max(declaration.duration * encoder.rate, 1.0)
     joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))
-    pieces = np.arange(len(joined.known)) // PIECE * GOLDEN % 1
+    pieces = np.arange(len(joined.known)) // PIECE * golden % 1
     known = np.flatnonzero(joined.known)
     rows = known[pieces[known] <= np.sort(pieces[known])[:MOST_STEPS][-1]]
     if (bouts := len(rows) / length) < LEAST_BOUTS or len(rows) < 10:
