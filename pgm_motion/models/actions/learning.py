@@ -24,6 +24,7 @@ from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
 MOST_RAISED = 1.25  # by the other actions' scales, so that one that fits loosely still knows its own clips
+LEAST_DEVIATION = 0.08  # of untaught motion, on an action's scale
 UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
 
@@ -118,7 +119,8 @@ def _scale(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _other_motion(evidence: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each clip stands for an untaught action too, by its best evidence without its own action.
 
-    One logistic curve, on each action's scale, tells the two kinds apart.
+    One logistic curve, on each action's scale, tells the two kinds apart. Where they lie far apart, the gap goes to the
+    taught kind, since its later clips may be filmed otherwise.
     """
     others, span = _scale(evidence, truth)
     scaled = (evidence - others) / span
@@ -129,6 +131,8 @@ def _other_motion(evidence: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, 
     curve = LogisticRegression().fit((likeness[:, None] - middle) / deviation, np.repeat([1, 0], len(truth)))
     softness = deviation / max(curve.coef_.item(), 0.1)
     least = middle + softness * (logit(UNTAUGHT) - curve.intercept_.item())
+    untaught = likeness[len(truth) :]
+    least = min(least, untaught.mean() + 3 * max(untaught.std(), LEAST_DEVIATION))
     return others + span * least, span * softness
 
 

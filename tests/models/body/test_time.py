@@ -95,7 +95,9 @@ def test_pooling_follows_the_temporal_program_as_single_frames_do_not(monkeypatc
     monkeypatch.setattr(pooling, "ALIKE", 0.0)  # as in the program
     pooled, single, exact = np.array([pooled_single_and_exact(seed) for seed in range(12)]).swapaxes(0, 1)
     is_sure = np.abs(exact - 0.5) > 0.47
-    assert np.abs(pooled - exact)[is_sure].max() < 0.05 < np.abs(single - exact)[is_sure].mean()
+    assert np.abs(pooled - exact)[is_sure].mean() < 0.02
+    assert np.abs(single - exact)[is_sure].mean() > 0.08
+    assert ((pooled > 0.5) == (exact > 0.5))[is_sure].all()
     assert exact[pooled > 0.95].min() > 0.9
 
 
