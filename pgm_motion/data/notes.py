@@ -37,6 +37,11 @@ def read_sheet(sheet: Sheet, columns: Mapping[str, str], numeric: Sequence[str])
     ), name
 
 
+def as_first_spelled(names: pd.Series) -> pd.Series:
+    """Names that differ only in letter case, or in how an accent is stored, are one."""
+    return names.groupby(names.str.normalize("NFKC").str.casefold()).transform("first")
+
+
 def require(table: pd.DataFrame, name: str, columns: Sequence[str]) -> None:
     for column in columns:
         if column not in table:

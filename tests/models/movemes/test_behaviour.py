@@ -123,6 +123,9 @@ def test_a_few_bouts_teach_a_behaviour(style, command, tmp_path):
         (("other.csv", 0, 9, "a"), "none of the recordings"),
         (("m.csv", 9000, 9009, "b"), "outside"),
         (("m.csv", 20, 30, "a"), "only the label"),
+        (("m.csv", 20, 30, "A"), "only the label"),
+        (("m.csv", 1.2, 30, "b"), "whole frames"),
+        (("m.csv", 20, np.inf, "b"), "whole frames"),
     ],
 )
 def test_bad_labels_are_refused(row, message, learned):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.notes import Sheet, read_sheet, require, source_named
+from pgm_motion.data.notes import Sheet, as_first_spelled, read_sheet, require, source_named
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
@@ -106,7 +106,7 @@ def _groups(groups: Sheet, sources: Sequence[str]) -> pd.DataFrame:
         raise InputError(f"{name} has no row for {absent[0]}")
     animal = table["animal"].mask(table["animal"] == "", table["file"]) if "animal" in table else table["file"]
     table = table.assign(animal=animal).loc[list(sources), ["file", "group", "animal"]].reset_index(drop=True)
-    table["group"] = table["group"].groupby(table["group"].str.casefold()).transform("first")
+    table["group"] = as_first_spelled(table["group"])
     sizes = table.groupby("group")["animal"].nunique()
     if len(sizes) < 2 or sizes.min() < LEAST_ANIMALS:
         listed_sizes = ", ".join(f"{size} in {group!r}" for group, size in sizes.items())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import GradientBoostingClassifier
 
-from pgm_motion.data.notes import Sheet, read_sheet, require, source_named
+from pgm_motion.data.notes import Sheet, as_first_spelled, read_sheet, require, source_named
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder, Steps
@@ -123,8 +123,12 @@ def _bouts(labels: Sheet, series: Sequence[Series]) -> tuple[pd.DataFrame, str]:
     whose = table.get("individual", table.get("subject", pd.Series("", table.index)))
     pairs = list(zip(table["file"], whose, strict=True))
     numbers = {pair: _series_of(*pair, series, sheet, is_boris) for pair in set(pairs)}
-    table = table.assign(series=[numbers[pair] for pair in pairs])
+    label = as_first_spelled(table["label"]).mask(table["label"].str.casefold() == NONE, NONE)
+    table = table.assign(series=[numbers[pair] for pair in pairs], label=label)
     if not is_boris:
+        if len(odd := table[(table[["start", "stop"]] % 1 != 0).any(axis=1)]):
+            bout = f"{odd['start'].iloc[0]:g} to {odd['stop'].iloc[0]:g}"
+            raise InputError(f"{sheet}: the bout {bout} is not in whole frames; use no seconds, and no thousands mark")
         return table, sheet
     fps = np.array([series[number].fps for number in table["series"]])
     start = (table["from"] * fps).round()
