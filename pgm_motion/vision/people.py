@@ -5,7 +5,7 @@ import numpy as np
 
 APART = 0.35  # of the motion's height: two things that are nearer are one person
 LEAST_TOGETHER = 12  # frames in which two must both move
-LEAST_SHARE = 0.1  # of the motion of whoever moves most
+LEAST_SHARE = 0.04  # of the motion of whoever moves most
 MOST_PEOPLE = 8
 
 

@@ -24,10 +24,11 @@ SIZE = 640  # pixels along the longer side, as read
 HEIGHT = 56  # pixels that the moving region is scaled to
 LEAST_HEIGHT = 8  # of that region, in the picture as it is read
 LEAST_CHANGE = 8  # grey levels from one frame to the next
+LEAST_REGION = 0.1  # of the busiest region's changes
 MOST_PIXELS = 80_000  # of a scaled picture
 STRETCH = 150  # frames that share a scale, and are in memory together
 LEAST_FRAMES = 10
-_VERSION = "4"  # change it with the features
+_VERSION = "5"  # change it with the features
 
 
 class Projections(NamedTuple):
@@ -172,10 +173,19 @@ def _project(
 
 def _moving_size(changed: np.ndarray) -> float:
     """The height that motion sweeps in two seconds or, for outstretched arms, its width, up to twice that."""
+    changed = changed & _busy(changed.sum(0))
     spans = np.array_split(changed.sum(2), max(1, len(changed) // (2 * FPS)))
     heights = _extents(np.array([span.sum(0) for span in spans]))
     widths = _extents(changed.sum(1))
     return float(np.clip(np.quantile(widths, 0.8), np.median(heights), 2 * np.median(heights))) if len(heights) else 0.0
+
+
+def _busy(changes: np.ndarray) -> np.ndarray:
+    """The main regions of a (row, column) count, without the specks that compression and a moving camera leave."""
+    _, region = cv2.connectedComponents(cv2.dilate((changes > 1).view(np.uint8), np.ones((3, 3), np.uint8)))
+    totals = np.bincount(region.ravel(), changes.ravel())
+    totals[0] = 0
+    return (totals >= LEAST_REGION * totals.max())[region]
 
 
 def _changed(grey: np.ndarray) -> np.ndarray:

@@ -183,3 +183,12 @@ def test_a_trembling_camera_makes_no_foreground():
     steadied, masks = zip(*with_foreground(pictures), strict=True)
     assert not np.array(masks)[:, 8:-8, 8:-8].any()
     assert np.array([picture.in_file(np.zeros(2)) for picture in steadied]) == pytest.approx(corners[0] - corners)
+
+
+def test_a_pan_beyond_the_first_picture_keeps_the_wall_in_place():
+    wall = np.random.default_rng(0).integers(256, size=(100, 300, 3), dtype=np.uint8)
+    pictures = [Picture(n / 25, wall[:, 3 * n : 3 * n + 120]) for n in range(50)]
+    steadied, masks = zip(*with_foreground(pictures), strict=True)
+    origins = np.array([picture.in_file(np.zeros(2)) for picture in steadied])
+    assert origins[:, 0] - origins[0, 0] == pytest.approx(-3 * np.arange(50), abs=0.5)
+    assert np.mean(masks) < 0.02

@@ -8,7 +8,7 @@ from support.clips import acting, save
 
 import pgm_motion as pgm
 from pgm_motion.vision import projections
-from pgm_motion.vision.video import read_video
+from pgm_motion.vision.video import Picture, read_video
 
 ACTIONS = ("hop", "walk", "wave")
 
@@ -103,6 +103,15 @@ def test_a_slow_pan_does_not_matter(actions, action, tmp_path):
     images = np.where((images == 190).all(-1, keepdims=True), wall, images).astype(np.uint8)
     panned = [image[:, n : n + 200] for n, image in enumerate(images)]
     assert verdicts(actions, save(panned, tmp_path / "pan.mp4")) == [action]
+
+
+def test_specks_elsewhere_do_not_change_a_persons_size():
+    images = acting("wave")
+    specked = images.copy()
+    specked[::4, -6:-2, 4:8] = 0
+    pictures = ([Picture(n / 25, image) for n, image in enumerate(clip)] for clip in (images, specked))
+    clean, noisy = (projections.extract(clip)[0].pixel[0] for clip in pictures)
+    assert noisy == pytest.approx(clean, rel=0.1)
 
 
 def test_features_are_cached_by_content(actions, folder, tmp_path, monkeypatch):
