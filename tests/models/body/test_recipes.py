@@ -11,6 +11,7 @@ from support.scoring import labels, recall
 import pgm_motion as pgm
 from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
 from pgm_motion.models.body.gaussian.relaxed import repaired
+from pgm_motion.models.body.gaussian.seeds import REACH
 from pgm_motion.models.body.labeling.recipes import RECIPES, as_recipe
 
 
@@ -130,3 +131,16 @@ def test_each_published_model_fits_and_labels(path, walks, display):
     if declared.invariance == "rigid":  # with neither velocities nor a heading, it cannot stand as much clutter
         display = pgm.models.among_clutter(pgm.models.walker(40, person=9), clutter=10)
     assert nx.is_directed_acyclic_graph(fitted.graph) and recall(labels(fitted, display), display) > 0.6
+
+
+def test_a_body_with_more_parts_than_a_seeds_star_covers_is_found():
+    def crowd(person, frames):
+        table = pgm.models.walker(frames, person=person).table
+        copies = [table.assign(label=table["label"] + str(n), x=table["x"] + 0.7 * n) for n in range(4)]
+        return pgm.read(pd.concat(copies).sort_values("frame", kind="stable"))
+
+    fitted = pgm.fit(pgm.models.Body(phases=8), [crowd(person, 120) for person in range(3)])
+    shown = pgm.models.among_clutter(crowd(1, 10), visible=45, clutter=20)
+    labels = pgm.infer(fitted, shown, single_frames=True, draws=0)["labels"]["label"].values
+    assert len(fitted.parts) > 2 * REACH
+    assert (labels == shown.labels).mean() > 0.95
