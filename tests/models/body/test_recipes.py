@@ -140,7 +140,7 @@ def test_a_body_with_more_parts_than_a_seeds_star_covers_is_found():
         return pgm.read(pd.concat(copies).sort_values("frame", kind="stable"))
 
     fitted = pgm.fit(pgm.models.Body(phases=8), [crowd(person, 120) for person in range(3)])
-    shown = pgm.models.among_clutter(crowd(1, 10), visible=45, clutter=20)
+    shown = fitted.simulate(20, pgm.models.Scene(presence=1, detection=0.8, clutter=20))
     labels = pgm.infer(fitted, shown, single_frames=True, draws=0)["labels"]["label"].values
     assert len(fitted.parts) > 2 * REACH
     assert (labels == shown.labels).mean() > 0.95
