@@ -25,6 +25,7 @@ from pgm_motion.workers import for_workers, spread
 MAX_ACTIONS = 200
 MOST_RAISED = 1.25  # by the other actions' scales, so that one that fits loosely still knows its own clips
 LEAST_DEVIATION = 0.08  # of untaught motion, on an action's scale
+OF_ANOTHER_CLIP = 0.5  # an action's only clip cannot be held out, and another gets about this share of its evidence
 UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
 
@@ -96,8 +97,11 @@ def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections
     def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:
         action, clip, parts = job
         rivals = [replace(one, parts=parts) if n == action else one for n, one in enumerate(constellations)]
-        others = repertoire.with_clip(clip, action, -1) if (truth == action).sum() > 1 else repertoire
-        return match(replace(fitted, constellations=rivals, repertoire=others), clip).overall
+        is_alone = (truth == action).sum() == 1
+        others = repertoire if is_alone else repertoire.with_clip(clip, action, -1)
+        overall = match(replace(fitted, constellations=rivals, repertoire=others), clip).overall
+        overall[:, action] *= OF_ANOTHER_CLIP if is_alone else 1
+        return overall
 
     jobs = zip(truth.tolist(), every, (parts for left_out in without for parts in left_out), strict=True)
     scores, resemblance = np.stack(list(steps(spread(held_out, jobs), "Calibrating", len(every))), 1)

@@ -83,10 +83,15 @@ def test_a_long_video_gets_a_timeline_and_an_overlay(command, folder):
 
 
 def test_an_action_that_was_not_taught_is_likely_like_no_class(folder):
-    fitted = pgm.fit(pgm.models.Actions(), {name: [folder / "train" / name] for name in ("walk", "hop")})
+    fitted = pgm.fit(pgm.models.Actions(), {name: np.array([folder / "train" / name]) for name in ("walk", "hop")})
     table = pgm.posterior.class_table(pgm.infer(fitted, folder / "test"))
     assert (table["like no class"] > 0.5).tolist() == [False] * 4 + [True] * 2
     assert table["action"].tolist()[4:] == ["like no class"] * 2
+
+
+def test_one_clip_of_each_action_is_enough(folder):
+    fitted = pgm.fit(pgm.models.Actions(), {name: [folder / "train" / name / "0.mp4"] for name in ACTIONS})
+    assert verdicts(fitted, folder / "test") == list(np.repeat(ACTIONS, 2))
 
 
 def test_each_of_two_people_has_a_timeline(actions, tmp_path):
