@@ -24,7 +24,7 @@ from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
 MOST_RAISED = 1.25  # by the other actions' scales, so that one that fits loosely still knows its own clips
-LEAST_DEVIATION = 0.08  # of untaught motion, on an action's scale
+LEAST_DEVIATION = 0.1  # of untaught motion, on an action's scale
 OF_ANOTHER_CLIP = 0.5  # an action's only clip cannot be held out, and another gets about this share of its evidence
 UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
