@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyro import poutine
 from scipy.interpolate import CubicSpline
+from scipy.spatial.distance import cdist
 from support.figures import FPS, NAMES, as_recording, as_table, figure, spoiled
 from support.oracles import one_frame, small_body, small_scene
 from support.scoring import labels, recall
@@ -19,6 +20,7 @@ from pgm_motion.models import Body, TemporalProgram
 from pgm_motion.models.body.labeling import pooling
 from pgm_motion.models.body.labeling.linking import link_frames
 from pgm_motion.models.body.labeling.pooling import CLUTTER, decide
+from pgm_motion.models.body.labeling.tracklets import AMBIGUITY, FIRST_GATE, _find_nearest
 from pgm_motion.ops.hmm import forward_backward
 
 
@@ -31,6 +33,28 @@ def test_tracklets_are_long_and_pure():
     table = as_table(spoiled(figure(500)), [*NAMES, "ghost", "other ghost"])
     linked = tracklets(table)
     assert table.groupby(linked.of_point)["label"].nunique().max() == 1 and len(linked) < 80
+
+
+def test_a_pair_that_is_close_but_finely_measured_is_linked():
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, 300, (10, 3))
+    points = np.vstack([places, places[0] + 1.2]) + rng.normal(0, 0.05, (100, 11, 3))
+    table = as_table(points, NAMES[:11])
+    assert len(tracklets(table)) < 30
+
+
+@given(st.integers(0, 1000))
+def test_the_nearest_points_within_reach_are_those_that_all_pairs_give(seed):
+    rng = np.random.default_rng(seed)
+    live = np.zeros((40, 11))
+    live[:, :3] = rng.uniform(0, 2, (40, 3))
+    points = live[:30, :3] + rng.normal(0, 0.1, (30, 3))
+    near_points, near_slots = np.empty((2, 40, 3))
+    _find_nearest(live, points, 1, 1.0, near_points, near_slots)
+    squared = cdist(live[:, :3], points, "sqeuclidean")
+    reach = (FIRST_GATE / AMBIGUITY) ** 2
+    for found, all_pairs in (near_points, squared), (near_slots[:30], squared.T):
+        assert found[:, :2].clip(max=reach) == pytest.approx(np.sort(all_pairs)[:, :2].clip(max=reach))
 
 
 def test_a_files_tracks_are_broken_where_they_swap():

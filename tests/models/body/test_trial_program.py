@@ -22,7 +22,7 @@ def small_case(parts, tracks, seed=0):
     pose = rng.normal(0, 0.25, (max(parts, tracks), 3))
     model = Template.of(pose[:parts] + rng.normal(0, 0.004, (20, parts, 3)))
     trial = pose[:tracks] + rng.normal(0, 0.03, (tracks, 3)) + rng.normal(0, 0.01, (20, tracks, 3))
-    return model, Evidence.of(trial, rng.uniform(0.6, 1, tracks))
+    return model, Evidence.of(trial, rng.uniform(0.6, 1, tracks), np.arange(tracks) / 2)
 
 
 def given_state(program, state):
@@ -37,7 +37,7 @@ def given_state(program, state):
 def test_the_compiled_score_is_the_programs_log_joint_but_for_a_constant(seed):
     model, evidence = small_case(5, 6, seed % 3)
     program, target = TrialProgram(model), chain.Target.of(evidence, model)
-    assert len(evidence.corners)
+    assert len(evidence.corners) and (evidence.is_still & evidence.is_among_moving).any()
     pyro.set_rng_seed(seed)
     states = [program.simulate(evidence)[1] for _ in range(3)]
     states[0].shared[chain.MIRRORED] = 1
@@ -67,7 +67,8 @@ def test_simulation_based_calibration():
         target = chain.Target.of(evidence, model)
         naming = name_tracks(target, seed, sweeps=600)
         scores = naming.sample(1500, seed)[1]
-        ranks.append(((scores < chain.log_joint(target, truth)).sum() + rng.random()) / (scores.size + 1))
+        gaps = (scores - chain.log_joint(target, truth)).round(6)
+        ranks.append(((gaps < 0).sum() + rng.random() * ((gaps == 0).sum() + 1)) / (scores.size + 1))
         chances.append(naming.chances)
         truths.append((truth.place[:, None] == np.arange(5)) & (truth.placement < SPARE)[:, None])
     assert kstest(ranks, "uniform").pvalue > 0.01
@@ -75,3 +76,13 @@ def test_simulation_based_calibration():
     for low, high in (0, 0.1), (0.1, 0.5), (0.5, 1):
         rows = (low <= chances) & (chances <= high)
         assert truths[rows].mean() == pytest.approx(chances[rows].mean(), abs=0.07)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mass_around_a_mode_is_near_the_programs_evidence_and_not_above_it(seed):
+    model, evidence = small_case(3, 3, seed)
+    program, target = TrialProgram(model), chain.Target.of(evidence, model)
+    mode = name_tracks(target, seed).modes[0]
+    constant = trace_model(given_state(program, mode), evidence).exact().log_evidence() - chain.log_joint(target, mode)
+    exact = (trace_model(program, evidence).exact().log_evidence() - constant).item()
+    assert exact - 4 < chain.log_mass(target, mode.copy(), 2000, seed) < exact + 0.1

@@ -1,5 +1,7 @@
 """A lab's day: trials of a rigid body, their mishaps, corrections and audits."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,11 @@ from support.figures import FPS, NAMES, as_recording, as_table, figure, spoiled
 from support.scoring import recall
 
 import pgm_motion as pgm
+from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body
+from pgm_motion.models.body.labeling.linking import link_frames
+from pgm_motion.models.body.trial.gathering import gather
 from pgm_motion.posterior.labels import findings
 
 
@@ -40,6 +45,41 @@ def test_a_fallen_marker_loses_its_name(static):
     assert (named["label"] == NAMES[6]).all() and named["frame"].min() == 0 and 140 < named["frame"].max() < 190
 
 
+def test_a_marker_that_is_lost_as_it_falls_loses_its_name_on_the_way_down(static):
+    points = figure(400, seed=3)
+    seconds = np.arange(32)[:, None] / FPS
+    points[200:232, 6] += seconds**2 * [0, 0, -4905]
+    points[232:, 6] = np.nan
+    trial = as_recording(points)
+    assert 195 < trial.table["frame"][verdicts(static, trial)[0] == NAMES[6]].max() < 218  # 15 cm down
+
+
+@pytest.mark.parametrize("marker", [2, 9, 14])
+def test_a_ghost_in_a_gap_does_not_keep_its_marker_from_coming_back(static, marker):
+    points = figure(600, seed=6)
+    ghost = np.full((600, 1, 3), np.nan)
+    ghost[480:575, 0] = points[480:575, marker] + [0, 12, 12]
+    points[440:560, marker] = np.nan
+    trial = as_recording(np.hstack([points, ghost]))
+    assert (verdicts(static, trial)[0] == trial.labels).all()
+
+
+def test_a_reflection_that_stands_where_an_unused_marker_would_be_gets_no_name(static):
+    points = figure(150, seed=7, swing=0.15) - np.arange(150)[:, None, None] * [2.5, 0.8, 0]
+    points[:, 14] = points[30, 14] + np.random.default_rng(0).normal(0, 1, (150, 3))
+    points[60:, 14] = np.nan
+    trial = as_recording(points, ["" if name == NAMES[14] else name for name in NAMES])
+    assert (verdicts(static, trial)[0] == trial.labels).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_people_in_one_marker_set_do_not_exchange_limbs(static, seed):
+    trial = as_recording(np.hstack([figure(100), figure(100, 1, place=(2500, 0, 0))]), NAMES * 2)
+    labels = pgm.infer(static, trial, draws=0, seed=seed)["labels"]
+    assert pd.crosstab(labels["individual"].values, trial.table["x"] > 1500).max(axis=1).tolist() == [2000, 2000]
+    assert labels["probability"].min() > 0.95
+
+
 def test_a_mirrored_trial_is_named_and_said_to_be(rigid):
     trial = as_recording(figure(200, seed=4)[..., [0, 2, 1]])
     posterior = pgm.infer(rigid, trial)
@@ -52,8 +92,8 @@ def test_reflections_are_no_second_body_and_another_marker_set_is_no_body(static
     floor = rng.uniform([-500, -500, -600], [1000, 500, -580], (12, 3)) + rng.normal(0, 0.3, (200, 12, 3))
     trial = as_recording(np.hstack([figure(200, seed=5), floor]))
     assert (verdicts(static, trial)[0] == trial.labels).all()
-    name, probability = verdicts(static, as_recording(figure(200, seed=5, person=120)))
-    assert not ((name != "") & (probability > 0.95)).any()
+    for seed, person in product(range(5, 9), (120, 200)):
+        assert (verdicts(static, as_recording(figure(200, seed, person=person)))[0] == "").all()
 
 
 def test_one_kept_frame_overrules_the_model_for_the_whole_trial(static):
@@ -174,3 +214,15 @@ def test_the_posterior_has_draws_for_arviz_and_is_small(data, tmp_path):
         loaded["labels"].equals(posterior["labels"]) and pgm.posterior.diagnose(loaded).loc["name", "disagreeing"] == 0
     )
     pgm.posterior.write_report(loaded, tmp_path / "page.html")
+
+
+def test_tracks_follow_their_paths_across_a_break_where_distances_cannot_tell():
+    """Two markers lie alike to all others, as those of a wrist do, and vanish together for a moment."""
+    rng = np.random.default_rng(0)
+    plane = np.column_stack([rng.uniform(-300, 300, (6, 2)), np.zeros(6)])
+    points = np.vstack([plane, [[0, 0, 60], [0, 0, -60]]]) + np.arange(200)[:, None, None] * [3, 1, 0]
+    points[100:105, 6:] = np.nan
+    trial = as_recording(points + rng.normal(0, 0.3, points.shape), NAMES[:8])
+    tracks = gather(link_frames(trial, Frames.of(trial, list("xyz")), 400), 400, FPS)
+    assert trial.table.groupby(tracks.track_of[tracks.tracklets.of_point])["label"].nunique().tolist() == [1] * 8
+    assert tracks.chances[:, 0].min() > 0.95

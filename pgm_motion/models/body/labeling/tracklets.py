@@ -7,10 +7,12 @@ from pgm_motion.ops.compiled import inlined, kernel
 # Distances are in body radii.
 FIRST_GATE = 0.2  # for a tracklet whose velocity is not known yet
 GATE = 0.03  # the least miss of a prediction that is allowed
-COINCIDENT = 0.006  # a rival this near makes any link a guess. Markers on fingers are three times as far apart
+FIRST_NOISE = 0.002  # the usual miss of a prediction, until a tracklet or a neighbour has shown its own
 NEARBY = 0.6  # within which a new point borrows a neighbour's velocity
+RIVAL_NOISES = 3.0  # a rival within this many usual misses makes any link a guess
 AMBIGUITY = 0.5  # the nearest candidate must be this much nearer than the next, from both ends of the link
 TRACKED_AMBIGUITY = 0.8  # where the file's own tracks make the same link
+TRACKED_GATE = 2.0  # by which the gate is then wider
 LONGEST_GAP = 3  # frames
 # A live tracklet is a row that starts with its position, and has these columns too.
 _VELOCITY = 3
@@ -19,6 +21,10 @@ _FRAME = 7
 _TRACK = 8
 _NUMBER = 9
 _AGE = 10
+# A live tracklet's nearest points, and a point's nearest tracklets, are a row of these.
+_NEAREST = 0  # a squared distance
+_NEXT = 1
+_INDEX = 2
 
 
 @kernel
@@ -30,86 +36,110 @@ def link(
     Frames begin at `start` and have these `number`s. `steps` is each point's velocity in lengths a frame, and `track`
     its track in the file (negative for none); either may be empty.
     """
-    axes = points.shape[1]
     most = (LONGEST_GAP + 1) * (np.diff(start).max() + 1)
     tracklet = np.empty(len(points), np.int32)
     live = np.zeros((most, 11))
     count = 0
     made = 0
-    # the nearest's squared distance, the next's, its index
-    rows = np.empty((most, 3))
-    columns = np.empty((most, 3))
+    near_points = np.empty((most, 3))
+    near_slots = np.empty((most, 3))
     for frame in range(len(number)):
-        first = start[frame]
-        size = start[frame + 1] - start[frame]
-        count = _retire(live, count, number[frame])
-        rows[:count] = np.inf
-        columns[:size] = np.inf
-        for slot in range(count):
-            gap = number[frame] - live[slot, _FRAME]
-            for point in range(size):
-                squared = 0.0
-                for axis in range(axes):
-                    squared += (
-                        points[first + point, axis] - live[slot, axis] - gap * live[slot, _VELOCITY + axis]
-                    ) ** 2
-                _rank(rows, slot, squared, point)
-                _rank(columns, point, squared, slot)
-        known = count
-        for point in range(size):
-            row = first + point
-            slot = int(columns[point, 2]) if known else -1
-            same_track = known > 0 and len(track) > 0 and track[row] >= 0 and track[row] == live[slot, _TRACK]
-            if (
-                known
-                and rows[slot, 2] == point
-                and _is_sure(live[slot], rows[slot], columns[point], number[frame], same_track, radius)
+        here = points[start[frame] : start[frame + 1]]
+        known = count = _retire(live, count, number[frame])
+        _find_nearest(live[:known], here, number[frame], radius, near_points, near_slots)
+        for point in range(len(here)):
+            row = start[frame] + point
+            own_track = track[row] if len(track) else -1
+            slot = int(near_slots[point, _INDEX])
+            is_mutual = slot >= 0 and near_points[slot, _INDEX] == point
+            if is_mutual and _is_sure(
+                live[slot], near_points[slot], near_slots[point], number[frame], own_track, radius
             ):
-                gap = number[frame] - live[slot, _FRAME]
-                live[slot, _NOISE] += 0.2 * (np.sqrt(rows[slot, 0]) / gap - live[slot, _NOISE]) * (live[slot, _AGE] > 0)
-                for axis in range(axes):
-                    live[slot, _VELOCITY + axis] = (points[row, axis] - live[slot, axis]) / gap
-                live[slot, _AGE] += 1
+                _extend(live[slot], here[point], number[frame], np.sqrt(near_points[slot, _NEAREST]))
             else:
                 slot = count
-                count = count + 1
-                made = made + 1
-                live[slot, _NOISE] = 0.0
-                live[slot, _NUMBER] = made - 1
-                live[slot, _AGE] = 0
-            for axis in range(axes):
-                live[slot, axis] = points[row, axis]
+                _begin(live[slot], made, radius)
+                count += 1
+                made += 1
+            for axis in range(points.shape[1]):
+                live[slot, axis] = here[point, axis]
                 if len(steps):
                     live[slot, _VELOCITY + axis] = steps[row, axis]
                     live[slot, _AGE] = 1
             live[slot, _FRAME] = number[frame]
-            live[slot, _TRACK] = track[row] if len(track) else -1
+            live[slot, _TRACK] = own_track
             tracklet[row] = live[slot, _NUMBER]
         for slot in range(known, count if len(steps) == 0 else known):
-            _borrow_velocity(live, slot, known, radius)
+            _borrow_from_neighbour(live, slot, known, radius)
         for slot in range(known):  # one that lost its point to a guess must not pick it up again later
-            if (
-                live[slot, _FRAME] != number[frame]
-                and size
-                and np.sqrt(rows[slot, 0]) < _gate(live[slot], number[frame], radius)
-            ):
+            was_near = near_points[slot, _NEAREST] < _gate(live[slot], number[frame], radius) ** 2
+            if was_near and live[slot, _FRAME] != number[frame]:
                 live[slot, _FRAME] = -np.inf
     return tracklet
 
 
+@kernel
+def _find_nearest(
+    live: np.ndarray, points: np.ndarray, number: int, radius: float, near_points: np.ndarray, near_slots: np.ndarray
+) -> None:
+    """Rank points and predictions by their distances. Only pairs near enough to make or spoil a link are looked at."""
+    for nearest in (near_points[: len(live)], near_slots[: len(points)]):
+        nearest[:] = np.inf
+        nearest[:, _INDEX] = -1
+    reach = 0.0
+    for slot in range(len(live)):
+        reach = max(reach, _gate(live[slot], number, radius) * TRACKED_GATE / TRACKED_AMBIGUITY)
+    order = points[:, 0].argsort()
+    along = points[order, 0]
+    for slot in range(len(live)):
+        gap = number - live[slot, _FRAME]
+        expected = live[slot, 0] + gap * live[slot, _VELOCITY]
+        for point in order[np.searchsorted(along, expected - reach) :]:
+            if points[point, 0] > expected + reach:
+                break
+            squared = 0.0
+            for axis in range(points.shape[1]):
+                squared += (points[point, axis] - live[slot, axis] - gap * live[slot, _VELOCITY + axis]) ** 2
+            _rank(near_points, slot, squared, point)
+            _rank(near_slots, point, squared, slot)
+
+
 @inlined
-def _borrow_velocity(live: np.ndarray, slot: int, known: int, radius: float) -> None:
-    """A new point probably moves as the nearest well followed one does."""
-    least = (NEARBY * radius) ** 2
-    live[slot, _VELOCITY] = live[slot, _VELOCITY + 1] = live[slot, _VELOCITY + 2] = 0.0
+def _begin(state: np.ndarray, tracklet: int, radius: float) -> None:
+    for axis in range(3):
+        state[_VELOCITY + axis] = 0.0
+    state[_NOISE] = FIRST_NOISE * radius
+    state[_NUMBER] = tracklet
+    state[_AGE] = 0
+
+
+@inlined
+def _extend(state: np.ndarray, point: np.ndarray, number: int, miss: float) -> None:
+    gap = number - state[_FRAME]
+    if state[_AGE]:
+        state[_NOISE] += 0.2 * (miss / gap - state[_NOISE])
+    for axis in range(len(point)):
+        state[_VELOCITY + axis] = (point[axis] - state[axis]) / gap
+    state[_AGE] += 1
+
+
+@inlined
+def _borrow_from_neighbour(live: np.ndarray, slot: int, known: int, radius: float) -> None:
+    """A new point probably moves as the nearest well followed one does, and is measured as finely."""
+    least = np.inf
+    nearest = -1
     for other in range(known):
         squared = 0.0
         for axis in range(3):
             squared += (live[slot, axis] - live[other, axis]) ** 2
         if squared < least and live[other, _AGE] >= 2 and live[other, _FRAME] == live[slot, _FRAME]:
             least = squared
-            for axis in range(3):
-                live[slot, _VELOCITY + axis] = live[other, _VELOCITY + axis]
+            nearest = other
+    if nearest >= 0:
+        live[slot, _NOISE] = min(live[slot, _NOISE], live[nearest, _NOISE])
+    if least < (NEARBY * radius) ** 2:
+        for axis in range(3):
+            live[slot, _VELOCITY + axis] = live[nearest, _VELOCITY + axis]
 
 
 @inlined
@@ -125,12 +155,12 @@ def _retire(live: np.ndarray, count: int, number: int) -> int:
 
 @inlined
 def _rank(best: np.ndarray, row: int, squared: float, index: int) -> None:
-    if squared < best[row, 0]:
-        best[row, 1] = best[row, 0]
-        best[row, 0] = squared
-        best[row, 2] = index
-    elif squared < best[row, 1]:
-        best[row, 1] = squared
+    if squared < best[row, _NEAREST]:
+        best[row, _NEXT] = best[row, _NEAREST]
+        best[row, _NEAREST] = squared
+        best[row, _INDEX] = index
+    elif squared < best[row, _NEXT]:
+        best[row, _NEXT] = squared
 
 
 @inlined
@@ -141,15 +171,14 @@ def _gate(state: np.ndarray, number: int, radius: float) -> float:
 
 @inlined
 def _is_sure(
-    state: np.ndarray, row: np.ndarray, column: np.ndarray, number: int, same_track: bool, radius: float
+    state: np.ndarray, near_points: np.ndarray, near_slots: np.ndarray, number: int, track: int, radius: float
 ) -> bool:
-    vouched = same_track and number - state[_FRAME] == 1
-    ambiguity = TRACKED_AMBIGUITY if vouched else AMBIGUITY
-    rival = min(row[1], column[1])
-    clear = row[0] < ambiguity**2 * rival and np.sqrt(rival) > max(
-        COINCIDENT * radius, 3 * state[_NOISE] * (not vouched)
-    )
-    return clear and np.sqrt(row[0]) < _gate(state, number, radius) * (2 if vouched else 1)
+    miss = np.sqrt(near_points[_NEAREST])
+    rival = np.sqrt(min(near_points[_NEXT], near_slots[_NEXT]))
+    gate = _gate(state, number, radius)
+    if track >= 0 and track == state[_TRACK] and number - state[_FRAME] == 1:
+        return miss < min(TRACKED_AMBIGUITY * rival, TRACKED_GATE * gate)
+    return miss < min(AMBIGUITY * rival, gate) and rival > RIVAL_NOISES * state[_NOISE]
 
 
 @kernel

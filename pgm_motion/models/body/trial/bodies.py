@@ -83,7 +83,7 @@ class Finder:
         return bodies
 
     def _named(self, tracks: np.ndarray, labels: np.ndarray) -> Naming:
-        evidence = Evidence.of(self.tracks.poses[:, tracks], self.tracks.coverage[tracks])
+        evidence = Evidence.of(self.tracks.poses[:, tracks], self.tracks.coverage[tracks], self.tracks.travel[tracks])
         hints = frame_hints(self.fitted, self.tracks.poses[:, tracks])
         labels = labels[tracks] + hinted_labels(hints, self.template)
         naming = name_tracks(Target.of(evidence, self.template, labels), self.seed, hints=hints)

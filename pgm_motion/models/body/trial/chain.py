@@ -25,7 +25,7 @@ class Target(NamedTuple):
     ties_of: np.ndarray  # (track, slot), padded with MISSING
     corners_of: np.ndarray
     rival: np.ndarray  # (tie,): its density between unrelated points
-    log_named: np.ndarray  # (track, part): of its coverage and of any label that it was given
+    log_named: np.ndarray  # (track, part): of its coverage, its stillness and any label that it was given
     log_unnamed: np.ndarray  # (track, spare or elsewhere)
     log_placement: np.ndarray  # (session, placement), with the choice of a spare's place
     log_naming: np.ndarray  # (number of named tracks,)
@@ -37,8 +37,8 @@ class Target(NamedTuple):
         tracks = len(evidence.coverage)
         parts = len(template.distance)
         labels = np.zeros((tracks, parts + 1)) if labels is None else labels
-        coverage = priors.coverage_log_densities(evidence.coverage)
-        coverage -= coverage[:, [2]]
+        kind = priors.kind_log_densities(evidence)
+        kind -= kind[:, [2]]
         nameless = [priors.SPARE_CHANCE / parts, 1 - priors.SPARE_CHANCE]
         return cls(
             evidence,
@@ -46,8 +46,8 @@ class Target(NamedTuple):
             _members(evidence.ties, tracks),
             _members(evidence.corners, tracks),
             _rivals(evidence.distance, evidence.spread, evidence.chance_spread),
-            coverage[:, [0]] + labels[:, :-1],
-            coverage[:, 1:] + labels[:, [-1]],
+            kind[:, [0]] + labels[:, :-1],
+            kind[:, 1:] + labels[:, [-1]],
             np.log(np.hstack([priors.PLACEMENT_CHANCES, [nameless] * 2])),
             priors.naming_log_chances(tracks, parts),
             priors.size_log_chances(),
@@ -195,8 +195,8 @@ def _weigh_ties(target: Target, state: State, track: int, weights: np.ndarray) -
 
 
 @kernel
-def _resample(target: Target, state: State, track: int, heat: float, weights: np.ndarray, chances: np.ndarray) -> None:
-    """Draw a track's state given all others, and add its chance of each name to `chances`."""
+def _resample(target: Target, state: State, track: int, heat: float, weights: np.ndarray, chances: np.ndarray) -> float:
+    """Draw a track's state given all others, and return its log chance. Each name's chance is added to `chances`."""
     state.placement[track] = ELSEWHERE
     is_free = np.ones(len(weights), np.bool_)
     is_free[state.place[state.placement < SPARE]] = False
@@ -226,6 +226,7 @@ def _resample(target: Target, state: State, track: int, heat: float, weights: np
     cell = np.searchsorted(cumulative, np.random.random() * total, side="right")  # noqa: NPY002
     state.place[track] = cell // ELSEWHERE if cell < len(shares) else MISSING
     state.placement[track] = cell % ELSEWHERE if cell < len(shares) else ELSEWHERE
+    return ((weights.ravel()[cell] if cell < len(shares) else elsewhere) - peak) / heat - np.log(total)
 
 
 @inlined
@@ -292,3 +293,17 @@ def run(target: Target, state: State, heats: np.ndarray, seed: int) -> tuple[np.
         draws[sweep] = np.concatenate((state.place, state.placement, state.shared))
         scores[sweep] = log_joint(target, state)
     return draws, scores, chances / len(heats)
+
+
+@kernel
+def log_mass(target: Target, state: State, sweeps: int, seed: int) -> float:
+    """The log of all the probability around a mode: the mean log joint, and each track's entropy given the others."""
+    np.random.seed(seed)  # noqa: NPY002
+    weights = np.empty((len(target.template.distance), ELSEWHERE))
+    chances = np.zeros(len(weights))
+    total = 0.0
+    for _ in range(sweeps):
+        for track in range(len(state.place)):
+            total -= _resample(target, state, track, 1.0, weights, chances)
+        total += log_joint(target, state)
+    return total / sweeps

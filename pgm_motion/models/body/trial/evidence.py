@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from pgm_motion.models.body.trial.densities import STILL, STILL_SPREAD, UNRELATED_SPREAD
+from pgm_motion.models.body.trial.densities import MOVES, STILL, STILL_SPREAD, UNRELATED_SPREAD
 from pgm_motion.models.body.trial.spacing import nearest, spacing_of, twists
 
 TIES = 6  # of each track, to its nearest and steadiest
@@ -17,9 +17,11 @@ LEAST_COVERAGE = 0.01
 
 
 class Evidence(NamedTuple):
-    """Lengths are in radii. Which tracks are tied, stand still or make a corner is taken as given."""
+    """Lengths are in radii. Which tracks are tied, are among moving ones or make a corner is taken as given."""
 
     coverage: np.ndarray  # (track,)
+    is_still: np.ndarray  # (track,)
+    is_among_moving: np.ndarray  # (track,): only then does its stillness tell a reflection from a marker
     ties: np.ndarray  # (tie, 2) tracks
     distance: np.ndarray  # (tie,), the median
     spread: np.ndarray  # (tie,)
@@ -27,10 +29,11 @@ class Evidence(NamedTuple):
     corners: np.ndarray  # (corner, 4) tracks; in 2D the fourth repeats the third
     hand: np.ndarray  # (corner,), 1 if it is right-handed and otherwise -1
     bending: np.ndarray  # (track, track): the spread of any two, which only the rival of a rigid thing observes
+    apart: np.ndarray  # (track, track): their median distance, which only tells one body from the next
 
     @classmethod
-    def of(cls, poses: np.ndarray, coverage: np.ndarray) -> "Evidence":
-        """From (frame, track, axis) positions, with NaN for missing ones."""
+    def of(cls, poses: np.ndarray, coverage: np.ndarray, travel: np.ndarray) -> "Evidence":
+        """From (frame, track, axis) positions, with NaN for missing ones, and how far each track is seen to go."""
         coverage = coverage.clip(LEAST_COVERAGE, 1)
         spacing = spacing_of(poses)
         looseness = spacing.median + SPREAD_WEIGHT * spacing.deviation
@@ -44,10 +47,13 @@ class Evidence(NamedTuple):
         one, other = np.nonzero(np.triu(tied | tied.T, 1))
         corners, hand = _corners(np.asarray(poses[:: 1 + len(poses) // 24], float), neighbours)
         ties = np.column_stack([one, other])
-        is_still = np.linalg.norm(np.nanmax(poses, 0) - np.nanmin(poses, 0), axis=1) < STILL
+        is_still = travel < STILL
+        is_among_moving = np.append(travel > MOVES, False)[neighbours[:, : poses.shape[2]]].all(1)
         chance = np.where(is_still[one] & is_still[other], STILL_SPREAD, UNRELATED_SPREAD)
         return cls(
             coverage,
+            is_still,
+            is_among_moving,
             ties,
             spacing.median[one, other],
             spacing.deviation[one, other],
@@ -55,6 +61,7 @@ class Evidence(NamedTuple):
             corners,
             hand,
             np.nan_to_num(spacing.deviation),
+            np.nan_to_num(spacing.median),
         )
 
 

@@ -5,39 +5,18 @@ its steadiest neighbours; its rivals are a point that is merely near there, and 
 track starts further ones. No name plays a part, so how this person's markers were placed does not matter.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
 from pgm_motion.models.body.labeling.kept import Kept
 from pgm_motion.models.body.labeling.linking import Tracklets
-from pgm_motion.models.body.trial import beam
-from pgm_motion.models.body.trial.continuation import Board, Ties, continuation_scores, strays
-from pgm_motion.models.body.trial.densities import STILL, UNRELATED_SPREAD
-from pgm_motion.models.body.trial.spacing import growth_order, nearest, spacing_of
+from pgm_motion.models.body.trial.gatherer import KEY_FRAMES, Gatherer
+from pgm_motion.models.body.trial.merging import contest, merge
+from pgm_motion.models.body.trial.spacing import nearest, spacing_of
 from pgm_motion.ops.indices import MISSING
 
-KEY_FRAMES = 120  # on which distances are measured
-NEIGHBOURS = 10
-NOISE = 0.008  # radii by which the steadiest distance may still differ
-UNSEEN = 0.15  # of a distance: what poses that two tracks have not shown together may change it by
-POSES_SHOWN = 0.25  # seconds together, after which half of that remains
-RETURNING = 1.5  # the log odds that a marker which is nearly always there has come back, before any distance is seen
-SURE = (0.998, 0.9)  # the surest are accepted first, lest a ghost take a track that its own marker will come back to
-APART = 0.025  # radii by which skin may move between two stretches of a trial
-MUTUAL = -15.0  # the least log odds that the longer of two tracks continues the shorter, for them to be joined
-GHOST_SECONDS = 0.5  # a track that lasts much longer is seldom a ghost
-HOLDS = 0.98  # the chance that two tracks keep their distance in a new stretch of the trial
-BEAM = 200
-BEAM_A_FRAME = 12  # less is spent on tracklets that are brief, of which there can be new ones in every frame
-BEAM_TIES = 4
-MOST_RETRIED = 40  # with more unplaced tracklets in a frame, each is tried only once in a sweep
 ROUNDS = 8  # of starting further tracks
-OUT_OF_REACH = 2.5  # radii from all that moves, for most of the time: such a still point is no part of a body
 
 
 class Tracks(NamedTuple):
@@ -49,286 +28,63 @@ class Tracks(NamedTuple):
     track_of: np.ndarray  # (tracklet,): the one that it is in, or MISSING
     poses: np.ndarray  # (key frame, track, axis)
     coverage: np.ndarray  # (track,): the share that it is seen of the frames that show its surroundings
+    travel: np.ndarray  # (track,): the furthest that one of its tracklets goes
 
 
 def gather(tracklets: Tracklets, radius: float, fps: float, kept: Kept | None = None) -> Tracks:
     """`radius` is in the recording's unit. The tracklets that have one kept name are one track from the start."""
-    gatherer = _Gatherer.of(tracklets, radius, fps)
+    gatherer = Gatherer.of(tracklets, radius, fps)
     if kept:
         gatherer.start_given(kept.of_tracklet)
     gatherer.grow(ROUNDS)
-    gatherer.merge()
+    merge(gatherer)
     astray = gatherer.strays()
     if kept:
         astray &= kept.of_point == MISSING
     if astray.any():
         gatherer = gatherer.without(astray)
         gatherer.grow(1)
-        gatherer.merge()
-    return gatherer.finish()
+        merge(gatherer)
+    contest(gatherer)
+    return _finish(gatherer)
 
 
-@dataclass(eq=False)
-class _Gatherer:
-    tracklets: Tracklets
-    board: Board
-    fps: float
-    radius: float
-    track_of: np.ndarray  # (tracklet,)
-    is_open: np.ndarray  # (tracklet,): whether it may yet start a track
-    candidates: np.ndarray
-    chances: np.ndarray
-    left: np.ndarray  # (tracklet,): the track from which it has strayed, or MISSING
-    pinned: range = range(0)  # the tracks that were given
-
-    @classmethod
-    def of(cls, tracklets: Tracklets, radius: float, fps: float) -> "_Gatherer":
-        board = Board.of(tracklets, radius)
-        count = len(tracklets)
-        nothing = np.full((count, 2), MISSING, np.int16)
-        is_open = ~_scenery(tracklets, board)
-        track_of, left = nothing.T.copy()
-        return cls(tracklets, board, fps, radius, track_of, is_open, nothing, np.zeros((count, 2)), left)
-
-    @property
-    def tracks(self) -> int:
-        return self.board.owner.shape[1]
-
-    def start_given(self, given: np.ndarray) -> None:
-        for number in np.unique(given[given != MISSING]):
-            self._start([np.flatnonzero(given == number)])
-        self.pinned = range(self.tracks)
-
-    def grow(self, rounds: int) -> None:
-        """Continue the tracks as far as they go, and start more at the frame where most is left over."""
-        for number in range(rounds):
-            if number or 2 * self.tracks > np.median(self.tracklets.frames.counts):  # a few have no neighbours to go by
-                self._continue_all()
-            left = self.is_open & (self.track_of == MISSING)
-            if not left.any():
-                return
-            frame = self._richest_frame(left)
-            alive = self._alive(frame)
-            self._start([[tracklet] for tracklet in alive[left[alive]]])
-        self._continue_all()
-
-    def merge(self) -> None:
-        """Join tracks that were started apart, where one now proves to continue the other."""
-        ties = self.ties()
-        sizes = np.bincount(self.track_of + 1, self.tracklets.spans[2], self.tracks + 1)[1:]
-        for track in np.argsort(sizes, kind="stable"):
-            members = np.flatnonzero(self.track_of == track)
-            if not len(members) or track in self.pinned:
-                continue
-            lasting = 2 * np.log(max(sizes[track] / self.fps / GHOST_SECONDS, 1))
-            scores = self._scores_as_others(track, ties, lasting)
-            is_lesser = (sizes < sizes[track]) & (np.arange(self.tracks) >= len(self.pinned))
-            scores[is_lesser | (np.arange(self.tracks) == track)] = -np.inf
-            chances = softmax(np.append(scores, 0))
-            best = np.argsort(-np.append(chances[:-1], 0))[:2]
-            if chances[-1] < 0.5 and self._scores_as_others(best[0], ties, lasting)[track] > MUTUAL:
-                for tracklet in members:
-                    self._join(tracklet, best[0])
-                self.candidates[members] = np.where(best < self.tracks, best, MISSING)
-                self.chances[members] = self.chances[members, :1] * chances[best]
-        self._drop_empty_tracks()
-
-    def _scores_as_others(self, track: Any, ties: Ties, lasting: float) -> np.ndarray:
-        """The log odds that a track continues each other one."""
-        members = np.flatnonzero(self.track_of == track)
-        if not len(members):
-            return np.full(self.tracks, -np.inf)
-        lengths = self.tracklets.spans[2][members]
-        slacks = (0.0, APART) if lasting else (0.0,)
-        scores = [np.average(continuation_scores(self.board, ties, members, slack), 0, lengths) for slack in slacks]
-        return np.logaddexp.reduce(scores) + lasting
-
-    def _drop_empty_tracks(self) -> None:
-        kept = np.isin(np.arange(self.tracks), self.track_of)
-        numbers = np.append(np.where(kept, kept.cumsum() - 1, MISSING), MISSING).astype(np.int16)
-        self.board = self.board._replace(owner=np.ascontiguousarray(self.board.owner[:, kept]))
-        self.track_of = numbers[self.track_of]
-        self.left = numbers[self.left]
-        self.candidates = numbers[self.candidates]
-        self.chances[self.candidates == MISSING] = 0
-
-    def without(self, astray: np.ndarray) -> "_Gatherer":
-        """Cut the tracklets where they leave their tracks, and free those stretches."""
-        tracklets, parents = self.tracklets.cut(astray)
-        cut = _Gatherer.of(tracklets, self.radius, self.fps)
-        stays = np.ones(len(tracklets), bool)
-        stays[tracklets.of_point[astray]] = False
-        cut.board = cut.board.with_tracks(self.tracks)
-        for tracklet in np.flatnonzero(stays & (self.track_of[parents] != MISSING)):
-            cut._join(tracklet, self.track_of[parents[tracklet]])
-        cut.candidates[stays] = self.candidates[parents[stays]]
-        cut.chances[stays] = self.chances[parents[stays]]
-        cut.left[~stays] = self.track_of[parents[~stays]]
-        cut.pinned = self.pinned
-        return cut
-
-    def finish(self) -> Tracks:
-        self._free_scraps()
-        self._sweep(self.ties(), 0.5)
-        poses = self.board.poses(self._key_frames())
-        return Tracks(self.tracklets, self.chances, self.candidates, self.track_of, poses, self._coverage(poses))
-
-    def _free_scraps(self) -> None:
-        """Undo the brief tracks that were made of lone points, as where two markers pass too close to be linked."""
-        longest = np.zeros(self.tracks + 1, int)
-        np.maximum.at(longest, self.track_of, self.tracklets.spans[2])
-        is_scrap = (longest[:-1] == 1) & ((self.board.owner != MISSING).mean(0) < 0.5)
-        is_scrap[self.pinned] = False
-        for tracklet in np.flatnonzero(np.append(is_scrap, False)[self.track_of]):
-            self._join(tracklet, MISSING)
-        self._drop_empty_tracks()
-
-    def _coverage(self, poses: np.ndarray) -> np.ndarray:
-        """A gap from which a track returns counts half, since a ghost does not return.
-
-        It is not missed where its neighbours are unseen too, nor where its marker is seen to have come off.
-        """
-        frames = np.linspace(0, len(self.board.owner) - 1, min(len(self.board.owner), 10 * KEY_FRAMES)).astype(int)
-        shown = self.board.owner[frames] != MISSING
-        near = nearest(spacing_of(poses).median / np.sqrt(shown.mean(0) + 1e-6), 4)
-        could_show = np.pad(shown, ((0, 0), (0, 1)), constant_values=True)[:, near].sum(2) >= min(3, near.shape[1])
-        first, last = self.tracklets.spans[:2]
-        for tracklet in np.flatnonzero(self.left != MISSING):
-            could_show[(first[tracklet] <= frames) & (frames <= last[tracklet]), self.left[tracklet]] = False
-        spanned = np.maximum.accumulate(shown) & np.maximum.accumulate(shown[::-1])[::-1] & could_show
-        return (shown.sum(0) + (shown | spanned).sum(0)) / 2 / (shown | could_show).sum(0).clip(1)
-
-    def ties(self) -> Ties:
-        keys = self._key_frames()
-        spacing = spacing_of(self.board.poses(keys))
-        lengths = (self.board.owner != MISSING).sum(0) / self.fps
-        shown = spacing.frames.diagonal().clip(1)
-        seconds = np.minimum.outer(lengths, lengths) * spacing.frames / np.minimum.outer(shown, shown)
-        unseen = UNSEEN * spacing.median * POSES_SHOWN / (POSES_SHOWN + seconds)
-        variance = NOISE**2 + unseen**2 + spacing.deviation**2
-        brevity = 1 - lengths / lengths.max(initial=1e-9)
-        looseness = np.sqrt(variance) * (1 + brevity) + 0.03 * spacing.median
-        log_prior = RETURNING + 2 * np.log(1 - brevity + 1e-3)
-        log_prior[self.pinned] = RETURNING  # what a person has named is no ghost
-        return Ties(spacing.median, variance, log_prior, nearest(looseness, NEIGHBOURS))
-
-    def strays(self) -> np.ndarray:
-        spacing = spacing_of(self.board.poses(self._key_frames()))
-        shown = spacing.frames.diagonal()
-        neighbours = nearest(spacing.early * np.sqrt(shown.max(initial=1) / shown.clip(1)), NEIGHBOURS)
-        return strays(self.board, spacing, neighbours, self.track_of)
-
-    def _key_frames(self) -> np.ndarray:
-        """Spread through the trial, with a few more for each track that those would miss."""
-        shown = self.board.owner != MISSING
-        filled = np.flatnonzero(shown.any(1))
-        keys = filled[:: 1 + len(filled) // KEY_FRAMES]
-        rare = [np.flatnonzero(shown[:, track]) for track in np.flatnonzero(shown[keys].sum(0) < 5)]
-        return np.unique(np.concatenate([keys, *(frames[:: 1 + len(frames) // 5] for frames in rare)]))
-
-    def _continue_all(self) -> None:
-        """Each sweep measures the distances again, over more of the trial."""
-        lengths = self.tracklets.spans[2]
-        for enough in SURE:
-            while self.tracks and (self.is_open & (self.track_of == MISSING)).any():
-                before = lengths[self.track_of != MISSING].sum()
-                self._sweep(self.ties(), enough)
-                if lengths[self.track_of != MISSING].sum() <= 1.02 * before:
-                    break
-
-    def _sweep(self, ties: Ties, enough: float) -> None:
-        """Outwards from the frame where most tracks are, so that each tracklet meets those that were joined before."""
-        if not self.tracks:
-            return
-        waiting = self.is_open & (self.track_of == MISSING)
-        first, last = self.tracklets.spans[:2]
-        centre = (self.board.owner != MISSING).sum(1).argmax()
-        left = np.flatnonzero(waiting)
-        for tracklet in left[np.maximum(first[left] - centre, centre - last[left]).argsort(kind="stable")]:
-            if waiting[tracklet]:
-                frame = self.board.best_frame(tracklet)
-                alive = self._alive(frame)
-                is_waiting = self.is_open[alive] & (self.track_of[alive] == MISSING)
-                if is_waiting.sum() > MOST_RETRIED:
-                    is_waiting &= waiting[alive]
-                places = self.board.places[self.board.start[frame] : self.board.start[frame + 1]][is_waiting]
-                self._place(alive[is_waiting], places, ties, enough)
-                waiting[alive] = False
-
-    def _place(self, group: np.ndarray, places: np.ndarray, ties: Ties, enough: float) -> None:
-        """Find tracks for some tracklets that share a frame, jointly."""
-        alone = continuation_scores(self.board, ties, group, 0.0)
-        possible = alone.max(1) > -beam.MARGIN / 2
-        self.chances[group] = 0
-        if not possible.any():
-            return
-        group = group[possible]
-        width = min(BEAM, BEAM_A_FRAME * int(self.tracklets.spans[2][group].max()))
-        chances = _joint_chances(alone[possible], places[possible], ties, width)
-        for tracklet, row in zip(group, chances, strict=True):
-            if row.max() >= enough:
-                self._join(tracklet, row.argmax())
-        if (joined := self.track_of[group] != MISSING).sum() > 1:  # each must also fit now that the others are there
-            scores = continuation_scores(self.board, ties, group[joined], 0.0)
-            fits = softmax(np.column_stack([scores, np.zeros(len(scores))]), axis=1)[:, :-1]
-            chances[joined] = np.minimum(chances[joined], fits)
-            for tracklet in group[joined & (chances.max(1) < enough)]:
-                self._join(tracklet, MISSING)
-        best = np.argsort(-chances, axis=1, kind="stable")[:, :2]
-        self.candidates[group, : best.shape[1]] = best
-        self.chances[group, : best.shape[1]] = np.take_along_axis(chances, best, 1)
-
-    def _start(self, groups: list) -> None:
-        first = self.tracks
-        self.board = self.board.with_tracks(first + len(groups))
-        for track, group in enumerate(groups, first):
-            for tracklet in group:
-                self._join(tracklet, track)
-                self.candidates[tracklet] = track, MISSING
-                self.chances[tracklet] = 1, 0
-
-    def _join(self, tracklet: Any, track: Any) -> None:
-        self.board.move(tracklet, self.track_of[tracklet], track)
-        self.track_of[tracklet] = track
-
-    def _alive(self, frame: int) -> np.ndarray:
-        return self.tracklets.of_point[self.board.start[frame] : self.board.start[frame + 1]]
-
-    def _richest_frame(self, left: np.ndarray) -> int:
-        worth = np.where(left, np.sqrt(self.tracklets.spans[2]), 0)[self.tracklets.of_point]
-        return int(np.bincount(self.board.frame, worth).argmax())
+def _finish(gatherer: Gatherer) -> Tracks:
+    _free_scraps(
+        gatherer,
+    )
+    gatherer.sweep(gatherer.ties(), 0.5)
+    poses = gatherer.board.poses(gatherer.key_frames())
+    travel = np.zeros(gatherer.tracks + 1)
+    np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
+    coverage = _coverage(gatherer, poses)
+    return Tracks(
+        gatherer.tracklets, gatherer.chances, gatherer.candidates, gatherer.track_of, poses, coverage, travel[:-1]
+    )
 
 
-def _joint_chances(alone: np.ndarray, places: np.ndarray, ties: Ties, width: int) -> np.ndarray:
-    """(tracklet, track), from a beam over tracklets that are at these places in one frame."""
-    if len(alone) == 1:
-        return softmax(np.append(alone, 0))[None, :-1]
-    distances = cdist(places, places)
-    order = growth_order(distances, np.argmax(alone.max(1) - np.sort(distances)[:, :4].mean(1), keepdims=True))
-    distances = distances[np.ix_(order, order)]
-    earlier = nearest(np.where(np.tri(len(order), dtype=bool), distances, np.inf), BEAM_TIES)
-    apart = np.take_along_axis(distances, earlier, 1)
-    points = beam.Points(alone[order], earlier, apart, np.zeros_like(apart), np.empty((0, 4), int), np.empty(0))
-    spread = np.full_like(ties.variance, UNRELATED_SPREAD)  # one frame says nothing of steadiness
-    labels = beam.Labels(ties.distance, ties.variance, spread, np.full_like(spread, HOLDS), np.empty((0, 0, 3)))
-    hypotheses, scores = beam.search(points, labels, width)
-    chances = np.zeros((len(order), alone.shape[1] + 1))
-    np.add.at(chances, (order, hypotheses), softmax(scores)[:, None])
-    return chances[:, :-1]
+def _free_scraps(gatherer: Gatherer) -> None:
+    """Undo the brief tracks that were made of lone points, as where two markers pass too close to be linked."""
+    longest = np.zeros(gatherer.tracks + 1, int)
+    np.maximum.at(longest, gatherer.track_of, gatherer.tracklets.spans[2])
+    is_scrap = (longest[:-1] == 1) & ((gatherer.board.owner != MISSING).mean(0) < 0.5)
+    is_scrap[gatherer.pinned] = False
+    for tracklet in np.flatnonzero(np.append(is_scrap, False)[gatherer.track_of]):
+        gatherer.join(tracklet, MISSING)
+    gatherer.drop_empty_tracks()
 
 
-def _scenery(tracklets: Tracklets, board: Board) -> np.ndarray:
-    """The tracklets that never move, and that whatever does move is seldom near."""
-    extent = board.extents()
-    lasting = tracklets.spans[2] > len(board.start) / 2
-    moves = (extent > 10 * STILL)[tracklets.of_point]
-    still = np.flatnonzero((extent < STILL) & lasting)
-    places = board.places[board.by_tracklet[board.first[still]]]
-    near = []
-    for frame in np.linspace(0, len(board.start) - 2, 12).astype(int):
-        rows = slice(board.start[frame], board.start[frame + 1])
-        if moves[rows].sum() > 3:
-            near.append(KDTree(board.places[rows][moves[rows]]).query(places)[0] < OUT_OF_REACH)
-    scenery = np.zeros(len(tracklets), bool)
-    scenery[still] = bool(near) and np.mean(near, axis=0) < 0.5
-    return scenery
+def _coverage(gatherer: Gatherer, poses: np.ndarray) -> np.ndarray:
+    """A gap from which a track returns counts half, since a ghost does not return.
+
+    It is not missed where its neighbours are unseen too, nor where its marker is seen to have come off.
+    """
+    frames = np.linspace(0, len(gatherer.board.owner) - 1, min(len(gatherer.board.owner), 10 * KEY_FRAMES)).astype(int)
+    shown = gatherer.board.owner[frames] != MISSING
+    near = nearest(spacing_of(poses).median / np.sqrt(shown.mean(0) + 1e-6), 4)
+    could_show = np.pad(shown, ((0, 0), (0, 1)), constant_values=True)[:, near].sum(2) >= min(3, near.shape[1])
+    first, last = gatherer.tracklets.spans[:2]
+    for tracklet in np.flatnonzero(gatherer.left != MISSING):
+        could_show[(first[tracklet] <= frames) & (frames <= last[tracklet]), gatherer.left[tracklet]] = False
+    spanned = np.maximum.accumulate(shown) & np.maximum.accumulate(shown[::-1])[::-1] & could_show
+    return (shown.sum(0) + (shown | spanned).sum(0)) / 2 / (shown | could_show).sum(0).clip(1)

@@ -80,12 +80,12 @@ def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.
 
 
 def _is_training_session(target: Target, modes: list[Mode]) -> bool:
-    """Whether all beams agree on a state with nearly all lasting tracks where training had its markers."""
+    """Whether all beams agree on a state with nearly all markers where training had them."""
     best = _best(modes)[1]
     is_lasting = target.evidence.coverage > LASTING
     snug = (best.placement[is_lasting] == SNUG).sum()
     agreeing = sum((state.place == best.place)[is_lasting].all() for _, state in modes)
-    return bool(agreeing == len(modes) and snug > SNUG_SHARE * max(is_lasting.sum(), len(target.template.distance)))
+    return bool(agreeing == len(modes) and snug > SNUG_SHARE * len(target.template.distance))
 
 
 def _hinted(target: Target, place: np.ndarray) -> State:

@@ -7,11 +7,12 @@ from scipy.special import softmax
 
 from pgm_motion.models.body.trial import chain
 from pgm_motion.models.body.trial.chain import MIRRORED, SESSION, SIZE, State, Target
-from pgm_motion.models.body.trial.densities import STILL_SPREAD, UNRELATED_SPREAD, student
-from pgm_motion.models.body.trial.modes import ANYONE, COOLING, Hints, Mode, Start, find_modes
-from pgm_motion.models.body.trial.template import ELSEWHERE, SIZES, SPARE, SPARE_CHANCE, coverage_log_densities
-from pgm_motion.ops.compiled import kernel
-from pgm_motion.ops.indices import MISSING
+from pgm_motion.models.body.trial.modes import ANYONE, Hints, Mode, Start, find_modes
+from pgm_motion.models.body.trial.rivals import body_log_odds
+from pgm_motion.models.body.trial.template import (
+    SIZES,
+    SPARE,
+)
 from pgm_motion.posterior.groups import CHAINS
 from pgm_motion.workers import in_parallel
 
@@ -19,6 +20,8 @@ MOST_MODES = 6
 LEAST_WEIGHT = 1e-3
 SWEEPS = 160  # shared among the modes by their weights
 LEAST_SWEEPS = 12
+STRETCH = 2.5  # radii by which a pose can take a marker further from the body's middle than in training
+INSISTED = 50.0  # nats by which a name that a person gave is likelier than none
 SETTLED = 1e-3
 WARM_UP = np.ones(5)
 # A mode's peak is a rough measure of its mass, as one run of cooling finds it, so its odds are taken at their root.
@@ -52,7 +55,7 @@ def name_tracks(
     target: Target, seed: int, starts: tuple[Start, ...] = ANYONE, sweeps: int = SWEEPS, hints: Hints = ()
 ) -> Naming:
     rng = np.random.default_rng(seed)
-    target, candidates = _of_one_body(target, find_modes(target, starts, hints, rng))
+    target, candidates = _of_one_body(*_modes_within_reach(target, starts, hints, rng))
     scores, modes = zip(*_distinct(candidates), strict=True)
     weights = softmax(PEAK_TRUST * np.array(scores))
     weights = weights[weights > LEAST_WEIGHT] / weights[weights > LEAST_WEIGHT].sum()
@@ -71,8 +74,33 @@ def name_tracks(
         same_session=float(shares @ (drawn.shared[:, SESSION] == 0)),
         mirrored=float(shares @ drawn.shared[:, MIRRORED]),
         size=float(shares @ SIZES[drawn.shared[:, SIZE]]),
-        log_odds=scores[0] - _nameless_score(target, modes[0], seed),
+        log_odds=body_log_odds(target, modes[0], seed),
     )
+
+
+def _modes_within_reach(
+    target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.random.Generator
+) -> tuple[Target, list[Mode]]:
+    """The search runs again if its best state has taken a limb from someone else."""
+    modes = find_modes(target, starts, hints, rng)
+    best = max(modes, key=lambda mode: mode[0])[1]
+    target = target._replace(log_named=np.where(_out_of_reach(target, best), -np.inf, target.log_named))
+    possible = [(score, state) for score, state in modes if chain.log_joint(target, state) > -np.inf]
+    if chain.log_joint(target, best) == -np.inf:
+        possible += find_modes(target, starts, hints, rng)
+    return target, possible
+
+
+def _out_of_reach(target: Target, best: State) -> np.ndarray:
+    """(track, part): too far from the middle of the best state to be that part of it, as another person's arm is."""
+    named = np.flatnonzero(best.placement < SPARE)
+    if not len(named):
+        return np.zeros(target.log_named.shape, bool)
+    apart = target.evidence.apart
+    middle = named[apart[np.ix_(named, named)].sum(1).argmin()]
+    is_given = target.log_named.max(1) > target.log_unnamed.max(1) + INSISTED
+    reach = SIZES[best.shared[SIZE]] * (target.template.distance[best.place[middle]] + STRETCH)
+    return (apart[middle, :, None] > reach) & ~is_given[:, None]
 
 
 def _of_one_body(target: Target, modes: list[Mode]) -> tuple[Target, list[Mode]]:
@@ -110,36 +138,3 @@ def _until_settled(target: Target, mode: State, sweeps: int, seed: int) -> tuple
 def _states(rows: np.ndarray) -> State:
     tracks = (rows.shape[-1] - 3) // 2
     return State(*np.split(rows.astype(np.int64), [tracks, 2 * tracks], axis=-1))
-
-
-@kernel
-def _ratios(spread: np.ndarray, chance_spread: np.ndarray) -> np.ndarray:
-    """Of each tie's spread on a rigid thing, against by chance."""
-    ratios = np.empty(len(spread))
-    for tie in range(len(spread)):
-        ratios[tie] = student(spread[tie], STILL_SPREAD**2) / student(spread[tie], chance_spread[tie] ** 2)
-    return ratios
-
-
-def _nameless_score(target: Target, best: State, seed: int) -> float:
-    """That of the likelier rival: markers of another set on a like body, or on some rigid thing."""
-    evidence = target.evidence
-    is_named = best.placement < SPARE
-    is_near = np.isin(np.arange(len(is_named)), evidence.ties[is_named[evidence.ties].any(1)])
-    coverage = coverage_log_densities(evidence.coverage)
-    log_placement = target.log_placement.copy()
-    log_placement[:, SPARE] = -np.log(len(target.template.distance))
-    log_placement[:, ELSEWHERE] = np.log(1 - SPARE_CHANCE)
-    nameless = target._replace(
-        log_named=np.full_like(target.log_named, -np.inf),
-        log_unnamed=target.log_unnamed + (coverage[:, :1] - coverage[:, 1:]).clip(0) * is_near[:, None],
-        log_placement=log_placement,
-    )
-    as_spares = State(best.place.copy(), np.maximum(best.placement, SPARE), best.shared.copy())
-    like_body = chain.run(nameless, as_spares, COOLING, seed)[1][-1]
-    apart = State(np.full_like(best.place, MISSING), np.full_like(best.placement, ELSEWHERE), best.shared)
-    within = is_named[evidence.ties].all(1)
-    rigidity = np.log(_ratios(evidence.spread, evidence.chance_spread))
-    bending = evidence.bending[np.ix_(is_named, is_named)].ravel()
-    bends = np.log(_ratios(bending, np.full_like(bending, UNRELATED_SPREAD))).clip(max=0).sum() / 2
-    return float(max(like_body, chain.log_joint(nameless, apart) + max(rigidity[within].sum() + bends, 0)))

@@ -45,6 +45,9 @@ class TrialProgram:
             states.append(_choose(f"state_{track}", self._state_chances(session, states, len(evidence.coverage))))
             kind = (self.placement[states[-1]] - FAR).clamp(min=0)
             pyro.sample(f"coverage_{track}", _Coverage(kind), obs=_tensor(coverage) if observed else None)
+            if evidence.is_among_moving[track]:
+                is_still = _tensor(evidence.is_still[track]) if observed else None
+                pyro.sample(f"still_{track}", dist.Bernoulli(_tensor(template.STILL_CHANCES)[kind]), obs=is_still)
             if labels is not None:
                 name = torch.where(self.placement < SPARE, self.place, self.parts)[states[-1]]
                 chance = _tensor(labels[track] - labels[track].max()).exp()[name]
@@ -67,6 +70,8 @@ class TrialProgram:
             return np.array([node["value"].item() for name, node in nodes.items() if name.rpartition("_")[0] == site])
 
         drawn = {name: values(name) for name in ("coverage", "distance", "spread")}
+        drawn["is_still"] = layout.is_still.copy()
+        drawn["is_still"][layout.is_among_moving] = values("still")
         placement = self.placement.numpy()[values("state")]
         place = np.where(placement == ELSEWHERE, MISSING, self.place.numpy()[values("state")])
         shared = np.array([nodes[name]["value"].item() for name in ("session", "size", "mirrored")])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
+from pgm_motion.models.body.trial.evidence import Evidence
 from pgm_motion.models.body.trial.spacing import spacing_of
 
 SNUG, MOVED, FAR, SPARE, ELSEWHERE = range(5)
@@ -73,10 +74,13 @@ def naming_log_chances(tracks: int, parts: int) -> np.ndarray:
 
 
 # A track's coverage is a mixture of Beta(shape, 1). The rows are for a marker, a spare and what is elsewhere.
-COVERAGE_SHAPES = np.array([6.0, 2.0, 0.5])
-COVERAGE_WEIGHTS = np.array([[0.996, 0.004, 0.0], [0.01, 0.02, 0.97], [0.15, 0.05, 0.8]])
+COVERAGE_SHAPES = np.array([14.0, 6.0, 2.0, 0.5])
+COVERAGE_WEIGHTS = np.array([[0.85, 0.148, 0.002, 0.0], [0.008, 0.002, 0.02, 0.97], [0.12, 0.03, 0.05, 0.8]])
+STILL_CHANCES = np.array([0.002, 0.002, 0.5])  # that each stands still while all its neighbours move
 
 
-def coverage_log_densities(coverage: np.ndarray) -> np.ndarray:
-    """(track, marker or spare or elsewhere)."""
-    return np.log((COVERAGE_SHAPES * coverage[:, None] ** (COVERAGE_SHAPES - 1)) @ COVERAGE_WEIGHTS.T)
+def kind_log_densities(evidence: Evidence) -> np.ndarray:
+    """(track, marker or spare or elsewhere): of what a track shows by itself."""
+    coverage = (COVERAGE_SHAPES * evidence.coverage[:, None] ** (COVERAGE_SHAPES - 1)) @ COVERAGE_WEIGHTS.T
+    stillness = np.where(evidence.is_still[:, None], STILL_CHANCES, 1 - STILL_CHANCES)
+    return np.log(coverage) + np.log(stillness) * evidence.is_among_moving[:, None]
