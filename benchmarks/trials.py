@@ -62,7 +62,7 @@ def seconds(parts: int, reflections: int) -> float:
     points = np.hstack([hidden(poses, rng), still])
     trial = recording_of(points + rng.normal(0, 0.3, points.shape), names + [""] * reflections)
     fitted = pgm.fit(pgm.models.Body(), recording_of(poses[:200] + rng.normal(0, 0.3, (200, parts, 3)), names))
-    return milliseconds(lambda: pgm.infer(fitted, trial, draws=0), 1) / 1000
+    return milliseconds(lambda: pgm.infer(fitted, trial, draws=0), 5) / 1000
 
 
 if __name__ == "__main__":

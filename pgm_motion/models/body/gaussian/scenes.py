@@ -1,5 +1,6 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
+import math
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 SAMPLE = 256  # frames, enough for rates to a few percent
 UNIT_SAMPLE = 48  # frames in which each power of ten is tried
 ZOOM_SAMPLE = 12  # frames in which each of the many zooms is tried
+USUAL_PARTS = 24  # a frame of a body with more says as much as several
 ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
 SURE_OF_A_BODY = 3.0  # nats a frame, with which no other zoom is tried for a mirror
@@ -39,8 +41,8 @@ _PILOT = Search(beam=32, margin=10)
 def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out."""
     if given.unit is None:
-        given = Scene(unit=_unit(fitted, sample_of(frames, UNIT_SAMPLE), given)).over(given)
-    sample = sample_of(frames, SAMPLE)
+        given = Scene(unit=_unit(fitted, _sample(fitted, frames, UNIT_SAMPLE), given)).over(given)
+    sample = _sample(fitted, frames, SAMPLE)
 
     def step(scene: CompleteScene) -> tuple[CompleteScene, float]:
         run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
@@ -63,6 +65,10 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
     return scene
 
 
+def _sample(fitted: "GaussianBody", frames: Frames, count: int) -> Frames:
+    return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))))
+
+
 def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
     """The likeliest share of bodies that are behind something, counting one more that is and one that is not."""
     if scene.detection_rates(fitted.parts).mean() < MOSTLY_SEEN:
@@ -82,7 +88,7 @@ def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene
     """
     if given.mirrored or fitted.dimensions != 2 or fitted.is_from_video:
         return given
-    sample = sample_of(frames, ZOOM_SAMPLE)
+    sample = _sample(fitted, frames, ZOOM_SAMPLE)
     options = [Scene(mirrored=(x, y)).over(given) for x, y in product((False, True), repeat=2)]
 
     def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
@@ -118,7 +124,7 @@ def _unit(fitted: "GaussianBody", sample: Frames, given: Scene) -> float:
 
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
     unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))
-    few = sample_of(sample, ZOOM_SAMPLE)
+    few = _sample(fitted, sample, ZOOM_SAMPLE)
     zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / candidate < 60]
     zoom = float(max([unit, *zooms], key=partial(evidence, few)))
     return (

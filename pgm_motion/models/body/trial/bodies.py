@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.models.body.trial.chain import Target
-from pgm_motion.models.body.trial.densities import STILL_SPREAD
+from pgm_motion.models.body.trial.densities import STILL, STILL_SPREAD
 from pgm_motion.models.body.trial.evidence import Evidence
 from pgm_motion.models.body.trial.gathering import Tracks
 from pgm_motion.models.body.trial.hints import frame_hints, hinted_labels
+from pgm_motion.models.body.trial.modes import ANYONE, GLANCE, Start
 from pgm_motion.models.body.trial.naming import Naming, name_tracks
 from pgm_motion.models.body.trial.sharing import Peer, borrowed_labels
 from pgm_motion.models.body.trial.template import Template
@@ -69,7 +70,8 @@ class Finder:
         left = np.arange(len(self.tracks.coverage))
         while len(left) >= LEAST_TRACKS and len(bodies) < MAX_BODIES:
             is_given = len(bodies) < len(self.labels)
-            naming = self._named(left, self.labels[len(bodies)] if is_given else self.unknown)
+            labels = self.labels[len(bodies)] if is_given else self.unknown
+            naming = self._named(left, labels, GLANCE if not is_given and self._are_frozen(left, bodies) else ANYONE)
             naming = replace(naming, log_odds=naming.log_odds + _log_prior(naming, () if is_given else bodies))
             candidate = self._identified(
                 Found(left, naming, len({body.individual for body in bodies})), bodies, is_given
@@ -82,15 +84,20 @@ class Finder:
                 break
         return bodies
 
-    def _named(self, tracks: np.ndarray, labels: np.ndarray) -> Naming:
+    def _are_frozen(self, tracks: np.ndarray, bodies: list[Found]) -> bool:
+        """Whether all but a few ghosts stand still, beside a body that moves."""
+        stirs = (self.tracks.travel[tracks] > STILL) & (self.tracks.coverage[tracks] > 0.5)
+        return bool(bodies) and not _stands_still(bodies[0].naming) and stirs.sum() < LEAST_TRACKS
+
+    def _named(self, tracks: np.ndarray, labels: np.ndarray, starts: tuple[Start, ...]) -> Naming:
         evidence = Evidence.of(self.tracks.poses[:, tracks], self.tracks.coverage[tracks], self.tracks.travel[tracks])
         hints = frame_hints(self.fitted, self.tracks.poses[:, tracks])
         labels = labels[tracks] + hinted_labels(hints, self.template)
-        naming = name_tracks(Target.of(evidence, self.template, labels), self.seed, hints=hints)
+        naming = name_tracks(Target.of(evidence, self.template, labels), self.seed, starts, hints=hints)
         borrowed = borrowed_labels(naming, self.peers, self.seed) if naming.log_odds > 0 else None
         if borrowed is None:
             return naming
-        gained = name_tracks(Target.of(evidence, self.template, labels + borrowed), self.seed, hints=hints)
+        gained = name_tracks(Target.of(evidence, self.template, labels + borrowed), self.seed, starts, hints=hints)
         return replace(gained, log_odds=naming.log_odds)
 
     def _identified(self, candidate: Found, bodies: list[Found], is_given: bool) -> Found:

@@ -24,8 +24,9 @@ def merge(gatherer: Gatherer) -> None:
     ties = gatherer.ties()
     for enough in SURE_OF_MERGING:
         sizes = (gatherer.board.owner != MISSING).sum(0)
+        has_partner = _may_join(gatherer, np.arange(gatherer.tracks)).sum(1) > 0
         for track in np.argsort(sizes, kind="stable"):
-            if sizes[track] and track not in gatherer.pinned:
+            if has_partner[track] and track not in gatherer.pinned:
                 _merge(gatherer, track, sizes, ties, enough)
     gatherer.drop_empty_tracks()
 
@@ -97,12 +98,17 @@ def _evict(gatherer: Gatherer, tracklets: Iterable[Any]) -> None:
         gatherer.chances[tracklet] = 0
 
 
+def _may_join(gatherer: Gatherer, tracks: np.ndarray) -> np.ndarray:
+    """(one of these, any track): whether the two are seldom seen at once."""
+    shown = (gatherer.board.owner != MISSING).astype(np.float32)
+    sizes = shown.sum(0)
+    return shown[:, tracks].T @ shown < OVERLAP * np.minimum.outer(sizes[tracks], sizes)
+
+
 def _scores_as_others(gatherer: Gatherer, track: Any, ties: Ties, lasting: float) -> np.ndarray:
     """The log odds that a track continues each other one."""
     members = np.flatnonzero(gatherer.track_of == track)
-    shown = gatherer.board.owner != MISSING
-    sizes = shown.sum(0)
-    may_join = shown[shown[:, track]].sum(0) < OVERLAP * np.minimum(sizes, sizes[track])
+    may_join = _may_join(gatherer, np.array([track]))[0]
     if not may_join.any():
         return np.full(gatherer.tracks, -np.inf)
     lengths = gatherer.tracklets.spans[2][members]

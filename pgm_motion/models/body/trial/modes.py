@@ -20,6 +20,7 @@ Hints = Iterable[np.ndarray]  # each track's part, or MISSING, as some other sea
 Mode = tuple[float, State]
 SAME_SESSION: tuple[Start, ...] = ((0, 0, 1.0), (1, 0, 1.0), (0, 0, 1.0), (1, 0, 1.0))
 ANYONE = (*SAME_SESSION, (1, 1, 1.0), (0, 1, 1.0), (1, 0, 0.88), (1, 0, 1.12), (1, 0, 0.75), (1, 0, 0.62))
+GLANCE = SAME_SESSION[:2]  # where a body is hardly expected: nothing follows these beams
 BEAM = 120
 WIDE_BEAM = 700
 WIDE_BEAMS = 6
@@ -56,7 +57,7 @@ def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.
 
     tasks = [_Task(first, start, {}, BEAM, _seed(rng)) for first, start in zip(firsts, starts, strict=False)]
     modes = list(in_parallel(climb, tasks[: len(SAME_SESSION)]))
-    if _is_training_session(target, modes):
+    if starts == GLANCE or _is_training_session(target, modes):
         return modes
     modes += in_parallel(climb, tasks[len(SAME_SESSION) :])
     score, best = _best(modes)
