@@ -3,6 +3,7 @@ from pgm_motion.models.actions.fitted import FittedActions as FittedActions
 from pgm_motion.models.body.declaration import Body as Body
 from pgm_motion.models.body.fitted import FittedBody as FittedBody
 from pgm_motion.models.body.gaussian.fitted import GaussianBody as GaussianBody
+from pgm_motion.models.body.gaussian.program import StyleProgram as StyleProgram
 from pgm_motion.models.body.program import BodyProgram as BodyProgram
 from pgm_motion.models.body.rigid.fitted import RigidBody as RigidBody
 from pgm_motion.models.body.simulated import among_clutter as among_clutter

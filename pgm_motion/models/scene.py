@@ -46,6 +46,7 @@ class Scene(Declaration):
         likeness: The share of parts that look as they did in training. Zero leaves appearance out.
         mirrored: For each axis of a picture, whether it runs the other way than in training, as when someone walks
             the other way or y runs down. The other settings are of the picture turned back.
+        adapt: Whether unrelated frames may show how their people differ from the training data's. By default they may.
         unit: How many of the recording's units of length make one of the model's. Lengths above are in the model's.
     """
 
@@ -63,6 +64,7 @@ class Scene(Declaration):
     tolerance: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] | None = None
     likeness: float | None = Field(default=None, ge=0, le=1)
     mirrored: tuple[bool, bool] | None = None
+    adapt: bool | None = None
     unit: PositiveFloat | None = None
 
     @field_validator(*LEARNABLE, mode="wrap")
@@ -130,18 +132,18 @@ class CompleteScene(Scene):
 
     def empty_frame_log_odds(self, parts: list[str]) -> float:
         """That a body shows none of these parts."""
-        missed = [np.prod(1 - each.detection_rates(parts).clip(max=MOST_DETECTION)) for each in (self, self.occluded())]
+        missed = [np.prod(1 - each.detection_rates(parts)) for each in (self, self.occluded())]
         return float(np.log(np.dot(missed, [1 - self.occlusion, self.occlusion]) + np.finfo(float).tiny))
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""
         if not isinstance(self.detection, dict):
-            return np.full(len(parts), self.detection, float)
+            return np.full(len(parts), min(self.detection, MOST_DETECTION), float)
         if unknown := [name for name in self.detection if name not in parts]:
             raise InputError(f"detection: {unknown[0]!r} is not a part; {suggest(unknown[0], parts)}")
         if absent := [name for name in parts if name not in self.detection]:
             raise InputError(f"detection: give a rate for {absent[0]!r} too, or one rate for all parts")
-        return np.array([self.detection[name] for name in parts])
+        return np.minimum([self.detection[name] for name in parts], MOST_DETECTION)
 
     def log_clutter_density(self, velocities: np.ndarray) -> np.ndarray:
         """The log density of one clutter point, for each row of (point, axis) velocities. There may be no axes."""

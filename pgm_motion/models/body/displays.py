@@ -23,6 +23,20 @@ class Displays(NamedTuple):
     def frame_of_point(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.origin)), np.diff(self.start))
 
+    def take(self, is_chosen: np.ndarray) -> "Displays":
+        """Some of the frames."""
+        counts = np.diff(self.start)
+        of_points = is_chosen.repeat(counts)
+        return Displays(
+            start=np.append(0, counts[is_chosen].cumsum()).astype(self.start.dtype),
+            points=self.points[of_points],
+            log_clutter=self.log_clutter[of_points],
+            variance=self.variance[is_chosen],
+            clutter=self.clutter[is_chosen],
+            origin=self.origin[is_chosen],
+            log_rival=self.log_rival[of_points],
+        )
+
     def log_likelihood_without_body(self) -> np.ndarray:
         """Each frame's log density as a Poisson process of clutter."""
         return np.bincount(self.frame_of_point, self.log_clutter, len(self.origin)) - self.clutter

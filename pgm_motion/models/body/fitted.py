@@ -118,9 +118,13 @@ class FittedBody(Fitted):
         """The recording with whatever the model needs that can be derived by following its points."""
         return recording
 
-    def adapted(self, job: "Job", scene: CompleteScene) -> tuple[Self, CompleteScene]:
+    @abstractmethod
+    def adapted(self, job: "Job", scene: CompleteScene) -> "tuple[FittedBody, CompleteScene]":
         """The model and the scene with which to label a job's frames."""
-        return self, scene
+
+    def unaware_of(self, frames: range) -> "FittedBody":
+        """The body as it would be had it not adapted to these frames, so that none is its own evidence."""
+        return self
 
     def placing(self, scene: CompleteScene) -> Any:
         """Families that place the centroid, if the usual ones do not."""

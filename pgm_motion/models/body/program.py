@@ -14,7 +14,8 @@ from torch import Tensor
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import LEAST_CLUTTER, FittedBody
-from pgm_motion.models.body.labeling.recipe import Problem, Search
+from pgm_motion.models.body.labeling.occlusion import Searcher
+from pgm_motion.models.body.labeling.recipe import Search
 from pgm_motion.models.scene import BEHIND, MOST_DETECTION, CompleteScene, is_tensor
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 
@@ -46,6 +47,7 @@ class BodyProgram(ABC):
         self.scene = scene.plain(fitted.parts)
         self.relaxed = relaxed
         self.families = fitted.families(self.scene)
+        self.log_weight = torch.as_tensor(self.families.log_weight)
         detection = scene.detection if is_tensor(scene.detection) else self.scene.detection_rates(fitted.parts)
         self.detection = (
             torch.as_tensor(detection, dtype=torch.float64).clamp(max=MOST_DETECTION).expand(len(fitted.parts))
@@ -85,7 +87,7 @@ class BodyProgram(ABC):
         if isinstance(frames, int):
             return self._generate(frames)
         with pyro.plate("frames", len(frames.points), dim=-1):
-            self.score(frames, torch.arange(len(frames.points)), torch.as_tensor(self.families.log_weight))
+            self.score(frames, torch.arange(len(frames.points)), self.log_weight)
         return None
 
     def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -115,13 +117,8 @@ class BodyProgram(ABC):
 
     def pointwise(self, observed: Observed) -> xr.Dataset:
         """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
-        log_odds = torch.tensor(-torch.inf)
-        for scene, share in (self.scene, 1 - self.scene.occlusion), (self.scene.occluded(), self.scene.occlusion):
-            if share:
-                families = self.fitted.families(scene)
-                problem = Problem(self.fitted, families, families, observed.displays)
-                summary = Search().run(problem, 0, np.random.default_rng(0))
-                log_odds = torch.logaddexp(log_odds, torch.as_tensor(summary.log_odds + np.log(share)))
+        searcher = Searcher(Search(), self.fitted, self.scene)
+        log_odds = torch.as_tensor(searcher.run(observed.displays, None, 0, np.random.default_rng(0)).log_odds)
         presence = self.presence.detach()
         ratio = torch.logaddexp((-presence).log1p(), presence.log() + log_odds)
         points = ("frames", "slot", "feature"), observed.points.numpy()
@@ -165,7 +162,7 @@ class BodyProgram(ABC):
     def _generate(self, frames: int) -> dict[str, Tensor]:
         """Return (frame, slot, feature) `points`, the parts' and then the clutter's, and which are `shown`."""
         with pyro.plate("frames", frames, dim=-1):
-            present, phase = self._presence_and_phase(torch.as_tensor(self.families.log_weight))
+            present, phase = self._presence_and_phase(self.log_weight)
             shared = self._globals(None)
             seen = [
                 pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool()

@@ -7,7 +7,6 @@ import numpy as np
 
 from pgm_motion.models.body.gaussian.mixture import Mixture
 from pgm_motion.models.body.graphs import Parents, directed
-from pgm_motion.models.scene import MOST_DETECTION
 from pgm_motion.ops.compiled import inlined
 from pgm_motion.ops.gaussian import LOG_TWO_PI, condition, coordinates
 from pgm_motion.ops.indices import MISSING
@@ -67,7 +66,6 @@ def build_families(mixture: Mixture, loading: np.ndarray, parents: Parents, dete
         )
         gain[:, part, pattern, visible] = weights.reshape(phases, features, len(visible), features).swapaxes(1, 2)
     whitener = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
-    detection = np.minimum(detection, MOST_DETECTION)
     return Families(
         log_weight=np.log(mixture.weight),
         log_seen=np.log(detection),

@@ -22,9 +22,11 @@ from pgm_motion.models.body.gaussian.mixture import Mixture
 from pgm_motion.models.body.gaussian.search import search
 from pgm_motion.models.body.gaussian.seeds import Pairs, build_pairs
 from pgm_motion.models.body.gaussian.structure import GraphTrace
+from pgm_motion.models.body.gaussian.style import Style, adapt
 from pgm_motion.models.body.graphs import Parents, directed
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.labeling.blocks import Run
+from pgm_motion.models.body.labeling.job import Job
 from pgm_motion.models.body.labeling.linking import with_velocities
 from pgm_motion.models.body.labeling.recipe import Problem, Search
 from pgm_motion.models.scene import CompleteScene, Scene
@@ -50,6 +52,7 @@ class GaussianBody(FittedBody):
     detection: How often each part was seen in training, if the labels were learned too.
     graph_trace: The search for the graph, if it was by MCMC.
     view_of_phase: The chance of each declared view in each phase.
+    style: What the mixture has taken from one recording, if it has adapted. That is not saved apart from it.
     """
 
     has_globals = True
@@ -64,6 +67,7 @@ class GaussianBody(FittedBody):
     detection: np.ndarray | None = None
     graph_trace: GraphTrace | None = None
     view_of_phase: np.ndarray | None = None
+    style: Style | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -103,6 +107,14 @@ class GaussianBody(FittedBody):
     def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
         given = scenes.likely_mirror(self, frames, given)
         return scenes.estimate_scene(self, given.turned(frames), given)
+
+    def adapted(self, job: Job, scene: CompleteScene) -> "tuple[GaussianBody, CompleteScene]":
+        return adapt(job, self, scene), scene
+
+    def unaware_of(self, frames: range) -> "GaussianBody":
+        if self.style is None or not np.isin(self.style.sightings.frame, frames).any():
+            return self
+        return self.style.without(frames).body()
 
     def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
         return earlier or scenes.first_guess(self, frames, given)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from pgm_motion.models.body.gaussian.markov_chain import BodyChain
+from pgm_motion.models.body.gaussian.style import BUILD_FRAMES, GAIT_FRAMES, WEIGHT_FRAMES
 from pgm_motion.models.body.program import BodyProgram, Observed
-from pgm_motion.models.scene import CompleteScene
+from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
@@ -91,3 +92,29 @@ class GaussianProgram(BodyProgram):
         for slot, (place, _) in enumerate(parents):
             mean = mean + (gain[phase, pattern, slot] * place[..., None, :]).sum(-1)
         return _Normal(mean, scale_tril=torch.linalg.cholesky(covariance)[phase, pattern], validate_args=False)
+
+
+class StyleProgram:
+    """A body in the style of one recording's people. Call it as a `BodyProgram`.
+
+    Its further sites are `build`, each part's offset in all phases; `gait`, its offset in each; and `phase_weights`.
+    """
+
+    def __init__(self, fitted: "GaussianBody", scene: Scene | None = None) -> None:
+        self.fitted = fitted
+        self.scene = scene
+        variance = fitted.mixture.covariance.diagonal(0, 1, 2).reshape(fitted.means.shape)
+        self.deviation = torch.as_tensor(np.tensordot(fitted.weights, variance, 1)).sqrt()
+
+    def body(self) -> BodyProgram:
+        """Sample a style, and return the program of a body that has it."""
+        means = torch.as_tensor(self.fitted.means)
+        build = pyro.sample("build", dist.Normal(0.0, self.deviation / BUILD_FRAMES**0.5).to_event(2))
+        gait = pyro.sample("gait", dist.Normal(0 * means, self.deviation / GAIT_FRAMES**0.5).to_event(3))
+        weights = pyro.sample("phase_weights", dist.Dirichlet(WEIGHT_FRAMES * torch.as_tensor(self.fitted.weights)))
+        program = self.fitted.program(self.scene, means=means + build + gait)
+        program.log_weight = weights.log()
+        return program
+
+    def __call__(self, frames: Observed | int) -> dict[str, Tensor] | None:
+        return self.body()(frames)

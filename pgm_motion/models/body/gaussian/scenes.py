@@ -35,7 +35,7 @@ MOSTLY_SEEN = 0.5  # a detection rate below which a body that shows few parts is
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
 LEAST_CLUTTER = 0.1  # points a frame, so that a stray one stays possible
 LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
-_PILOT = Search(beam=32, margin=10)
+PILOT = Search(beam=32, margin=10)
 
 
 def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> CompleteScene:
@@ -45,7 +45,7 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
     sample = _sample(fitted, frames, SAMPLE)
 
     def step(scene: CompleteScene) -> tuple[CompleteScene, float]:
-        run = run_recipe(_PILOT, fitted, sample, scene, bursts=given.clutter is None)
+        run = run_recipe(PILOT, fitted, sample, scene, bursts=given.clutter is None)
         presence = given.presence or estimate_presence(run)
         objective = (run.without_body + run.log_ratio(presence)).mean()
         return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
@@ -56,7 +56,7 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
         scene = Scene(occlusion=_occlusion(fitted, sample, scene)).over(scene)
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
-        search = partial(run_recipe, _PILOT, fitted, scene=several, bursts=False)
+        search = partial(run_recipe, PILOT, fitted, scene=several, bursts=False)
         runs = peel(search, sample, None, fitted.radius * scene.unit)
         scene = Scene(bodies=len(runs)).over(scene)
         if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
@@ -73,7 +73,7 @@ def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> 
     """The likeliest share of bodies that are behind something, counting one more that is and one that is not."""
     if scene.detection_rates(fitted.parts).mean() < MOSTLY_SEEN:
         return 0.0
-    runs = (run_recipe(_PILOT, fitted, sample, each, bursts=True) for each in (scene, scene.occluded()))
+    runs = (run_recipe(PILOT, fitted, sample, each, bursts=True) for each in (scene, scene.occluded()))
     log_odds = np.column_stack([np.zeros(len(sample)), *(run.summary.log_odds for run in runs)])
     shares = np.full(3, 1 / 3)  # of frames with no body, one in view, and one occluded
     for _ in range(50):
@@ -105,7 +105,7 @@ def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene
 
 
 def _evidence(fitted: "GaussianBody", frames: Frames, given: Scene) -> float:
-    run = run_recipe(_PILOT, fitted, frames, first_guess(fitted, frames, given), bursts=True)
+    run = run_recipe(PILOT, fitted, frames, first_guess(fitted, frames, given), bursts=True)
     return float(run.log_ratio(estimate_presence(run)).sum())
 
 

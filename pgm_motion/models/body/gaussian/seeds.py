@@ -17,6 +17,9 @@ from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
 REACH = 20  # steps that a seed's star covers; later ones are taken to gain as those do on average
+LANES = 16  # seeds that a processor takes at once. A loop over whole sets of them has no slow remainder
+# The rows of `stars`: the best gain so far, the log peak density, then each feature's mean, then each one's precision.
+_BEST, _PEAK, _MEAN = range(3)
 
 
 class Pairs(NamedTuple):
@@ -115,52 +118,72 @@ def sow(
 
 @kernel
 def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np.ndarray, seeds: Seeds) -> None:
-    """Fill in each seed's promise. The inner loops run over seeds in single precision, so that they vectorise."""
-    features = len(families.feature_axes)
+    """Fill in each seed's promise."""
     parts = len(families.order)
-    most = parts * len(points)
-    values = np.empty((features, most), np.float32)
-    means = np.empty((features, most), np.float32)
-    precisions = np.empty((features, most), np.float32)
-    peaks = np.empty(most, np.float32)
-    best = np.empty(most, np.float32)
-    target = np.empty(features, np.float32)
+    stars = np.zeros((2 * len(families.feature_axes) + 2, parts * len(points) + LANES), np.float32)
+    single = points.astype(np.float32)
     for phase in range(len(families.log_weight)):
-        start = seeds.start[phase] - seeds.start[phase, 0]
-        chosen = seeds.point[seeds.start[phase, 0] : seeds.start[phase, -1]]
-        for seed in range(len(chosen)):
-            seeds.promise[parts - 1, seeds.start[phase, 0] + seed] = 0.0
-            for a in range(features):
-                values[a, seed] = points[chosen[seed], a]
+        start = seeds.start[phase]
+        seeds.promise[parts - 1, start[0] : start[-1]] = 0.0
         for step in range(parts - 1, 0, -1):
+            first = start[max(0, step - REACH)]
+            count = start[step] - first
+            _expect(families, pairs, single, seeds, phase, step, stars)
             part = families.order[step]
-            nearest = max(0, step - REACH)
-            for earlier in range(nearest, step):
-                given = families.order[earlier]
-                for seed in range(start[earlier], start[earlier + 1]):
-                    peaks[seed] = pairs.log_norm[phase, part, given]
-                    best[seed] = families.log_missing[part]
-                    for a in range(features):
-                        means[a, seed] = pairs.intercept[phase, part, given, a]
-                        means[a, seed] += pairs.slope[phase, part, given, a] * values[a, seed]
-                        precisions[a, seed] = pairs.precision[phase, part, given, a]
-            for candidate in range(start[step], start[step + 1]):
-                bonus = np.float32(families.log_seen[part] - log_rival[chosen[candidate], part])
-                for a in range(features):
-                    target[a] = values[a, candidate]
-                for seed in range(start[nearest], start[step]):
-                    gain = peaks[seed] + bonus
-                    for a in range(features):
-                        gap = target[a] - means[a, seed]
-                        gain -= precisions[a, seed] * gap * gap
-                    best[seed] = gain if gain > best[seed] else best[seed]
-            after = seeds.promise[step, seeds.start[phase, 0] :]
-            before = seeds.promise[step - 1, seeds.start[phase, 0] :]
-            for seed in range(start[nearest], start[step]):
-                before[seed] = after[seed] + best[seed]
-            before[: start[nearest]] = 0.0
-        for earlier in range(parts - 1 - REACH):
-            for seed in range(seeds.start[phase, earlier], seeds.start[phase, earlier + 1]):
-                mean_gain = seeds.promise[earlier, seed] / REACH
-                for step in range(earlier, parts):
-                    seeds.promise[step, seed] += mean_gain * (parts - 1 - max(step, earlier + REACH))
+            for point in seeds.point[start[step] : start[step + 1]]:
+                _meet(families, single[point], families.log_seen[part] - log_rival[point, part], stars, count)
+            after = seeds.promise[step, first:]
+            before = seeds.promise[step - 1, first:]
+            for seed in range(count):
+                before[seed] = after[seed] + stars[_BEST, seed]
+            seeds.promise[step - 1, start[0] : first] = 0.0
+        _extrapolate(seeds, start)
+
+
+@inlined
+def _expect(
+    families: Families, pairs: Pairs, points: np.ndarray, seeds: Seeds, phase: int, step: int, stars: np.ndarray
+) -> None:
+    """Write a column of `stars` for each earlier seed within reach: where it expects this step's part."""
+    features = len(families.feature_axes)
+    part = families.order[step]
+    start = seeds.start[phase]
+    nearest = max(0, step - REACH)
+    for earlier in range(nearest, step):
+        given = families.order[earlier]
+        own = seeds.point[start[earlier] : start[earlier + 1]]
+        first = np.uint64(start[earlier] - start[nearest])  # unsigned, so that no index is checked for wrapping
+        for seed in range(np.uint64(len(own))):
+            stars[_BEST, first + seed] = families.log_missing[part]
+            stars[_PEAK, first + seed] = pairs.log_norm[phase, part, given]
+        for a in range(features):
+            intercept = pairs.intercept[phase, part, given, a]
+            slope = pairs.slope[phase, part, given, a]
+            precision = pairs.precision[phase, part, given, a]
+            for seed in range(np.uint64(len(own))):
+                stars[_MEAN + a, first + seed] = intercept + slope * points[np.uint64(own[seed]), a]
+                stars[_MEAN + features + a, first + seed] = precision
+
+
+@inlined
+def _meet(families: Families, point: np.ndarray, bonus: float, stars: np.ndarray, count: int) -> None:
+    """Let a point be the part for each seed whose best it beats. The loop is in single precision, and vectorises."""
+    features = len(families.feature_axes)
+    best = stars[_BEST]
+    for seed in range((count + LANES - 1) // LANES * LANES):
+        gain = stars[_PEAK, seed] + np.float32(bonus)
+        for a in range(features):
+            gap = point[a] - stars[_MEAN + a, seed]
+            gain -= stars[_MEAN + features + a, seed] * gap * gap
+        best[seed] = gain if gain > best[seed] else best[seed]
+
+
+@inlined
+def _extrapolate(seeds: Seeds, start: np.ndarray) -> None:
+    """Add the promise of the steps beyond each seed's reach."""
+    parts = len(seeds.promise)
+    for earlier in range(parts - 1 - REACH):
+        for seed in range(start[earlier], start[earlier + 1]):
+            mean_gain = seeds.promise[earlier, seed] / REACH
+            for step in range(earlier, parts):
+                seeds.promise[step, seed] += mean_gain * (parts - 1 - max(step, earlier + REACH))

@@ -10,8 +10,8 @@ from scipy.special import expit, logit
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.labeling.occlusion import over_occlusion
-from pgm_motion.models.body.labeling.recipe import Problem, Recipe
+from pgm_motion.models.body.labeling.occlusion import Searcher
+from pgm_motion.models.body.labeling.recipe import Recipe
 from pgm_motion.models.body.labeling.summary import Draws, Summary
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
@@ -60,15 +60,11 @@ def run_recipe(
 
     `tracklet` is indexed by the frames' `rows`.
     """
-    scenes = [scene, scene.occluded()] if scene.occlusion else [scene]
-    families = [fitted.families(each) for each in scenes]
-    placing = [fitted.placing(each) or usual for each, usual in zip(scenes, families, strict=True)]
+    searcher = Searcher(recipe, fitted, scene)
     size = recipe.block_size(fitted)
     size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
     firsts = range(0, len(frames), size)
     marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
-
-    several = scene.bodies > 1
 
     def blocks() -> Iterator[tuple[int, Frames, np.ndarray | None]]:
         for first in firsts:
@@ -78,15 +74,9 @@ def run_recipe(
     def solve(block: tuple[int, Frames, np.ndarray | None]) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
         first, selected, linked = block
         displays = fitted.displays(selected, scene, bursts=bursts)
-        rng = np.random.default_rng([seed, first])
-
-        def infer(some: Frames, is_occluded: bool) -> Summary:
-            if is_occluded:
-                shown = fitted.displays(some, scene, bursts=bursts)
-                return recipe.run(Problem(fitted, families[1], placing[1], shown, None, several), draws, rng)
-            return recipe.run(Problem(fitted, families[0], placing[0], displays, linked, several), draws, rng)
-
-        summary = over_occlusion(infer, selected, scene, fitted.parts, rng)
+        body = fitted.unaware_of(range(first, first + len(selected)))
+        own = searcher if body is fitted else Searcher(recipe, body, scene)
+        summary = own.run(displays, linked, draws, np.random.default_rng([seed, first]))
         return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
 
     solved = []

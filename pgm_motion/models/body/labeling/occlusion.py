@@ -1,38 +1,53 @@
 """Summing out whether a frame's body is behind something, which hides its parts together."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.labeling.recipe import Problem, Recipe
 from pgm_motion.models.body.labeling.summary import Draws, Summary
-from pgm_motion.models.scene import MOST_DETECTION, CompleteScene
+from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 
 NEGLIGIBLE = 1e-3  # the chance that a body which was found is occluded, under which its frame is not searched again
 
 
-def over_occlusion(
-    infer: Callable[[Frames, bool], Summary],
-    frames: Frames,
-    scene: CompleteScene,
-    parts: list[str],
-    rng: np.random.Generator,
-) -> Summary:
-    """`infer` gives the posterior of some frames, given whether their bodies are occluded."""
-    summary = infer(frames, False)
-    if not scene.occlusion:
-        return summary
-    is_seen = summary.best != MISSING
-    in_view, occluded = (each.detection_rates(parts).clip(max=MOST_DETECTION) for each in (scene, scene.occluded()))
-    ratio = np.where(is_seen, occluded / in_view, (1 - occluded) / (1 - in_view))
-    log_prior_odds = np.log(scene.occlusion) - np.log1p(-scene.occlusion)
-    again = (summary.log_odds < 0) | (np.log(ratio).sum(1) + log_prior_odds > np.log(NEGLIGIBLE))
-    if again.any():
-        behind = infer(frames.take(np.flatnonzero(again)), True)
-        _mix(summary, behind._replace(log_odds=behind.log_odds + log_prior_odds), again, frames.counts, rng)
-    return summary._replace(log_odds=summary.log_odds + np.log1p(-scene.occlusion))
+class Searcher:
+    """A recipe for one body in one scene, with the families of a body in view and of one that is occluded."""
+
+    def __init__(self, recipe: Recipe, fitted: FittedBody, scene: CompleteScene) -> None:
+        self.recipe = recipe
+        self.fitted = fitted
+        self.scene = scene
+        self.in_view = self._families(scene)
+        self.occluded = self._families(scene.occluded()) if scene.occlusion else self.in_view
+
+    def run(self, displays: Displays, tracklet: np.ndarray | None, draws: int, rng: np.random.Generator) -> Summary:
+        several = self.scene.bodies > 1
+        summary = self.recipe.run(Problem(self.fitted, *self.in_view, displays, tracklet, several), draws, rng)
+        if not self.scene.occlusion:
+            return summary
+        log_prior_odds = logit(self.scene.occlusion)
+        again = (summary.log_odds < 0) | (self._log_ratio(summary.best) + log_prior_odds > np.log(NEGLIGIBLE))
+        if again.any():
+            problem = Problem(self.fitted, *self.occluded, displays.take(again), None, several)
+            behind = self.recipe.run(problem, draws, rng)
+            behind = behind._replace(log_odds=behind.log_odds + log_prior_odds)
+            _mix(summary, behind, again, np.diff(displays.start), rng)
+        return summary._replace(log_odds=summary.log_odds + np.log1p(-self.scene.occlusion))
+
+    def _families(self, scene: CompleteScene) -> tuple[Any, Any]:
+        families = self.fitted.families(scene)
+        return families, self.fitted.placing(scene) or families
+
+    def _log_ratio(self, labels: np.ndarray) -> np.ndarray:
+        """Of each frame's body showing just these parts, if it is occluded against if it is in view."""
+        in_view = self.scene.detection_rates(self.fitted.parts)
+        occluded = self.scene.occluded().detection_rates(self.fitted.parts)
+        return np.log(np.where(labels != MISSING, occluded / in_view, (1 - occluded) / (1 - in_view))).sum(1)
 
 
 def _mix(summary: Summary, other: Summary, chosen: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> None:

@@ -23,7 +23,8 @@ def adapt(job: Job, fitted: Rigid, scene: CompleteScene) -> tuple[Rigid, Complet
     """Refit a rigid body to the sure labels of some unrelated frames, twice if it fitted badly to begin with."""
     anchors = fitted.poses
     frames = job.tracklets.frames
-    if fitted.dimensions == 2 or scene.tolerance == TOLERANCES[0] or len(frames) < LEAST_UNRELATED:
+    is_needless = fitted.dimensions == 2 or scene.tolerance == TOLERANCES[0]
+    if scene.adapt is False or is_needless or len(frames) < LEAST_UNRELATED:
         return fitted, scene
     sample = frames.take(np.unique(np.linspace(0, len(frames) - 1, ADAPTING_FRAMES).astype(int)))
     job = replace(job, tracklets=Tracklets.alone(sample))

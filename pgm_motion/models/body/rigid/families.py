@@ -180,7 +180,6 @@ def build_rigid(
     log_norm += gammaln((FREEDOM + SUBSET_SIZE) / 2) - gammaln(FREEDOM / 2) - SUBSET_SIZE / 2 * np.log(FREEDOM * np.pi)
     log_norm[np.isnan(shape.mean[..., 0])] = -np.inf
     parts = np.arange(len(detection))
-    detection = np.minimum(detection, 1 - 1e-12)
     involved = (shape.neighbours == parts[:, None, None, None]).any(-1) | (parts[:, None, None] == parts)
     affected = -np.sort(-np.where(involved, parts, MISSING))[..., : involved.sum(-1).max()]
     logs = np.zeros(1), np.log(detection), np.log1p(-detection)
