@@ -8,7 +8,7 @@ LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 def block(covariance: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return covariance[..., rows[:, None], columns]
+    return covariance[..., rows[..., :, None], columns[..., None, :]]
 
 
 def condition(covariance: np.ndarray, wanted: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -59,12 +59,15 @@ def build_families(mixture: Mixture, loading: np.ndarray, parents: Parents, dete
     gain = np.zeros((phases, parts, 2**slots, slots, features, features))
     covariance = np.empty((phases, parts, 2**slots, features, features))
     padded = np.array([[*family, *[MISSING] * (slots - len(family))] for family in parents])
-    for part, pattern in np.ndindex(parts, 2**slots):
-        visible = [slot for slot in range(len(parents[part])) if pattern >> slot & 1]
-        weights, covariance[:, part, pattern] = condition(
-            mixture.covariance, coordinates([part], features), coordinates(padded[part, visible], features)
-        )
-        gain[:, part, pattern, visible] = weights.reshape(phases, features, len(visible), features).swapaxes(1, 2)
+    for pattern in range(2**slots):
+        is_visible = (pattern >> np.arange(slots) & 1).astype(bool) & (padded != MISSING)
+        for visible in np.unique(is_visible, axis=0):  # the parts that have the same slots are conditioned at once
+            alike = np.flatnonzero((is_visible == visible).all(1))
+            wanted = coordinates(alike, features).reshape(len(alike), -1)
+            given = coordinates(padded[alike][:, visible].ravel(), features).reshape(len(alike), -1)
+            weights, covariance[:, alike, pattern] = condition(mixture.covariance, wanted, given)
+            weights = weights.reshape(phases, len(alike), features, visible.sum(), features).swapaxes(2, 3)
+            gain[:, alike[:, None], pattern, visible.nonzero()[0]] = weights
     whitener = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
     return Families(
         log_weight=np.log(mixture.weight),

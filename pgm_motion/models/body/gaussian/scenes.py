@@ -27,6 +27,7 @@ USUAL_PARTS = 24  # a frame of a body with more says as much as several
 ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
 UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
 SURE_OF_A_BODY = 3.0  # nats a frame, with which no other zoom is tried for a mirror
+WHOLE_BODY = 1.5  # nats a part and frame, with which only the nearest zooms are tried
 CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8  # few enough for each to hold many points
 FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
@@ -125,7 +126,8 @@ def _unit(fitted: "GaussianBody", sample: Frames, given: Scene) -> float:
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
     unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))
     few = _sample(fitted, sample, ZOOM_SAMPLE)
-    zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-80, 81) if 1 < size / candidate < 60]
+    steps = 2 if evidence(few, unit) > WHOLE_BODY * len(fitted.parts) * len(few) else 80
+    zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-steps, steps + 1) if 1 < size / candidate < 60]
     zoom = float(max([unit, *zooms], key=partial(evidence, few)))
     return (
         zoom

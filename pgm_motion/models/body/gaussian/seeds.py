@@ -17,6 +17,7 @@ from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
 REACH = 20  # steps that a seed's star covers; later ones are taken to gain as those do on average
+AT_ONCE = 4  # points that a seed meets while it is in the registers
 LANES = 16  # seeds that a processor takes at once. A loop over whole sets of them has no slow remainder
 # The rows of `stars`: the best gain so far, the log peak density, then each feature's mean, then each one's precision.
 _BEST, _PEAK, _MEAN = range(3)
@@ -107,10 +108,13 @@ def sow(
         for step, part in enumerate(families.order):
             seeds.start[phase, step] = count
             peak = empty.score[phase] + forecast(families, points, empty, phase, part, forecasts, 0)
+            distances = seeds.score[count:]  # measured first, in a loop that vectorises
             for point in range(len(points)):
-                distance = misfit(families, points, point, forecasts, 0)
-                seeds.point[count] = point
-                seeds.score[count] = peak - distance - log_rival[point, part]
+                distances[point] = misfit(families, points, point, forecasts, 0)
+            for point in range(len(points)):
+                distance = distances[point]
+                seeds.point[np.uint64(count)] = point
+                seeds.score[np.uint64(count)] = peak - distance - log_rival[point, np.uint64(part)]
                 count += distance < 0.5 * gate * gate
             empty.score[phase] += families.log_missing[part]
         seeds.start[phase, -1] = count
@@ -121,17 +125,26 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
     """Fill in each seed's promise."""
     parts = len(families.order)
     stars = np.zeros((2 * len(families.feature_axes) + 2, parts * len(points) + LANES), np.float32)
-    single = points.astype(np.float32)
+    values = np.zeros((len(families.feature_axes), stars.shape[1]), np.float32)  # of a phase's seeds' points
+    bonus = np.empty(len(points) + AT_ONCE, np.float32)
     for phase in range(len(families.log_weight)):
         start = seeds.start[phase]
+        for seed, point in enumerate(seeds.point[start[0] : start[-1]]):
+            for a in range(len(families.feature_axes)):
+                values[a, seed] = points[point, a]
         seeds.promise[parts - 1, start[0] : start[-1]] = 0.0
         for step in range(parts - 1, 0, -1):
             first = start[max(0, step - REACH)]
             count = start[step] - first
-            _expect(families, pairs, single, seeds, phase, step, stars)
+            _expect(families, pairs, values, start, phase, step, stars)
             part = families.order[step]
-            for point in seeds.point[start[step] : start[step + 1]]:
-                _meet(families, single[point], families.log_seen[part] - log_rival[point, part], stars, count)
+            candidates = seeds.point[start[step] : start[step + 1]]
+            for candidate, point in enumerate(candidates):
+                bonus[candidate] = families.log_seen[part] - log_rival[point, part]
+            for candidate in range(len(candidates), len(candidates) + AT_ONCE):
+                bonus[candidate] = -np.inf
+            for candidate in range(0, len(candidates), AT_ONCE):
+                _meet(families, values, start[step] - start[0] + candidate, bonus[candidate:], stars, count)
             after = seeds.promise[step, first:]
             before = seeds.promise[step - 1, first:]
             for seed in range(count):
@@ -142,40 +155,51 @@ def appraise(families: Families, pairs: Pairs, points: np.ndarray, log_rival: np
 
 @inlined
 def _expect(
-    families: Families, pairs: Pairs, points: np.ndarray, seeds: Seeds, phase: int, step: int, stars: np.ndarray
+    families: Families, pairs: Pairs, values: np.ndarray, start: np.ndarray, phase: int, step: int, stars: np.ndarray
 ) -> None:
     """Write a column of `stars` for each earlier seed within reach: where it expects this step's part."""
     features = len(families.feature_axes)
     part = families.order[step]
-    start = seeds.start[phase]
     nearest = max(0, step - REACH)
     for earlier in range(nearest, step):
         given = families.order[earlier]
-        own = seeds.point[start[earlier] : start[earlier + 1]]
-        first = np.uint64(start[earlier] - start[nearest])  # unsigned, so that no index is checked for wrapping
-        for seed in range(np.uint64(len(own))):
-            stars[_BEST, first + seed] = families.log_missing[part]
-            stars[_PEAK, first + seed] = pairs.log_norm[phase, part, given]
+        source = np.uint64(start[earlier] - start[0])  # unsigned, so that no index is checked for wrapping
+        first = np.uint64(start[earlier] - start[nearest])
+        count = _in_lanes(start[earlier + 1] - start[earlier])
+        _fill(stars[_BEST], first, count, families.log_missing[part])
+        _fill(stars[_PEAK], first, count, pairs.log_norm[phase, part, given])
         for a in range(features):
+            _fill(stars[_MEAN + features + a], first, count, pairs.precision[phase, part, given, a])
             intercept = pairs.intercept[phase, part, given, a]
             slope = pairs.slope[phase, part, given, a]
-            precision = pairs.precision[phase, part, given, a]
-            for seed in range(np.uint64(len(own))):
-                stars[_MEAN + a, first + seed] = intercept + slope * points[np.uint64(own[seed]), a]
-                stars[_MEAN + features + a, first + seed] = precision
+            for seed in range(count):
+                stars[_MEAN + a, first + seed] = intercept + slope * values[a, source + seed]
 
 
 @inlined
-def _meet(families: Families, point: np.ndarray, bonus: float, stars: np.ndarray, count: int) -> None:
-    """Let a point be the part for each seed whose best it beats. The loop is in single precision, and vectorises."""
+def _in_lanes(count: int) -> np.uint64:
+    return np.uint64((count + LANES - 1) // LANES * LANES)
+
+
+@inlined
+def _fill(row: np.ndarray, first: np.uint64, count: np.uint64, value: float) -> None:
+    for index in range(count):
+        row[first + index] = value
+
+
+@inlined
+def _meet(families: Families, values: np.ndarray, first: int, bonus: np.ndarray, stars: np.ndarray, count: int) -> None:
+    """Let each of a few points be the part, for the seeds whose best it beats. In single precision, this vectorises."""
     features = len(families.feature_axes)
-    best = stars[_BEST]
-    for seed in range((count + LANES - 1) // LANES * LANES):
-        gain = stars[_PEAK, seed] + np.float32(bonus)
-        for a in range(features):
-            gap = point[a] - stars[_MEAN + a, seed]
-            gain -= stars[_MEAN + features + a, seed] * gap * gap
-        best[seed] = gain if gain > best[seed] else best[seed]
+    for seed in range(_in_lanes(count)):
+        best = stars[_BEST, seed]
+        for candidate in range(AT_ONCE):
+            gain = stars[_PEAK, seed] + bonus[candidate]
+            for a in range(features):
+                gap = values[a, first + candidate] - stars[_MEAN + a, seed]
+                gain -= stars[_MEAN + features + a, seed] * gap * gap
+            best = gain if gain > best else best
+        stars[_BEST, seed] = best
 
 
 @inlined

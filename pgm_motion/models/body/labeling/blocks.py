@@ -18,6 +18,9 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.progress import steps
 from pgm_motion.workers import spread
 
+LEAST_BLOCKS = 8  # so that a few frames still use several cores
+LEAST_BLOCK = 6  # frames, below which a block's overhead outweighs its work
+
 
 @dataclass(frozen=True)
 class Run:
@@ -62,7 +65,7 @@ def run_recipe(
     """
     searcher = Searcher(recipe, fitted, scene)
     size = recipe.block_size(fitted)
-    size = size if tracklet is not None else min(size, -(-len(frames) // 8))  # a few frames still use several cores
+    size = size if tracklet is not None else min(size, max(LEAST_BLOCK, -(-len(frames) // LEAST_BLOCKS)))
     firsts = range(0, len(frames), size)
     marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
