@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 BUILD_FRAMES = 10.0  # of a part's offset in all phases
 GAIT_FRAMES = 3.0  # of its further offset in one phase
 WEIGHT_FRAMES = 50.0  # of the phases' weights
+WARY = 0.02  # the chance of a body that is assumed of a frame, so that a faint likeness in clutter teaches nothing
 BATCH = 128  # frames
 MOST_BATCHES = 12
 EVIDENCE = 10.0  # nats by which a style must explain frames that it has not seen better than no style does
@@ -50,7 +51,7 @@ class Sightings(NamedTuple):
         points[:, : fitted.dimensions] -= run.origin[frame]
         mean = fitted.means[phase, part]
         expected = mean + np.einsum("nfg,ng->nf", global_loadings(mean, fitted.dimensions), draws.shared[*draw])
-        weight = run.present(scene.presence)[frame] / draws.phase[0].size
+        weight = run.present(WARY)[frame] / draws.phase[0].size
         return cls(numbers[frame], phase, part, weight, weight / is_seen.sum(-1)[*draw], points - expected)
 
 
