@@ -1,6 +1,7 @@
 """What a kind of model provides, and the list of kinds."""
 
 import inspect
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -97,8 +98,13 @@ def family_of(declaration: Model) -> Family:
     return FAMILIES[declaration.kind]
 
 
+def _is_array_of_paths(sources: Any) -> bool:
+    return getattr(sources, "ndim", 0) == 1 and all(isinstance(item, str | os.PathLike) for item in sources)
+
+
 def listed(sources: Any) -> list:
-    every = [sources] if isinstance(sources, RecordingLike | Series) or hasattr(sources, "shape") else list(sources)
+    is_one = isinstance(sources, RecordingLike | Series) or hasattr(sources, "shape")
+    every = [sources] if is_one and not _is_array_of_paths(sources) else list(sources)
     if not every:
         raise InputError("no recording was given")
     return every

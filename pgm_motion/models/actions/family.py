@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -30,7 +29,7 @@ class ActionFamily(Family):
 
     def read(self, source: Any, fps: float | None) -> list[str]:
         """The clips that some videos or folders stand for."""
-        return clips_in(list(source) if isinstance(source, np.ndarray) else listed(source))
+        return clips_in(listed(source))
 
     def training_data(self, sources: Any, fps: float | None) -> dict[str, list[str]]:
         """Each action's clips."""

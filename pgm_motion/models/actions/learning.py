@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logit
-from sklearn.linear_model import LogisticRegression
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.actions.declaration import DEVIATION, Actions
@@ -24,7 +23,7 @@ from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
 MOST_RAISED = 1.25  # by the other actions' scales, so that one that fits loosely still knows its own clips
-LEAST_DEVIATION = 0.1  # of untaught motion, on an action's scale
+LEAST_DEVIATION = 0.06  # of untaught motion, on an action's scale
 OF_ANOTHER_CLIP = 0.5  # an action's only clip cannot be held out, and another gets about this share of its evidence
 UNTAUGHT = 0.5  # the prior chance that a clip shows an action that was not taught
 
@@ -126,6 +125,8 @@ def _other_motion(evidence: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, 
     One logistic curve, on each action's scale, tells the two kinds apart. Where they lie far apart, the gap goes to the
     taught kind, since its later clips may be filmed otherwise.
     """
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     others, span = _scale(evidence, truth)
     scaled = (evidence - others) / span
     is_own = truth[:, None] == np.arange(evidence.shape[1])

@@ -83,11 +83,13 @@ def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
     """A person's size is only guessed from their motion, so others are tried where that one shows no action clearly."""
     people = [match(fitted, person) for person in people_in(video)]
     for zoom in ZOOMS:
-        for number, best in enumerate(people):
-            if _familiarity(fitted, best) < CLEAR and len(zoomed := people_in(video, zoom)) == len(people):
-                other = match(fitted, zoomed[number])
-                if _familiarity(fitted, other) > _familiarity(fitted, best) + ZOOM_COST:
-                    people[number] = other
+        doubtful = [number for number, best in enumerate(people) if _familiarity(fitted, best) < CLEAR]
+        if not doubtful or len(zoomed := people_in(video, zoom)) != len(people):
+            continue
+        for number in doubtful:
+            other = match(fitted, zoomed[number])
+            if _familiarity(fitted, other) > _familiarity(fitted, people[number]) + ZOOM_COST:
+                people[number] = other
     return people
 
 

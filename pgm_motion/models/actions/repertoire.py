@@ -43,6 +43,13 @@ class Repertoire(NamedTuple):
         return self._replace(usage=usage)
 
     def resemblance(self, clip: Projections, span: np.ndarray) -> np.ndarray:
-        """(span, action): minus the log of the squared Hellinger distance."""
-        usual = self.usage / self.usage.sum(1, keepdims=True)
-        return -np.log(1.001 - np.sqrt(self.shares(clip, span)) @ np.sqrt(usual).T)
+        """(span, action). Flicker shows every word, so what is more like all words than like an action loses."""
+        roots = np.sqrt(self.shares(clip, span))
+        to_actions = _closeness(roots, self.usage)
+        to_anything = _closeness(roots, np.ones((1, len(self.words))))
+        return (to_actions - (to_anything - to_actions).clip(0)).clip(0)
+
+
+def _closeness(roots: np.ndarray, usage: np.ndarray) -> np.ndarray:
+    """Minus the log of the squared Hellinger distance, from the roots of some shares to each row of usage."""
+    return -np.log(1.001 - roots @ np.sqrt(usage / usage.sum(1, keepdims=True)).T)

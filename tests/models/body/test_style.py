@@ -16,8 +16,8 @@ from pgm_motion.models.body.gaussian.style import Sightings, Style
 
 @pytest.fixture(scope="module")
 def long_armed():
-    table = walker(400, person=7).table
-    table.loc[table["label"].str.contains("wrist"), "y"] -= 0.2
+    table = walker(600, person=7).table
+    table.loc[table["label"].str.contains("wrist"), "y"] -= 0.11
     return among_clutter(pgm.read(table), visible=7, clutter=30)
 
 
@@ -28,7 +28,7 @@ def labeled(fitted, shown, **settings):
 def test_unrelated_frames_teach_a_strangers_build(fitted, long_armed):
     adapted, plain = (labeled(fitted, long_armed, scene=Scene(adapt=adapt)) for adapt in (None, False))
     gain = recall(adapted["labels"]["label"].values, long_armed) - recall(plain["labels"]["label"].values, long_armed)
-    assert gain > 0.015
+    assert gain > 0.02
     moved = (adapted["model"]["mean"] - plain["model"]["mean"]).sel(feature="y").mean("phase")
     assert moved.sel(part="left_wrist") - moved.sel(part="left_hip") < -0.05
 
