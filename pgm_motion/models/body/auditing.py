@@ -28,6 +28,7 @@ from pgm_motion.progress import steps
 MOST_LISTED = 5
 TRAINING_SCENE = Scene(unit=1.0)
 TRIED = (3, 12)  # recordings, and frames of each, on which a body's lapses are measured
+FEW_FRAMES = 1000  # of training, up to which they are measured on unseen frames too
 MOST_DOUBTED = 0.25  # of a training file's names: with more, it is the model that does not suit the file
 
 
@@ -55,15 +56,35 @@ def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     """
     fitted = fit_labeled(body, recordings, rng)
     if not labels_whole_trials(fitted):
-        return replace(fitted, lapses=_lapses(fitted, recordings))
+        lapses = map(max, _lapses(fitted, recordings), _lapses_on_unseen(fitted.declaration, recordings, rng))
+        return replace(fitted, lapses=Lapses(*lapses))
     cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
     if all(after is before for after, before in zip(cleaned, recordings, strict=True)):
         return fitted
     return replace(fit_labeled(body.but(parts=fitted.parts, leave_out=()), cleaned, rng), declaration=body)
 
 
+def _lapses_on_unseen(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> Lapses:
+    """Few frames can be learned by heart. So fit again without each file's last third, and try the body there."""
+    if sum(len(recording.frames) for recording in recordings) > FEW_FRAMES:
+        return Lapses()
+    early, late = [], []
+    for recording in recordings:
+        is_late = recording.table["frame"] > np.quantile(recording.frames, 2 / 3)
+        early.append(replace(recording, table=recording.table[~is_late]))
+        late.append(replace(recording, table=recording.table[is_late]))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the first fit has said it all
+            lesser = fit_labeled(body, early, rng)
+    except InputError:  # too few are left to learn from
+        return Lapses()
+    return _lapses(lesser, late)
+
+
 def _lapses(fitted: FittedBody, recordings: Sequence[Recording]) -> Lapses:
     labeled = [recording for recording in recordings if set(recording.parts) & set(fitted.parts)]
+    if not labeled:
+        return Lapses()
     verdicts = []
     for recording in labeled[:: -(-len(labeled) // TRIED[0])]:
         table = fitted.completed(recording, TRAINING_SCENE).table

@@ -140,10 +140,11 @@ def test_markers_that_are_close_beside_the_body_are_still_followed():
     assert len(tracklets(as_table(points))) < 2 * len(NAMES)
 
 
-def test_two_noisy_mice_are_named_rightly_or_doubtfully(data, tmp_path):
+@pytest.mark.parametrize("invariance", ["rigid", "global"])
+def test_two_noisy_mice_are_named_rightly_or_doubtfully(data, tmp_path, invariance):
     mice = pgm.read(data / "formats/testDLC_csv_table_madlc.csv", fps=30).table
     early, late = (pgm.read(mice[(mice["frame"] < 50) == half], fps=30) for half in (True, False))
-    pgm.fit(Body(invariance="rigid"), early).save(tmp_path / "model.nc")
+    pgm.fit(Body(invariance=invariance), early).save(tmp_path / "model.nc")
     found = pgm.infer(pgm.load(tmp_path / "model.nc"), late)["labels"]
     right, probability = found["label"].values == late.labels, found["probability"].values
     assert (~right & (probability > 0.95)).mean() < 0.01 and abs(probability.mean() - right.mean()) < 0.1
