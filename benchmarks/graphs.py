@@ -10,11 +10,13 @@ from scipy.special import logsumexp
 
 import pgm_motion as pgm
 from pgm_motion.models.body.gaussian.beliefs import rescore
+from pgm_motion.models.scene import CompleteScene
 
 
 def log_density(fitted: pgm.models.GaussianBody, walk: pgm.Recording) -> np.ndarray:
     """Of each frame's joints under their true labels, with the phase and the globals integrated out."""
-    scene, frames = pgm.models.Scene(detection=1, centroid_sd=(1, 1), window=(1, 1), clutter=1), fitted.frames_of(walk)
+    scene = CompleteScene(presence=1, detection=1, centroid_sd=(1, 1), window=(1, 1), clutter=1)
+    frames = fitted.frames_of(walk)
     labels = np.tile([walk.parts.index(name) for name in fitted.parts], (len(frames), 1))
     scored = rescore(fitted.families(scene), fitted.displays(frames, scene), np.arange(len(frames)), labels)
     return logsumexp(scored.score.reshape(len(frames), -1), axis=1)

@@ -18,6 +18,7 @@ from pgm_motion.models.body.displays import is_taken
 from pgm_motion.models.body.gaussian.potentials import accumulate, family_potential, integrate, prior_potential
 from pgm_motion.models.body.gaussian.sampling import Sampler
 from pgm_motion.models.body.labeling.recipe import Problem
+from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 
 FRAMES, CHAINS, WARMUP, DRAWS = 40, 4, 50, 250
@@ -64,7 +65,7 @@ if __name__ == "__main__":
     fitted, people, rng = pgm.fit(pgm.models.Body(), walks("train")), walks("test"), np.random.default_rng(0)
     for visible in (4, 7, 11):
         shown = displays(people, visible, FRAMES, share=1)
-        scene = pgm.models.Scene.model_validate_json(pgm.infer(fitted, shown, single_frames=True).attrs["scene"])
+        scene = CompleteScene.model_validate_json(pgm.infer(fitted, shown, single_frames=True).attrs["scene"])
         frames = Frames.of(shown, fitted.features)
         families = fitted.families(scene)
         problem = Problem(fitted, families, families, fitted.displays(frames, scene))

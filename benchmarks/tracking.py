@@ -34,4 +34,4 @@ if __name__ == "__main__":
         for repeats in (5, 50):
             copies = (each._replace(time=4 * n + each.time) for n in range(repeats) for each in read_video(clip))
             write_video(copies, Path(folder, "long.mp4"))
-            print("{} copies: {:.1f} s, {:.3f} GB".format(repeats, *peak_of("track long.mp4 -o out.csv", folder)))
+            print("{} copies: {:.1f} s, {:.3f} GB".format(repeats, *peak_of("track long.mp4 -o long.csv", folder)))

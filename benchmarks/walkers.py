@@ -30,7 +30,8 @@ def without_thighs(clip: pgm.Recording) -> pgm.Recording:
 
 
 def log_odds(fitted: pgm.models.FittedBody, clip: pgm.Recording, likeness: float | None) -> np.ndarray:
-    posterior = pgm.infer(fitted, clip.table.query(f"frame < {FRAMES}"), scene={"likeness": likeness}, draws=0)
+    scene = pgm.models.Scene(likeness=likeness, mirrored=(False, False))  # or rightward walking would be found too
+    posterior = pgm.infer(fitted, clip.table.query(f"frame < {FRAMES}"), scene=scene, draws=0)
     return pgm.posterior.frame_scores(posterior)["log_odds"].to_numpy()
 
 

@@ -19,7 +19,7 @@ from pgm_motion.progress import steps
 from pgm_motion.workers import spread
 
 LEAST_BLOCKS = 8  # so that a few frames still use several cores
-LEAST_BLOCK = 6  # frames, below which a block's overhead outweighs its work
+LEAST_BLOCK = 3  # frames, below which a block's overhead outweighs its work
 
 
 @dataclass(frozen=True)
