@@ -1,10 +1,11 @@
 """Frames of points as the body's kernels take them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import inlined
+from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 
 
@@ -44,10 +45,16 @@ class Displays(NamedTuple):
 
 def rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Turn (..., frame, part) points within their frames into entries of `rows`."""
-    rows = np.append(rows, np.int32(MISSING))
+    samples = np.ascontiguousarray(labels, np.int16).reshape(math.prod(labels.shape[:-2]), *labels.shape[-2:])
+    return _rows_of(rows.astype(np.int32, copy=False), start.astype(np.int64), samples).reshape(labels.shape)
+
+
+@kernel
+def _rows_of(rows: np.ndarray, start: np.ndarray, labels: np.ndarray) -> np.ndarray:
     result = np.empty(labels.shape, np.int32)
-    for sample in np.ndindex(labels.shape[:-2]):  # one at a time, so that no index array is large
-        result[sample] = rows[np.where(labels[sample] == MISSING, MISSING, labels[sample] + start[:-1, None])]
+    for sample, frame, part in np.ndindex(labels.shape):
+        point = labels[sample, frame, part]
+        result[sample, frame, part] = MISSING if point == MISSING else rows[start[frame] + point]
     return result
 
 

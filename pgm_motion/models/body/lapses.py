@@ -21,6 +21,8 @@ class Lapses(NamedTuple):
 
     def allow_for(self, probability: np.ndarray, points: np.ndarray) -> None:
         """Move what lapses take from (tracklet, name or clutter) probabilities to all names alike, in place."""
+        if not any(self):
+            return
         clutter = points @ probability[:, -1]
         unplaced = min(1.0, self.unplaced * (points.sum() - clutter) / max(clutter, 1))
         lapsed = self.misnamed * (1 - probability[:, -1]) + unplaced * probability[:, -1]

@@ -37,9 +37,19 @@ def pool(evidence: np.ndarray, clutter: np.ndarray, tracklet: np.ndarray) -> np.
     `clutter` and `tracklet` are of the points that gave evidence. The last name is clutter.
     """
     evidence[:, -1] = np.bincount(tracklet, np.log1p(clutter.clip(0) / FLOOR), len(evidence))
-    order = np.argsort(-evidence[:, :-1].max(1), kind="stable")
+    order = np.argsort(-_support(evidence), kind="stable")
     _normalise(evidence, np.bincount(tracklet, minlength=len(evidence)), ALIKE)
     return order
+
+
+@kernel
+def _support(evidence: np.ndarray) -> np.ndarray:
+    """Each tracklet's evidence for its best name. NumPy is slow along so short an axis."""
+    best = np.zeros(len(evidence), np.float32)
+    for row in range(len(evidence)):
+        for name in range(evidence.shape[1] - 1):
+            best[row] = max(best[row], evidence[row, name])
+    return best
 
 
 @kernel
