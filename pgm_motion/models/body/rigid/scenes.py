@@ -24,8 +24,8 @@ BOX = 2.0  # radii: the side of the region around a body in which ghost markers 
 SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
-LEAST_DETECTION = 0.5
-MOST_DETECTION = 0.95
+DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
+SIZES = (0.7, 1.4)  # of a body, beside the model's, that need no other unit
 
 
 def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> CompleteScene:
@@ -68,12 +68,12 @@ def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Sc
     offset = frames.points / scene.unit - first.summary.mean[frames.frame_of_point, :-2]
     near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
     clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
-    detection = np.clip(seen.mean() / len(fitted.parts), LEAST_DETECTION, MOST_DETECTION)
+    detection = np.clip(seen.mean() / len(fitted.parts), *DETECTIONS)
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
 def spacing_ratio(fitted: "RigidBody", frames: Frames) -> float:
-    """The usual distance from a point to the nearest other, over that in the model. NaN if there are too few."""
+    """The usual distance from a point to the nearest other, over that in the model. One if it is near, or unknown."""
 
     def spacing(sets: list[np.ndarray]) -> float:
         gaps = [
@@ -85,7 +85,8 @@ def spacing_ratio(fitted: "RigidBody", frames: Frames) -> float:
 
     sample = sample_of(frames, SAMPLE + CROWDED)
     poses = [pose[~np.isnan(pose[:, 0])] for pose in fitted.poses[:: 1 + len(fitted.poses) // SAMPLE]]
-    return spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
+    ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
+    return ratio if np.isfinite(ratio) and not SIZES[0] < ratio < SIZES[1] else 1.0
 
 
 def _unit(fitted: "RigidBody", sample: Frames, scene: CompleteScene) -> float:
@@ -96,7 +97,7 @@ def _unit(fitted: "RigidBody", sample: Frames, scene: CompleteScene) -> float:
         return float(run.summary.log_odds.clip(0).sum())
 
     ratio = spacing_ratio(fitted, sample)
-    if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
+    if ratio == 1:
         return 1.0
     usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)
     return ratio if evidence(ratio) > 1.5 * evidence(usual) + len(fitted.parts) else usual

@@ -50,9 +50,7 @@ def gather(tracklets: Tracklets, radius: float, fps: float, kept: Kept | None = 
 
 
 def _finish(gatherer: Gatherer) -> Tracks:
-    _free_scraps(
-        gatherer,
-    )
+    _free_scraps(gatherer)
     gatherer.sweep(gatherer.ties(), 0.5)
     poses = gatherer.board.poses(gatherer.key_frames())
     travel = np.zeros(gatherer.tracks + 1)

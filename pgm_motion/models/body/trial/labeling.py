@@ -63,14 +63,11 @@ def label_trial(
 
 
 def _units(fitted: RigidBody, frames: Frames, given: Scene) -> Iterator[float]:
-    """The likeliest first. The model's own size covers a half again, so that only further ratios need a unit."""
+    """The likeliest first."""
     if given.unit:
         yield given.unit
         return
     ratio = spacing_ratio(fitted, frames)
-    if not np.isfinite(ratio) or 0.7 < ratio < 1.4:
-        yield 1.0
-        return
     yield from dict.fromkeys([1.0] * (0.2 < ratio < 6) + [nearest_unit(ratio), ratio])
 
 
