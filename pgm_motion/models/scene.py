@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError, suggest
@@ -14,6 +16,7 @@ from pgm_motion.models.schema import Declaration
 MAX_BODIES = 32
 BEHIND = 0.35  # of its usual detection rate, with which a part of an occluded body is seen
 MOST_DETECTION = 1 - 1e-12  # so that a frame with too few points keeps a finite score
+UNEVEN = 0.05  # the share of bodies whose parts are seen each by itself, however even the rest are
 LEARNABLE = ("presence", "detection", "clutter")
 Rate = Annotated[float, Field(gt=0, le=1)]
 AnyScene = TypeVar("AnyScene", bound="Scene")
@@ -33,6 +36,8 @@ class Scene(Declaration):
         presence: The share of frames that hold a body.
         detection: The chance that a part of a present body is seen: one for all parts, or one for each by name.
         occlusion: The share of bodies that are behind something, so that most of their parts are hidden together.
+        evenness: How closely the number of parts seen keeps to its usual value, as one over a variance. At zero, each
+            part is seen or not by itself.
         clutter: The mean number of clutter points in a frame.
         window: The size, along each axis, of the region over which clutter is spread evenly.
         clutter_velocity: For each axis, ascending edges of bins that hold equal shares of the clutter's velocities.
@@ -53,6 +58,7 @@ class Scene(Declaration):
     presence: Rate | None = None
     detection: Rate | dict[str, Rate] | None = None
     occlusion: float | None = Field(default=None, ge=0, lt=1)
+    evenness: NonNegativeFloat | None = None
     clutter: NonNegativeFloat | None = None
     window: Sequence[PositiveFloat] | None = None
     clutter_velocity: Sequence[Sequence[float]] | None = None
@@ -108,6 +114,7 @@ class CompleteScene(Scene):
     presence: Rate
     detection: Rate | dict[str, Rate]
     occlusion: float = Field(default=0.0, ge=0, lt=1)
+    evenness: NonNegativeFloat = 0.0
     clutter: NonNegativeFloat
     window: Sequence[PositiveFloat]
     clumping: float = Field(default=0.0, ge=0, lt=1)
@@ -128,12 +135,22 @@ class CompleteScene(Scene):
         """The scene of a body that is known to be behind something."""
         rates = self.detection
         lowered = {name: BEHIND * rate for name, rate in rates.items()} if isinstance(rates, dict) else BEHIND * rates
-        return Scene(detection=lowered, occlusion=0).over(self)
+        return Scene(detection=lowered, occlusion=0, evenness=0).over(self)
 
     def empty_frame_log_odds(self, parts: list[str]) -> float:
         """That a body shows none of these parts."""
-        missed = [np.prod(1 - each.detection_rates(parts)) for each in (self, self.occluded())]
+        scenes = self, self.occluded()
+        missed = [np.prod(1 - each.detection_rates(parts)) * each.count_weights(parts)[0] for each in scenes]
         return float(np.log(np.dot(missed, [1 - self.occlusion, self.occlusion]) + np.finfo(float).tiny))
+
+    def count_weights(self, parts: list[str]) -> np.ndarray:
+        """For each number of parts seen: its chance, over that if each were seen or not by itself."""
+        if not self.evenness:
+            return np.ones(len(parts) + 1)
+        rates = self.detection_rates(parts)
+        by_itself = reduce(np.convolve, np.column_stack([1 - rates, rates]))
+        nearness = softmax(-0.5 * self.evenness * (np.arange(len(parts) + 1) - rates.sum()) ** 2)
+        return UNEVEN + (1 - UNEVEN) * nearness / (by_itself @ nearness)
 
     def detection_rates(self, parts: list[str]) -> np.ndarray:
         """The detection rate of each of these parts."""

@@ -38,7 +38,8 @@ class BodyProgram(ABC):
     occlusion and, when scoring, `label_<part>`: 0 for missing, or n for the frame's n-th point.
 
     A labeled point's density replaces its density as Poisson clutter. The
-    factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family.
+    factor `one_point_to_a_part` couples all labels; the `relaxed` program has that rule only within each family,
+    and lacks the factor `number_seen` of a scene with evenness.
     """
 
     def __init__(self, fitted: FittedBody, scene: CompleteScene, *, relaxed: bool = False) -> None:
@@ -99,7 +100,7 @@ class BodyProgram(ABC):
         rate = self.clutter.clamp(min=LEAST_CLUTTER)
         denser = (rate / observed_rate).log()
         pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
-        rates = self._detection_rates()
+        rates, is_in_view = self._detection_rates()
         labels = [
             self._label(name, rate, present, is_point) for name, rate in zip(self.fitted.parts, rates, strict=True)
         ]
@@ -113,6 +114,10 @@ class BodyProgram(ABC):
             pyro.factor(f"point_{self.fitted.parts[part]}", ratio)
         if not self.relaxed:
             pyro.factor("one_point_to_a_part", all_different(labels))
+        if not self.relaxed and self.scene.evenness:
+            log_weights = torch.as_tensor(self.scene.count_weights(self.fitted.parts)).log()
+            seen = sum((label > 0).long() for label in labels)
+            pyro.factor("number_seen", log_weights[seen] * present * is_in_view)
         return phase, labels
 
     def pointwise(self, observed: Observed) -> xr.Dataset:
@@ -141,12 +146,27 @@ class BodyProgram(ABC):
         present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE)
         return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
 
-    def _detection_rates(self) -> list[Tensor]:
+    def _detection_rates(self) -> tuple[list[Tensor], Tensor]:
+        """Each part's, and whether the body is in view."""
         if not self.scene.occlusion:
-            return list(self.detection)
+            return list(self.detection), torch.tensor(True)
         share = self.detection.new_tensor(self.scene.occlusion)
-        occluded = pyro.sample("occluded", dist.Bernoulli(share), infer=ENUMERATE)
-        return [torch.where(occluded.bool(), BEHIND * rate, rate) for rate in self.detection]
+        occluded = pyro.sample("occluded", dist.Bernoulli(share), infer=ENUMERATE).bool()
+        return [torch.where(occluded, BEHIND * rate, rate) for rate in self.detection], ~occluded
+
+    def _seen(self, present: Tensor) -> list[Tensor]:
+        """Sample whether each part is seen. With evenness, that depends on how many have been so far."""
+        rates, is_in_view = self._detection_rates()
+        ahead = [torch.as_tensor(self.scene.count_weights(self.fitted.parts))]  # the weight to come, by that number
+        for rate in self.detection.flip(0):
+            ahead.insert(0, (1 - rate) * ahead[0][:-1] + rate * ahead[0][1:])
+        seen: list[Tensor] = []
+        for part, (name, rate) in enumerate(zip(self.fitted.parts, rates, strict=True)):
+            if self.scene.evenness:
+                so_far = sum(seen, torch.tensor(0))
+                rate = torch.where(is_in_view, rate * ahead[part + 1][so_far + 1] / ahead[part][so_far], rate)
+            seen.append(pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool())
+        return seen
 
     def _label(self, name: str, rate: Tensor, present: Tensor, is_point: Tensor) -> Tensor:
         """A part of a present body is missing or, with equal chances, one of the frame's points."""
@@ -164,10 +184,7 @@ class BodyProgram(ABC):
         with pyro.plate("frames", frames, dim=-1):
             present, phase = self._presence_and_phase(self.log_weight)
             shared = self._globals(None)
-            seen = [
-                pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool()
-                for name, rate in zip(self.fitted.parts, self._detection_rates(), strict=True)
-            ]
+            seen = self._seen(present)
             places = self._place(phase, shared, seen)
             count = pyro.sample("clutter_count", dist.Poisson(self.clutter))
             # Pyro wants one shape for all runs. The count passes this one less than once in a trillion frames.

@@ -27,8 +27,8 @@ def labeled(fitted, shown, **settings):
 
 def test_unrelated_frames_teach_a_strangers_build(fitted, long_armed):
     adapted, plain = (labeled(fitted, long_armed, scene=Scene(adapt=adapt)) for adapt in (None, False))
-    gain = recall(adapted["labels"]["label"].values, long_armed) - recall(plain["labels"]["label"].values, long_armed)
-    assert gain > 0.02
+    missed, missed_before = (1 - recall(each["labels"]["label"].values, long_armed) for each in (adapted, plain))
+    assert missed < missed_before / 2
     moved = (adapted["model"]["mean"] - plain["model"]["mean"]).sel(feature="y").mean("phase")
     assert moved.sel(part="left_wrist") - moved.sel(part="left_hip") < -0.05
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from pyro import poutine
+from scipy.stats import binom
 
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
@@ -25,11 +26,12 @@ def test_a_rare_frame_that_shows_only_the_upper_body_is_found():
 
 
 @pytest.mark.usefixtures("double")
-def test_occlusion_is_summed_out_as_the_program_says():
+@pytest.mark.parametrize(("detection", "evenness"), [(0.95, 0), (0.6, 4)])
+def test_occlusion_and_evenness_are_summed_out_as_the_program_says(detection, evenness):
     parts = tuple(walker().parts[:3])
     fitted = pgm.fit(Body(parts=parts, phases=2, invariance="local"), walker())
-    scene = Scene(detection=0.95, occlusion=0.3, clutter=2, presence=0.5, window=[2, 2], bodies=1, unit=1)
-    scene = scene.over(fitted.usual_scene())
+    scene = Scene(occlusion=0.3, clutter=2, presence=0.5, window=[2, 2], bodies=1, unit=1)
+    scene = Scene(detection=detection, evenness=evenness).over(scene).over(fitted.usual_scene())
     shown = fitted.simulate(8, scene, seed=1)
     recipe = Search(beam=1000, margin=100, gate=100)
     posterior = pgm.infer(fitted, shown, scene=scene, recipe=recipe, single_frames=True)
@@ -63,3 +65,22 @@ def test_one_model_learns_two_views_and_tells_which_it_sees(command, tmp_path):
         assert set(pgm.posterior.frame_scores(posterior)["view"]) == {view}
     with pytest.raises(pgm.InputError, match="matches 0 of the views"):
         pgm.fit(Body(views={"side": "*side?.csv"}), ["side0.csv", "front0.csv"])
+
+
+def test_a_scene_with_evenness_simulates_the_counts_that_it_scores(fitted):
+    scene = Scene(presence=1, detection=0.3, evenness=4, clutter=0).over(fitted.usual_scene())
+    counts = fitted.simulate(3000, scene).table.query("label != ''").groupby("frame").size()
+    expected = binom.pmf(np.arange(15), 14, 0.3) * scene.count_weights(fitted.parts)
+    assert expected.sum() == pytest.approx(1) and expected[4] > 0.7
+    assert np.bincount(counts, minlength=15)[1:] / 3000 == pytest.approx(expected[1:], abs=0.025)
+
+
+def test_where_bodies_all_show_four_parts_a_faint_likeness_is_taken_for_clutter(fitted):
+    shown = among_clutter(walker(300, person=5), visible=4, clutter=30).table
+    shown = shown[(shown["frame"] % 2 == 0) | (shown["label"] == "")]
+
+    def false_bodies(scene):
+        posterior = pgm.infer(fitted, pgm.read(shown), scene=scene, single_frames=True, draws=0)
+        return (posterior["marginals"]["log_odds"].values[1::2] > 0).sum()
+
+    assert 2 * false_bodies(Scene()) < false_bodies(Scene(evenness=0))

@@ -57,8 +57,8 @@ class GaussianProgram(BodyProgram):
             self.loading = torch.cat([self.loading[..., :-2], relative], -1)
 
     def markov_chain(self, observed: Observed) -> BodyChain | None:
-        """For `SamplePropagation`: the compiled chain, which serves the full program without occlusion."""
-        return None if self.relaxed or self.scene.occlusion else BodyChain(self, observed)
+        """For `SamplePropagation`: the compiled chain, which serves the full program if parts are hidden singly."""
+        return None if self.relaxed or self.scene.occlusion or self.scene.evenness else BodyChain(self, observed)
 
     def _globals(self, deviation: Tensor | None) -> Tensor:
         if deviation is None:

@@ -33,6 +33,7 @@ VELOCITY_BINS = 8  # few enough for each to hold many points
 FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
 MOSTLY_SEEN = 0.5  # a detection rate below which a body that shows few parts is no surprise
+EVENNESSES = (0.0, 1.0, 4.0)
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
 LEAST_CLUTTER = 0.1  # points a frame, so that a stray one stays possible
 LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
@@ -51,10 +52,14 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
         objective = (run.without_body + run.log_ratio(presence)).mean()
         return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
 
-    start = first_guess(fitted, sample, given)
-    scene = run_em(step, start, iterations=12, tolerance=0.03, description="Sizing up the scene").parameters
-    if given.occlusion is None and given.detection is None:
+    climb = partial(run_em, step, iterations=12, tolerance=0.03, description="Sizing up the scene")
+    scene = climb(first_guess(fitted, sample, given)).parameters
+    is_mostly_seen = scene.detection_rates(fitted.parts).mean() >= MOSTLY_SEEN
+    if given.detection is None and given.occlusion is None and is_mostly_seen:
         scene = Scene(occlusion=_occlusion(fitted, sample, scene)).over(scene)
+    if given.detection is None and given.evenness is None and not is_mostly_seen:
+        scene = Scene(evenness=_evenness(fitted, sample, scene)).over(scene)
+        scene = climb(scene).parameters if scene.evenness else scene
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
         search = partial(run_recipe, PILOT, fitted, scene=several, bursts=False)
@@ -70,10 +75,18 @@ def _sample(fitted: "GaussianBody", frames: Frames, count: int) -> Frames:
     return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))))
 
 
+def _evenness(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
+    """It tells a faint likeness in clutter from a body that shows few parts. It is zero unless it is clear."""
+
+    def evidence(evenness: float) -> float:
+        run = run_recipe(PILOT, fitted, sample, Scene(evenness=evenness).over(scene), bursts=True)
+        return run.log_ratio(estimate_presence(run)).sum() - UNIT_EVIDENCE * (evenness > 0)
+
+    return max(EVENNESSES, key=evidence)
+
+
 def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
     """The likeliest share of bodies that are behind something, counting one more that is and one that is not."""
-    if scene.detection_rates(fitted.parts).mean() < MOSTLY_SEEN:
-        return 0.0
     runs = (run_recipe(PILOT, fitted, sample, each, bursts=True) for each in (scene, scene.occluded()))
     log_odds = np.column_stack([np.zeros(len(sample)), *(run.summary.log_odds for run in runs)])
     shares = np.full(3, 1 / 3)  # of frames with no body, one in view, and one occluded

@@ -26,7 +26,9 @@ WEIGHT_FRAMES = 50.0  # of the phases' weights
 WARY = 0.02  # the chance of a body that is assumed of a frame, so that a faint likeness in clutter teaches nothing
 BATCH = 128  # frames
 MOST_BATCHES = 12
-EVIDENCE = 10.0  # nats by which a style must explain frames that it has not seen better than no style does
+EVIDENCE = (
+    10.0  # nats by which a style must explain frames that it has not seen better, or worse, for that to be settled
+)
 
 
 class Sightings(NamedTuple):
@@ -97,11 +99,12 @@ def adapt(job: Job, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBo
 
     first, *others = map(np.sort, np.array_split(order, len(order) // BATCH))
     style = Style(fitted, Sightings.of(fitted, search(fitted, first), first, scene))
-    for number, batch in enumerate(steps(others, "Adapting", len(others))):
+    gain = 0.0
+    for batch in steps(others, "Adapting", len(others)):
         run = search(style.body(), batch)
-        if number == 0:
-            gain = run.log_ratio(scene.presence) - search(fitted, batch).log_ratio(scene.presence)
-            if gain.sum() < EVIDENCE:
-                return fitted
+        if gain < EVIDENCE:
+            gain += (run.log_ratio(scene.presence) - search(fitted, batch).log_ratio(scene.presence)).sum()
+        if gain < -EVIDENCE:
+            break
         style = style.along_with(Sightings.of(fitted, run, batch, scene))
-    return replace(style.body(), style=style)
+    return replace(style.body(), style=style) if gain >= EVIDENCE else fitted

@@ -42,6 +42,10 @@ def label_recording(
     frames = fitted.frames_of(recording)
     if not len(frames.points) and recording.table[list(POSITIONS[: fitted.dimensions])].notna().all(axis=1).any():
         raise InputError(f"{recording.name}: no point has a velocity, and the model uses them")
+    if recipe.markov_chains:
+        if given.evenness:
+            raise InputError(f"the recipe {recipe.name!r} takes each part to be seen by itself; leave out evenness")
+        given = Scene(evenness=0).over(given)
     scene = fitted.estimate_scene(frames, given)
     frames = scene.turned(frames)
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)

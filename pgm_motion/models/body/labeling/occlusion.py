@@ -27,7 +27,8 @@ class Searcher:
 
     def run(self, displays: Displays, tracklet: np.ndarray | None, draws: int, rng: np.random.Generator) -> Summary:
         several = self.scene.bodies > 1
-        summary = self.recipe.run(Problem(self.fitted, *self.in_view, displays, tracklet, several), draws, rng)
+        weights = self.scene.count_weights(self.fitted.parts)
+        summary = self.recipe.run(Problem(self.fitted, *self.in_view, displays, tracklet, several, weights), draws, rng)
         if not self.scene.occlusion:
             return summary
         log_prior_odds = logit(self.scene.occlusion)

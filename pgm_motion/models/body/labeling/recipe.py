@@ -27,6 +27,7 @@ class Problem:
     displays: Displays
     tracklet: np.ndarray | None = None  # of each point, if the frames follow one another
     several: bool = False  # whether a frame may hold other bodies too
+    count_weights: np.ndarray | None = None  # the scene's, which no family can hold since they couple all parts
 
     def of_one_body(self, hypotheses: Hypotheses) -> Hypotheses:
         """Among several bodies, keep each frame's hypotheses about the best one, so that they share no probability."""
@@ -45,6 +46,9 @@ class Problem:
         return self.fitted.with_beliefs(self.placing, self.displays, hypotheses)
 
     def summarise(self, hypotheses: Hypotheses, draws: int, rng: np.random.Generator) -> Summary:
+        if self.count_weights is not None:
+            seen = (hypotheses.labels != MISSING).sum(1)
+            hypotheses = hypotheses._replace(score=hypotheses.score + np.log(self.count_weights)[seen])
         return summarise(
             self.placed(self.of_one_body(hypotheses)),
             self.displays,
