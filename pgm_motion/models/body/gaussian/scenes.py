@@ -34,6 +34,7 @@ FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden b
 DETECTION_POOLING = 20  # frames' worth of belief that all parts are seen equally often
 MOSTLY_SEEN = 0.5  # a detection rate below which a body that shows few parts is no surprise
 EVENNESSES = (0.0, 1.0, 4.0)
+EVENNESS_EVIDENCE = 10.0  # nats by which any must beat none
 LEAST_VISIBLE = 3  # a body that shows fewer parts on average cannot be told from clutter
 LEAST_CLUTTER = 0.1  # points a frame, so that a stray one stays possible
 LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom visits
@@ -80,7 +81,7 @@ def _evenness(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> f
 
     def evidence(evenness: float) -> float:
         run = run_recipe(PILOT, fitted, sample, Scene(evenness=evenness).over(scene), bursts=True)
-        return run.log_ratio(estimate_presence(run)).sum() - UNIT_EVIDENCE * (evenness > 0)
+        return run.log_ratio(estimate_presence(run)).sum() - EVENNESS_EVIDENCE * (evenness > 0)
 
     return max(EVENNESSES, key=evidence)
 

@@ -26,9 +26,7 @@ WEIGHT_FRAMES = 50.0  # of the phases' weights
 WARY = 0.02  # the chance of a body that is assumed of a frame, so that a faint likeness in clutter teaches nothing
 BATCH = 128  # frames
 MOST_BATCHES = 12
-EVIDENCE = (
-    10.0  # nats by which a style must explain frames that it has not seen better, or worse, for that to be settled
-)
+EVIDENCE = 10.0  # nats gained or lost on frames that a style has not seen, which settle whether it is kept
 
 
 class Sightings(NamedTuple):
