@@ -8,11 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyro import poutine
 from scipy.stats import kstest
+from support.figures import figure
 
 from pgm_motion.inference import trace_model
 from pgm_motion.models import TrialProgram
 from pgm_motion.models.body.trial import chain
 from pgm_motion.models.body.trial.evidence import Evidence
+from pgm_motion.models.body.trial.modes import find_modes
 from pgm_motion.models.body.trial.naming import name_tracks
 from pgm_motion.models.body.trial.template import ELSEWHERE, SPARE, Template
 
@@ -86,3 +88,13 @@ def test_the_mass_around_a_mode_is_near_the_programs_evidence_and_not_above_it(s
     constant = trace_model(given_state(program, mode), evidence).exact().log_evidence() - chain.log_joint(target, mode)
     exact = (trace_model(program, evidence).exact().log_evidence() - constant).item()
     assert exact - 4 < chain.log_mass(target, mode.copy(), 2000, seed) < exact + 0.1
+
+
+def test_names_that_were_found_as_a_strangers_are_tried_as_the_training_persons(monkeypatch):
+    """Otherwise a mirror image that some beam does find in the training session can win, and be sure."""
+    poses = figure(200) / 400
+    target = chain.Target.of(Evidence.of(poses, np.ones(20), np.ones(20)), Template.of(poses[:1]))
+    monkeypatch.setattr(chain, "run", lambda target, state, *_: (None, [chain.log_joint(target, state)]))
+    found = find_modes(target, ((1, 0, 1.0),) * 3, (), np.random.default_rng(0))
+    best = max(found, key=lambda mode: mode[0])[1]
+    assert best.shared[chain.SESSION] == 0 and (best.place == np.arange(20)).all()

@@ -30,7 +30,7 @@ LASTING = 0.5  # the coverage of a track that is more than a ghost
 SNUG_SHARE = 0.9
 RESCORED = 20
 COOLING = np.geomspace(1.5, 0.1, 8)
-PATIENCE = 3  # rounds of regrowth that find nothing better
+PATIENCE = 6  # rounds of regrowth that find nothing better
 BETTER = 3.0  # nats
 NAMING_COST = (3.0, 8.0)  # nats for a track to take a name. Each beam draws its own, so that they err differently
 LOOSEST = 10.0  # radii: how loosely two tracks with no tie count as tied
@@ -47,7 +47,7 @@ class _Task(NamedTuple):
 def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.random.Generator) -> list[Mode]:
     """Beams grow from tracks all over the body. Then parts of the best state are kept, and the rest grown again.
 
-    Beams that start far apart seldom agree by chance. Where they do not, wider ones follow, and any `hints`.
+    Beams that start far apart seldom agree by chance. Where they and any `hints` do not, wider ones follow.
     """
     looseness = _looseness(target)
     firsts = _far_apart(looseness, len(starts) + WIDE_BEAMS)[:, None]
@@ -60,24 +60,39 @@ def find_modes(target: Target, starts: tuple[Start, ...], hints: Hints, rng: np.
     if starts == GLANCE or _is_training_session(target, modes):
         return modes
     modes += in_parallel(climb, tasks[len(SAME_SESSION) :])
+    hinted = [(_hinted(target, place), _seed(rng)) for place in hints]
+    modes += in_parallel(lambda pair: _cooled(target, *pair), hinted)
     score, best = _best(modes)
     agreed = sum(mode[0] > score - BETTER for mode in modes) >= AGREEING
     if not agreed:
         likely = cycle([*starts[:2], _start_of(best)])
         tasks = [_Task(first, next(likely), {}, WIDE_BEAM, _seed(rng)) for first in firsts[len(starts) :]]
         modes += in_parallel(climb, tasks)
-        modes += [_cooled(target, _hinted(target, place), _seed(rng)) for place in hints]
-    failures = 0
-    while failures < (1 if agreed else PATIENCE):
-        modes.append(_crossed(target, modes, looseness < LOOSEST, rng))
-        score, best = _best(modes)
-        tasks = [
-            _Task(core, _start_of(best), _parts_of(best, core), WIDE_BEAM, _seed(rng))
-            for core in _cores(target, best, looseness, rng)
-        ]
-        modes += in_parallel(climb, tasks)
-        failures = 0 if _best(modes)[0] > score + BETTER else failures + 1
-    return modes
+
+    def regrown(own: list[Mode]) -> list[Mode]:
+        failures = 0
+        while own and failures < (1 if agreed else PATIENCE):
+            own.append(_crossed(target, own, looseness < LOOSEST, rng))
+            score, best = _best(own)
+            tasks = [
+                _Task(core, _start_of(best), _parts_of(best, core), WIDE_BEAM, _seed(rng))
+                for core in _cores(target, best, looseness, rng)
+            ]
+            own += in_parallel(climb, tasks)
+            failures = 0 if _best(own)[0] > score + BETTER else failures + 1
+        return own
+
+    def finished(own: list[Mode]) -> list[Mode]:
+        own = regrown(own)
+        if not own or not _best(own)[1].shared[chain.SESSION]:
+            return own
+        snug = _cooled(target, _as_in_training(_best(own)[1]), _seed(rng))
+        return regrown([*own, snug]) if snug[0] > _best(own)[0] + BETTER else [*own, snug]
+
+    # A symmetric set fits its mirror image as well, which must not win merely by having had more of the search.
+    upright, mirrored = ([mode for mode in modes if mode[1].shared[chain.MIRRORED] == hand] for hand in (0, 1))
+    is_mirror_ahead = _best(modes)[1].shared[chain.MIRRORED]
+    return finished(upright) + (finished(mirrored) if is_mirror_ahead else mirrored)
 
 
 def _is_training_session(target: Target, modes: list[Mode]) -> bool:
@@ -87,6 +102,14 @@ def _is_training_session(target: Target, modes: list[Mode]) -> bool:
     snug = (best.placement[is_lasting] == SNUG).sum()
     agreeing = sum((state.place == best.place)[is_lasting].all() for _, state in modes)
     return bool(agreeing == len(modes) and snug > SNUG_SHARE * len(target.template.distance))
+
+
+def _as_in_training(state: State) -> State:
+    """The same names in the training session. No chain gets there, as every placement must change at once."""
+    state = state.copy()
+    state.placement[state.placement == MOVED] = SNUG
+    state.shared[[chain.SESSION, chain.SIZE]] = 0, np.abs(SIZES - 1).argmin()
+    return state
 
 
 def _hinted(target: Target, place: np.ndarray) -> State:
