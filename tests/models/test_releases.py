@@ -8,6 +8,7 @@ import xarray as xr
 from support import RELEASES
 
 import pgm_motion as pgm
+from pgm_motion.review.server import open_session
 
 pytestmark = pytest.mark.feature
 SAVED = sorted(RELEASES.glob("format-*/*"))
@@ -58,3 +59,24 @@ def test_a_model_gives_its_verdicts_again(folder):
 def test_a_switching_system_smooths_as_it_did(folder):
     now = pgm.load(folder / "model.nc").smooth(np.loadtxt(folder / "input.csv", skiprows=1))
     xr.testing.assert_allclose(now, xr.load_dataset(folder / "smoothed.nc", engine="h5netcdf"))
+
+
+def test_answers_about_markers_still_swap_them():
+    (item,) = open_session(RELEASES / "format-2/body-trial/posterior.nc")
+    before = pgm.load(item.path)["labels/label"].to_series()
+    after = item.posterior()["labels/label"].to_series()
+    assert after.tolist() == before.replace({"s1m0": "s1m1", "s1m1": "s1m0"}).tolist()
+
+
+def test_answers_about_movemes_still_name_and_teach():
+    (item,) = open_session(RELEASES / "format-2/movemes-taught/posterior.nc")
+    state = item.state()
+    assert state["movemes"][0] == {"id": "0", "name": "=rest"}
+    assert [state["behaviours"][state["behaviour"][step]] for step in (25, 90)] == ["reach", "none"]
+
+
+def test_a_taught_model_names_the_same_behaviours():
+    folder = RELEASES / "format-2/movemes-taught"
+    then = pgm.load(folder / "posterior.nc")["segments/behaviour"]
+    now = pgm.infer(pgm.load(folder / "model.nc"), folder / "input.csv.gz")["segments/behaviour"]
+    assert now.values.tolist() == then.values.tolist() and len(np.unique(now)) == 2

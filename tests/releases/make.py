@@ -4,10 +4,12 @@ Run it once for each format version, at the commit that releases it. `test_relea
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
@@ -22,6 +24,7 @@ from support.routines import as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.models import Actions, Body, Constellation, Movemes, SwitchingLinear
+from pgm_motion.review.server import open_session
 
 FEW_PARTS = ["head", "neck", "left_wrist", "right_wrist", "left_ankle", "right_ankle"]
 
@@ -59,6 +62,42 @@ def bodies(root):
     rigid = pgm.fit(Body(), as_recording(figure(60)[:, :12], [f"m{n}" for n in range(12)]))
     trial = as_recording(spoiled(figure(60))[:30, [*range(12), 20]], [])
     keep_table(root / "body-rigid", rigid, timed(trial).drop(columns="label"), draws=4)
+
+
+def trial(root):
+    """A whole trial from a static one, in which two markers are then swapped by hand."""
+    folder = root / "body-trial"
+    fitted = pgm.fit(Body(), as_recording(figure(10, swing=0)))
+    keep_table(folder, fitted, timed(as_recording(spoiled(figure(60, seed=11)), [])).drop(columns="label"), draws=4)
+    (item,) = open_session(folder / "posterior.nc")
+    state = item.state()
+    point = [state["name"][tracklet] for tracklet in state["tracklet"]].index(state["parts"].index("s1m0"))
+    item.answer({"point": point, "label": "s1m1", "swap": True})
+
+
+def taught(root):
+    """With a moveme's name and two bouts as answers."""
+    folder = root / "movemes-taught"
+    poses = as_poses(routine(order=[0, 1])[0])
+    bouts = pd.DataFrame({"file": "the data frame", "start": [20, 260], "stop": [200, 440], "label": ["wave", "none"]})
+    fitted = pgm.fit(Movemes(movemes=4), poses).teach([poses], bouts)
+    keep_table(folder, fitted, poses[180:300])
+    (item,) = open_session(folder / "posterior.nc")
+    item.answer({"moveme": "0", "label": "=rest"})
+    item.answer({"start": 5, "stop": 50, "label": "reach"})
+    item.answer({"start": 70, "stop": 110, "label": "none"})
+
+
+def study(root):
+    orders = {"a": [0, 0, 1], "b": [0, 0, 1], "c": [0, 1, 1], "d": [0, 1, 1]}
+    animals = [
+        replace(pgm.read_series(as_poses(routine(seed, order)[0]))[0], source=name)
+        for seed, (name, order) in enumerate(orders.items())
+    ]
+    groups = pd.DataFrame({"file": list(orders), "group": ["control", "control", "treated", "treated"]})
+    posterior = pgm.compare(pgm.fit(Movemes(movemes=4), animals), animals, groups).posterior
+    (root / "study").mkdir()
+    posterior.isel(draw=slice(8)).to_netcdf(root / "study/posterior.nc", engine="h5netcdf")
 
 
 def movemes(root):
@@ -106,5 +145,5 @@ def pyro_model(root):
 
 if __name__ == "__main__":
     pyro.set_rng_seed(0)
-    for make in (bodies, movemes, constellation, actions, switching, pyro_model):
+    for make in (bodies, trial, movemes, taught, study, constellation, actions, switching, pyro_model):
         make(Path(sys.argv[1]))
