@@ -1,4 +1,4 @@
-"""The command `demo`, through the same Python interface that users have."""
+"""The command `demo`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 import pgm_motion as pgm
 from pgm_motion import progress
 from pgm_motion.commands.options import Overwrite, Seed
-from pgm_motion.commands.outputs import Paths, Writer
+from pgm_motion.commands.outputs import Job, Paths, Writer
 
 TRAINING_PEOPLE = 5
 PICTURES = ("frame.png", "phases.png", "movemes.png", "walker.gif")
@@ -30,7 +30,8 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit and label a simulated walker, print the accuracy, and draw the result."""
-    with Writer("demo", overwrite).writing({name: output / name for name in FILES}, []) as scratch, progress.shown():
+    job = Job([], {name: output / name for name in FILES})
+    with Writer("demo", overwrite).writing(job) as scratch, progress.shown():
         lines = run_demo(scratch, seed)
     typer.echo(
         "\n".join(
@@ -45,6 +46,8 @@ def demo(
 
 def run_demo(files: Paths, seed: int) -> list[str]:
     """Learn from some simulated walkers, label another among clutter, and return the lines to print."""
+    from pgm_motion.data.netcdf import write_netcdf  # xarray is slow to import
+
     first = seed * (TRAINING_PEOPLE + 1)
     walks = [pgm.models.walker(person=first + number) for number in range(TRAINING_PEOPLE)]
     display = pgm.models.among_clutter(pgm.models.walker(120, person=first + TRAINING_PEOPLE), seed=seed)
@@ -53,17 +56,17 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     table = pgm.posterior.labeled_points(posterior, display)
 
     fitted.save(files["walker.nc"])
-    posterior.to_netcdf(files["posterior.nc"], engine="h5netcdf")
+    write_netcdf(posterior, files["posterior.nc"])
     pgm.write(walks[0].table, files["training.csv"])
     pgm.write(display.table.drop(columns="label"), files["points.csv"])
     pgm.write(table, files["labeled.csv"])
     movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
     segments = pgm.infer(movemes, walks[0])
-    segments.to_netcdf(files["movemes.nc"], engine="h5netcdf")
+    write_netcdf(segments, files["movemes.nc"])
     standing = pgm.fit(pgm.models.Body(), pgm.models.marker_trial(1, person=first))
     trial = pgm.models.marker_trial(person=first + 1)
     markers = pgm.infer(standing, trial.table.drop(columns="label").assign(time=trial.table["frame"] / trial.fps))
-    markers.to_netcdf(files["markers.nc"], engine="h5netcdf")
+    write_netcdf(markers, files["markers.nc"])
     named_markers = pgm.posterior.labeled_points(markers)["label"] == trial.labels
     seconds = pgm.posterior.bouts(segments)["seconds"].median()
     figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}

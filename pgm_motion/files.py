@@ -1,17 +1,19 @@
 """Writing files without losing any."""
 
+import errno
 import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pgm_motion.errors import InputError
 
 PathLike = str | os.PathLike
 _SCRATCH = ".pgm-motion-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
@@ -57,8 +59,35 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if os.fspath(path).endswith(("/", os.sep)):
         raise InputError(f"{path} is a folder; give a file name")
     with scratch_for(path) as scratch:
-        yield scratch
+        try:
+            yield scratch
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            shown = Path(*(part for part in Path(path).parts if not part.startswith(_SCRATCH)))
+            raise OSError(error.errno, os.strerror(error.errno), str(shown)) from error
         scratch.replace(Path(path).resolve())
+
+
+def replace_together(scratches: Mapping[Path, Path], removed: Sequence[Path] = ()) -> None:
+    """Move each scratch file onto its path, the first of them last, and remove some others: all of it, or nothing."""
+    main, *others = scratches
+    with ExitStack() as cleanup, ExitStack() as undo:
+        try:
+            for path in (*removed, *others):
+                target = path.resolve() if path in scratches else path
+                if target.exists():
+                    aside = cleanup.enter_context(scratch_for(target))
+                    target.replace(aside)
+                    undo.callback(aside.replace, target)
+                if path in scratches:
+                    scratches[path].replace(target)
+                    undo.callback(target.unlink)
+            path = main
+            scratches[main].replace(main.resolve())
+        except PermissionError as error:
+            raise InputError(f"{path} cannot be replaced, so nothing was changed; is it open in a program?") from error
+        undo.pop_all()
 
 
 def sweep(paths: Iterable[Path]) -> None:

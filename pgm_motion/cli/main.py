@@ -15,10 +15,12 @@ import pgm_motion as pgm
 from pgm_motion import progress
 from pgm_motion.commands.console import complain, finish
 from pgm_motion.commands.options import Device, Fps, Output, Overwrite, Posterior, Scheduler, Seed, Tables, Units
-from pgm_motion.commands.outputs import Writer, file_in
+from pgm_motion.commands.outputs import Job, Writer
+from pgm_motion.commands.places import Wish, file_in, placed
 from pgm_motion.commands.registry import COMMANDS
 from pgm_motion.errors import InputError
 from pgm_motion.files import digest
+from pgm_motion.folders import stem_of
 from pgm_motion.models import KINDS
 
 app = typer.Typer(
@@ -76,7 +78,8 @@ def fit(
         *sources,
         *(inner for source in sources for inner in source.glob("*/**/*")),
     ]
-    with Writer("fit", overwrite).writing({"model": path}, inputs) as scratch, progress.shown(), cluster(scheduler):
+    job = Job(files, {"model": path})
+    with Writer("fit", overwrite).writing(job, inputs) as scratch, progress.shown(), cluster(scheduler):
         fitted = family.fit(declaration, family.training_data(sources, fps), seed)
         fitted.save(scratch["model"])
     typer.echo(f"Wrote {path}: {fitted.describe()}.")
@@ -122,10 +125,11 @@ def track(
     from pgm_motion.data.delimited_writer import write_delimited
     from pgm_motion.vision.tracking import Tracker
 
-    path = file_in(output, f"{video.stem}.csv")
-    with Writer("track", overwrite).writing({"points": path}, [video]) as scratch, progress.shown():
+    writer = Writer("track", overwrite)
+    job = placed(writer, {"points": output}, Wish([video], {"points": f"{video.stem}.csv"}))
+    with writer.writing(job) as scratch, progress.shown():
         write_delimited(Tracker(detector, points, background, size).tables(video), scratch["points"])
-    typer.echo(f"Wrote {path}.")
+    typer.echo(f"Wrote {job.main_output}.")
 
 
 @app.command()
@@ -134,18 +138,25 @@ def convert(
     output: Annotated[str, typer.Option("-o", "--output", metavar="PATH", help="A points table, or a .c3d or .trc.")],
     fps: Fps = None,
     units: Units = None,
+    y_up_from: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="Turn this axis, such as z, into y, which is up in OpenSim.")
+    ] = None,
+    unlabeled: Annotated[bool, typer.Option(help="Keep the points that have no name.")] = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a recording in another format."""
-    from pgm_motion.data.formats.registry import FILLED_SUFFIX, format_to_write
+    from pgm_motion.data.formats.companions import FILLED_SUFFIX
+    from pgm_motion.data.formats.registry import format_to_write
 
-    path = file_in(output, f"{Path(file.name.removesuffix('.gz')).stem}.csv")
+    writer = Writer("convert", overwrite)
+    job = placed(writer, {"points": output}, Wish([file], {"points": f"{stem_of(file)}.csv"}))
+    path = job.main_output
     format_to_write(path)
-    with Writer("convert", overwrite).writing({"points": path}, [file]) as scratch:
+    with writer.writing(job._replace(stale=[path.with_name(path.name + FILLED_SUFFIX)])) as scratch:
         recording = pgm.read(file, fps=fps)
-        pgm.write(recording, scratch["points"], units=units)
-    Writer("convert", overwrite).remove_stale(path.with_name(path.name + FILLED_SUFFIX))
-    typer.echo(f"Wrote {path}: {len(recording.table):,} points in {len(recording.frames):,} frames.")
+        pgm.write(recording, scratch["points"], units=units, y_up_from=y_up_from, unlabeled=unlabeled)
+    points = len(recording.table) if unlabeled else (recording.labels != "").sum()
+    typer.echo(f"Wrote {path}: {points:,} points in {len(recording.frames):,} frames.")
 
 
 @app.command()
@@ -160,10 +171,11 @@ def report(
     loaded = pgm.load(posterior)
     if not isinstance(loaded, DataTree):
         raise InputError(f"{posterior} is a model; write a posterior with --posterior")
-    path = file_in(output, f"{posterior.stem}.html")
-    with Writer("report", overwrite).writing({"page": path}, [posterior]) as scratch:
+    writer = Writer("report", overwrite)
+    job = placed(writer, {"page": output}, Wish([posterior], {"page": f"{posterior.stem}.html"}))
+    with writer.writing(job) as scratch:
         pgm.posterior.write_report(loaded, scratch["page"])
-    typer.echo(f"Wrote {path}.")
+    typer.echo(f"Wrote {job.main_output}.")
 
 
 def main() -> None:

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 from pgm_motion import progress
-from pgm_motion.commands.outputs import Paths, Writer, file_in, staging
+from pgm_motion.commands.outputs import Job, Paths, Writer, staging
+from pgm_motion.commands.places import Options, Wish, placed_together
 from pgm_motion.data.formats.registry import recordings_in
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.files import check_outputs, digest, sweep
@@ -24,41 +24,26 @@ Outcome = str | InputError
 _one_at_a_time = threading.Lock()
 
 
-class Job(NamedTuple):
-    """`stale` are the side files that an earlier run may have left."""
-
-    source: Path
-    outputs: Paths
-    stale: tuple[Path, ...] = ()
-
-
 def plan(
-    writer: Writer,
-    sources: Sequence[Path],
-    options: Mapping[str, str | None],
-    usual_names: Callable[[Path, str], Mapping[str, str]],
+    writer: Writer, sources: Sequence[Path], options: Options, usual_names: Callable[[Path, str], Mapping[str, str]]
 ) -> list[Job]:
-    """A job for each recording. `options` has each role's path as typed; for several files, they name folders.
+    """A job for each recording. For several files, the options name folders.
 
     `usual_names` takes a file and its stem, and gives each role's name in a folder.
     """
-    typed = {role: text for role, text in options.items() if text is not None}
-    places = recordings_in(sources, partial(_is_result, writer, {Path(text).resolve() for text in typed.values()}))
-    is_single = list(places) == list(sources[:1])
-    jobs = []
-    for source, stem in zip(places, distinct_stems(list(places.values())), strict=True):
-        names = usual_names(source, stem.name)
-        outputs = {
-            role: file_in(text, names[role]) if is_single else Path(text, stem.parent, names[role])
-            for role, text in typed.items()
-        }
-        jobs.append(Job(source, outputs))
-    return jobs
+    folders = {Path(text).resolve() for text in options.values() if text is not None}
+    places = recordings_in(sources, partial(_is_result, writer, folders))
+    is_single = list(places) == list(dict.fromkeys(sources)) and len(places) == 1
+    wishes = [
+        Wish([source], usual_names(source, stem.name), stem.parent)
+        for source, stem in zip(places, distinct_stems(list(places.values())), strict=True)
+    ]
+    return placed_together(writer, [wish.choices(options, is_single) for wish in wishes])
 
 
 def _is_result(writer: Writer, folders: set[Path], path: Path) -> bool:
     """Results that are kept among the recordings are not searched for more."""
-    return not folders.isdisjoint(path.resolve().parents) and writer.once_wrote(path)
+    return not folders.isdisjoint(path.resolve().parents) and writer.receipts.once_wrote(path)
 
 
 def run_batch(
@@ -80,35 +65,26 @@ def run_batch(
     left = []
     for job in jobs:
         origin = origins[job.source]
-        if origin and all(writer.origin(path) == origin for path in job.outputs.values()):
-            yield f"Kept {_main_output(job)}: it is up to date."
-        elif refusal := attempt(writer.check, job.outputs):
+        receipts = map(writer.receipts.of_untouched, job.outputs.values())
+        if origin and all(receipt and receipt.origin == origin for receipt in receipts):
+            yield f"Kept {job.main_output}: it is up to date."
+        elif refusal := attempt(writer.check, job):
             yield refusal
         else:
             left.append(job)
     for job, scratch, outcome in _staged_work(prepare() if prepare and left else work, left):
         if isinstance(outcome, InputError):
             yield outcome
-        elif refusal := attempt(_finish, writer, job, scratch, origins[job.source]):
+        elif refusal := attempt(writer.commit, job, scratch, origins[job.source]):
             yield refusal
         else:
-            yield f"Wrote {_main_output(job)}: {outcome}"
+            yield f"Wrote {job.main_output}: {outcome}"
 
 
 def _origin(job: Job, settings: str) -> str:
     content = attempt(digest, job.source)
     facts = version("pgm-motion"), settings, job.source.name, str(content), list(job.outputs)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
-
-
-def _main_output(job: Job) -> Path:
-    return next(iter(job.outputs.values()))
-
-
-def _finish(writer: Writer, job: Job, scratch: Paths, origin: str) -> None:
-    writer.commit(scratch, job.outputs, origin)
-    for path in job.stale:
-        writer.remove_stale(path)
 
 
 def _staged_work(work: Work, jobs: Sequence[Job]) -> Iterator[tuple[Job, Paths, Outcome]]:

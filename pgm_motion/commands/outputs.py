@@ -1,91 +1,100 @@
-"""How every command writes: all of a job's files or none, and over nothing but its own untouched work.
+"""How every command writes: all of a job's files or none, and over nothing but its own work on the same input."""
 
-A receipt in the cache says that a command wrote some content to some path. Without one, a file is the user's.
-"""
-
-import hashlib
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from pgm_motion.cache import cache_folder, keeping
+from pgm_motion.commands.receipts import Receipt, Receipts, Sources
 from pgm_motion.errors import InputError
-from pgm_motion.files import check_outputs, digest, scratch_for, sweep
+from pgm_motion.files import check_outputs, digest, replace_together, scratch_for, sweep
 
 Paths = Mapping[str, Path]  # a job's outputs by their roles, the main one first
+_STANDS_ALONE = "posterior"  # it holds its own model and data, so it is never out of date
 
 
-def names_a_folder(output: str) -> bool:
-    """As typed: a `Path` would have lost the final slash."""
-    return output.endswith(("/", os.sep)) or Path(output).is_dir()
+class Job(NamedTuple):
+    """The `outputs` belong to the `sources`. `stale` are side files that would no longer describe them."""
+
+    sources: Sequence[Path]
+    outputs: Paths
+    stale: Sequence[Path] = ()
+
+    @property
+    def source(self) -> Path:
+        return self.sources[0]
+
+    @property
+    def main_output(self) -> Path:
+        return next(iter(self.outputs.values()))
 
 
-def file_in(output: str, usual_name: str) -> Path:
-    """The file that an option names, or the usual one in the folder that it names."""
-    return Path(output, usual_name) if names_a_folder(output) else Path(output)
-
-
-@dataclass(frozen=True)
 class Writer:
     """The outputs of one run of a `command`."""
 
-    command: str
-    overwrite: bool
+    def __init__(self, command: str, overwrite: bool) -> None:
+        self.overwrite = overwrite
+        self.receipts = Receipts(command)
 
     @contextmanager
-    def writing(self, outputs: Paths, inputs: Sequence[Path]) -> Iterator[Paths]:
+    def writing(self, job: Job, also_read: Sequence[Path] = ()) -> Iterator[Paths]:
         """Refuse at once what cannot be written, and yield scratch paths that replace the outputs on success."""
-        check_outputs(list(outputs.values()), inputs)
-        self.check(outputs)
-        sweep(outputs.values())
-        with staging(outputs) as scratch:
+        check_outputs([*job.outputs.values(), *filter(Path.is_file, job.stale)], [*job.sources, *also_read])
+        self.check(job)
+        sweep(job.outputs.values())
+        with staging(job.outputs) as scratch:
             yield scratch
-            self.commit(scratch, outputs)
+            self.commit(job, scratch)
 
-    def check(self, outputs: Paths) -> None:
-        for path in outputs.values():
-            if path.exists() and not self.overwrite and self.origin(path) is None:
+    def check(self, job: Job) -> None:
+        if self.overwrite:
+            return
+        sources = Sources(job.sources)
+        for path in filter(Path.exists, [*job.outputs.values(), *job.stale]):
+            receipt = self.receipts.of_untouched(path)
+            if receipt is None and path not in job.stale:
                 raise InputError(
-                    f"kept {path}: `{self.command}` did not write it, or it has been changed since; "
+                    f"kept {path}: `{self.receipts.command}` did not write it, or it has been changed since; "
                     "give --overwrite to replace it"
                 )
+            if stranger := sources.stranger_in(receipt):
+                raise InputError(
+                    f"kept {path}: it is the result of {stranger}; "
+                    "name another output, or give --overwrite to replace it"
+                )
 
-    def commit(self, scratch: Paths, outputs: Paths, origin: str = "") -> None:
-        """Move the files into place, the main one last. `origin` stands for all that decided their content."""
-        self.check(outputs)  # someone may have edited one while the work ran
-        for role, path in reversed(list(outputs.items())):
-            with suppress(OSError), keeping(self._receipt(path, scratch[role])) as receipt:
-                receipt.write_text(origin)
-            with suppress(OSError), keeping(self._receipt(path, None)) as receipt:
-                receipt.touch()
-            scratch[role].replace(path.resolve())
-
-    def remove_stale(self, path: Path) -> None:
-        """Remove a side file of an earlier run, which no longer describes its neighbour."""
-        if not path.is_file():
-            return
-        if self.overwrite or self.origin(path) is not None:
-            path.unlink()
-        else:
+    def commit(self, job: Job, scratch: Paths, origin: str = "") -> None:
+        """Move the files into place, and remove those that they outdate. `origin` stands for all that decided them."""
+        self.check(job)  # someone may have edited one while the work ran
+        left_over = self._left_over(job)
+        still_hold = bool(left_over) and digest(job.main_output) == digest(next(iter(scratch.values())))
+        outdated = [*(() if still_hold else left_over.values()), *job.stale]
+        stale = list({path.resolve(): path for path in outdated if path.is_file()}.values())
+        removed = [path for path in stale if self.overwrite or self.receipts.of_untouched(path)]
+        replace_together({path: scratch[role] for role, path in job.outputs.items()}, removed)
+        together = {**job.outputs, **(left_over if still_hold else {})}
+        places = {role: str(path.resolve()) for role, path in together.items()}
+        receipt = Receipt(origin, Sources(job.sources).digests, places)
+        for path in job.outputs.values():
+            self.receipts.keep(path, receipt)
+        for path in filter(Path.exists, stale):
             warnings.warn(f"kept {path}, though it is out of date; --overwrite removes it", stacklevel=2)
 
-    def origin(self, path: Path) -> str | None:
-        """What `commit` was told, if the file is still as this command wrote it."""
-        try:
-            return self._receipt(path, path).read_text()
-        except (OSError, InputError):
-            return None
-
-    def once_wrote(self, path: Path) -> bool:
-        """Whatever has become of the file since."""
-        return self._receipt(path, None).exists()
-
-    def _receipt(self, path: Path, content: Path | None) -> Path:
-        key = repr((self.command, str(path.resolve()), content and digest(content)))
-        return cache_folder() / "receipts" / hashlib.sha256(key.encode()).hexdigest()
+    def _left_over(self, job: Job) -> Paths:
+        """The side files that came with the main output as it is now, and that this job does not write again."""
+        written = [path.resolve() for path in job.outputs.values()]
+        earlier = {
+            role: Path(name)
+            for receipt in self.receipts.of_existing([job.main_output])
+            for role, name in receipt.outputs.items()
+            if role not in (*job.outputs, _STANDS_ALONE) and Path(name) not in written
+        }
+        return {
+            role: path
+            for role, path in earlier.items()
+            if any(receipt.main_output == written[0] for receipt in self.receipts.of_existing([path]))
+        }
 
 
 @contextmanager

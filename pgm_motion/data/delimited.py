@@ -1,5 +1,6 @@
 """Delimited text as people and spreadsheets save it: any usual separator and decimal mark, under any title."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -21,6 +22,7 @@ from pgm_motion.errors import InputError, NoPoints
 SEPARATORS = (",", ";", "\t", "|", " ")
 HEADER_WITHIN_LINES = 100
 HEAD_BYTES = 2**18
+_TEXT_WITHIN_BYTES = 1024
 MAX_BYTES = 2 * 2**30
 _C_NANS = ("-nan", "-nan(ind)", "-1.#IND", "-1.#IND00", "1.#QNAN", "1.#QNAN0")
 BLANKS = ("", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", *_C_NANS)
@@ -81,6 +83,9 @@ def read_delimited(
 
 
 def read_text(path: Path) -> str:
+    start = _content(path, _TEXT_WITHIN_BYTES)
+    if b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} is binary, and in no format that is read here; save a spreadsheet as CSV")
     return decoded(_content(path))
 
 

@@ -29,3 +29,10 @@ def measurements(recording: Recording, columns: Sequence[str]) -> np.ndarray:
     if "angle" not in table:
         return table.to_numpy()
     return np.column_stack([table.drop(columns="angle"), np.sin(2 * table["angle"]), np.cos(2 * table["angle"])])
+
+
+def reach_of(places: np.ndarray) -> np.ndarray:
+    """How far along each axis these places go, without the few that a tracker threw off."""
+    places = places.reshape(-1, places.shape[-1])
+    seen = places[np.isfinite(places).all(axis=1)]
+    return np.quantile(seen, 0.95, axis=0) if len(seen) else np.zeros(places.shape[1])

@@ -1,6 +1,7 @@
 """The NetCDF container of models and posteriors."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 
@@ -44,10 +45,11 @@ def _checksum(tree: xr.DataTree) -> str:
 
 
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
-    """Save a model or a posterior atomically."""
+    """Save a model or a posterior atomically. It is packed in memory, since HDF5 crashes when a write fails."""
+    packed = io.BytesIO()
+    tree.to_netcdf(packed, engine="h5netcdf", encoding={node.path: _packing(node) for node in tree.subtree})
     with replacing(path) as scratch:
-        encoding = {node.path: _packing(node) for node in tree.subtree}
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        scratch.write_bytes(packed.getbuffer())
 
 
 def _packing(node: xr.DataTree) -> dict[str, dict]:

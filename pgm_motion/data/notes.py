@@ -1,45 +1,58 @@
 """The tables that people write about their recordings: labeled bouts, groups and answers."""
 
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from pgm_motion.data.delimited import read_delimited
-from pgm_motion.errors import InputError, NoPoints, suggest
+from pgm_motion.data.spelling import folded
+from pgm_motion.errors import InputError, NoPoints
 from pgm_motion.files import PathLike
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
+_ANIMALS = ("animal", "individual", "subject", "participant", "mouse", "rat", "fly", "fish")
+_WHICH_ANIMAL = re.compile(rf"(?:{'|'.join(_ANIMALS)})s?[-.]?(?:id|no\.?|nr\.?|num|number|name|#|tag|code)?")
 
 
 def read_sheet(sheet: Sheet, columns: Mapping[str, str], numeric: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """The table and its name. `columns` has the name for each heading, in lower case."""
+    """The table and its name. `columns` has the name for each heading, whose case and spacing do not matter."""
+    names = {folded(heading): name for heading, name in columns.items()}
 
     def canonical(heading: str) -> str | None:
-        return columns.get(str(heading).strip().lower())
+        return names.get(folded(str(heading)))
 
     if isinstance(sheet, pd.DataFrame):
-        table = sheet.rename(columns=lambda heading: canonical(heading) or heading)
+        table = sheet.rename(columns=lambda heading: canonical(heading) or heading).reset_index(drop=True)
         name = "the data frame"
     else:
-        try:
-            table = read_delimited(
-                Path(sheet), canonical, lambda names: [n for n in names if n in numeric], lambda lines: lines[-1]
-            )
-        except NoPoints:
-            raise InputError(f"{sheet}: found no header with the columns {', '.join(list(columns)[:4])}") from None
+        table = _read_file(Path(sheet), canonical, numeric, list(columns))
         name = str(sheet)
-    texts = [column for column in table if column in columns.values() and column not in numeric]
-    return table.assign(
-        **{column: table[column].astype(object).fillna("").map(str).str.strip() for column in texts}
-    ), name
+    texts = {column: _as_texts(table[column]) for column in table if column not in numeric}
+    table = table.assign(**{column: cells for column, cells in texts.items() if isinstance(column, str)})
+    is_blank = table.isna() | (table == "")
+    return table[~is_blank.all(axis=1)], name
 
 
-def as_first_spelled(names: pd.Series) -> pd.Series:
-    """Names that differ only in letter case, or in how an accent is stored, are one."""
-    return names.groupby(names.str.normalize("NFKC").str.casefold()).transform("first")
+def _read_file(
+    path: Path, canonical: Callable[[str], str | None], numeric: Sequence[str], headings: list[str]
+) -> pd.DataFrame:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        return read_delimited(
+            path, canonical, lambda names: [n for n in names if n in numeric], lambda lines: lines[-1]
+        )
+    except NoPoints:
+        raise InputError(f"{path}: found no header with the columns {', '.join(headings[:4])}") from None
+
+
+def _as_texts(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).where(cells.notna(), "").map(str).astype(str).str.strip()
 
 
 def require(table: pd.DataFrame, name: str, columns: Sequence[str]) -> None:
@@ -50,17 +63,25 @@ def require(table: pd.DataFrame, name: str, columns: Sequence[str]) -> None:
             raise InputError(f"{name}, row {table.index[is_blank.argmax()]}: its {column} is empty")
 
 
-def source_named(typed: str, sources: Sequence[str], sheet: str) -> str:
-    """The recording that a sheet means: by its path, its file's name, or that of the video that it was tracked from."""
-    wanted = PureWindowsPath(typed.casefold())  # which takes either kind of slash
-    paths = {source: PureWindowsPath(source.casefold()) for source in sources}
-    tracked = re.compile(re.escape(wanted.name.split(".")[0]) + r"(\.|dlc)")
-    for matches in (
-        [source for source, path in paths.items() if path.parts[-len(wanted.parts) :] == wanted.parts],
-        [source for source, path in paths.items() if tracked.match(path.name)],
-    ):
-        if len(matches) > 1:
-            raise InputError(f"{sheet}: {typed!r} could be {matches[0]} or {matches[1]}; give its folder too")
-        if matches:
-            return matches[0]
-    raise InputError(f"{sheet}: {typed!r} is none of the recordings; {suggest(typed, [Path(s).name for s in sources])}")
+def animals_in(table: pd.DataFrame, name: str, heading: str) -> pd.Series:
+    """The column that says which animal a row is about, under this heading or one that means the same, or blanks."""
+    if heading in table:
+        return table[heading]
+    headings = {folded(str(column)): str(column) for column in table}
+    synonyms = [column for spelled, column in headings.items() if _WHICH_ANIMAL.fullmatch(spelled)]
+    if len(synonyms) == 1:
+        return table[synonyms[0]]
+    misspelled = [
+        headings[close] for word in (*_ANIMALS[:4], "id") for close in get_close_matches(word, headings, 1, 0.8)
+    ]
+    if unclear := synonyms or misspelled:
+        raise InputError(
+            f"{name}: does the column {unclear[0]!r} say which animal it is? "
+            f"If so, name it {heading!r}; if not, remove it"
+        )
+    for column in headings.values():
+        if set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())) & {*_ANIMALS, "id"}:
+            warnings.warn(
+                f"{name}: the column {column!r} is not used; name it {heading!r} if it says which", stacklevel=2
+            )
+    return pd.Series("", table.index, dtype=str)

@@ -34,6 +34,12 @@ def stray_gap(frames: np.ndarray) -> int | None:
     return before if min(before + 1, len(gaps) - before) < STRAY_SHARE * gaps[before] else None
 
 
+def individuals_of(table: pd.DataFrame) -> list[str]:
+    """Those that have a row, in the order that their file gives them."""
+    seen = table["individual"].dropna().unique()
+    return list(seen.sort_values() if isinstance(seen, pd.Categorical) else seen)
+
+
 @dataclass(frozen=True, eq=False)
 class Capture:
     """What a motion-capture file held besides its markers: its start in seconds, and C3D's own share.

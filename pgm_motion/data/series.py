@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
-from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.data.recording import POSITIONS, Recording, individuals_of
 from pgm_motion.data.tables import frames_by_time, with_synonyms
 from pgm_motion.errors import InputError, NoPoints, suggest
 
@@ -29,6 +29,7 @@ class Series:
     Its rows are evenly spaced in time, and are the frames from `first` on. Where a file's times jump and its frame
     numbers do not, `rows` says which are those frames. `partners` are the other individuals of its recording.
     `tracked` has the values before those under `LEAST_CONFIDENCE` were made missing, and then their confidence.
+    `clock` is the time that the file gives for the first row.
     """
 
     values: np.ndarray
@@ -40,6 +41,12 @@ class Series:
     rows: np.ndarray | None = None
     tracked: np.ndarray | None = field(default=None, repr=False)
     partners: "tuple[Series, ...]" = field(default=(), repr=False)
+    clock: float = 0.0
+
+    @property
+    def start_time(self) -> float:
+        """Seconds into the video at the first row. Times that start at zero say less than frames that do not."""
+        return self.clock or (self.first / self.fps if self.first > 1 else 0.0)
 
     @property
     def frame_rows(self) -> np.ndarray:
@@ -140,7 +147,9 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     values = _blank(timed, channels.shape[1], 1)
     frame_rows = _rows(timed)
     values[frame_rows[timed.table["frame"] - timed.span[0]], :, 0] = channels
-    return Series(values, list(channels), timed.span[0], timed.rate() or np.nan, name, rows=frame_rows)
+    return Series(
+        values, list(channels), timed.span[0], timed.rate() or np.nan, name, rows=frame_rows, clock=timed.start_time()
+    )
 
 
 def _of_poses(recording: Recording) -> list[Series]:
@@ -151,6 +160,7 @@ def _of_poses(recording: Recording) -> list[Series]:
         raise InputError(f"{recording.name} has no labeled points; label them first")
     first = recording.span[0]
     rate = recording.rate() or np.nan
+    clock = recording.start_time()
     individuals = []
     if set(BOX) <= set(table) and len(axes) == 2:
         table = _with_box_axes(recording)
@@ -161,7 +171,7 @@ def _of_poses(recording: Recording) -> list[Series]:
         parts = [part for part in parts if part in set(table["label"].unique())]
     frame_rows = _rows(recording)
     columns = [*axes, "confidence"] if "confidence" in table else axes
-    for individual, rows in table.groupby("individual", observed=True) if "individual" in table else [("", table)]:
+    for individual, rows in _by_individual(table):
         if (twice := rows.duplicated(["frame", "label"])).any():
             raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
         tracked = _blank(recording, len(parts), len(columns))
@@ -169,9 +179,8 @@ def _of_poses(recording: Recording) -> list[Series]:
         is_rated = "confidence" in table
         values = np.where(tracked[..., -1:] < LEAST_CONFIDENCE, np.nan, tracked[..., :-1]) if is_rated else tracked
         names = [str(part) for part in parts]
-        series = Series(
-            values, names, first, rate, recording.name, str(individual), frame_rows, tracked if is_rated else None
-        )
+        series = Series(values, names, first, rate, recording.name, str(individual), frame_rows, clock=clock)
+        series = replace(series, tracked=tracked if is_rated else None)
         if len(parts) == 1:  # one point has no posture, so its coordinates are channels: acc_x and acc_y, say
             series = replace(series, values=values.mT, names=[f"{parts[0]}_{axis}" for axis in axes], tracked=None)
         individuals.append(series)
@@ -179,6 +188,13 @@ def _of_poses(recording: Recording) -> list[Series]:
         replace(individual, partners=tuple(other for other in individuals if other is not individual))
         for individual in individuals
     ]
+
+
+def _by_individual(table: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
+    if "individual" not in table:
+        return [("", table)]
+    groups = table.groupby("individual", observed=True)
+    return ((individual, groups.get_group(individual)) for individual in individuals_of(table))
 
 
 def _with_box_axes(recording: Recording) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_motion.data.clock import clock_of
+from pgm_motion.data.instances import UNTRACKED, linked
 from pgm_motion.data.recording import MAX_MAGNITUDE, NUMERIC_COLUMNS, POSITIONS, VELOCITIES, Recording, stray_gap
 from pgm_motion.data.table_columns import (
     MILLISECONDS,
@@ -23,6 +24,7 @@ from pgm_motion.errors import InputError, NoPoints
 
 def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
     """Make a recording of a data frame in either layout. `fps` only helps to tell rounded times from gaps."""
+    is_of_sleap = is_sleap([str(column) for column in table])
     table = _with_our_columns(table, name)
     poses = is_poses(list(table))
     if not poses and not {"x", "y"} & set(table):
@@ -41,7 +43,8 @@ def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
         if placed.any():
             raise InputError(f"{name}, row {placed.idxmax()}: a point has no frame number or time")
         table = table[~unnumbered]
-    return with_extent(Recording(table, name), listed)
+    recording = with_extent(Recording(table, name), listed)
+    return linked(recording) if is_of_sleap else recording
 
 
 def from_array(poses: np.ndarray, name: str, parts: Sequence[str] | None = None) -> Recording:
@@ -134,7 +137,7 @@ def _with_sleap_individuals(table: pd.DataFrame, name: str) -> pd.DataFrame:
         raise InputError(f"{name} has a row for each frame of all instances; export it with a row for each instance")
     tracks = _as_names(table["individual"]) if "individual" in table else pd.Series("", table.index)
     place = table.groupby([table["frame"], tracks, *table.filter(["label"]).to_numpy().T]).cumcount()
-    return table.assign(individual=tracks.where(tracks != "", "untracked_" + place.astype(str)))
+    return table.assign(individual=tracks.where(tracks != "", UNTRACKED + place.astype(str)))
 
 
 def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -171,7 +174,7 @@ def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
     individuals, _, labels = zip(*(part.rpartition(":") for part in parts), strict=True)
     points = points.assign(**dict(zip(axes, values.T, strict=True)), label=np.tile(labels, len(table)))
     if any(individuals):
-        points["individual"] = np.tile(individuals, len(table))
+        points["individual"] = pd.Categorical(np.tile(individuals, len(table)), list(dict.fromkeys(individuals)))
     seen = points[["x", "y"]].notna().any(axis=1)
     if "confidence" in axes:  # trackers write a missing point as zeros, or with a confidence of -1
         seen &= ~((points["confidence"] < 0) | (points[["x", "y", "confidence"]] == 0).all(axis=1))

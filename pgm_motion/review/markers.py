@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.commands.outputs import Job
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.answers import ENDING, read_answers
+from pgm_motion.models.body.answers import read_answers
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
@@ -36,7 +38,7 @@ class Trial(Item):
     kind = "markers"
 
     def __init__(self, path: Path, posterior: xr.DataTree, session: Sequence[Item]) -> None:
-        super().__init__(path, path.with_name(path.stem + ENDING))
+        super().__init__(path, path.with_name(path.stem + ANSWERS_SUFFIX))
         self.first = posterior
         self.session = session
         self.fitted = model_of(posterior)
@@ -141,6 +143,6 @@ class Trial(Item):
         is_beside = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
         path = self.path.with_name(f"{self.path.stem}.reviewed{labeled.suffix if is_beside else '.csv'}")
         verdicts = verdicts_of(self.posterior())
-        with WRITER.writing({"points": path}, [labeled, self.path]) as scratch:
+        with WRITER.writing(Job([self.path], {"points": path}), [labeled]) as scratch:
             write(relabeled(read(labeled), verdicts) if is_beside else verdicts, scratch["points"])
         return [path]

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.commands.outputs import Job
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.notes import read_sheet
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
+from pgm_motion.data.notes import read_sheet, require
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Steps
 from pgm_motion.models.movemes.fitted import FittedMovemes
@@ -19,6 +21,8 @@ from pgm_motion.models.movemes.teaching.learning import behaviours_from
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
 from pgm_motion.review.item import WRITER, Item
+from pgm_motion.vision.extent import Extent, check_fit
+from pgm_motion.vision.seeking import Video
 
 COLUMNS = ["moveme", "start", "stop", "label"]  # an answer names a moveme, or labels the frames of a bout
 MOST_SPANS = 8
@@ -32,12 +36,12 @@ class Ethogram(Item):
     kind = "movemes"
 
     def __init__(self, path: Path, posterior: xr.DataTree, session: Sequence[Item]) -> None:
-        super().__init__(path, path.with_name(f"{path.stem}.answers.csv"))
+        super().__init__(path, path.with_name(path.stem + ANSWERS_SUFFIX))
         if "model" not in posterior.children:
             raise InputError(f"{path} does not hold its model; run `segment --posterior` again")
         self.posterior = posterior
         self.session = session
-        self.video: Path | None = None
+        self.video: Video | None = None
         self.fitted = FittedMovemes.from_tree(posterior.children["model"])
         self.own = group(posterior, "steps").isel(individual=0)
         encoder = self.fitted.encoder
@@ -46,13 +50,23 @@ class Ethogram(Item):
         self.first_frame = int(group(posterior, "segments")["frame"][0])
         self.frames_a_step = posterior.attrs["fps"] / encoder.rate
 
+    def show(self, video: Path) -> None:
+        attrs = self.posterior.attrs
+        last = int(group(self.posterior, "segments")["frame"][-1])
+        check_fit(video, Extent(attrs["source"], last, np.atleast_1d(attrs.get("reach", []))))
+        self.video = Video(video)
+
     def doubt(self) -> float:
         return float(1 - group(self.posterior, "segments")["moveme_probability"].mean())
 
     def answers(self) -> pd.DataFrame:
         if not self.answers_path.is_file():
             return pd.DataFrame(columns=COLUMNS)
-        return read_sheet(self.answers_path, {column: column for column in COLUMNS}, ("start", "stop"))[0][COLUMNS]
+        table, name = read_sheet(self.answers_path, {column: column for column in COLUMNS}, ("start", "stop"))
+        table = table.reindex(columns=COLUMNS).fillna({"moveme": ""})
+        require(table, name, ["label"])
+        require(table[table["moveme"] == ""], name, ["start", "stop"])
+        return table
 
     def arrays(self) -> bytes:
         """Each step's parts, across and up."""
@@ -67,11 +81,9 @@ class Ethogram(Item):
 
     def pictures(self, reel: int) -> bytes:
         """A JPEG with one stretch of the video's frames, one above another."""
-        import cv2  # OpenCV and FFmpeg are slow to load
+        import cv2  # which is slow to load
 
-        from pgm_motion.vision.video import images_from
-
-        images = images_from(self.video, self.first_frame + reel * REEL, REEL, PICTURE_SIZE) if self.video else []
+        images = self.video.images(self.first_frame + reel * REEL, REEL, PICTURE_SIZE) if self.video else []
         if not images:
             raise InputError(f"the video has no frame {self.first_frame + reel * REEL}")
         column = np.vstack(images + images[-1:] * (REEL - len(images)))
@@ -146,13 +158,23 @@ class Ethogram(Item):
         self.add({"moveme": "", **frames, "label": label})
 
     def save(self) -> list[Path]:
-        bouts = [item._bouts().assign(file=item.posterior.attrs["source"]) for item in self._alike]
+        bouts = [_without_overlaps(item._bouts()).assign(file=item.posterior.attrs["source"]) for item in self._alike]
         table = pd.concat(bouts)[["file", *COLUMNS[1:]]].astype({"start": int, "stop": int})
         outputs = {
             "model": self.path.with_name("reviewed_model.nc"),
             "labels": self.path.with_name("reviewed_labels.csv"),
         }
-        with WRITER.writing(outputs, [self.path]) as scratch:
+        with WRITER.writing(Job([item.path for item in self._alike], outputs)) as scratch:
             self._taught().rename(self._names()).save(scratch["model"])  # type: ignore[arg-type]
             write_delimited(table, scratch["labels"])
         return list(outputs.values())
+
+
+def _without_overlaps(bouts: pd.DataFrame) -> pd.DataFrame:
+    """A later answer corrects an earlier one, which keeps only the frames that are left to it."""
+    kept: list[tuple[float, float, str]] = []
+    for start, stop, label in bouts[COLUMNS[1:]].itertuples(index=False):
+        before = [(first, min(last, start), name) for first, last, name in kept if first < start]
+        after = [(max(first, stop), last, name) for first, last, name in kept if last > stop]
+        kept = [*before, (start, stop, label), *after]
+    return pd.DataFrame(kept, columns=COLUMNS[1:])

@@ -12,8 +12,9 @@ import xarray as xr
 from flask import Flask, Response, abort, request, send_from_directory
 
 from pgm_motion import posterior
-from pgm_motion.data.notes import source_named
+from pgm_motion.data.matching import Matcher
 from pgm_motion.errors import InputError, attempt
+from pgm_motion.folders import absolute
 from pgm_motion.models.family import open_saved
 from pgm_motion.review.item import Item, records
 from pgm_motion.review.markers import Trial
@@ -35,14 +36,23 @@ def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:
     if not session:
         raise InputError(f"{source} has no posterior of a body or of movemes; write one with --posterior")
     ethograms = [item for item in session if isinstance(item, Ethogram)]
-    sources = [item.posterior.attrs["source"] for item in ethograms]
-    clips = clips_in(videos)
-    for clip in clips:
-        is_the_one = len(clips) == len(sources) == 1
-        tracked = sources[0] if is_the_one else source_named(Path(clip).name, list(dict.fromkeys(sources)), "--video")
-        for item in (item for item, name in zip(ethograms, sources, strict=True) if name == tracked):
-            item.video = Path(clip)
+    tracked_in = _videos_of(list(dict.fromkeys(item.posterior.attrs["source"] for item in ethograms)), clips_in(videos))
+    for item in ethograms:
+        if video := tracked_in.get(item.posterior.attrs["source"]):
+            item.show(video)
     return session
+
+
+def _videos_of(sources: list[str], clips: list[str]) -> dict[str, Path]:
+    """One video for one recording may have any name."""
+    if len(clips) == len(sources) == 1:
+        return {sources[0]: Path(clips[0])}
+    videos: dict[str, Path] = {}
+    for clip, source in Matcher(sources, "--video").sources_of(str(absolute(Path(clip))) for clip in clips).items():
+        if source in videos:
+            raise InputError(f"--video: both {videos[source]} and {clip} could be {source}'s; give only one")
+        videos[source] = Path(clip)
+    return videos
 
 
 def review_app(session: list[Item], token: str) -> Flask:

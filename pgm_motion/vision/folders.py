@@ -6,10 +6,7 @@ from pathlib import Path
 
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
-from pgm_motion.folders import find_files
-
-_KINDS = "avi mp4 m4v mov mkv webm mpg mpeg mts ts wmv flv ogv 3gp gif"
-SUFFIXES = {f".{kind}" for kind in _KINDS.split()}
+from pgm_motion.folders import VIDEO_SUFFIXES, find_files
 
 
 def clips_by_action(folder: PathLike) -> dict[str, list[str]]:
@@ -25,8 +22,14 @@ def clips_by_action(folder: PathLike) -> dict[str, list[str]]:
 def clips_in(paths: Sequence[PathLike]) -> list[str]:
     """These paths as they were given, each once, with a folder replaced by the clips in it and below it."""
     spelled = {Path(path): str(path) for path in paths}
-    return [spelled.get(clip, str(clip)) for clip in find_files(list(spelled), _is_clip, "video")]
+    return [spelled.get(clip, str(clip)) for clip in find_files(list(spelled), _is_clip, "video", _is_our_movie)]
 
 
 def _is_clip(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+def _is_our_movie(path: Path) -> bool:
+    from pgm_motion.vision.video import is_result  # FFmpeg is slow to load
+
+    return _is_clip(path) and is_result(path)

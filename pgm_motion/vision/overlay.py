@@ -8,6 +8,7 @@ import numpy as np
 
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
+from pgm_motion.vision.extent import Extent, check_fit
 from pgm_motion.vision.video import Picture, read_video, write_video
 
 LEAST_HEIGHT = 480  # smaller pictures are enlarged, so that the text can be read
@@ -24,10 +25,10 @@ class Drawing(NamedTuple):
 
 
 class Film(NamedTuple):
-    """A drawing for each frame number and time. The video must reach the frame `last`."""
+    """A drawing for each frame number and time. The video must reach the last frame of any `tracks`."""
 
     drawing_at: Callable[[int, float], Drawing]
-    last: int = 0
+    tracks: Extent | None = None
 
 
 def draw(image: np.ndarray, drawing: Drawing) -> np.ndarray:
@@ -53,7 +54,9 @@ def write_drawings(video: PathLike, path: PathLike, film: Film) -> None:
     def pictures() -> Iterator[Picture]:
         for frame, (time, image, *_) in enumerate(read_video(video, description="Drawing")):
             yield Picture(time, draw(image, film.drawing_at(frame, time)))
-        if frame < film.last:
-            raise InputError(f"{video} ends at frame {frame}, but the results go on to frame {film.last}")
+        if film.tracks and frame < film.tracks.last:
+            raise InputError(f"{video} ends at frame {frame}, but the results go on to frame {film.tracks.last}")
+        if film.tracks:
+            check_fit(video, film.tracks)
 
-    write_video(pictures(), path)
+    write_video(pictures(), path, as_result=True)

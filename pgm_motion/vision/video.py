@@ -1,11 +1,10 @@
 """Reading and writing video as a stream of RGB pictures as a player shows them: upright, with square pixels."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -18,6 +17,7 @@ from pgm_motion.progress import steps
 MAX_PIXELS = 8192 * 4352
 USUAL_FPS = 25
 MOST_ASPECT = 8
+_RESULT = "drawn by pgm-motion"
 _NOT_VIDEO = ("tty", "image2", "_pipe", "concat", "hls")  # FFmpeg plays text files, stills and playlists too
 
 
@@ -35,26 +35,19 @@ class Picture(NamedTuple):
 
 def read_video(path: PathLike, size: int | None = None, description: str | None = None) -> Iterator[Picture]:
     """Yield the pictures, shrunk if need be until their longer side is `size`. A cut file fails at its end."""
-    with _opened(path) as container:
+    with opened(path) as container:
         yield from steps(_decode(container, path, size), description, container.streams.video[0].frames or None)
 
 
-def images_from(path: PathLike, frame: int, count: int, size: int) -> list[np.ndarray]:
-    """Up to `count` images from this frame on, found by seeking, as if the frames came at the video's mean rate."""
-    with _opened(path) as container:
-        stream = container.streams.video[0]
-        ticks = float(1 / (stream.average_rate or USUAL_FPS) / (stream.time_base or 1))
-        wanted = (stream.start_time or 0) + (frame - 0.5) * ticks
-        container.seek(max(0, round(wanted)), stream=stream)
-        later = (decoded for decoded in container.decode(stream) if decoded.pts is None or decoded.pts >= wanted)
-        zoom = max(1.0, max(stream.width, stream.height) / size)
-        width = max(1, round(stream.width * (stream.sample_aspect_ratio or 1) / zoom))
-        shape: dict[str, Any] = {"format": "rgb24", "width": width, "height": max(1, round(stream.height / zoom))}
-        return [_as_shown(decoded.to_ndarray(**shape), decoded) for decoded in islice(later, count)]
+def is_result(path: PathLike) -> bool:
+    """Whether it is an overlay or a grid of bouts that was written here."""
+    with suppress(InputError), opened(path) as container:
+        return container.metadata.get("comment", container.metadata.get("COMMENT")) == _RESULT
+    return False
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[InputContainer]:
+def opened(path: PathLike) -> Iterator[InputContainer]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -64,23 +57,37 @@ def _opened(path: PathLike) -> Iterator[InputContainer]:
             stream = container.streams.video[0]
             if stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
                 raise InputError(f"{path} has an unknown codec, or pictures beyond the limit of 8K")
+            stream.thread_type = "AUTO"
             yield container
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or it is cut short or damaged") from error
 
 
+class Shower:
+    """Makes a video's frames into images of one shape, whose longer side is at most `size`."""
+
+    def __init__(self, container: InputContainer, path: PathLike, size: int | None) -> None:
+        stream = container.streams.video[0]
+        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+        if not 1 / MOST_ASPECT <= aspect <= MOST_ASPECT:
+            raise InputError(f"{path} says that its pixels are {aspect:g} times as wide as high, which cannot be")
+        self.zoom = max(1.0, max(stream.width * aspect, stream.height) / (size or np.inf))
+        self._width = max(1, round(stream.width * aspect / self.zoom))
+        self._height = max(1, round(stream.height / self.zoom))
+
+    def image(self, frame: av.VideoFrame) -> np.ndarray:
+        image = frame.to_ndarray(format="rgb24", width=self._width, height=self._height, interpolation="AREA")
+        return np.ascontiguousarray(_as_shown(image, frame))
+
+
 def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iterator[Picture]:
     stream = container.streams.video[0]
-    stream.thread_type = "AUTO"
     step = 1 / float(stream.average_rate or stream.guessed_rate or USUAL_FPS)
-    aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
-    if not 1 / MOST_ASPECT <= aspect <= MOST_ASPECT:
-        raise InputError(f"{path} says that its pixels are {aspect:g} times as wide as high, which cannot be")
+    shower = Shower(container, path, size)
     first = None
     time = -step
     packets = 0
     end = 0.0
-    shape = None
     for packet in container.demux():
         if packet.dts is not None or packet.pts is not None:
             end = max(end, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base))
@@ -88,15 +95,11 @@ def _decode(container: InputContainer, path: PathLike, size: int | None) -> Iter
             continue
         packets += packet.size > 0
         for frame in stream.decode(packet):
-            width = frame.width * aspect
-            zoom = max(1.0, max(width, frame.height) / (size or np.inf))
-            shape = shape or (max(1, round(width / zoom)), max(1, round(frame.height / zoom)))
-            image = frame.to_ndarray(format="rgb24", width=shape[0], height=shape[1], interpolation="AREA")
             # An AVI file has no times of showing, and those that FFmpeg makes up for it come out of order.
             stamp = None if container.format.name == "avi" and stream.codec_context.has_b_frames else frame.time
             first = stamp if first is None else first
             time = stamp - first if stamp is not None and first is not None and stamp - first > time else time + step
-            yield Picture(time, np.ascontiguousarray(_as_shown(image, frame)), zoom)
+            yield Picture(time, shower.image(frame), shower.zoom)
     promised = stream.frames * step if packets < stream.frames else (container.duration or 0) / av.time_base
     if time < 0 or (not 0 < stream.frames <= packets and end < promised - max(3 * step, 0.01 * promised)):
         raise InputError(f"{path} is cut short: it ends after {end:.1f} of {promised:.1f} seconds")
@@ -122,10 +125,14 @@ def check_video_name(path: PathLike) -> None:
         raise InputError(f"{path}: that kind of video cannot be written; use .mp4, .mkv or .mov")
 
 
-def write_video(pictures: Iterable[Picture], path: PathLike) -> None:
-    """Write H.264 atomically, each picture at its own time. The codec wants even sizes, so an odd one gains a line."""
+def write_video(pictures: Iterable[Picture], path: PathLike, *, as_result: bool = False) -> None:
+    """Write H.264 atomically, each picture at its own time. The codec wants even sizes, so an odd one gains a line.
+
+    A result is marked, so that no search of its folder takes it for a clip.
+    """
     check_video_name(path)
     with replacing(path) as scratch, av.open(f"file:{scratch}", "w") as container:
+        container.metadata.update({"comment": _RESULT} if as_result else {})
         stream = container.add_stream("h264", rate=USUAL_FPS, options={"crf": "18", "preset": "veryfast"})
         stream.codec_context.time_base = Fraction(1, 90_000)
         for number, (time, image, *_) in enumerate(pictures):

@@ -63,7 +63,9 @@ MARKERS = {
     "devices.csv": f"{DEVICES}\n{VICON}",
     "motive.csv": MOTIVE,
     "bare.tsv": QUALISYS.format(""),
-    "headed.tsv": QUALISYS.format("Frame,Time,LASI X,LASI Y,LASI Z,K X,K Y,K Z,N X,N Y,N Z\n"),
+    "headed.tsv": QUALISYS.format(
+        f"Frame,Time,{','.join(f'{name} {axis}' for name in ('LASI', 'Knöchel', 'New 0000') for axis in 'XYZ')}\n"
+    ),
     "markers.trc": TRC,
 }
 

@@ -61,14 +61,7 @@ def test_a_round_trip_and_a_truncated_copy(suffix, tmp_path):
     assert again.span == (7, 66) and again.rate() == 59.94 and len(again.table) == len(recording.table)
     np.testing.assert_allclose(again.poses(NAMES, XYZ), recording.poses(NAMES, XYZ), atol=1e-3)
     whole = path.read_bytes()
-    for size in [
-        10,
-        300,
-        700,
-        len(whole) // 2,
-        len(whole) - 600,
-        whole.rfind(b"\n", 0, -1) + 1 if suffix == "trc" else 513,
-    ]:
+    for size in [10, 300, 513, 700, len(whole) // 2, len(whole) - 600]:
         path.write_bytes(whole[:size])
         with pytest.raises(pgm.InputError, match=r"truncated|not a TRC"):
             pgm.read(path)
@@ -187,7 +180,7 @@ def test_real_files_of_one_recording_agree(data):
 
 def test_every_real_file_converts_and_none_does_when_cut(data, command, tmp_path):
     for path in sorted(set((data / "formats").iterdir()) - {data / "formats/BTKData_Copyright.txt"}):
-        assert command(f"convert {path} -o points.csv")[0] == 0, path
+        assert command(f"convert {path} -o points.csv --overwrite")[0] == 0, path
         assert len(pgm.read(tmp_path / "points.csv").table) == len(pgm.read(path).table)
         if path.is_file():
             (tmp_path / path.name).write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])

@@ -64,7 +64,7 @@ def test_as_people_save_it(variant, tmp_path):
         ("frame,x,y\n0,1,2\n99999999999,1,2\n", "limit"),
         ("frame,x,y\n", "no rows"),
         ("", "no header"),
-        (gzip.compress(CLEAN.encode()), "no header|do not fit"),
+        (gzip.compress(CLEAN.encode()), "is binary"),
     ],
 )
 def test_a_bad_table_is_explained(content, message, tmp_path):

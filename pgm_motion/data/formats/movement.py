@@ -43,7 +43,7 @@ def from_dataset(dataset: xr.Dataset, name: str, fps: float | None) -> Recording
         frames = dataset["time"].values
         per_second = rate or fps
     else:
-        frames, rate = _frames_at(seconds, rate or fps)
+        frames, rate = frames_at(seconds, rate or fps)
         per_second = 1.0
     if (np.diff(frames) == 0).any():
         raise InputError(f"{name}: a time stands twice")
@@ -55,9 +55,22 @@ def from_dataset(dataset: xr.Dataset, name: str, fps: float | None) -> Recording
     flat = xr.Dataset({"frame": ("time", frames), **columns})
     order = [dimension for dimension in ("time", "individual", "label") if dimension in flat.dims]
     flat = flat if seconds is None else flat.assign_coords(time=seconds)
-    table = flat.to_dataframe(order).reset_index().dropna(subset=["x"])[["frame", *columns, *order]]
+    table = _seen_points(flat, order)
     recording = from_table(table.drop(columns="time") if seconds is None else table, name, fps)
     return replace(with_extent(recording, frames), fps=rate)
+
+
+def _seen_points(flat: xr.Dataset, order: list[str]) -> pd.DataFrame:
+    """Only those that are there get a row: a file of many short tracks is nearly all gaps."""
+    seen = np.nonzero(flat["x"].notnull().transpose(*order).values)
+    points = flat.isel({dimension: ("point", rows) for dimension, rows in zip(order, seen, strict=True)})
+    table = pd.DataFrame({name: points[name].values for name in flat.data_vars})
+    table = table.assign(
+        **{dimension: flat[dimension].values[rows] for dimension, rows in zip(order, seen, strict=True)}
+    )
+    if "individual" in table:
+        table["individual"] = pd.Categorical(table["individual"], pd.unique(flat["individual"].values))
+    return table
 
 
 def _seconds(dataset: xr.Dataset, name: str) -> np.ndarray | None:
@@ -73,7 +86,7 @@ def _seconds(dataset: xr.Dataset, name: str) -> np.ndarray | None:
     return None if unit == "frames" or "time" not in dataset.coords else time.astype(float)
 
 
-def _frames_at(seconds: np.ndarray, rate: float | None) -> tuple[np.ndarray, float | None]:
+def frames_at(seconds: np.ndarray, rate: float | None) -> tuple[np.ndarray, float | None]:
     """A slice keeps its frame numbers. Also returns the rate, which is the stated one unless the times are off it."""
     if rate and np.abs(seconds * rate - np.rint(seconds * rate)).max() < ON_THE_GRID:
         frames = np.rint(seconds * rate).astype(np.int64)

@@ -14,18 +14,25 @@ _NAMES = starts_a_line("MARKER_NAMES")
 
 
 def read_qualisys(path: Path, fps: float | None) -> Recording:
-    """The row of column names, and the columns of frames and times, are each optional."""
+    """The row of column names, and the columns of frames and times, are each optional. Where there are column
+    names, they decide: MARKER_NAMES stays as it was when columns are moved or removed.
+    """
     sheet = Sheet.read(path)
     top = sheet.find(_FIRST) or 0
     if sheet.find(_NAMES, top) is None:
         raise InputError(f"{path} is a Qualisys export with no MARKER_NAMES; export the 3D data, with the header")
     separator = sheet.separator(top)
     rows = sheet.rows_from(top)
+    if axis_columns(sheet.cells(rows.start, separator)):  # the first marker's name starts with a digit
+        rows = sheet.rows_from(rows.start + 1)
     lines = [sheet.cells(row, separator, 2) for row in range(top, rows.start)]
     settings = {cells[0].upper(): cells[1:] for cells in lines}
     names = [name for name in settings.get("MARKER_NAMES", ()) if name]
+    starts = axis_columns(lines[-1])
+    headed = [lines[-1][start][:-1].strip() for start in starts]
+    names = headed if any(headed) else names
     sheet.check_whole(rows, separator, 3 * len(names))
-    starts = axis_columns(lines[-1]) or _unheaded_columns(sheet, rows, separator, len(names))
+    starts = starts or _unheaded_columns(sheet, rows, separator, len(names))
     sheet.check_whole(rows, separator, starts[-1] + 3)
     leading = [0, 1] if starts[0] >= 2 else []
     values = sheet.values(rows, separator, [*leading, *(start + axis for start in starts for axis in range(3))])

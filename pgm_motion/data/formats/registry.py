@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pgm_motion.data.formats.companions import is_companion, second_copies
 from pgm_motion.data.formats.format import Format
 from pgm_motion.errors import InputError
 from pgm_motion.folders import Test, find_files
 from pgm_motion.plugins import Registry
 
-FILLED_SUFFIX = ".filled.csv"  # of the list of modelled points beside a trial
-_MODULES = ("table", "trc", "vicon", "motive", "qualisys", "deeplabcut", "movement", "openpose", "bvh")
+_MODULES = ("table", "trc", "vicon", "motive", "qualisys", "deeplabcut", "movement", "openpose", "bvh", "nwb")
 FORMATS = Registry[Format](
     "pgm_motion.formats",
     {
@@ -63,11 +63,13 @@ def format_to_write(path: Path) -> Format:
 def is_recording(path: Path) -> bool:
     """For a search of folders. A file that is too damaged to tell counts, so that reading it says why."""
     try:
-        return not path.name.endswith(FILLED_SUFFIX) and known_format(path) is not None
+        return known_format(path) is not None
     except (InputError, OSError):
         return True
 
 
-def recordings_in(paths: Sequence[Path], is_ignored: Test | None = None) -> dict[Path, Path]:
-    """As `find_files` gives them."""
-    return find_files(paths, is_recording, "recording", is_ignored)
+def recordings_in(paths: Sequence[Path], is_result: Test = lambda _: False) -> dict[Path, Path]:
+    """As `find_files` gives them, without the files that only go with recordings."""
+    places = find_files(paths, is_recording, "recording", lambda path: is_result(path) or is_companion(path))
+    copies = second_copies(places)
+    return {path: place for path, place in places.items() if path not in copies}

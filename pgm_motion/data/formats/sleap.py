@@ -1,7 +1,6 @@
 """SLEAP's project file and its analysis file. Its CSV export is read as a table."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -40,7 +39,9 @@ def read_project(path: Path, fps: float | None) -> Recording:
                 named = zip(points, instance.skeleton.node_names, strict=True)
                 rows += [(frame.frame_idx, *point, name, individual) for point, name in named]
     table = pd.DataFrame(rows, columns=["frame", "x", "y", "confidence", "label", "individual"])
-    return from_table(linked(table.dropna(subset=["x", "y"]).sort_values("frame", kind="stable")), str(path), fps)
+    in_order = dict.fromkeys([*(track.name for track in labels.tracks), *sorted(table["individual"].unique())])
+    table["individual"] = pd.Categorical(table["individual"], list(in_order))
+    return linked(from_table(table.dropna(subset=["x", "y"]).sort_values("frame", kind="stable"), str(path), fps))
 
 
 def read_analysis(path: Path, fps: float | None) -> Recording:
@@ -51,10 +52,19 @@ def read_analysis(path: Path, fps: float | None) -> Recording:
         dataset = xr.Dataset({"position": ([_DIMENSIONS[name] for name in order], file["tracks"][()])})
         if "point_scores" in file:
             dataset["confidence"] = [_DIMENSIONS[name] for name in order if name != "xy"], file["point_scores"][()]
-        individuals = tracks or [f"{UNTRACKED}{number}" for number in range(dataset.sizes["individuals"])]
+        places = [f"{UNTRACKED}{number}" for number in range(dataset.sizes["individuals"])]
+        individuals = tracks if tracks and not _are_only_places(tracks, dataset, file) else places
         dataset = dataset.assign_coords(keypoints=parts, individuals=individuals)
-    recording = from_dataset(dataset, str(path), fps)
-    return recording if tracks or len(individuals) == 1 else replace(recording, table=linked(recording.table))
+    return linked(from_dataset(dataset, str(path), fps))
+
+
+def _are_only_places(tracks: list[str], dataset: xr.Dataset, file: h5py.File) -> bool:
+    """sleap-io names the places in each frame's list as tracks. They have no scores, and fill from the first."""
+    if "sleap_io_version" not in file.attrs or tracks != [f"track_{number}" for number in range(len(tracks))]:
+        return False
+    is_filled = dataset["position"].notnull().any(["keypoints", "space"]).astype(int)
+    is_scored = "tracking_scores" in file and np.nan_to_num(file["tracking_scores"][()]).any()
+    return len(tracks) > 1 and not is_scored and bool((is_filled.diff("individuals") <= 0).all())
 
 
 def _axis_order(file: h5py.File, parts: int) -> list[str]:

@@ -1,6 +1,8 @@
 """TRC: marker positions under five lines of header, with blank cells for missing markers."""
 
+import math
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +48,12 @@ def read_trc(path: Path, fps: float | None) -> Recording:
         times=values[:, 1],
     )
     first, last = recording.span
-    sheet.check_count(rows, max(len(rows), last - first + 1), as_number(settings.get("numframes", "")))
+    sheet.check_unbroken(rows)
+    held = max(len(rows), last - first + 1)
+    if held < (stated := as_number(settings.get("numframes", ""))):
+        begun = len(sheet.cells(rows[-1], separator)) - LEADING - sheet.lines[rows[-1]].endswith(separator)
+        sheet.check_whole(rows, separator, LEADING + 3 * math.ceil(begun / 3))
+        warnings.warn(f"{path} holds {held:,} of the {stated:,.0f} frames that its header states", stacklevel=2)
     return recording
 
 

@@ -1,12 +1,13 @@
 """The work of `classify`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from pgm_motion import progress
 from pgm_motion.commands.batch import Outcome
-from pgm_motion.commands.outputs import Writer, file_in
+from pgm_motion.commands.outputs import Writer
+from pgm_motion.commands.places import Options, Wish, placed
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.errors import InputError
@@ -20,16 +21,17 @@ USUAL_NAMES = {"table": "actions.csv", "timeline": "timeline.csv", "posterior": 
 
 
 def classify_clips(
-    writer: Writer, fitted: FittedActions, model: Path, sources: list[str], options: Mapping[str, str | None], seed: int
+    writer: Writer, fitted: FittedActions, model: Path, sources: list[str], options: Options, seed: int
 ) -> Iterator[Outcome]:
     """A bad clip gets an error and no row."""
     files = clips_in(sources)
-    outputs = {role: file_in(text, USUAL_NAMES[role]) for role, text in options.items() if text is not None}
+    job = placed(writer, options, Wish([Path(source) for source in sources], USUAL_NAMES))
+    outputs = job.outputs
     if "overlay" in outputs:
         check_video_name(outputs["overlay"])
         if len(files) > 1:
             raise InputError("--overlay takes one video")
-    with writer.writing(outputs, [model, *map(Path, files)]) as scratch:
+    with writer.writing(job, [model, *map(Path, files)]) as scratch:
         with progress.shown():
             outcomes = match_each(fitted, files)
         matches = {file: outcome for file, outcome in outcomes.items() if not isinstance(outcome, InputError)}

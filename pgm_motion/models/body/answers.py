@@ -11,7 +11,6 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.posterior.labels import NO_PART
 
-ENDING = ".answers.csv"
 NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, which a format may have rounded
 
 

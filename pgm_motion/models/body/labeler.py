@@ -10,17 +10,17 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion import progress
-from pgm_motion.commands.batch import Job
-from pgm_motion.commands.outputs import Paths
+from pgm_motion.commands.outputs import Job, Paths
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.formats.registry import FILLED_SUFFIX, format_to_write
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
+from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.answers import ENDING, read_answers, with_answers
+from pgm_motion.models.body.answers import read_answers, with_answers
 from pgm_motion.models.body.auditing import audit
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.filling import fill_gaps
@@ -130,7 +130,9 @@ class Labeler:
 
     def with_answers_to(self, jobs: list[Job]) -> "Labeler":
         """Those that `review` left beside a job's outputs."""
-        beside = [(job.source, path.with_name(path.stem + ENDING)) for job in jobs for path in job.outputs.values()]
+        beside = [
+            (job.source, path.with_name(path.stem + ANSWERS_SUFFIX)) for job in jobs for path in job.outputs.values()
+        ]
         return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
 
     def _with_another(self, labeled: Recording, recording: Recording, model: Named) -> tuple[Recording, str]:

@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.answers import ENDING, NEAR, read_answers, with_answers
+from pgm_motion.models.body.answers import NEAR, read_answers, with_answers
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.labeling.recipe import Search
@@ -62,7 +63,7 @@ def verdicts_of(posterior: xr.DataTree) -> Recording:
 
 def as_reviewed(labeled: Recording, path: Path) -> Recording:
     """A labeled file, with any answers that `review` left beside it."""
-    answers = read_answers(path.with_name(path.stem + ENDING))
+    answers = read_answers(path.with_name(path.stem + ANSWERS_SUFFIX))
     if answers.empty:
         return labeled
     if not path.with_suffix(".nc").is_file():

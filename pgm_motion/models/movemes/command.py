@@ -9,7 +9,8 @@ import typer
 from pgm_motion import progress
 from pgm_motion.commands.console import finish
 from pgm_motion.commands.options import Device, Fps, Output, Overwrite, Posterior, Scheduler, Seed, Tables, path_option
-from pgm_motion.commands.outputs import Writer, file_in
+from pgm_motion.commands.outputs import Job, Writer
+from pgm_motion.commands.places import file_in
 from pgm_motion.errors import InputError
 from pgm_motion.files import digest
 
@@ -61,12 +62,12 @@ def compare(
     path = file_in(output, "comparison.csv")
     beside = {"usage": ".usage.csv", "transitions": ".transitions.csv", "posterior": ".nc", "page": ".html"}
     outputs = {"differences": path} | {role: path.with_name(path.stem + ending) for role, ending in beside.items()}
-    writer = Writer("compare", overwrite)
     recordings = family_of(fitted.declaration).find(files)
-    sources = [
-        source for source in recordings if source.resolve() != groups.resolve() and not writer.once_wrote(source)
-    ]
-    with writer.writing(outputs, [model, groups, *sources]) as scratch, progress.shown():
+    sources = [source for source in recordings if source.resolve() != groups.resolve()]
+    with (
+        Writer("compare", overwrite).writing(Job(files, outputs), [model, groups, *sources]) as scratch,
+        progress.shown(),
+    ):
         study = comparing.compare(fitted, sources, groups, fps=fps, seed=seed)
         for role in ("differences", "usage", "transitions"):
             write_delimited(getattr(study, role), scratch[role])
@@ -92,7 +93,7 @@ def rename(
         raise InputError(f"{bad[0]!r} should be an old name and a new one, as in 3=rear")
     renamed = fitted.rename(dict(pairs))
     path = file_in(output, model.name)
-    with Writer("rename", overwrite).writing({"model": path}, [model]) as scratch:
+    with Writer("rename", overwrite).writing(Job([model], {"model": path})) as scratch:
         renamed.save(scratch["model"])
     typer.echo(f"Wrote {path}: {renamed.describe()}.")
 
@@ -117,6 +118,10 @@ def movies(
     series = read_series(file, fps=fps)[0]
     runs = bouts(segment_tree(fitted, [series], 0, 0))
     paths = {name: output / f"moveme_{quote(name, ' ')}.mp4" for name in runs["moveme"].unique()}
-    with Writer("movies", overwrite).writing(paths, [model, file, video]) as scratch, progress.shown():
+    if not paths:
+        raise InputError(f"{file}: no frame shows the model's animal")
+    earlier = [path for path in sorted(output.glob("moveme_*.mp4")) if path not in paths.values()]
+    job = Job([file], paths, earlier)
+    with Writer("movies", overwrite).writing(job, [model, video]) as scratch, progress.shown():
         write_grids(fitted.encoder, series, runs, video, scratch)
     typer.echo(f"Wrote {len(paths)} movies to {output}.")

@@ -7,11 +7,13 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.posture import bridged
 from pgm_motion.models.movemes.setting import zoom_of
+from pgm_motion.vision.extent import Extent, check_fit
 from pgm_motion.vision.video import Picture, read_video, write_video
 
 ROWS = 2
@@ -29,6 +31,7 @@ def write_grids(encoder: Encoder, series: Series, bouts: pd.DataFrame, video: Pa
     """Write the movie of each moveme in `paths`, of its surest bouts. The video's frames count from zero."""
     if series.values.shape[2] != 2:
         raise InputError(f"{series.source}: movies need 2D keypoints, in the video's pixels")
+    check_fit(video, Extent(series.source, series.first + len(series.frame_rows) - 1, reach_of(series.values)))
     poses = bridged(series.select(encoder.names, 2, encoder.least_confidence))[series.frame_rows] @ [1, 1j]
     pixels = TILE / (2 * VIEW * encoder.size[0, 0] * zoom_of(series.select(encoder.names, 2), encoder.template))
     offsets = np.arange(
@@ -50,7 +53,7 @@ def write_grids(encoder: Encoder, series: Series, bouts: pd.DataFrame, video: Pa
         raise InputError(f"{video} has no frame {min(wanted)}; is it the video of {series.source}?")
     for moveme, movie in movies.items():
         images = movie.reshape(len(offsets), ROWS * TILE, COLUMNS * TILE, 3)
-        write_video(map(Picture, (offsets - offsets[0]) / series.fps, images), paths[moveme])
+        write_video(map(Picture, (offsets - offsets[0]) / series.fps, images), paths[moveme], as_result=True)
 
 
 def _view(pose: np.ndarray, template: np.ndarray, pixels: float) -> tuple[complex, complex]:

@@ -1,11 +1,13 @@
 """A recording's movemes and actions as a tree, and the tables and searches that follow from it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
@@ -82,7 +84,14 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         dims = ("individual", "step")
         groups["posterior"] = xr.Dataset({"moveme": ((*SAMPLE, *dims), drawn, UNORDERED)}, {"individual": individuals})
         groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(np.array(evidence), dims=dims), draws)
-    attributes = {"agreement": fitted.agreement, "fps": first.fps, "rate": encoder.rate, "up": encoder.up}
+    attributes: dict[str, Any] = {
+        "agreement": fitted.agreement,
+        "fps": first.fps,
+        "rate": encoder.rate,
+        "up": encoder.up,
+    }
+    if first.values.shape[2] == 2:
+        attributes["reach"] = reach_of(first.values)
     return posterior_tree(
         {**groups, "model": fitted.to_tree()}, "movemes", first.source, fitted.declaration.method, **attributes
     )

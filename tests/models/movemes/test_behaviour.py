@@ -14,7 +14,6 @@ from support.clips import save
 from support.routines import FPS, PARTS, as_poses, routine
 
 import pgm_motion as pgm
-from pgm_motion.data.instances import linked
 from pgm_motion.models import Movemes, SwitchingLinear
 from pgm_motion.models.movemes.learning.agreement import agreement_of
 from pgm_motion.models.movemes.setting import beyond_range
@@ -76,14 +75,6 @@ def test_seeds_agree_and_a_frames_doubt_includes_the_rival_fits(learned):
         for fitted in (replace(learned, rivals=[]), learned)
     )
     assert together < alone
-
-
-def test_untracked_instances_keep_their_identity():
-    rows = [
-        (frame, x + frame, 0.0, f"untracked_{(n + frame) % 2}") for frame in range(6) for n, x in enumerate((0, 50))
-    ]
-    table = linked(pd.DataFrame(rows, columns=["frame", "x", "y", "individual"]))
-    assert table["individual"].tolist() == ["untracked_0", "untracked_1"] * 6
 
 
 def test_fewer_states_than_channels_see_all_channels():

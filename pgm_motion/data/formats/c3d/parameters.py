@@ -34,6 +34,13 @@ class Parameters:
 
     records: list[Record] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        """C3D names no encoding, so new text is stored as the old is."""
+        texts = [text for record in self.records for text in (record.description, *_lines(record.values))]
+        self._encoding = (
+            "utf-8" if all(text.decode(errors="ignore").encode() == text for text in texts) else "windows-1252"
+        )
+
     @classmethod
     def parse(cls, section: bytes, processor: Processor) -> Self:
         """Raises `ValueError` or `struct.error` on a broken record."""
@@ -77,19 +84,12 @@ class Parameters:
 
     def strings(self, key: str) -> list[str]:
         """A list of text, with its continuations: LABELS, LABELS2, ... hold 255 each."""
-        arrays = [np.atleast_1d(self.values(name)) for name in self._continued(key)]
-        rows = [
-            row
-            for array in arrays
-            if array.dtype.kind == "S"
-            for row in array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
-        ]
-        lines = b"\0".join(row.tobytes().partition(b"\0")[0] for row in rows)
-        return [text.strip() for text in decoded(lines).split("\0")] if rows else []
+        lines = [line for name in self._continued(key) for line in _lines(self.values(name))]
+        return [text.strip() for text in decoded(b"\0".join(lines)).split("\0")] if lines else []
 
     def set(self, key: str, value: np.generic | np.ndarray | str) -> None:
         """It keeps the place, spelling and description that it had."""
-        values = _characters([value])[0] if isinstance(value, str) else np.asarray(value)
+        values = self._stored([value])[0] if isinstance(value, str) else np.asarray(value)
         for place in self._places(key):
             self.records[place] = replace(self.records[place], values=values)
         if key not in self:
@@ -100,11 +100,20 @@ class Parameters:
         for stale in list(self._continued(key))[1:]:
             self.remove(stale)
         for name, start in zip(_with_continuations(key), range(0, max(len(texts), 1), MOST_ALONG_AXIS), strict=False):
-            self.set(name, _characters(texts[start : start + MOST_ALONG_AXIS]))
+            self.set(name, self._stored(texts[start : start + MOST_ALONG_AXIS]))
 
     def remove(self, key: str) -> None:
         for place in reversed(self._places(key)):
             del self.records[place]
+
+    def _stored(self, texts: Sequence[str]) -> np.ndarray:
+        """If the file's encoding lacks a letter, all its text becomes UTF-8."""
+        try:
+            return _characters([text.encode(self._encoding) for text in texts])
+        except UnicodeEncodeError:
+            self.records = [_in_utf8(record) for record in self.records]
+            self._encoding = "utf-8"
+            return _characters([text.encode() for text in texts])
 
     def _continued(self, key: str) -> Iterator[str]:
         return takewhile(self.__contains__, _with_continuations(key))
@@ -137,10 +146,29 @@ def _with_continuations(key: str) -> Iterator[str]:
     return (f"{key}{number if number > 1 else ''}" for number in count(1))
 
 
-def _characters(texts: Sequence[str]) -> np.ndarray:
-    encoded = [text.encode() for text in texts]
-    width = max([1, *map(len, encoded)])
-    return np.frombuffer(b"".join(text.ljust(width) for text in encoded), "S1").reshape(len(texts), width)
+def _lines(values: np.ndarray | None) -> list[bytes]:
+    if values is None or values.dtype.kind != "S":
+        return []
+    array = np.atleast_1d(values)
+    rows = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+    return [row.tobytes().partition(b"\0")[0] for row in rows]
+
+
+def _characters(lines: Sequence[bytes]) -> np.ndarray:
+    width = max([1, *map(len, lines)])
+    return np.frombuffer(b"".join(line.ljust(width) for line in lines), "S1").reshape(len(lines), width)
+
+
+def _in_utf8(record: Record) -> Record:
+    def recoded(text: bytes) -> bytes:
+        return decoded(text).rstrip().encode()[:MOST_ALONG_AXIS].decode(errors="ignore").encode()
+
+    lines = _lines(record.values)
+    record = replace(record, description=recoded(record.description))
+    if record.values is None or all(map(bytes.isascii, lines)):
+        return record
+    characters = _characters([recoded(line) for line in lines])
+    return replace(record, values=characters.reshape(*record.values.shape[:-1], -1))
 
 
 def _parse_values(stream: io.BytesIO, processor: Processor) -> np.ndarray:

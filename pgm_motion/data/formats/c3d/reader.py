@@ -2,7 +2,6 @@
 
 import math
 import struct
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, Processor
 from pgm_motion.data.formats.c3d.header import MAGIC, Header
+from pgm_motion.data.formats.c3d.layout import WORD, data_start, frame_bytes, settled
 from pgm_motion.data.formats.c3d.names import computed_points, names_of
 from pgm_motion.data.formats.c3d.parameters import Parameters
 from pgm_motion.data.markers import BLOCK, from_columns, named_columns
@@ -19,7 +19,6 @@ from pgm_motion.data.recording import Capture, Recording
 from pgm_motion.data.sheet import as_number
 from pgm_motion.errors import InputError
 
-WORD = 65536  # the header's counts stop below it
 MODELLED_FLAG = "PGM_MOTION:MODELLED"  # other writers give every point a residual of zero, so only ours means it
 START_TIME = "PGM_MOTION:START_TIME"  # where the number of the first frame cannot say it
 ROTATION_FLOATS = 17  # a 4 by 4 matrix, and its reliability
@@ -43,13 +42,10 @@ def read_c3d(path: Path, fps: float | None) -> Recording:
     """Read the markers. Angles, forces, virtual points, analog channels and events are kept for writing back."""
     with path.open("rb") as file:
         processor, header, parameters = _preamble(file, path)
-        first, frames = _extent(header, parameters)
-        if not header["points"] or frames < 1:
-            raise InputError(f"{path} has no markers")
+        header, (first, frames) = settled(path, header, parameters)
         labels = (parameters.strings("POINT:LABELS") + [""] * header["points"])[: header["points"]]
         names = names_of(parameters, labels)
         computed = computed_points(parameters, labels, names)
-        frames = _frames_held(path, header, parameters, frames)
         stored = np.float32 if header.scale < 0 else np.int16
         extras = Extras(
             header,
@@ -81,47 +77,13 @@ def _preamble(file: BinaryIO, path: Path) -> tuple[Processor, Header, Parameters
         start = file.seek(BLOCK_BYTES * (block[0] - 1))
         processor = Processor(file.read(4)[3] or Processor.INTEL)
         header = Header.parse(block, processor)
-        size = _data_start(header) - start
+        size = data_start(header) - start
         if size <= 0 or not 0 < abs(header.scale) < np.inf:
             raise ValueError("its header gives no layout")
         file.seek(start)
         return processor, header, Parameters.parse(file.read(size), processor)
     except (ValueError, IndexError, struct.error) as error:
         raise InputError(f"{path} is truncated or damaged within its header or parameters") from error
-
-
-def _data_start(header: Header) -> int:
-    return BLOCK_BYTES * (header["data_block"] - 1)
-
-
-def _frame_bytes(header: Header) -> int:
-    return (4 * header["points"] + header["analog_samples"]) * (4 if header.scale < 0 else 2)
-
-
-def _extent(header: Header, parameters: Parameters) -> tuple[int, int]:
-    """The first frame and the number of frames. The header's 16 bits stop at 65,535; parameters may say more."""
-    first = header["first"]
-    fields = [parameters.values(f"TRIAL:ACTUAL_{end}_FIELD") for end in ("START", "END")]
-    if all(field.dtype.kind == "i" and field.size == 2 for field in fields):
-        start, end = (int(field.ravel().view("<u4")[0]) for field in fields)
-        if end >= WORD:
-            return start, end - start + 1
-    for key in ("POINT:LONG_FRAMES", "POINT:FRAMES"):
-        frames = parameters.number(key) or 0
-        if parameters.values(key).dtype.kind == "f" and WORD < first + frames < np.inf:
-            return first, int(frames)
-    return first, header["last"] - first + 1
-
-
-def _frames_held(path: Path, header: Header, parameters: Parameters, stated: int) -> int:
-    held, rest = divmod(path.stat().st_size - _data_start(header), _frame_bytes(header))
-    if held >= stated:
-        return stated
-    # Optotrak files give a unit for each marker, and the one we know overstates its length.
-    if rest or held < 1 or not 1 < len(parameters.strings("POINT:UNITS")) == header["points"]:
-        raise InputError(f"{path} is truncated: it holds {max(held, 0):,} of its {stated:,} frames")
-    warnings.warn(f"{path} holds {held:,} frames, although its header says {stated:,}", stacklevel=2)
-    return held
 
 
 def _rotations(file: BinaryIO, processor: Processor, header: Header, parameters: Parameters, frames: int) -> np.ndarray:
@@ -131,7 +93,7 @@ def _rotations(file: BinaryIO, processor: Processor, header: Header, parameters:
     block = parameters.number("ROTATION:DATA_START") or 0
     if not 0 < used * ratio * block < np.inf:
         return np.empty((frames, 0), np.float32)
-    after_points = header["data_block"] + frames * _frame_bytes(header) // BLOCK_BYTES
+    after_points = header["data_block"] + frames * frame_bytes(header) // BLOCK_BYTES
     block += WORD * max(0, math.ceil((after_points - block) / WORD))  # in a large file the number wraps round
     size = 4 * frames * int(used) * round(ratio) * ROTATION_FLOATS
     start = BLOCK_BYTES * (int(block) - 1)
@@ -145,10 +107,10 @@ def _blocks(file: BinaryIO, processor: Processor, extras: Extras, computed: np.n
     """Yield the markers' positions, and fill in the extras."""
     header = extras.header
     decode = processor.floats if header.scale < 0 else processor.integers
-    file.seek(_data_start(header))
+    file.seek(data_start(header))
     for start in range(0, len(extras.analog), BLOCK):
         rows = slice(start, min(start + BLOCK, len(extras.analog)))
-        values = decode(file.read((rows.stop - start) * _frame_bytes(header))).reshape(rows.stop - start, -1)
+        values = decode(file.read((rows.stop - start) * frame_bytes(header))).reshape(rows.stop - start, -1)
         points = values[:, : 4 * len(computed)].reshape(len(values), -1, 4)
         extras.analog[rows] = values[:, 4 * len(computed) :]
         extras.computed[rows] = points[:, computed]

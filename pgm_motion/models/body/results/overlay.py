@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.measurements import reach_of
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.posterior.groups import by_individual
 from pgm_motion.posterior.labels import labeled_points
+from pgm_motion.vision.extent import Extent
 from pgm_motion.vision.overlay import Drawing, Film
 
 
@@ -28,4 +30,4 @@ def body_film(posterior: xr.DataTree) -> Film:
         caption = f"frame {frame}: P(body) = {present.get(frame, 0):.2f}"
         return Drawing(caption, places[in_frame], shade, places[np.array(pairs, int).reshape(-1, 2)])
 
-    return Film(drawing, int(posterior.attrs["frame_span"][1]))
+    return Film(drawing, Extent(posterior.attrs["source"], int(posterior.attrs["frame_span"][1]), reach_of(places)))

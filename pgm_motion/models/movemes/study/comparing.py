@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.notes import Sheet, as_first_spelled, read_sheet, require, source_named
+from pgm_motion.data.matching import Matcher
+from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
+from pgm_motion.data.spelling import as_first_spelled
 from pgm_motion.errors import InputError
 from pgm_motion.models.family import family_of, listed
 from pgm_motion.models.movemes.fitted import FittedMovemes
@@ -99,13 +101,14 @@ def _groups(groups: Sheet, sources: Sequence[str]) -> pd.DataFrame:
     """A row of `file`, `group` and `animal` for each source, in their order."""
     table, name = read_sheet(groups, {column: column for column in ("file", "group", "animal")}, ())
     require(table, name, ["file", "group"])
-    table = table.set_axis([source_named(file, sources, name) for file in table["file"]])
+    animal = as_first_spelled(animals_in(table, name, "animal"))
+    table = table.assign(animal=animal.mask(animal == "", table["file"]))
+    table = table.set_axis(table["file"].map(Matcher(sources, name).sources_of(table["file"])).to_numpy())
     if table.index.has_duplicates:
         raise InputError(f"{name}: {table['file'][table.index.duplicated()].iloc[0]} stands twice")
     if absent := [source for source in sources if source not in table.index]:
         raise InputError(f"{name} has no row for {absent[0]}")
-    animal = table["animal"].mask(table["animal"] == "", table["file"]) if "animal" in table else table["file"]
-    table = table.assign(animal=animal).loc[list(sources), ["file", "group", "animal"]].reset_index(drop=True)
+    table = table.loc[list(sources), ["file", "group", "animal"]].reset_index(drop=True)
     table["group"] = as_first_spelled(table["group"])
     sizes = table.groupby("group")["animal"].nunique()
     if len(sizes) < 2 or sizes.min() < LEAST_ANIMALS:

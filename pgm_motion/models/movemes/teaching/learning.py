@@ -6,26 +6,17 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import GradientBoostingClassifier
 
-from pgm_motion.data.notes import Sheet, as_first_spelled, read_sheet, require, source_named
+from pgm_motion.data.notes import Sheet
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder, Steps
 from pgm_motion.models.movemes.markov import Profiles
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours
+from pgm_motion.models.movemes.teaching.bouts import NONE, read_bouts
 from pgm_motion.models.movemes.teaching.descriptors import descriptors
 from pgm_motion.models.movemes.teaching.trees import LEAF, Trees
 from pgm_motion.ops.indices import MISSING
 
-NONE = "none"
-_OURS = {name: name for name in ("file", "start", "stop", "label", "individual")} | {"behaviour": "label"}
-_BORIS = {
-    "behavior": "label",
-    "start (s)": "from",
-    "stop (s)": "to",
-    "subject": "subject",
-    "media file": "file",
-    "media file name": "file",
-}
 INDEPENDENT = 1.5  # seconds after which a step says something new
 ROUNDS = 150
 DEPTH = 3
@@ -37,16 +28,14 @@ MOST_TAUGHT = 4000  # steps of each behaviour
 
 def fit_behaviours(encoder: Encoder, series: Sequence[Series], labels: Sheet) -> Behaviours:
     """The labeled steps are observed states of the chain. Its evidence is fitted by boosting."""
-    bouts, sheet = _bouts(labels, series)
+    bouts, sheet = read_bouts(labels, series)
     names = sorted(set(bouts["label"]))
     lessons = []
     for number, its_bouts in bouts.groupby("series"):
         individual = series[number]
         steps = encoder.steps(individual)
-        frame = np.round(np.arange(len(steps.known)) * individual.fps / encoder.rate).astype(int)
-        lessons.append(
-            (steps, _states(its_bouts, individual, names, sheet)[frame.clip(max=len(individual.values) - 1)])
-        )
+        rows = np.round(np.arange(len(steps.known)) * individual.fps / encoder.rate).astype(int)
+        lessons.append((steps, _states(its_bouts, rows.clip(max=len(individual.values) - 1), names)))
     return behaviours_from(encoder, lessons, names, sheet)
 
 
@@ -113,51 +102,11 @@ def _chain(state: np.ndarray, shares: np.ndarray, alike: float) -> Profiles:
     )
 
 
-def _bouts(labels: Sheet, series: Sequence[Series]) -> tuple[pd.DataFrame, str]:
-    """Rows of `series`, `start`, `stop` and `label`. BORIS lists only what happened, so the time between is none."""
-    table, sheet = read_sheet(labels, _OURS | _BORIS, ("start", "stop", "from", "to"))
-    is_boris = "from" in table
-    require(table, sheet, ["file", "label", *(("from", "to") if is_boris else ("start", "stop"))])
-    if table.empty:
-        raise InputError(f"{sheet} has no bouts")
-    whose = table.get("individual", table.get("subject", pd.Series("", table.index)))
-    pairs = list(zip(table["file"], whose, strict=True))
-    numbers = {pair: _series_of(*pair, series, sheet, is_boris) for pair in set(pairs)}
-    label = as_first_spelled(table["label"]).mask(table["label"].str.casefold() == NONE, NONE)
-    table = table.assign(series=[numbers[pair] for pair in pairs], label=label)
-    if not is_boris:
-        if len(odd := table[(table[["start", "stop"]] % 1 != 0).any(axis=1)]):
-            bout = f"{odd['start'].iloc[0]:g} to {odd['stop'].iloc[0]:g}"
-            raise InputError(f"{sheet}: the bout {bout} is not in whole frames; use no seconds, and no thousands mark")
-        return table, sheet
-    fps = np.array([series[number].fps for number in table["series"]])
-    start = (table["from"] * fps).round()
-    table = table.assign(start=start, stop=np.maximum((table["to"] * fps).round(), start + 1))
-    scored = table.groupby("series", as_index=False).agg(start=("start", "min"), stop=("stop", "max"))
-    return pd.concat([scored.assign(label=NONE), table]), sheet
-
-
-def _series_of(file: str, individual: str, series: Sequence[Series], sheet: str, is_boris: bool) -> int:
-    """With no individual, a bout is of a recording's first."""
-    source = source_named(file, list(dict.fromkeys(individual.source for individual in series)), sheet)
-    numbers = {candidate.individual: number for number, candidate in enumerate(series) if candidate.source == source}
-    if individual in numbers:
-        return numbers[individual]
-    if individual and len(numbers) > 1 and not (is_boris and individual == "No focal subject"):
-        raise InputError(f"{sheet}: {file} has no individual {individual!r}, only {', '.join(numbers)}")
-    return min(numbers.values())
-
-
-def _states(bouts: pd.DataFrame, series: Series, names: list[str], sheet: str) -> np.ndarray:
-    """Of each of the series' rows. Where bouts overlap, the later one in the table holds."""
-    rows = np.append(series.frame_rows, len(series.values))
-    state = np.full(len(series.values), MISSING)
-    for start, stop, label in bouts[["start", "stop", "label"]].itertuples(index=False):
-        first, last = np.clip([round(start) - series.first, round(stop) - series.first], 0, len(rows) - 1)
-        if first >= last:
-            span = f"{series.first} up to {series.first + len(rows) - 1}"
-            raise InputError(
-                f"{sheet}: the bout {start:g} to {stop:g} is empty, or outside {series.source}'s frames {span}"
-            )
-        state[rows[first] : rows[last]] = names.index(label)
+def _states(bouts: pd.DataFrame, rows: np.ndarray, names: list[str]) -> np.ndarray:
+    """Of the steps that stand at these rows. A bout that falls between two steps gets the next."""
+    state = np.full(len(rows), MISSING)
+    firsts = rows.searchsorted(bouts["first"]).clip(max=len(rows) - 1)
+    lasts = np.maximum(rows.searchsorted(bouts["last"]), firsts + 1)
+    for first, last, label in zip(firsts, lasts, bouts["label"], strict=True):
+        state[first:last] = names.index(label)
     return state
