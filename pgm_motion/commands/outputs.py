@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +16,15 @@ _STANDS_ALONE = "posterior"  # it holds its own model and data, so it is never o
 
 
 class Job(NamedTuple):
-    """The `outputs` belong to the `sources`. `stale` are side files that would no longer describe them."""
+    """The `outputs` belong to the `sources`. `stale` are side files that would no longer describe them.
+
+    A job that `sets_aside` does not stop at another input's result, but gives that its input's name.
+    """
 
     sources: Sequence[Path]
     outputs: Paths
     stale: Sequence[Path] = ()
+    sets_aside: bool = False
 
     @property
     def source(self) -> Path:
@@ -56,9 +61,9 @@ class Writer:
             if receipt is None and path not in job.stale:
                 raise InputError(
                     f"kept {path}: `{self.receipts.command}` did not write it, or it has been changed since; "
-                    "give --overwrite to replace it"
+                    "name another output, or give --overwrite to replace it"
                 )
-            if stranger := sources.stranger_in(receipt):
+            if (stranger := sources.stranger_in(receipt)) and not job.sets_aside:
                 raise InputError(
                     f"kept {path}: it is the result of {stranger}; "
                     "name another output, or give --overwrite to replace it"
@@ -67,19 +72,30 @@ class Writer:
     def commit(self, job: Job, scratch: Paths, origin: str = "") -> None:
         """Move the files into place, and remove those that they outdate. `origin` stands for all that decided them."""
         self.check(job)  # someone may have edited one while the work ran
+        if job.sets_aside and not self.overwrite:
+            self._set_aside(job)
         left_over = self._left_over(job)
         still_hold = bool(left_over) and digest(job.main_output) == digest(next(iter(scratch.values())))
         outdated = [*(() if still_hold else left_over.values()), *job.stale]
         stale = list({path.resolve(): path for path in outdated if path.is_file()}.values())
         removed = [path for path in stale if self.overwrite or self.receipts.of_untouched(path)]
         replace_together({path: scratch[role] for role, path in job.outputs.items()}, removed)
-        together = {**job.outputs, **(left_over if still_hold else {})}
+        holding = {role: path for role, path in left_over.items() if still_hold and role not in job.outputs}
+        together = {**job.outputs, **holding}
         places = {role: str(path.resolve()) for role, path in together.items()}
-        receipt = Receipt(origin, Sources(job.sources).digests, places)
+        receipt = Receipt(origin, Sources(job.sources).marks, places)
         for path in job.outputs.values():
             self.receipts.keep(path, receipt)
         for path in filter(Path.exists, stale):
             warnings.warn(f"kept {path}, though it is out of date; --overwrite removes it", stacklevel=2)
+
+    def _set_aside(self, job: Job) -> None:
+        for path in job.outputs.values():
+            if stranger := Sources(job.sources).stranger_in(self.receipts.of_untouched(path)):
+                stems = (f"{path.stem}.{Path(stranger).stem}{f'.{n}' if n else ''}" for n in count())
+                aside = next(free for free in map(path.with_stem, stems) if not free.exists())
+                path.rename(aside)
+                warnings.warn(f"{path} was the result of {stranger}, and is now {aside}", stacklevel=2)
 
     def _left_over(self, job: Job) -> Paths:
         """The side files that came with the main output as it is now, and that this job does not write again."""
@@ -88,13 +104,18 @@ class Writer:
             role: Path(name)
             for receipt in self.receipts.of_existing([job.main_output])
             for role, name in receipt.outputs.items()
-            if role not in (*job.outputs, _STANDS_ALONE) and Path(name) not in written
+            if role != _STANDS_ALONE and Path(name) not in written and not _is_renamed(job, role, Path(name))
         }
         return {
             role: path
             for role, path in earlier.items()
             if any(receipt.main_output == written[0] for receipt in self.receipts.of_existing([path]))
         }
+
+
+def _is_renamed(job: Job, role: str, earlier: Path) -> bool:
+    """Who gives a side file a new name means to keep both."""
+    return role in job.outputs and job.outputs[role].name != earlier.name
 
 
 @contextmanager

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgm_motion.cache import cache_folder, keeping
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, attempt
 from pgm_motion.files import digest
 
 
 class Receipt(NamedTuple):
     origin: str  # stands for all that decided the content
-    sources: dict[str, str]  # the path of each input that the output belongs to, with its digest
+    sources: dict[str, tuple[str, int]]  # each input that the output belongs to, with its digest and its folder's inode
     outputs: dict[str, str]  # of the whole job, by role, the main one first
 
     @property
@@ -30,26 +30,32 @@ class Sources:
         self.paths = {path.resolve() for path in paths}
 
     @cached_property
-    def digests(self) -> dict[str, str]:
-        return {str(path): _digest_if_readable(path) for path in sorted(self.paths)}
+    def marks(self) -> dict[str, tuple[str, int]]:
+        return {str(path): _mark_of(path) for path in sorted(self.paths)}
 
     def stranger_in(self, receipt: Receipt | None) -> str | None:
-        """An input of the receipt that is none of these: not by its path, and not as a file that has been moved."""
-        for name, content in receipt.sources.items() if receipt else ():
-            path = Path(name)
-            if not self.paths.isdisjoint([path, *path.parents]):
-                continue
-            if path.exists() or not content or content not in self.digests.values():
-                return name
-        return None
+        """An input of the receipt that is none of these."""
+        earlier = receipt.sources.items() if receipt else ()
+        return next((name for name, mark in earlier if not self._includes(Path(name), *mark)), None)
+
+    def _includes(self, path: Path, content: str, folder: int) -> bool:
+        """A file may have been edited, or moved. One that is new in a new folder of the old name is another."""
+        if path in self.paths:
+            return folder == _folder_number(path) or content == self.marks[str(path)][0]
+        if not self.paths.isdisjoint(path.parents):
+            return True
+        folders = [its_folder for its_content, its_folder in self.marks.values() if content and content == its_content]
+        return folder in folders or (bool(folders) and not path.exists())
 
 
-def _digest_if_readable(path: Path) -> str:
+def _mark_of(path: Path) -> tuple[str, int]:
     """What is wrong with an input is said when it is read."""
-    try:
-        return digest(path) if path.is_file() else ""
-    except OSError:
-        return ""
+    content = attempt(digest, path) if path.is_file() else ""
+    return content if isinstance(content, str) else "", _folder_number(path)
+
+
+def _folder_number(path: Path) -> int:
+    return path.parent.stat().st_ino if path.parent.exists() else 0
 
 
 class Receipts:

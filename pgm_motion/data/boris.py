@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pgm_motion.data.delimited import HEADER_WITHIN_LINES, NUMBER, SEPARATORS, read_head, split_cells
+from pgm_motion.data.delimited import HEADER_WITHIN_LINES, NUMBER, SEPARATORS, as_numbers, read_head, split_cells
 from pgm_motion.data.notes import Sheet, require
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError
@@ -18,7 +18,7 @@ COLUMNS = {
     "start (s)": "from",
     "stop (s)": "to",
     "time": "time",
-    "behavior type": "status",
+    "behavior type": "type",
     "status": "status",
     "subject": "subject",
     "observation id": "observation",
@@ -29,7 +29,7 @@ COLUMNS = {
     "media duration (s)": "durations",
     "time offset (s)": "offset",
 }
-NUMERIC = ("from", "to", "time", "offset")
+NUMERIC = ("from", "to", "offset")  # and the time, but other tables may have a time of day
 _NOBODY = folded("No focal subject")
 _NO_MEDIA = ("", "NA", "Not found", "LIVE")
 _PLAYER = r"(?:^|\|)\s*player #\d+:"
@@ -37,7 +37,7 @@ _SHARED = ["observation", "source", "durations", "offset"]  # by all events of a
 
 
 def is_export(table: pd.DataFrame) -> bool:
-    return "from" in table or {"time", "status"} <= set(table)
+    return "from" in table or ("time" in table and "start" not in table and not {"type", "status"}.isdisjoint(table))
 
 
 def events_in(table: pd.DataFrame, sheet: Sheet, name: str, is_tracked: Callable[[str], bool]) -> pd.DataFrame:
@@ -45,6 +45,9 @@ def events_in(table: pd.DataFrame, sheet: Sheet, name: str, is_tracked: Callable
 
     Each subject also gets a row with no label, for the time that was scored: from its first event to its last.
     """
+    if "from" not in table:  # BORIS 7 calls the type a status
+        times = as_numbers(table[["time"]], ";", Path(name))["time"]
+        table = table.assign(time=times, status=table["type" if "type" in table else "status"])
     require(table, name, ["label", *(("from", "to") if "from" in table else ("time", "status"))])
     if "source" not in table:
         require(table, name, ["file"])

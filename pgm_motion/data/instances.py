@@ -12,6 +12,7 @@ from pgm_motion.data.recording import Recording, individuals_of
 
 UNTRACKED = "untracked_"  # and then an instance's place in its frame's list, or its identity once it is linked
 _UNNAMED_TRACK = re.compile(r"track_?\d+")  # as SLEAP numbers them; a track that someone has named stays as it is
+_DECISIVE = 1 / 3
 _FAR = 1e12
 _ABSENT = -1
 
@@ -37,6 +38,19 @@ def linked(recording: Recording) -> Recording:
     ]
     codes = first_track.index.get_indexer(pd.Index(animal))[instances.ngroup()]
     return replace(recording, table=table.assign(individual=pd.Categorical.from_codes(codes, pd.Index(names))))
+
+
+def undoes_leaps(before: Recording, after: Recording) -> bool:
+    """Whether the animals move far less after a linking, in the frames where it changes who is who."""
+    old, new = _distances_moved(before), _distances_moved(after)
+    differs = ~np.isclose(old, new)
+    return bool(differs.any() and np.median(new[differs] / old[differs]) < _DECISIVE)
+
+
+def _distances_moved(recording: Recording) -> pd.Series:
+    middles = recording.table.groupby(["individual", "frame"], observed=True)[["x", "y"]].median()
+    steps = middles.groupby("individual", observed=True).diff()
+    return ((steps**2).sum(axis=1) ** 0.5).groupby("frame").sum()
 
 
 class _Linker:

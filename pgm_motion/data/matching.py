@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from pgm_motion.data.formats.companions import second_copies
-from pgm_motion.data.spelling import caseless
+from pgm_motion.data.spelling import caseless, folded
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.folders import VIDEO_SUFFIXES, absolute, stem_of
 
@@ -22,7 +22,7 @@ _TRACKED_IN = (  # each takes the video's stem from the stem of a tracker's outp
     re.compile(rf"(.+?)(?:{_VIDEO})(?:\..+)?"),
 )
 _SAYS_NOTHING = {"..", "video", "videos", "movie", "movies", "media"}  # as a folder, of which recording is meant
-_TELLING_FOLDERS = 2  # the nearest of a video's: those further up differ between machines
+_TELLING_FOLDERS = 3  # the nearest of a video's: those further up differ between machines
 _MOST_SUGGESTED = 20
 
 
@@ -35,7 +35,23 @@ class _Name(NamedTuple):
     def of(cls, text: str) -> "_Name":
         path = PureWindowsPath(caseless(text))  # which takes either kind of slash
         folders = path.parent.parts[bool(path.anchor) :]
-        return cls(tuple(folder for folder in folders if folder not in _SAYS_NOTHING), path.name, bool(path.anchor))
+        telling = tuple(folded(folder) for folder in folders if folder not in _SAYS_NOTHING)
+        return cls(telling, path.name, bool(path.anchor))
+
+
+class _Index:
+    """Sources by a name and by each of their folders, so that a study of namesakes is not searched through."""
+
+    def __init__(self) -> None:
+        self._sources: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def add(self, key: str, name: _Name, source: str) -> None:
+        for folder in {"", *name.folders}:
+            self._sources[key, folder].append(source)
+
+    def find(self, key: str, folders: Iterable[str] = ()) -> list[str]:
+        """All that are in each of these folders, and perhaps others."""
+        return min((self._sources.get((key, folder), []) for folder in ("", *folders)), key=len)
 
 
 class Matcher:
@@ -46,12 +62,12 @@ class Matcher:
         self.sheet = sheet
         self.names = {source: _Name.of(str(absolute(Path(source)))) for source in sources}
         self.all_folders = {folder for name in self.names.values() for folder in name.folders}
-        self.by_file: dict[str, list[str]] = defaultdict(list)
-        self.by_stem: dict[str, list[str]] = defaultdict(list)
+        self.by_file = _Index()
+        self.by_stem = _Index()
         for source, name in self.names.items():
-            self.by_file[name.file].append(source)
+            self.by_file.add(name.file, name, source)
             for stem in () if Path(source) in copies else set(_stems(name.file)):
-                self.by_stem[stem].append(source)
+                self.by_stem.add(stem, name, source)
 
     def sources_of(self, typed_names: Iterable[str]) -> dict[str, str]:
         """The recording that each name means. Files in two different folders cannot both be one recording's."""
@@ -72,7 +88,12 @@ class Matcher:
         """The recordings that fit a name best."""
         wanted = _Name.of(typed)
         stem = re.sub(rf"(?:{_VIDEO}|{_TRACKS})$", "", wanted.file)
-        for namesakes in (self.by_file.get(wanted.file, []), self.by_stem.get(stem, [])):
+        known = self.all_folders.intersection(wanted.folders[-_TELLING_FOLDERS:])
+        for namesakes in (self.by_file.find(wanted.file, known), self.by_stem.find(stem, known)):
+            if wanted.is_absolute and _is_a_recording_here(typed):
+                namesakes = [
+                    source for source in namesakes if Path(source).resolve().parent == Path(typed).resolve().parent
+                ]
             fitting = [source for source in namesakes if self._may_be(wanted, self.names[source])]
             if fitting:
                 nearness = [_nearness(wanted, self.names[source]) for source in fitting]
@@ -92,7 +113,7 @@ class Matcher:
 
     def _hint(self, typed: str) -> str:
         wanted = _Name.of(typed)
-        namesakes = self.by_stem.get(stem_of(PureWindowsPath(wanted.file)))
+        namesakes = self.by_stem.find(stem_of(PureWindowsPath(wanted.file)))
         if namesakes:
             return f"{namesakes[0]} is in another folder; write that if it is the one"
         return suggest(typed, [Path(source).name for source in islice(self.names, _MOST_SUGGESTED)])
@@ -106,6 +127,10 @@ class Matcher:
         own = set(name.folders[-_TELLING_FOLDERS:]) - set(wanted.folders)
         is_renumbered = not set(map(_unnumbered, foreign)).isdisjoint(map(_unnumbered, own))
         return not is_renumbered and foreign.isdisjoint(self.all_folders)
+
+
+def _is_a_recording_here(typed: str) -> bool:
+    return bool(re.search(f"{_TRACKS}$", typed.lower())) and Path(typed).is_file()
 
 
 def _stems(file: str) -> Iterator[str]:

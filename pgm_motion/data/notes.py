@@ -15,7 +15,7 @@ from pgm_motion.errors import InputError, NoPoints
 from pgm_motion.files import PathLike
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
-_ANIMALS = ("animal", "individual", "subject", "participant", "mouse", "rat", "fly", "fish")
+_ANIMALS = ("animal", "individual", "subject", "participant", "mouse", "rat", "fly", "fish", "track", "identity")
 _WHICH_ANIMAL = re.compile(rf"(?:{'|'.join(_ANIMALS)})s?[-.]?(?:id|no\.?|nr\.?|num|number|name|#|tag|code)?")
 
 

@@ -64,6 +64,7 @@ class Ethogram(Item):
             return pd.DataFrame(columns=COLUMNS)
         table, name = read_sheet(self.answers_path, {column: column for column in COLUMNS}, ("start", "stop"))
         table = table.reindex(columns=COLUMNS).fillna({"moveme": ""})
+        table["moveme"] = table["moveme"].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)  # as pandas saves a number
         require(table, name, ["label"])
         require(table[table["moveme"] == ""], name, ["start", "stop"])
         return table
@@ -176,5 +177,5 @@ def _without_overlaps(bouts: pd.DataFrame) -> pd.DataFrame:
     for start, stop, label in bouts[COLUMNS[1:]].itertuples(index=False):
         before = [(first, min(last, start), name) for first, last, name in kept if first < start]
         after = [(max(first, stop), last, name) for first, last, name in kept if last > stop]
-        kept = [*before, (start, stop, label), *after]
+        kept = [*before, *after, (start, stop, label)]
     return pd.DataFrame(kept, columns=COLUMNS[1:])

@@ -24,7 +24,9 @@ def check_fit(video: PathLike, tracks: Extent) -> None:
     """Warn, and go on: tracks may rightly be of a part of the video."""
     with opened(video) as container:
         stream = container.streams.video[0]
-        length = stream.frames or sum(packet.size > 0 for packet in container.demux(stream))
+        length = stream.frames  # which may be unknown, or count the gaps of an uneven rate
+        if length != tracks.last + 1:
+            length = sum(packet.size > 0 for packet in container.demux(stream))
     size = np.array(next(read_video(video)).image.shape[1::-1])
     misfits = []
     if abs(length - tracks.last - 1) > max(LEAST_SLACK, SLACK * length):

@@ -14,6 +14,7 @@ from av.container import InputContainer
 from pgm_motion.files import PathLike
 from pgm_motion.vision.video import Shower, opened
 
+_NOWHERE = -1
 _LEAST_APART = 16  # pictures between landmarks, for videos in which each is a key frame
 
 
@@ -80,8 +81,11 @@ def _frames_from(container: InputContainer, landmark: _Landmark | None, seek: bo
 
 def _decoded(packets: Iterator[av.Packet], stamps: dict[int | None, int | None]) -> Iterator[av.VideoFrame]:
     """Each frame's time is its packet's position, which the decoder carries along. `stamps` gains the key frames'."""
+    previous = None
     for packet in packets:
-        if packet.is_keyframe and packet.pos is not None:
+        is_first = packet.pos not in (None, previous)  # several may share one, as in WMV
+        if is_first and packet.is_keyframe:
             stamps[packet.pos] = packet.dts
-        packet.pts = packet.pos
+        previous = packet.pos
+        packet.pts = packet.pos if is_first else _NOWHERE
         yield from packet.decode()

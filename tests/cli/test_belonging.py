@@ -127,3 +127,21 @@ def test_an_overlay_is_no_clip(suffix, command):
     shutil.copy(RELEASE / "actions/input.mp4", "clips")
     assert command(f"classify {RELEASE}/actions/model.nc clips -o done/ --overlay clips/drawn.{suffix}")[0] == 0
     assert [Path(clip).name for clip in clips_in(["clips"])] == ["input.mp4"]
+
+
+def test_a_folders_name_may_be_used_again(command, days):
+    assert command("segment model.nc day1 -o done/ --bouts done/")[0] == 0
+    first = contents("done")
+    Path("day1").rename("archive")
+    Path("day2").rename("day1")
+    assert command("segment model.nc day1 -o done/")[0] == 0
+    assert contents("done").items() >= first.items() and Path("done/day1/m1.csv").exists()
+    assert command("segment named.nc archive -o done/ --bouts elsewhere/")[0] == 0
+    assert not Path("done/m1.bouts.csv").exists()
+
+
+def test_the_classes_of_other_clips_are_set_aside(command):
+    for name in ("one", "two"):
+        Path(f"{name}.mp4").write_bytes((RELEASE / "actions/input.mp4").read_bytes() + name.encode())
+        assert command(f"classify {RELEASE}/actions/model.nc {name}.mp4 -o classes.csv")[0] == 0
+    assert [pd.read_csv(name)["file"][0] for name in ("classes.one.csv", "classes.csv")] == ["one.mp4", "two.mp4"]

@@ -79,3 +79,11 @@ def test_a_column_that_may_be_of_animals_is_not_passed_over():
             animals_in(pd.DataFrame(columns=headings), "sheet", "animal")
     with pytest.warns(UserWarning, match="Mouse line"):
         animals_in(pd.DataFrame(columns=["Mouse line", "duration"]), "sheet", "animal")
+
+
+def test_a_recording_that_is_here_is_not_its_namesake(tmp_path):
+    (tmp_path / "monday").mkdir()
+    (tmp_path / "monday/m.csv").touch()
+    for typed in (str(tmp_path / "monday/m.csv"), r"D:\lab\Day 1\cage\top\m.mp4"):
+        with pytest.raises(InputError, match="in another folder"):
+            meant(typed, str(tmp_path / "day2/cage/top/m.csv"))

@@ -22,6 +22,8 @@ KINDS = {
     "a.mts": ("h264", B_FRAMES),
     "cut.mts": ("h264", B_FRAMES),
     "a.mpg": ("mpeg2video", B_FRAMES),
+    "a.wmv": ("wmv2", {"g": "12"}),
+    "uneven.avi": ("mpeg4", {}),
     "a.h264": ("h264", B_FRAMES),
 }
 
@@ -53,10 +55,10 @@ def test_any_picture_is_the_one_that_reading_from_the_start_gives(name, tmp_path
     video = Video(path)
     for first in [90, 3, *np.random.default_rng(0).permutation(PICTURES + 5)[:60], PICTURES - 2, PICTURES]:
         assert numbers(video.images(first, 5)) == in_order[first : first + 5]
-    assert len(video._landmarks) > 2 or name == "a.mpg"  # whose small pictures have no place of their own in the file
+    assert len(video._landmarks) > 2 or name in ("a.mpg", "a.wmv")  # whose small pictures share their places
 
 
-@pytest.mark.parametrize("name", ["a.avi", "a.h264"])
+@pytest.mark.parametrize("name", ["uneven.avi", "a.h264"])
 def test_a_video_of_another_length_or_size_is_reported(name, tmp_path, recwarn):
     record(path := tmp_path / name, *KINDS[name])
     check_fit(path, Extent("m.csv", PICTURES - 1, np.array([120, 30])))

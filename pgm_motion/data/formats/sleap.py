@@ -11,7 +11,7 @@ import xarray as xr
 from pgm_motion.data.formats import hdf5
 from pgm_motion.data.formats.format import Format, opening
 from pgm_motion.data.formats.movement import from_dataset
-from pgm_motion.data.instances import UNTRACKED, linked
+from pgm_motion.data.instances import UNTRACKED, linked, undoes_leaps
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_table
 from pgm_motion.errors import InputError
@@ -52,13 +52,17 @@ def read_analysis(path: Path, fps: float | None) -> Recording:
         dataset = xr.Dataset({"position": ([_DIMENSIONS[name] for name in order], file["tracks"][()])})
         if "point_scores" in file:
             dataset["confidence"] = [_DIMENSIONS[name] for name in order if name != "xy"], file["point_scores"][()]
+        may_be_places = bool(tracks) and _may_be_places(tracks, dataset, file)
         places = [f"{UNTRACKED}{number}" for number in range(dataset.sizes["individuals"])]
-        individuals = tracks if tracks and not _are_only_places(tracks, dataset, file) else places
-        dataset = dataset.assign_coords(keypoints=parts, individuals=individuals)
-    return linked(from_dataset(dataset, str(path), fps))
+        dataset = dataset.assign_coords(keypoints=parts, individuals=tracks or places)
+    recording = linked(from_dataset(dataset, str(path), fps))
+    if not may_be_places:
+        return recording
+    anew = linked(from_dataset(dataset.assign_coords(individuals=places), str(path), fps))
+    return anew if undoes_leaps(recording, anew) else recording
 
 
-def _are_only_places(tracks: list[str], dataset: xr.Dataset, file: h5py.File) -> bool:
+def _may_be_places(tracks: list[str], dataset: xr.Dataset, file: h5py.File) -> bool:
     """sleap-io names the places in each frame's list as tracks. They have no scores, and fill from the first."""
     if "sleap_io_version" not in file.attrs or tracks != [f"track_{number}" for number in range(len(tracks))]:
         return False

@@ -51,10 +51,16 @@ def read_trc(path: Path, fps: float | None) -> Recording:
     sheet.check_unbroken(rows)
     held = max(len(rows), last - first + 1)
     if held < (stated := as_number(settings.get("numframes", ""))):
-        begun = len(sheet.cells(rows[-1], separator)) - LEADING - sheet.lines[rows[-1]].endswith(separator)
-        sheet.check_whole(rows, separator, LEADING + 3 * math.ceil(begun / 3))
+        _check_last_row(sheet, rows, separator)
         warnings.warn(f"{path} holds {held:,} of the {stated:,.0f} frames that its header states", stacklevel=2)
     return recording
+
+
+def _check_last_row(sheet: Sheet, rows: range, separator: str) -> None:
+    """Rows may differ in length, but a whole one has whole markers, and ends as the one before it does."""
+    is_closed = sheet.lines[rows[-1] - 1].endswith(separator)
+    begun = len(sheet.cells(rows[-1], separator)) - LEADING - sheet.lines[rows[-1]].endswith(separator)
+    sheet.check_whole(rows, separator, LEADING + 3 * math.ceil(begun / 3) + is_closed)
 
 
 def _settings(sheet: Sheet, row: int) -> dict[str, str]:

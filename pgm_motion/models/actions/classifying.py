@@ -25,7 +25,7 @@ def classify_clips(
 ) -> Iterator[Outcome]:
     """A bad clip gets an error and no row."""
     files = clips_in(sources)
-    job = placed(writer, options, Wish([Path(source) for source in sources], USUAL_NAMES))
+    job = placed(writer, options, Wish([Path(source) for source in sources], USUAL_NAMES))._replace(sets_aside=True)
     outputs = job.outputs
     if "overlay" in outputs:
         check_video_name(outputs["overlay"])

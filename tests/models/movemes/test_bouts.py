@@ -103,6 +103,7 @@ def test_each_subject_teaches_only_its_own_animal():
     for rows, names, message in [
         (sheet, [], "one animal"),
         (sheet, ["mouse1"], "no individual 'Mouse 2'"),
+        (sheet[:1], ["resident"], "no individual 'Mouse 2'"),
         (sheet[2:], ["mouse1", "mouse2"], "name one"),
     ]:
         with pytest.raises(pgm.InputError, match=message):
@@ -116,6 +117,11 @@ def test_states_that_overlap_are_refused_by_name_and_those_that_touch_are_not():
             painted(sheet, animals("a.csv"))
     touching = events(("", "groom", 2.04, 4), ("", "rear", 0, 2.06))
     assert painted(touching, animals("a.csv"))[0].rstrip(".") == "r" * 20 + "g" * 20
+
+
+def test_other_columns_that_boris_also_has_do_no_harm():
+    Path("ours.csv").write_text("file,start,stop,label,Time,Status\na,0,3,rear,10:00,checked\n")
+    assert painted("ours.csv", animals("a.csv"))[0].rstrip(".") == "rrr"
 
 
 def test_an_unpaired_state_is_named():

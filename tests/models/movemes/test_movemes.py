@@ -181,7 +181,7 @@ def test_the_commands_on_two_individuals_and_on_channels(command, tmp_path):
     (tmp_path / "channels.csv").write_text(f"Trial one\nangle;force\n{rows}\n")
     assert "frame rate" in command("fit movemes channels.csv -o other.nc")[2]
     assert (
-        "has channels, but the model is of 3D poses" in command("segment model.nc channels.csv --fps 30 -o out.csv")[2]
+        "has channels, but the model is of 3D poses" in command("segment model.nc channels.csv --fps 30 -o new.csv")[2]
     )
     assert pgm.read_series(tmp_path / "channels.csv", fps=30)[0].values[1, :, 0].tolist() == [0.199, 1]
 

@@ -1,5 +1,6 @@
 """From recordings and a sheet of groups to each moveme's difference between the groups."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -109,7 +110,13 @@ def _groups(groups: Sheet, sources: Sequence[str]) -> pd.DataFrame:
     if absent := [source for source in sources if source not in table.index]:
         raise InputError(f"{name} has no row for {absent[0]}")
     table = table.loc[list(sources), ["file", "group", "animal"]].reset_index(drop=True)
-    table["group"] = as_first_spelled(table["group"])
+    group = as_first_spelled(table["group"])
+    for typed, taken in sorted(set(zip(table["group"], group, strict=True))):
+        if typed != taken:  # as a slip of the hand is, and a genotype is not
+            warnings.warn(
+                f"{name}: the group {typed!r} is taken for {taken!r}; if it is another, rename it", stacklevel=2
+            )
+    table["group"] = group
     sizes = table.groupby("group")["animal"].nunique()
     if len(sizes) < 2 or sizes.min() < LEAST_ANIMALS:
         listed_sizes = ", ".join(f"{size} in {group!r}" for group, size in sizes.items())

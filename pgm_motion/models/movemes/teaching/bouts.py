@@ -1,5 +1,6 @@
 """From a table of labels to bouts, each on its own recording, individual and rows."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from pgm_motion.errors import InputError
 NONE = "none"
 _OURS = {name: name for name in ("file", "start", "stop", "label", "individual")} | {"behaviour": "label"}
 _GAP, _STATE, _POINT = range(3)  # each lies over those before it
+_NO_NAME = re.compile(r"|poseestimation|(?:individual|ind|id|track|untracked)\d*")  # as trackers call any animal
 _SLACK = 1  # row by which two states may overlap: one's end and the next one's start are rounded
 
 
@@ -66,9 +68,10 @@ def _whose(table: pd.DataFrame, series: Sequence[Series], sheet: str, is_boris: 
 
 
 def _numbers_of(subjects: list[str], animals: dict[str, int], every_subject: set[str], where: str) -> dict[str, int]:
-    """The only subject of a recording is its only animal, unless that has the name of another subject."""
+    """The only subject of a recording is its only animal, unless that has a name of its own."""
     spelled = {folded(name): number for name, number in animals.items()}
-    if len(subjects) == len(animals) == 1 and every_subject.isdisjoint(spelled):
+    is_nameless = all(_NO_NAME.fullmatch(name) and name not in every_subject for name in spelled)
+    if len(subjects) == len(animals) == 1 and is_nameless:
         return {subjects[0]: min(animals.values())}
     for subject in subjects:
         if folded(subject) in spelled:
