@@ -15,7 +15,8 @@ from scipy.special import softmax
 
 from pgm_motion.inference.gaussian_tree import GaussianTree, Place
 from pgm_motion.inference.linear_gaussian import LinearGaussian, Node, linear_gaussian
-from pgm_motion.inference.table_chain import Values, starting_indices
+from pgm_motion.inference.chain import Values
+from pgm_motion.inference.table_chain import starting_indices
 from pgm_motion.inference.tracing import Tracing
 
 BLOCK_STATES = 256

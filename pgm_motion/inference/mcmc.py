@@ -14,7 +14,8 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.collapsed_chain import CollapsedChain
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
 from pgm_motion.inference.probe import Model
-from pgm_motion.inference.table_chain import Chain, TableChain, Values, check_sampled
+from pgm_motion.inference.chain import Chain, ReplayedChain, Request, Values
+from pgm_motion.inference.table_chain import TableChain
 from pgm_motion.inference.tracing import Tracing
 
 
@@ -31,14 +32,22 @@ class SamplePropagation(MCMCKernel):
             of its own.
         sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
         block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.
-        nuts: Settings of Pyro's `NUTS`, such as `target_accept_prob`.
+        compiled: Whether to record the model once and replay it. The diagnostics' "path" says how that went.
+        nuts: Settings of Pyro's `NUTS`, such as `target_accept_prob` and `init_strategy`.
     """
 
     def __init__(
-        self, model: Model, *, sum_out: Collection[str] = (), block_states: int = BLOCK_STATES, **nuts: Any
+        self,
+        model: Model,
+        *,
+        sum_out: Collection[str] = (),
+        block_states: int = BLOCK_STATES,
+        compiled: bool = True,
+        **nuts: Any,
     ) -> None:
         NUTS(potential_fn=float, **nuts)  # which refuses what it does not know
         self.nuts = nuts
+        self.compiled = compiled
         self.model = model
         self.block_states = block_states
         self.sum_out = (sum_out,) if isinstance(sum_out, str) else tuple(sum_out)
@@ -62,18 +71,14 @@ class SamplePropagation(MCMCKernel):
         if self._chain and (self.sum_out or self._start):
             raise InputError("this program's own chain chooses its start and what to sum out")
         if self._chain is None:
-            tracing = Tracing(partial(self.model, *args, **kwargs))
-            check_sampled(tracing, self.sum_out)
-            self._chain = CollapsedChain.of(tracing, self.sum_out, self._start) or TableChain(
-                tracing, warmup_steps, self.sum_out, self.block_states, self._start, self.nuts
-            )
+            request = Request(warmup_steps, self.sum_out, self.block_states, self._start, self.nuts, self.compiled)
+            self._chain = _chain_for(Tracing(partial(self.model, *args, **kwargs)), request)
         self._warmup = warmup_steps
         self._log_joints = list[float]()
         if hasattr(self, "save_params"):
-            if unknown := [name for name in self.save_params if name not in self.chain.values]:
-                raise InputError(
-                    f"save_params: {unknown[0]!r} is not sampled; {suggest(unknown[0], self.chain.values)}"
-                )
+            sampled = self.chain.values
+            if unknown := [name for name in self.save_params if name not in sampled]:
+                raise InputError(f"save_params: {unknown[0]!r} is not sampled; {suggest(unknown[0], sampled)}")
             self.save_params: list[str] = sorted(self.save_params)  # MCMC unpacks them in sorted order
 
     @property
@@ -108,12 +113,33 @@ class SamplePropagation(MCMCKernel):
             kind: {name: value.detach().cpu().numpy() for name, value in values.items()}
             for kind, values in self.chain.estimates().items()
         }
-        nuts = getattr(self.chain, "nuts", None)
-        return arrays | (nuts.diagnostics() if nuts else {}) | {"log_joint": self._log_joints[self._warmup :]}
+        report = self.chain.report() if isinstance(self.chain, ReplayedChain) else {}
+        return arrays | report | {"log_joint": self._log_joints[self._warmup :]}
 
     def cleanup(self) -> None:
         self._chain = None
 
     def _floats(self) -> Values:
         values = self.chain.values
-        return {name: value.detach() if value.is_floating_point() else value.float() for name, value in values.items()}
+        return {name: value if value.is_floating_point() else value.float() for name, value in values.items()}
+
+
+def _chain_for(tracing: Tracing, request: Request) -> Chain:
+    _check_sampled(tracing, request.summed)
+    return CollapsedChain.of(tracing, request.summed, request.start) or TableChain(tracing, request)
+
+
+def _check_sampled(tracing: Tracing, summed: Collection[str]) -> None:
+    if unknown := [name for name in summed if name not in tracing.variables]:
+        raise InputError(
+            f"sum_out: {unknown[0]!r} is not a discrete latent site; {suggest(unknown[0], tracing.variables)}"
+        )
+    if not tracing.free and tracing.variables.keys() <= set(summed):
+        raise InputError("every site is summed out, so there is nothing to sample; use trace_model(...).exact()")
+    if moving := tracing.moving:
+        raise InputError(
+            f"the range of {moving[0]!r} depends on a discrete site; sample it on a fixed range and rescale"
+        )
+    for name, size in tracing.record.plates.items():
+        if len(tracing.record.values[name]) < size:
+            raise InputError(f"the plate {name!r} is subsampled, and MCMC needs all of its data; use a guide")

@@ -1,143 +1,140 @@
 """The chain behind `SamplePropagation` on any model's traced tables."""
 
 from collections.abc import Collection
-from typing import Protocol
 
 import numpy as np
 import torch
-from pyro.infer import NUTS
 from torch import Tensor
-from torch.distributions import biject_to
 
 from pgm_motion.distributions.choice import index_in
-from pgm_motion.errors import ImpossibleEvidence, InputError, Intractable, suggest
-from pgm_motion.inference.engines.factors import FactorGraph, check_possible
+from pgm_motion.errors import Intractable
+from pgm_motion.inference.chain import Request, ReplayedChain, Values
+from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.engines.blocks import Block, Slices, covering_blocks
+from pgm_motion.inference.engines.elimination import narrow_plan
+from pgm_motion.inference.engines.factors import FactorGraph, check_possible, with_zeros
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.propagation import Walk, possible_start
 from pgm_motion.inference.tracing import Tracing
 
 CHEAP = 2**27  # bytes of a junction tree
-Values = dict[str, Tensor]
 
 
-class Chain(Protocol):
-    """`values` are the sites' current values, and `log_joint` is their log density."""
-
-    values: Values
-    log_joint: float
-
-    def advance(self) -> None: ...
-
-    def forget(self) -> None:
-        """End the warm-up."""
-
-    def estimates(self) -> dict[str, Values]:
-        """Rao-Blackwellised `marginals`, and the `best` values met."""
-
-
-class TableChain:
-    """Paskin's walk over the discrete sites. Any continuous sites take a step of NUTS first.
+class TableChain(ReplayedChain):
+    """A tour of the discrete sites. Any continuous sites take a step of NUTS first.
 
     That step has the discrete sites summed out, if that is cheap, and they are then drawn exactly.
     """
 
-    def __init__(
-        self, tracing: Tracing, warmup: int, summed: Collection[str], block_states: int, start: Values, nuts: dict
-    ) -> None:
-        self.tracing = tracing
-        self.transforms = {name: biject_to(tracing.record.terms[name].site["fn"].support) for name in tracing.free}
-        self.unconstrained = {
-            name: transform.inv(start[name]) if name in start else _anywhere(transform.inv(tracing.record.values[name]))
-            for name, transform in self.transforms.items()
-        }
-        graph = tracing.graph_at(self._continuous(self.unconstrained)) if tracing.free else tracing.graph
-        self.indices = starting_indices(tracing, graph, start)
-        self.walk = Walk(graph, self.indices, summed, block_states)
-        self.is_summed_out = bool(tracing.free) and _is_cheap(graph)
-        self.nuts = NUTS(potential_fn=self._potential, **nuts) if tracing.free else None
-        if self.nuts:
-            self.nuts.initial_params = self.unconstrained
-            self.nuts.setup(warmup)
-        self.forget()
-        self._record()
+    def __init__(self, tracing: Tracing, request: Request) -> None:
+        super().__init__(tracing, tracing.free, request)
+        self.graph = tracing.graph
+        self.state = self.discrete.state_of(starting_indices(tracing, self.graph, request.start))
+        self.chosen = Slices(self.graph, ())
+        self.is_summed_out = _is_cheap(self.graph, None if tracing.free else request.block_states)
+        self.tours: Tours | Walking
+        if self.is_summed_out or not (request.summed or with_zeros(self.graph)):
+            self.tours = Tours(self.graph, None if self.is_summed_out else request.block_states)
+        else:
+            self.tours = Walking(self.graph, self, request.summed, request.block_states)
+        self.tables = flattened([factor.table.detach() for factor in self.graph.factors]).cpu().numpy()
+        # Each entry's weight in the log joint, at the state.
+        self.counts = self.continuous.vector.new_zeros(0 if self.is_summed_out else len(self.tables))
+        self.begin([self.counts])
 
     def advance(self) -> None:
         if self.nuts:
-            if not self.is_summed_out:
-                self.nuts.clear_cache()  # its potential has changed with the discrete sites
-            with torch.enable_grad():
-                self.unconstrained = self.nuts.sample(self.unconstrained)
-            self.walk.load(self.tracing.graph_at(self._continuous(self.unconstrained)))
+            self.tables = self.move(has_changed=not self.is_summed_out).output(2)
+        self.tours.advance(self.tables, self.state, self.rng)
+        self.note(float(self.tables.take(self.chosen.at(self.state)) @ self.chosen.scales))
+
+    def forget(self) -> None:
+        super().forget()
+        self.tours.forget()
+
+    def marginals(self) -> dict[str, np.ndarray]:
+        return self.tours.marginals()
+
+    def others(self) -> np.ndarray:
+        counts = np.zeros(len(self.counts))
+        if not self.is_summed_out:
+            counts[self.chosen.at(self.state)] = self.chosen.scales
+        return counts
+
+    def density(self, values: Values) -> list[Tensor]:
+        graph = self.tracing.graph_at(values)
+        tables = flattened([factor.table for factor in graph.factors])
         if self.is_summed_out:
-            self.indices = self.walk.jump()
-        else:
-            self.walk.advance()
-            self.indices = self.walk.completed()
-        self._record()
+            return [JunctionTree(graph).log_evidence() if graph.variables else graph.score({}), tables]
+        return [(tables.where(self.counts != 0, 0) * self.counts).sum(), tables]
+
+
+class Tours:
+    """Each of some blocks is drawn exactly in turn, given the rest. With no `block_states`, all are one block."""
+
+    def __init__(self, graph: FactorGraph, block_states: int | None) -> None:
+        scopes = [factor.scope for factor in graph.factors]
+        blocks = covering_blocks(graph.variables, scopes, block_states) if block_states else [set(graph.variables)]
+        self.blocks = [Block(graph, names) for names in blocks if names]
+        self._loaded: np.ndarray | None = None
+        self.forget()
+
+    def advance(self, tables: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        for block, total in zip(self.blocks, self.totals, strict=True):
+            if tables is not self._loaded or len(self.blocks) > 1:
+                block.load(tables, state)
+                self._marginals = block.summing.marginals()
+            block.draw(state, rng)
+            total += self._marginals
+        self._loaded = tables
+        self.count += 1
+
+    def forget(self) -> None:
+        self.totals = [np.zeros(block.summing.schedule.marginal[-1]) for block in self.blocks]
+        self.count = 0
+
+    def marginals(self) -> dict[str, np.ndarray]:
+        named = (block.named(total / max(self.count, 1)) for block, total in zip(self.blocks, self.totals, strict=True))
+        return {name: marginal for marginals in named for name, marginal in marginals.items()}
+
+
+class Walking:
+    """Paskin's walk, whose messages sum some sites out, and whose leaps cross walls of zeros."""
+
+    def __init__(self, graph: FactorGraph, chain: TableChain, summed: Collection[str], block_states: int) -> None:
+        self.graph = graph
+        self.discrete = chain.discrete
+        device = graph.factors[0].table.device
+        start = {name: torch.tensor(chain.state[own], device=device) for name, own in self.discrete.elements.items()}
+        self.walk = Walk(graph, start, summed, block_states)
+        self._loaded: np.ndarray | None = None
+
+    def advance(self, tables: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        if tables is not self._loaded:
+            self.walk.load(self.graph.with_tables(torch.from_numpy(tables)))
+        self._loaded = tables
+        self.walk.advance()
+        state[:] = self.discrete.state_of(self.walk.completed())
 
     def forget(self) -> None:
         self.walk.forget()
-        self.best: tuple[float, Values] = (-np.inf, {})
 
-    def estimates(self) -> dict[str, Values]:
-        marginals = {name: self.tracing.trim(name, table, 1) for name, table in self.walk.marginals().items()}
-        return {"marginals": marginals, "best": self.best[1]}
-
-    def _continuous(self, unconstrained: Values) -> Values:
-        return {name: self.transforms[name](value) for name, value in unconstrained.items()}
-
-    def _potential(self, unconstrained: Values) -> Tensor:
-        values = self._continuous(unconstrained)
-        stretch = sum(self.transforms[n].log_abs_det_jacobian(z, values[n]).sum() for n, z in unconstrained.items())
-        graph = self.tracing.graph_at(values)
-        try:
-            return -stretch - (JunctionTree(graph).log_evidence() if self.is_summed_out else graph.score(self.indices))
-        except ImpossibleEvidence:  # a step too far, which NUTS counts as a divergence
-            return torch.inf + 0 * torch.stack([value.sum() for value in unconstrained.values()]).sum()
-
-    def _record(self) -> None:
-        discrete = {name: self.tracing.value(name, index) for name, index in self.indices.items()}
-        continuous = self._continuous(self.unconstrained)
-        self.values = {name: discrete[name] for name in self.walk.state} | continuous
-        self.log_joint = self.walk.graph.score(self.indices).item()
-        if self.log_joint > self.best[0]:
-            self.best = self.log_joint, discrete | continuous
+    def marginals(self) -> dict[str, np.ndarray]:
+        return {name: marginal.cpu().numpy() for name, marginal in self.walk.marginals().items()}
 
 
 def starting_indices(tracing: Tracing, graph: FactorGraph, start: Values) -> Values:
     indices = possible_start(graph)
-    for name in start.keys() & indices.keys():
-        indices[name] = index_in(tracing.supports[name], start[name]).reshape(indices[name].shape)
-    check_possible(graph.score(indices), "the discrete sites at the start")
+    if given := start.keys() & indices.keys():
+        for name in given:
+            indices[name] = index_in(tracing.supports[name], start[name]).reshape(indices[name].shape)
+        check_possible(graph.score(indices), "the discrete sites at the start")
     return indices
 
 
-def _anywhere(like: Tensor) -> Tensor:
-    """Where Stan and Pyro start their chains."""
-    return 4 * torch.rand_like(like) - 2
-
-
-def _is_cheap(graph: FactorGraph) -> bool:
+def _is_cheap(graph: FactorGraph, most_states: int | None) -> bool:
     try:
-        JunctionTree(graph, memory_limit=CHEAP)
+        order = narrow_plan(graph.variables.values(), (factor.scope for factor in graph.factors), most_states or CHEAP)
     except Intractable:
         return False
-    return True
-
-
-def check_sampled(tracing: Tracing, summed: Collection[str]) -> None:
-    if unknown := [name for name in summed if name not in tracing.variables]:
-        raise InputError(
-            f"sum_out: {unknown[0]!r} is not a discrete latent site; {suggest(unknown[0], tracing.variables)}"
-        )
-    if not tracing.variables:
-        raise InputError("the model has no discrete latent site; use NUTS")
-    if not tracing.free and tracing.variables.keys() <= set(summed):
-        raise InputError("every site is summed out, so there is nothing to sample; use trace_model(...).exact()")
-    if moving := tracing.moving:
-        raise InputError(
-            f"the range of {moving[0]!r} depends on a discrete site; sample it on a fixed range and rescale"
-        )
-    for name, size in tracing.record.plates.items():
-        if len(tracing.record.values[name]) < size:
-            raise InputError(f"the plate {name!r} is subsampled, and MCMC needs all of its data; use a guide")
+    return order.memory(graph.factors[0].table.element_size()) <= CHEAP

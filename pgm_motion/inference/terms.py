@@ -21,6 +21,7 @@ from torch.distributions import (
 )
 
 from pgm_motion.errors import Untraceable
+from pgm_motion.inference.compiling.recording import varies
 
 # Distributions that these attributes define. Of probabilities and logits, each has the one that it was given.
 _PARAMETERS: dict[type, tuple[str, ...]] = {
@@ -190,6 +191,9 @@ def _has_nan(value: Tensor) -> bool:
 
 
 def _has_certainties(probs: Tensor) -> bool:
+    """Or may have, in a replay."""
+    if varies(probs):
+        return True
     with torch._C.DisableTorchFunction():
         return not probs.numel() or not 0 < probs.min() <= probs.max() < 1
 
@@ -238,7 +242,7 @@ def _log_prob(distribution: Any, value: Tensor) -> Tensor:
 
 def _chosen(distribution: Categorical, value: Tensor) -> Tensor:
     """torch's own gradient would hold every value's logit once for each value."""
-    if distribution._validate_args:
+    if distribution._validate_args or varies(value):
         return distribution.log_prob(value)
     logits = distribution.logits
     firsts = torch.arange(0, logits.numel(), logits.shape[-1], device=logits.device).view(logits.shape[:-1])

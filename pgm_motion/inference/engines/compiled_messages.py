@@ -11,9 +11,10 @@ from torch import Tensor
 
 from pgm_motion.inference.engines.clusters import ClusterGraph
 from pgm_motion.inference.engines.factors import Factor, FactorGraph, check_possible
-from pgm_motion.inference.engines.flat import Shape, Walks, add, end_to_end, exp, log_sums, starts_of, subtract_peaks
+from pgm_motion.inference.engines.flat import Shape, Walks, add, end_to_end, log_sums, starts_of, subtract_peaks
 from pgm_motion.inference.engines.variables import Scope, Variable
 from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.elementary import exp
 
 FLOOR = -1e9  # stands for minus infinity in messages, so that one can be taken out of a belief again
 

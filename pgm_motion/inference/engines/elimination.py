@@ -2,11 +2,10 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
-from math import inf, prod
+from math import inf, log, prod
 
 import networkx as nx
 
@@ -108,8 +107,18 @@ def plan(variables: Iterable[Variable], scopes: Iterable[Scope]) -> Plan:
     return _plan(tuple(variables), frozenset(scopes))
 
 
+def narrow_plan(variables: Iterable[Variable], scopes: Iterable[Scope], most_states: int) -> Plan:
+    """The same, but it gives up as soon as a clique has more joint states, which on a large grid is at once."""
+    listed = tuple(variables)
+    smallest = max(2, min((variable.size for variable in listed), default=2))
+    order = _plan(listed, frozenset(scopes), log(most_states, smallest))
+    if any(order.entries(v.name) > most_states * prod(v.batch) for v in listed):
+        raise Intractable(f"a clique has over {most_states:,} joint states")
+    return order
+
+
 @lru_cache(maxsize=1024)
-def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
+def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope], widest: float = inf) -> Plan:
     variables = {variable.name: variable for variable in listed}
 
     if declared := _as_declared(variables, scopes):
@@ -123,10 +132,18 @@ def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope]) -> Plan:
         present = sum(len(around & neighbours[other]) for other in around)
         return (len(around) * (len(around) - 1) - present, *weight(name, neighbours))
 
-    best = min((_greedy(variables, scopes, cost) for cost in (fill, weight)), key=Plan.memory)
-    if best.treewidth > EASY:  # a sweep is the best order on a grid, which greed never finds
-        with suppress(Intractable):
-            return min(best, _greedy(variables, scopes, lambda *_: (), best.treewidth), key=Plan.memory)
+    best = None
+    for cost in (fill, weight, lambda *_: ()):  # a sweep is the best order on a grid, which greed never finds
+        try:
+            order = _greedy(variables, scopes, cost, best.treewidth + (cost is weight) if best else widest)
+        except Intractable as error:
+            refusal = error
+        else:
+            best = min(best or order, order, key=Plan.memory)
+            if cost is weight and best.treewidth <= EASY:
+                break
+    if best is None:
+        raise refusal
     return best
 
 

@@ -7,7 +7,7 @@ variable at each index, and a factor in a plate for one factor at each index.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -68,6 +68,12 @@ class FactorGraph:
         """The graph over the variables that are not assigned."""
         free = {name: variable for name, variable in self.variables.items() if name not in assignment}
         return FactorGraph(free, [factor.given(assignment) for factor in self.factors])
+
+    def with_tables(self, flat: Tensor) -> "FactorGraph":
+        """With other tables of the same shapes, from one array."""
+        pieces = flat.to(self.factors[0].table).split([factor.table.numel() for factor in self.factors])
+        pairs = zip(self.factors, pieces, strict=True)
+        return FactorGraph(self.variables, [replace(old, table=new.view(old.table.shape)) for old, new in pairs])
 
     def score(self, assignment: Assignment, batch: tuple[int, ...] | None = None) -> Tensor:
         """The log weight of a full assignment, summed over all plates but those that `batch` keeps."""

@@ -10,12 +10,11 @@ from torch import Tensor
 
 from pgm_motion.inference.engines.variables import Scope
 from pgm_motion.ops.compiled import inlined
+from pgm_motion.ops.elementary import exp, log
 
 Shape = tuple[int, ...]
 Walk = tuple[tuple[int, int, int], ...]  # nested loops, outermost first: a count, and the target's and source's strides
 SHORT_LOOP = 8  # under which a longer loop is better innermost, whatever its strides
-UNDERFLOW = -700.0
-LOG_TWO = 0.6931471805599453
 
 
 class Walks:
@@ -145,16 +144,5 @@ def log_sums(table: np.ndarray, width: int, totals: np.ndarray, result: np.ndarr
         for index in range(width):
             total += row[index]
         totals[number] = total
-        result[number] += np.log(total)
-
-
-@inlined
-def exp(value: float) -> float:
-    """Of a value up to zero, to 14 digits. Unlike the library's, it vectorises."""
-    power = np.floor((value if value > UNDERFLOW else UNDERFLOW) * (1 / LOG_TWO) + 0.5)
-    rest = value - power * LOG_TWO
-    series = 1 / 39916800
-    for coefficient in (1 / 3628800, 1 / 362880, 1 / 40320, 1 / 5040, 1 / 720, 1 / 120, 1 / 24, 1 / 6, 0.5, 1.0, 1.0):
-        series = series * rest + coefficient
-    scaled = series * np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-    return 0.0 if value < UNDERFLOW else scaled
+    for number in range(len(result)):
+        result[number] += log(totals[number])

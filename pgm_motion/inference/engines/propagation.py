@@ -34,6 +34,9 @@ def support_of(graph: FactorGraph) -> FactorGraph:
 def possible_start(graph: FactorGraph) -> dict[str, Tensor]:
     """An assignment drawn evenly from the possible ones, so that chains start far apart."""
     support = support_of(graph)
+    if len(support.factors) == 1:
+        device = graph.factors[0].table.device
+        return {name: torch.randint(v.size, v.batch, device=device) for name, v in graph.variables.items()}
     try:
         return JunctionTree(support).sample()
     except Intractable:
@@ -112,14 +115,6 @@ class Walk:
                 self._resample(block, clique, [factor.given(fixed) for factor in factors])
             if following:
                 self._send(clique, following)
-
-    def jump(self) -> dict[str, Tensor]:
-        """Draw every variable exactly, in place of a tour."""
-        tree = JunctionTree(self.graph)
-        drawn = tree.sample()
-        self.state = {name: drawn[name] for name in self.state}
-        self._count(tree.marginals())
-        return drawn
 
     def _count(self, marginals: dict[str, Tensor]) -> None:
         for name, marginal in marginals.items():

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.special import expit, logit, logsumexp
 
-from pgm_motion.inference.table_chain import Values
+from pgm_motion.inference.chain import Values
 from pgm_motion.models.body.gaussian.sampling import Sampler
 from pgm_motion.models.body.labeling.recipe import Problem
 from pgm_motion.models.body.labeling.summary import draw

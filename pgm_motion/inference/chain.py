@@ -1,0 +1,155 @@
+"""What the chains behind `SamplePropagation` have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgm_motion.errors import ImpossibleEvidence
+from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.compiling.replay import Replay, Run
+from pgm_motion.inference.continuous import ContinuousSites
+from pgm_motion.inference.discrete_sites import DiscreteSites
+from pgm_motion.inference.nuts import Nuts
+from pgm_motion.inference.tracing import Tracing
+
+Values = dict[str, Tensor]
+
+
+class Chain(Protocol):
+    """`values` are the sites' current values, and `log_joint` is their log density."""
+
+    log_joint: float
+
+    @property
+    def values(self) -> Values: ...
+
+    def advance(self) -> None: ...
+
+    def forget(self) -> None:
+        """End the warm-up."""
+
+    def estimates(self) -> dict[str, Values]:
+        """Rao-Blackwellised `marginals`, and the `best` values met."""
+
+
+class Request(NamedTuple):
+    """The kernel's settings, for one chain."""
+
+    warmup: int
+    summed: Collection[str]
+    block_states: int
+    start: Values
+    nuts: Mapping[str, Any]
+    compiled: bool
+
+
+class ReplayedChain(ABC):
+    """NUTS moves the sites that are `moved`, on a density that is replayed; a subclass moves the discrete `state`."""
+
+    state: np.ndarray
+
+    def __init__(self, tracing: Tracing, moved: Sequence[str], request: Request) -> None:
+        self.tracing = tracing
+        self.request = request
+        self.rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        self.discrete = DiscreteSites(tracing)
+        self.continuous = ContinuousSites(tracing, moved)
+        self.nuts: Nuts | None = None
+        self.log_joint = np.nan
+        self._constrained = np.empty(0)
+
+    @abstractmethod
+    def density(self, values: Values) -> list[Tensor]:
+        """The log density that NUTS explores, at these values of its sites; and then whatever else the chain needs."""
+
+    @abstractmethod
+    def others(self) -> np.ndarray:
+        """The values of the further inputs of `density`."""
+
+    @abstractmethod
+    def marginals(self) -> dict[str, np.ndarray]: ...
+
+    def begin(self, inputs: Sequence[Tensor], **options: Any) -> None:
+        """`inputs` are the further ones of `density`."""
+        refusal = "" if self.request.compiled else "compiled=False"
+        self.replay = Replay(self._outputs, [self.continuous.vector, *inputs], refusal=refusal, **options)
+        self.forget()
+        if self.continuous.sites:
+            self._others = self.others()
+            starts = self.continuous.starts(self.request.start, self.request.nuts.get("init_strategy"))
+            self.nuts = self.continuous.sampler(self._potential, starts, self.request.warmup, self.request.nuts, self.rng)
+            self._constrained = self.run().output(1)
+
+    def run(self) -> Run:
+        """Its outputs are the potential, the constrained values, and the rest of `density`'s."""
+        return self.replay(np.concatenate([self.position, self.others()]))
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.nuts.position if self.nuts else np.zeros(len(self.continuous.vector))
+
+    def move(self, *, has_changed: bool) -> Run:
+        """A step of NUTS, and the run at its end."""
+        assert self.nuts
+        if has_changed:
+            self._others = self.others()
+            self.nuts.refresh()
+        self.nuts.advance()
+        run = self.run()
+        self._constrained = run.output(1)
+        return run
+
+    def note(self, log_joint: float) -> None:
+        self.log_joint = log_joint
+        if log_joint > self._best[0]:
+            self._best = log_joint, self.state.copy(), self.continuous_values()
+
+    def continuous_values(self) -> Values:
+        return self.continuous.named(self._constrained)
+
+    @property
+    def values(self) -> Values:
+        values = self.discrete.floats(self.state)
+        for name in self.request.summed:
+            del values[name]
+        return values | self.continuous_values()
+
+    def forget(self) -> None:
+        self._best: tuple[float, np.ndarray, Values] = -np.inf, self.state, {}
+
+    def estimates(self) -> dict[str, Values]:
+        _, state, continuous = self._best
+        marginals = self.marginals()
+        return {
+            "marginals": {
+                name: self.tracing.trim(name, torch.from_numpy(marginals[name]), 1)
+                for name in self.tracing.variables
+                if name in marginals
+            },
+            "best": self.discrete.named(self.discrete.stacks(state)) | continuous,
+        }
+
+    def report(self) -> dict[str, Any]:
+        """Check the replay once more, now that the run has ended."""
+        if self.replay.programs:
+            self.replay.confirm(np.concatenate([self.position, self.others()]))
+        path = self.replay.path
+        divergences = {"divergences": self.nuts.divergences} if self.nuts else {}
+        return divergences | {"path": {"compiled": path.compiled, "plain": path.plain, "reason": self.replay.reason}}
+
+    def _outputs(self) -> list[Tensor]:
+        values, stretch = self.continuous.constrained()
+        log_density, *rest = self.density(values)
+        return [-stretch - log_density, flattened(list(values.values())), *rest]
+
+    def _potential(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """Infinite after a step too far, which NUTS counts as a divergence."""
+        try:
+            run = self.replay(np.concatenate([position, self._others]))
+        except (ImpossibleEvidence, torch.linalg.LinAlgError):
+            return np.inf, position
+        return float(run.output(0)[0]), run.gradient()[: len(position)]

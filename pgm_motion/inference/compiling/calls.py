@@ -1,0 +1,92 @@
+"""What runs between stretches of tape: a large product, a random draw, an engine, or an operation that it lacks."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+MOST_COPIED = 10_000
+
+
+class Step(Protocol):
+    """Its inputs lie end to end in one array, and so do its results."""
+
+    def forward(self, inputs: np.ndarray) -> np.ndarray: ...
+
+    def backward(self, of_results: np.ndarray) -> np.ndarray:
+        """The gradient of the inputs of the last `forward`."""
+
+
+class Call(NamedTuple):
+    step: Step
+    inputs: np.ndarray  # nodes
+    results: np.ndarray
+    is_random: bool = False  # such calls are all made, and in their order, so that a seed gives the same draws
+
+
+class _Slot(NamedTuple):
+    position: int
+    shape: torch.Size
+    dtype: torch.dtype
+    moves: bool
+
+
+class TorchStep:
+    """One of torch's operations. Those of its arguments that are among the `varying` are its inputs."""
+
+    def __init__(self, function: Any, args: Any, kwargs: Any, varying: Sequence[Tensor], is_in_place: bool) -> None:
+        self.function = function
+        self.is_in_place = is_in_place
+        leaves, self.layout = tree_flatten((args, kwargs))
+        is_input = {id(tensor) for tensor in varying}
+        self.slots = [
+            _Slot(position, leaf.shape, leaf.dtype, leaf.requires_grad)
+            for position, leaf in enumerate(leaves)
+            if id(leaf) in is_input
+        ]
+        self.leaves = [None if id(leaf) in is_input else _kept(leaf) for leaf in leaves]
+
+    @torch.enable_grad()
+    def forward(self, inputs: np.ndarray) -> np.ndarray:
+        leaves = list(self.leaves)
+        self._inputs = []
+        pieces = torch.from_numpy(inputs).split([slot.shape.numel() for slot in self.slots]) if self.slots else ()
+        for slot, piece in zip(self.slots, pieces, strict=True):
+            leaves[slot.position] = piece.view(slot.shape).to(slot.dtype).requires_grad_(slot.moves)
+            self._inputs.append(leaves[slot.position])
+        if self.is_in_place:
+            leaves[0] = leaves[0].clone()
+        args, kwargs = tree_unflatten(leaves, self.layout)
+        self._results = flattened(tensors_in(self.function(*args, **kwargs)))
+        return self._results.detach().numpy()
+
+    def backward(self, of_results: np.ndarray) -> np.ndarray:
+        return gradient_of(self._results, self._inputs, torch.from_numpy(of_results))
+
+
+def _kept(argument: Any) -> Any:
+    """A small constant is copied, since the function may go on to change it in place. The checks find a large one."""
+    if not isinstance(argument, Tensor):
+        return argument
+    return argument.detach().clone() if argument.numel() <= MOST_COPIED else argument.detach()
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+
+
+def flattened(tensors: Sequence[Tensor]) -> Tensor:
+    """End to end, in double precision."""
+    return torch.cat([tensor.reshape(-1).double() for tensor in tensors] or [torch.empty(0, dtype=torch.float64)])
+
+
+def gradient_of(result: Tensor, inputs: Sequence[Tensor], seed: Tensor | None = None) -> np.ndarray:
+    """End to end, with zeros for the inputs that it does not reach."""
+    moving = [tensor for tensor in inputs if tensor.requires_grad and result.requires_grad]
+    gradients = torch.autograd.grad(result, moving, seed, materialize_grads=True) if moving else ()
+    by_input = dict(zip(map(id, moving), gradients, strict=True))
+    pieces = [by_input[id(tensor)] if id(tensor) in by_input else torch.zeros_like(tensor) for tensor in inputs]
+    return flattened(pieces).cpu().numpy()

@@ -1,0 +1,98 @@
+"""A model's continuous sites as one unconstrained vector, and the NUTS that moves it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import biject_to
+
+from pgm_motion.errors import ImpossibleEvidence, InputError
+from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.nuts import Nuts, NutsSettings, Potential
+from pgm_motion.inference.tracing import Tracing
+
+STARTS = 16  # of each kind that are tried
+SPREAD = 2.0  # of the starts that are drawn evenly, as Stan's and Pyro's are
+Values = dict[str, Tensor]
+
+
+class ContinuousSites:
+    """`vector` is the input of the functions that use `constrained`."""
+
+    def __init__(self, tracing: Tracing, names: Sequence[str]) -> None:
+        self.sites = {name: tracing.record.terms[name].site for name in names}
+        self.like = {name: tracing.record.values[name] for name in names}
+        self.transforms = {name: biject_to(site["fn"].support) for name, site in self.sites.items()}
+        self.shapes = {name: torch.Size(self.transforms[name].inverse_shape(self.like[name].shape)) for name in names}
+        self.sizes = [shape.numel() for shape in self.shapes.values()]
+        like = next(iter(self.like.values()), torch.empty(0))
+        self.vector = like.new_zeros(sum(self.sizes), requires_grad=True)
+
+    def constrained(self) -> tuple[Values, Tensor]:
+        """The sites' values, and the log of the volume that the transforms add."""
+        values = {}
+        stretches = []
+        for (name, transform), piece in zip(self.transforms.items(), self._pieces(self.vector), strict=True):
+            unconstrained = piece.view(self.shapes[name]).to(self.like[name].dtype)
+            values[name] = transform(unconstrained)
+            stretches.append(transform.log_abs_det_jacobian(unconstrained, values[name]))
+        return values, flattened(stretches).sum()
+
+    def named(self, flat: np.ndarray) -> Values:
+        """From the constrained values, end to end."""
+        if not self.like:
+            return {}
+        pieces = torch.tensor(flat).to(self.vector.detach()).split([like.numel() for like in self.like.values()])
+        return {name: piece.view(like.shape) for (name, like), piece in zip(self.like.items(), pieces, strict=True)}
+
+    @torch.no_grad()
+    def starts(self, given: Values, strategy: Callable[[Any], Tensor] | None) -> list[np.ndarray]:
+        """By a strategy of Pyro's; or else some drawn evenly, and as many from the priors."""
+
+        def by_strategy(name: str) -> Tensor:
+            assert strategy
+            return self.transforms[name].inv(strategy({**self.sites[name], "value": None}))
+
+        def evenly(name: str) -> Tensor:
+            return SPREAD * (2 * torch.rand(self.shapes[name], device=self.vector.device) - 1)
+
+        def from_prior(name: str) -> Tensor:
+            try:
+                return self.transforms[name].inv(self.sites[name]["fn"].sample()).expand(self.shapes[name])
+            except NotImplementedError:  # an improper one
+                return evenly(name)
+
+        def start(draw: Callable[[str], Tensor]) -> np.ndarray:
+            pieces = [self.transforms[name].inv(given[name]) if name in given else draw(name) for name in self.sites]
+            return flattened(pieces).cpu().numpy()
+
+        return [start(draw) for draw in ([by_strategy] if strategy else [evenly, from_prior]) for _ in range(STARTS)]
+
+    def sampler(
+        self, potential: Potential, starts: list[np.ndarray], warmup: int, nuts: Mapping[str, Any], rng: Any
+    ) -> Nuts:
+        """From the first possible start of a strategy, or else from the likeliest."""
+        possible = ((value, start) for start in starts if np.isfinite(value := _if_smooth(*potential(start))))
+        best = next(possible, None) if nuts.get("init_strategy") else min(possible, key=lambda p: p[0], default=None)
+        if best is None:
+            raise ImpossibleEvidence("the model has no finite density at any start; give an init_strategy")
+        settings = NutsSettings(**{name: nuts[name] for name in NutsSettings._fields if name in nuts})
+        return Nuts(potential, best[1], warmup, settings._replace(full_mass=self._tied(settings.full_mass)), rng)
+
+    def _tied(self, full_mass: bool | list[tuple[str, ...]]) -> Any:
+        if isinstance(full_mass, bool):
+            return full_mass
+        if unknown := [name for block in full_mass for name in block if name not in self.sites]:
+            raise InputError(f"full_mass: {unknown[0]!r} is not a site that NUTS moves")
+        numbers = {name: number for number, block in enumerate(full_mass) for name in block}
+        block = np.repeat([numbers.get(name, np.nan) for name in self.sites], self.sizes)
+        return block[:, None] == block
+
+    def _pieces(self, vector: Tensor) -> Sequence[Tensor]:
+        return vector.split(self.sizes) if self.sizes else ()
+
+
+def _if_smooth(value: float, gradient: np.ndarray) -> float:
+    return value if np.isfinite(gradient).all() else np.inf
