@@ -13,6 +13,7 @@ from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.compiling.replay import Replay, Run
 from pgm_motion.inference.continuous import ContinuousSites
 from pgm_motion.inference.discrete_sites import DiscreteSites
+from pgm_motion.inference.draws import Draw, places_in
 from pgm_motion.inference.nuts import Nuts
 from pgm_motion.inference.tracing import Tracing
 
@@ -25,7 +26,7 @@ class Chain(Protocol):
     log_joint: float
 
     @property
-    def values(self) -> Values: ...
+    def values(self) -> Mapping[str, Tensor]: ...
 
     def advance(self) -> None: ...
 
@@ -61,6 +62,7 @@ class ReplayedChain(ABC):
         self.nuts: Nuts | None = None
         self.log_joint = np.nan
         self._constrained = np.empty(0)
+        self._places: dict[str, tuple[int, int]] = {}
 
     @abstractmethod
     def density(self, values: Values) -> list[Tensor]:
@@ -73,16 +75,21 @@ class ReplayedChain(ABC):
     @abstractmethod
     def marginals(self) -> dict[str, np.ndarray]: ...
 
-    def begin(self, inputs: Sequence[Tensor], **options: Any) -> None:
+    def prepare(self, inputs: Sequence[Tensor], **options: Any) -> None:
         """`inputs` are the further ones of `density`."""
         refusal = "" if self.request.compiled else "compiled=False"
         self.replay = Replay(self._outputs, [self.continuous.vector, *inputs], refusal=refusal, **options)
         self.forget()
+
+    def begin(self) -> None:
+        """Start NUTS, once the state is possible."""
         if self.continuous.sites:
+            request = self.request
             self._others = self.others()
-            starts = self.continuous.starts(self.request.start, self.request.nuts.get("init_strategy"))
-            self.nuts = self.continuous.sampler(self._potential, starts, self.request.warmup, self.request.nuts, self.rng)
+            starts = self.continuous.starts(request.start, request.nuts.get("init_strategy"))
+            self.nuts = self.continuous.sampler(self._potential, starts, request.warmup, request.nuts, self.rng)
             self._constrained = self.run().output(1)
+        self.forget()
 
     def run(self) -> Run:
         """Its outputs are the potential, the constrained values, and the rest of `density`'s."""
@@ -106,17 +113,19 @@ class ReplayedChain(ABC):
     def note(self, log_joint: float) -> None:
         self.log_joint = log_joint
         if log_joint > self._best[0]:
-            self._best = log_joint, self.state.copy(), self.continuous_values()
+            self._best = log_joint, self.state.copy(), self.unlisted_values()
 
-    def continuous_values(self) -> Values:
+    def unlisted_values(self) -> Values:
         return self.continuous.named(self._constrained)
 
     @property
-    def values(self) -> Values:
-        values = self.discrete.floats(self.state)
-        for name in self.request.summed:
-            del values[name]
-        return values | self.continuous_values()
+    def values(self) -> Draw:
+        unlisted = self.unlisted_values()
+        if not self._places:
+            groups = [*(group.names for group in self.discrete.groups), *([name] for name in unlisted)]
+            self._places = {name: place for name, place in places_in(groups).items() if name not in self.request.summed}
+        stacks = [*self.discrete.stacks(self.state), *(value[None] for value in unlisted.values())]
+        return Draw(self._places, [stack if stack.is_floating_point() else stack.float() for stack in stacks])
 
     def forget(self) -> None:
         self._best: tuple[float, np.ndarray, Values] = -np.inf, self.state, {}

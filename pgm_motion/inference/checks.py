@@ -73,6 +73,10 @@ def compare(
     """`tables` has a stack for each group, and `record` is of a run at these indices."""
     for names, stack in zip(structure.groups, tables, strict=True):
         computed = record.stacked(names)
+        if names[0] in structure.owners:
+            computed = _ranked(computed, max(computed.dim(), 1 + structure.depth))
+            shape = (*computed.shape[: -structure.depth], *structure.batches[names[0]])
+            computed = structure.gathered(names[0], computed.expand(shape), 0)
         scopes = (structure.scopes[name] for name in names)
         values = [torch.stack(torch.broadcast_tensors(*map(indices.get, sites))) for sites in zip(*scopes, strict=True)]
         rank = max(1 + structure.depth, computed.dim(), *(value.dim() for value in values))

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from pgm_motion.inference.chain import Values
 from pgm_motion.inference.gaussian_tree import GaussianTree, Place
 from pgm_motion.inference.linear_gaussian import LinearGaussian, Node, linear_gaussian
-from pgm_motion.inference.chain import Values
 from pgm_motion.inference.table_chain import starting_indices
 from pgm_motion.inference.tracing import Tracing
 

@@ -30,6 +30,7 @@ class TracedModel:
     """A model's discrete structure at some arguments. Looking at the structure builds no table."""
 
     def __init__(self, tracing: Tracing) -> None:
+        tracing.structure.check_plates()
         self.tracing = tracing
 
     @property
@@ -90,7 +91,7 @@ class TracedModel:
         if free := self.tracing.free:
             raise InputError(
                 f"{free[0]!r} is latent, and can be neither enumerated nor integrated out; "
-                "fix it with pyro.condition, or give it a guide, "
+                "use SamplePropagation, fix it with pyro.condition, or give it a guide, "
                 "as in JunctionTreeGuide(model, continuous=AutoNormal)"
             )
 

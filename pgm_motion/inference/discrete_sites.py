@@ -1,4 +1,4 @@
-"""A model's discrete sites as one array of indices, the `state`, with an element for each index of each site's plates."""
+"""A model's discrete sites as one array of indices, the `state`, with an element for each index of their plates."""
 
 from collections import defaultdict
 from math import prod
@@ -48,9 +48,6 @@ class DiscreteSites:
         for group, stack in zip(self.groups, stacks, strict=True):
             values.update(zip(group.names, stack.unbind(), strict=True))
         return values
-
-    def floats(self, state: np.ndarray) -> Values:
-        return self.named([stack if stack.is_floating_point() else stack.float() for stack in self.stacks(state)])
 
     def end_to_end(self, state: np.ndarray) -> np.ndarray:
         """The stacks, as a replay takes them."""

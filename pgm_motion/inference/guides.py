@@ -17,13 +17,16 @@ from torch import Tensor
 from pgm_motion.distributions.choice import Choice, index_in
 from pgm_motion.errors import InputError
 from pgm_motion.inference.collapsed import CollapsedPosterior
+from pgm_motion.inference.compiled_loss import CompiledLoss
+from pgm_motion.inference.compiling.replay import Path
 from pgm_motion.inference.discrete import TracedModel
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT
 from pgm_motion.inference.engines.loopy import Convergence, LoopySettings
+from pgm_motion.inference.memo import Memo
 from pgm_motion.inference.posteriors import DiscretePosterior, ExactPosterior, LoopyPosterior
-from pgm_motion.inference.probe import Model, is_listable, sampled_so_far
+from pgm_motion.inference.probe import Model, is_derived, is_listable, sampled_so_far
 from pgm_motion.inference.terms import Term
-from pgm_motion.inference.tracing import Memo
+from pgm_motion.inference.tracing import Tracing
 
 
 def hide_discrete(model: Model) -> Model:
@@ -32,7 +35,7 @@ def hide_discrete(model: Model) -> Model:
 
 
 def _is_discrete(msg: Any) -> bool:
-    return msg["type"] == "sample" and not msg["is_observed"] and is_listable(msg["fn"])
+    return msg["type"] == "sample" and not msg["is_observed"] and (is_listable(msg["fn"]) or is_derived(msg))
 
 
 class _Placed(Messenger):
@@ -149,11 +152,25 @@ class JunctionTreeGuide(DiscreteGuide):
             to append this guide to an `AutoGuideList`, after theirs.
             Sites that it leaves out must be linear-Gaussian, and are integrated out.
         memory_limit: The bytes beyond which the model is refused.
+        compiled: Whether `loss` records the model once and replays it. `path` says how that goes.
     """
 
-    def __init__(self, model: Model, *, continuous: Model | None = None, memory_limit: int = MEMORY_LIMIT) -> None:
+    def __init__(
+        self, model: Model, *, continuous: Model | None = None, memory_limit: int = MEMORY_LIMIT, compiled: bool = False
+    ) -> None:
         super().__init__(model, continuous)
         self.memory_limit = memory_limit
+        self.compiled = compiled
+        self._compiled_loss = CompiledLoss()
+
+    @property
+    def path(self) -> Path:
+        """How many calls of `loss` were `compiled` and how many `plain`, and the `reason` for the last of those."""
+        return self._compiled_loss.path
+
+    def confirm(self) -> bool:
+        """Check the compiled loss against a plain run, as when a fit ends. If they differ, it warns."""
+        return self._compiled_loss.confirm()
 
     def _infer(self, traced: TracedModel) -> ExactPosterior:
         return traced.exact(memory_limit=self.memory_limit)
@@ -163,12 +180,19 @@ class JunctionTreeGuide(DiscreteGuide):
 
         It is minus the log evidence or, with continuous sites, minus their ELBO.
         """
+        if self.compiled:
+            return self._compiled_loss(partial(self._loss, model), (model, self.continuous), args, kwargs)
+        self.path.ran_plainly("compiled=False")
+        return self._loss(model, None, args, kwargs)[0]
+
+    def _loss(self, model: Model, trusted: Tracing | None, args: tuple, kwargs: dict) -> tuple[Tensor, Tracing]:
         drawn = self._draw_continuous(*args, **kwargs)
-        traced = TracedModel(self._memo.trace(partial(model, *args, **kwargs), _values(drawn)))
+        trace = trusted.as_before if trusted else self._memo.trace
+        traced = TracedModel(trace(partial(model, *args, **kwargs), _values(drawn)))
         latent = prune_subsample_sites(drawn)
         if stiff := latent.nonreparam_stochastic_nodes:
             raise InputError(f"this loss needs a reparameterised guide for {stiff[0]!r}; use Trace_ELBO instead")
-        return latent.log_prob_sum() - self._infer(traced).log_evidence()
+        return latent.log_prob_sum() - self._infer(traced).log_evidence(), traced.tracing
 
     @torch.no_grad()
     def pareto_k(self, *args: Any, draws: int = 400, **kwargs: Any) -> float:

@@ -1,81 +1,101 @@
-"""Completing a draw for cross-validation: the discrete sites that it lacks, and likelihoods with local ones summed out.
+"""Likelihoods for cross-validation, with each observation's local discrete sites summed out.
 
 An observation with a discrete site of its own, such as its mixture component, always fits well given that site. So
 leave-one-out needs the site summed out of that observation's likelihood.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from math import prod
 
-import networkx as nx
-from torch import Tensor
+import numpy as np
 
-from pgm_motion.distributions.choice import index_in
-from pgm_motion.errors import InputError, Intractable
+from pgm_motion.errors import Intractable
+from pgm_motion.inference.engines.blocks import Block
 from pgm_motion.inference.engines.factors import FactorGraph
-from pgm_motion.inference.engines.junction import JunctionTree
-from pgm_motion.inference.tracing import Memo, Tracing
+from pgm_motion.inference.engines.flat import starts_of
+from pgm_motion.inference.tracing import Tracing
 
-Values = dict[str, Tensor]
+FLOOR = 300.0  # below a row's peak, to which its entries are raised so that it can be divided out again
+NEGLIGIBLE = 1e-9
 
 
-class Completer:
-    """Called with one draw, returns it with every latent site, and the observed sites' integrated log likelihoods."""
+class LeftOut:
+    """For some observed sites, each observation's likelihood given all the others, over the `private` sites.
 
-    def __init__(self, call: Callable[[], Any], *, integrate: bool) -> None:
-        self.call = call
-        self.memo = Memo()
-        self.constant: Values = {}
-        self.first = Tracing(call)
-        variables = self.first.variables
-        self.local = {
-            name: frozenset(other for other in variables if variables[other].batch == self.first.batch(name))
-            for name, term in self.first.record.terms.items()
-            if integrate and term.observed is not None and term.observed.numel() and term.shape.numel() > 1
-        }
-        self.local = {
-            name: private_sites
-            for name, private_sites in self.local.items()
-            if private_sites & set(self.first.scopes[name])
-        }
-        self.local |= _private_in_loops(self.first) if integrate else {}
+    One pass gives the probabilities of every factor's entries. Without the factor itself, they weigh its entries.
+    """
 
-    def __call__(self, draw: Values) -> tuple[Values, Values]:
-        if unknown := [name for name in self.first.free if name not in draw]:
-            raise InputError(f"the run has no draws of {unknown[0]!r}")
-        lacking = self.first.variables.keys() - draw.keys()
-        if not lacking and not self.local:
-            return draw, {}
-        tracing = self.memo.trace(self.call, draw) if self.first.free else self.first
-        graph = tracing.graph
-        indices = {
-            name: index_in(tracing.supports[name], draw[name]).reshape(variable.batch)
-            for name, variable in graph.variables.items()
-            if name in draw
-        }
-        if lacking:
-            indices |= JunctionTree(graph.given(indices)).sample()
-        integrated = {}
-        pieces = {}
-        for name, private_sites in list(self.local.items()):
-            if private_sites not in pieces:
-                pieces[private_sites] = _pieces(
-                    graph.given({k: v for k, v in indices.items() if k not in private_sites})
-                )
-            piece = pieces[private_sites][name]
-            # What is given nothing of the draw is the same at every draw.
-            constant = not self.first.free and all(
-                private_sites.issuperset(self.first.scopes.get(f.name, ())) for f in piece.factors
-            )
-            try:
-                likelihood = self.constant[name] if name in self.constant else _integrated(piece, name)
-            except Intractable:
-                del self.local[name]  # too wide to sum out, so this likelihood stays conditional
-            else:
-                integrated[name] = likelihood.reshape(tracing.record.terms[name].shape)
-                self.constant |= {name: likelihood} if constant else {}
-        return draw | {name: tracing.value(name, indices[name]) for name in lacking}, integrated
+    def __init__(self, graph: FactorGraph, private: frozenset[str], names: list[str]) -> None:
+        self.block = Block(graph, private)
+        slices = self.block.slices
+        starts = dict(zip(slices.names, starts_of(prod(shape) for _, shape, _ in slices.factors), strict=False))
+        factors = dict(zip(slices.names, slices.factors, strict=True))
+        self.entries = {name: starts[name] + np.arange(prod(factors[name][1])) for name in names}
+        self.all_entries = np.concatenate(list(self.entries.values()))
+        self.weights = np.empty(len(slices.scales))
+        widths = []
+        for name in names:
+            scope, shape, scale = factors[name]
+            width = prod(shape[len(shape) - len(scope) :])
+            widths += [width] * (prod(shape) // width)
+            self.weights[self.entries[name]] = scale / graph.variables[scope[0]].scale
+        self.widths = np.array(widths)
+        self.rows = starts_of(widths)[:-1]
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def __call__(self, tables: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """The sites' log likelihoods, end to end."""
+        sliced = tables.take(self.block.slices.at(state))
+        own = sliced[self.all_entries]
+        floored = np.maximum(own, self._spread(np.maximum.reduceat(own, self.rows)) - FLOOR)
+        chances = self._chances(sliced, self.all_entries, floored)
+        if chances[floored > own].sum() < NEGLIGIBLE:
+            without = np.log(chances) - self.weights[self.all_entries] * floored
+        else:  # the other evidence outweighs the floor, so each factor is left out in turn
+            without = np.log(np.concatenate([self._chances(sliced, entries, 0.0) for entries in self.entries.values()]))
+        return self._log_sums(without + own) - self._log_sums(without)
+
+    def _chances(self, sliced: np.ndarray, entries: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+        """Of some entries, with other values in their place."""
+        changed = sliced.copy()
+        changed[entries] = values
+        roots = self.block.summing.forward(changed)
+        return self.block.summing.backward(np.ones_like(roots))[entries]
+
+    def _spread(self, of_rows: np.ndarray) -> np.ndarray:
+        return of_rows.repeat(self.widths)
+
+    def _log_sums(self, values: np.ndarray) -> np.ndarray:
+        peaks = np.nan_to_num(np.maximum.reduceat(values, self.rows))
+        return peaks + np.log(np.add.reduceat(np.exp(values - self._spread(peaks)), self.rows))
+
+
+def left_out_of(tracing: Tracing) -> list[LeftOut]:
+    """A likelihood whose sites are too wide to sum out stays conditional."""
+    observed = defaultdict(list)
+    for name, private in (_private_in_plates(tracing) | _private_in_loops(tracing)).items():
+        observed[private].append(name)
+    found = []
+    for private, names in observed.items() if observed and tracing.has_tables else ():
+        with suppress(Intractable):
+            found.append(LeftOut(tracing.graph, private, names))
+    return found
+
+
+def _private_in_plates(tracing: Tracing) -> dict[str, frozenset[str]]:
+    """For each observed site in plates: the discrete sites of those same plates, if it depends on any."""
+    by_batch = defaultdict(list)
+    for name, variable in tracing.variables.items():
+        by_batch[variable.batch].append(name)
+    private = {batch: frozenset(names) for batch, names in by_batch.items()}
+    return {
+        name: private[tracing.batch(name)]
+        for name, term in tracing.record.terms.items()
+        if term.observed is not None and term.observed.numel() and term.shape.numel() > 1
+        if name not in tracing.structure.owners
+        if not private.get(tracing.batch(name), frozenset()).isdisjoint(tracing.scopes[name])
+    }
 
 
 def _private_in_loops(tracing: Tracing) -> dict[str, frozenset[str]]:
@@ -91,25 +111,4 @@ def _private_in_loops(tracing: Tracing) -> dict[str, frozenset[str]]:
         if term.observed is not None and term.observed.numel() and term.shape.numel() == 1
     }
     private = frozenset(site for site, names in users.items() if len(names) == 1 and names <= lone)
-    return {name: private for name in terms if name in lone and private & set(tracing.scopes[name])}
-
-
-def _pieces(graph: FactorGraph) -> dict[str, FactorGraph]:
-    """By a factor's name, the connected part of the graph that holds it."""
-    joined = nx.utils.UnionFind()
-    factors = defaultdict(list)
-    for factor in graph.factors:
-        joined.union(*factor.scope)
-    for factor in (factor for factor in graph.factors if factor.scope):
-        factors[joined[factor.scope[0]]].append(factor)
-    pieces = [
-        FactorGraph({name: graph.variables[name] for f in connected for name in f.scope}, connected)
-        for connected in factors.values()
-    ]
-    return {factor.name: piece for piece in pieces for factor in piece.factors}
-
-
-def _integrated(graph: FactorGraph, site: str) -> Tensor:
-    """The evidence at each index of a plate, over what it would be without one site."""
-    without = FactorGraph(graph.variables, [factor for factor in graph.factors if factor.name != site])
-    return JunctionTree(graph).log_evidence(batched=True) - JunctionTree(without).log_evidence(batched=True)
+    return {name: private for name in terms if name in lone and not private.isdisjoint(tracing.scopes[name])}

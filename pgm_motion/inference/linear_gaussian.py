@@ -50,6 +50,8 @@ def linear_gaussian(tracing: Tracing) -> LinearGaussian | None:
     values = {name: tracing.record.values[name] for name in tracing.free}
     edges = np.cumsum([0, *(value.numel() for value in values.values())])
     terms = tracing.record.terms
+    if tracing.structure.owners:
+        return None
     if not 0 < np.diff(edges).max(initial=0) <= MOST_COORDINATES or not all(_is_normal(terms[name]) for name in values):
         return None
     try:

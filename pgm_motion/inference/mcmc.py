@@ -11,10 +11,13 @@ from pyro.infer import NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.inference.collapsed_chain import CollapsedChain
-from pgm_motion.inference.engines.propagation import BLOCK_STATES
-from pgm_motion.inference.probe import Model
 from pgm_motion.inference.chain import Chain, ReplayedChain, Request, Values
+from pgm_motion.inference.collapsed_chain import CollapsedChain
+from pgm_motion.inference.counts import counts_in
+from pgm_motion.inference.direct_chain import DirectChain
+from pgm_motion.inference.draws import Draw
+from pgm_motion.inference.engines.propagation import BLOCK_STATES
+from pgm_motion.inference.probe import Model, uncollected
 from pgm_motion.inference.table_chain import TableChain
 from pgm_motion.inference.tracing import Tracing
 
@@ -65,6 +68,7 @@ class SamplePropagation(MCMCKernel):
             pyro.get_param_store().set_state(parameters)
         vars(self).update(state)
 
+    @uncollected()
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
         """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
         self._chain = self.model.markov_chain(*args, **kwargs) if hasattr(self.model, "markov_chain") else None
@@ -119,13 +123,17 @@ class SamplePropagation(MCMCKernel):
     def cleanup(self) -> None:
         self._chain = None
 
-    def _floats(self) -> Values:
+    def _floats(self) -> Any:
         values = self.chain.values
+        if isinstance(values, Draw):
+            return values
         return {name: value if value.is_floating_point() else value.float() for name, value in values.items()}
 
 
 def _chain_for(tracing: Tracing, request: Request) -> Chain:
     _check_sampled(tracing, request.summed)
+    if counts_in(tracing) or not tracing.has_tables:
+        return DirectChain(tracing, request)
     return CollapsedChain.of(tracing, request.summed, request.start) or TableChain(tracing, request)
 
 

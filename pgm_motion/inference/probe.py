@@ -9,7 +9,7 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.distributions import Bernoulli, Categorical
+from pyro.distributions import Bernoulli, Categorical, Delta
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.plate_messenger import PlateMessenger
 from pyro.poutine.runtime import _PYRO_STACK
@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.distributions import Independent
 
 from pgm_motion.errors import Untraceable
+from pgm_motion.inference.rounding import Rounding
 from pgm_motion.inference.terms import Term, innermost, score
 
 Model = Callable[..., Any]
@@ -87,6 +88,20 @@ def is_listable(distribution: Any) -> bool:
     return getattr(distribution, "has_enumerate_support", False)
 
 
+def is_derived(site: Any) -> bool:
+    """Whether it only names a function of other sites: as a latent `Delta` does, or one that was reparameterised."""
+    if not isinstance(innermost(site["fn"]), Delta):
+        return False
+    return not site["is_observed"] or getattr(site["fn"], "_mask", True) is False
+
+
+def _has_density(delta: Any) -> bool:
+    if getattr(delta, "_mask", True) is False:
+        return False
+    with torch._C.DisableTorchFunction():
+        return bool(innermost(delta).log_density.any())
+
+
 def values_of(distribution: Any) -> Tensor:
     """(value, *event). Like distributions share one tensor, which must not be changed."""
     if type(distribution) is Categorical:
@@ -112,7 +127,6 @@ def probe(
     given: Mapping[str, Tensor],
     *,
     like: Record | None = None,
-    is_rounded: Callable[[str, Any], bool] = lambda *_: False,
     within: AbstractContextManager = nullcontext(),  # noqa: B008
     validate: bool = False,
 ) -> Record:
@@ -122,8 +136,11 @@ def probe(
     its last site, and has its random numbers, such as dropout's. The model alone runs `within` that context.
     """
     checks = nullcontext() if validate else pyro.validation_enabled(False)
+    rounding = Rounding()
+    is_watched = like is None or any(term.is_rounded for term in like.terms.values())
     with checks:
-        with suppress(_Finished), within, _Probe(choose, given, like, is_rounded) as handler:
+        watching = rounding if is_watched else nullcontext()
+        with suppress(_Finished), within, watching, _Probe(choose, given, like, rounding) as handler:
             call()
         score(handler.record.terms)
     return handler.record
@@ -135,21 +152,24 @@ class _Probe(Messenger):
         choose: Callable[[str, Any], Tensor],
         given: Mapping[str, Tensor],
         like: Record | None,
-        is_rounded: Callable[[str, Any], bool],
+        rounding: Rounding,
     ) -> None:
         self.choose = choose
         self.given = given
         self.like = like
-        self.is_rounded = is_rounded
+        self.rounding = rounding
         self.record = Record()
         self.outer_plates = [handler for handler in reversed(_PYRO_STACK) if isinstance(handler, PlateMessenger)]
 
     def _pyro_sample(self, msg: Any) -> None:
         msg["stop"] = True
         name = msg["name"]
-        if msg["infer"].get("_deterministic"):
-            self.record.deterministic[name] = msg["value"]
-            return
+        if is_derived(msg):
+            msg["value"] = self.record.deterministic[name] = (
+                msg["fn"].rsample() if msg["value"] is None else msg["value"]
+            )
+            if not _has_density(msg["fn"]):
+                return
         if site_is_subsample(msg):
             self.record.plates[name] = msg["fn"].size
             msg["value"] = self._value(msg)
@@ -164,11 +184,7 @@ class _Probe(Messenger):
             msg["value"] = self.choose(name, msg["fn"])
         elif msg["value"] is None:
             msg["value"] = self._value(msg)
-        if self.like and name in self.like.terms:
-            is_rounded = self.like.terms[name].is_rounded
-        else:
-            is_rounded = self.is_rounded(name, vars(innermost(msg["fn"])).get("probs"))
-        self.record.terms[name] = Term(msg, frames, discrete, is_rounded)
+        self.record.terms[name] = Term(msg, frames, discrete, self.rounding)
         if self.like and len(self.record.terms) == len(self.like.terms):
             raise _Finished
 

@@ -18,7 +18,6 @@ _CARRIERS = Tensor, list, tuple
 _NESTED = list, tuple, slice
 _ESCAPES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy"}
 _ESCAPES |= {"__contains__", "__complex__", "__dlpack__", "equal", "allclose", "is_nonzero"}
-_SATURATING = {"sigmoid", "softmax", "exp", "tanh", "erf"}  # whose zeros and ones are only rounded
 
 
 class Provenance(TorchFunctionMode):
@@ -27,8 +26,6 @@ class Provenance(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[int, tuple[frozenset[str], Tensor]] = {}  # holding each tensor keeps its id its own
-        self._rounded: dict[int, Tensor] = {}
-        self.may_branch = False  # whether Python has seen the value of any tensor
 
     def of(self, value: Any) -> frozenset[str]:
         """The sites behind a tensor, or behind any in a collection."""
@@ -42,10 +39,6 @@ class Provenance(TorchFunctionMode):
             sources = sources | more if sources else more
         return sources
 
-    def is_rounded(self, value: Any) -> bool:
-        """Whether a tensor came by way of a function that saturates."""
-        return id(value) in self._rounded
-
     def mark(self, tensor: Tensor, sources: frozenset[str]) -> Tensor:
         self._known[id(tensor)] = sources, tensor
         return tensor
@@ -53,16 +46,8 @@ class Provenance(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
-        if name in _ESCAPES:
-            self.may_branch = True
-        elif result is not None and (type(result) is Size or not isinstance(result, _CARRIERS)):
+        if name not in _ESCAPES and result is not None and (type(result) is Size or not isinstance(result, _CARRIERS)):
             return result
-        if name in _SATURATING or (self._rounded and any(map(self.is_rounded, args))):
-            self._rounded.update(
-                (id(made), made)
-                for made in (result if isinstance(result, tuple) else (result,))
-                if isinstance(made, Tensor)
-            )
         sources = self.of((args, tuple(kwargs.values())) if kwargs else args)
         if not sources:
             return result

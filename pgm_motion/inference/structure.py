@@ -4,12 +4,13 @@ Sites that never share a term can share a tensor dimension. So colouring the mor
 of sites on a few dimensions.
 """
 
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, count
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import networkx as nx
 from torch import Tensor
@@ -23,6 +24,13 @@ from pgm_motion.inference.provenance import Provenance
 Shape = tuple[int, ...]
 
 
+class Owners(NamedTuple):
+    """A term in long form, as of `z[item]`, counts at the `index` of its sites' plates that each entry depends on."""
+
+    index: Tensor
+    batch: Shape
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
     """Every shape of plates has `depth` dimensions. `groups` lists the terms whose tables are laid out alike."""
@@ -34,6 +42,7 @@ class Structure:
     colours: dict[str, int]
     colour_sizes: list[int]
     groups: list[list[str]]
+    owners: dict[str, Owners] = field(default_factory=dict)
 
     @classmethod
     def of(cls, record: Record, provenance: Provenance, supports: dict[str, Tensor]) -> Self:
@@ -60,6 +69,39 @@ class Structure:
             key = batches[name], terms[name].stack.masked is None, *map(slots.__getitem__, scope)
             groups.setdefault(key, []).append(name)
         return cls(variables, scopes, batches, depth, colours, sizes, list(groups.values()))
+
+    def with_owners(self, owners: dict[str, Owners]) -> Self:
+        groups = [[name for name in group if name not in owners] for group in self.groups]
+        return replace(self, owners=owners, groups=[*filter(None, groups), *([name] for name in owners)])
+
+    def factor_batch(self, name: str) -> Shape:
+        return self.owners[name].batch if name in self.owners else self.batches[name]
+
+    def gathered(self, name: str, table: Tensor, trailing: int) -> Tensor:
+        """Sum a (..., *the term's plates, *trailing) table into its factor's plates."""
+        if name not in self.owners:
+            return table
+        index, batch = self.owners[name]
+        first = table.dim() - trailing - self.depth
+        rows = table.flatten(first, first + self.depth - 1)
+        zeros = rows.new_zeros((*rows.shape[:first], prod(batch), *rows.shape[first + 1 :]))
+        return zeros.index_add(first, index, rows).unflatten(first, batch)
+
+    @cached_property
+    def indexed(self) -> set[str]:
+        """The sites that terms in long form pick from."""
+        return {site for name in self.owners for site in self.scopes[name]}
+
+    def strays(self, record: Record) -> dict[Shape, list[str]]:
+        """The terms that depend on sites of a plate that they are not in, by the shape of those sites' plates."""
+        strays = defaultdict(list)
+        plates = {name: _plates_of(record, name) for name in self.variables} if self.depth else {}
+        for name, scope in self.scopes.items() if plates else ():
+            batches = {self.variables[site].batch for site in scope if plates[site]}
+            is_outside = any(plates[site] - _plates_of(record, name) for site in scope)
+            if is_outside and len(batches) == 1 and name not in self.variables:
+                strays[batches.pop()].append(name)
+        return strays
 
     def only(self, names: Collection[str]) -> Self:
         """That of a run which met these terms, as a shorter sequence does."""
@@ -101,7 +143,8 @@ class Structure:
         tables = tables.reshape(len(tables), *padding, *tables.shape[1:]).expand(-1, *shape, *self.batches[name])
         dims = [len(shape) - self.colours[other] for other in self.scopes[name]]
         tables = tables.movedim(dims, list(range(-len(dims), 0)))
-        return tables.reshape(len(tables), *self.batches[name], *self.sizes(name)).contiguous()
+        tables = tables.reshape(len(tables), *self.batches[name], *self.sizes(name))
+        return self.gathered(name, tables, len(dims)).contiguous()
 
     def check_memory(self, item_bytes: int) -> None:
         if (needed := 3 * item_bytes * self.all_entries) > MEMORY_LIMIT:
@@ -111,18 +154,25 @@ class Structure:
                 f"{len(self.scopes[widest])} discrete sites at once; split it into smaller factors"
             )
 
-    def check_plates(self, record: Record) -> None:
-        if not self.depth:
-            return
-        for name, scope in self.scopes.items():
-            if outside := [other for other in scope if not within(self.batches[name], self.variables[other].batch)]:
+    def check_plates(self) -> None:
+        for name, scope in self.scopes.items() if self.depth else ():
+            if outside := [
+                other for other in scope if not within(self.factor_batch(name), self.variables[other].batch)
+            ]:
                 raise Untraceable(
                     f"{name!r} depends on {outside[0]!r} from outside that site's plate, which ties its copies "
-                    "together; loop over the plate instead"
+                    "together; loop over the plate, or use SamplePropagation"
                 )
+
+    def check_minibatches(self, record: Record) -> None:
+        for name, scope in self.scopes.items() if self.depth else ():
             for frame in record.terms[name].frames:
                 if frame.vectorized and (frame.full_size or 0) > frame.size:
                     _check_inside(frame.name, scope, record)
+
+
+def _plates_of(record: Record, name: str) -> set[str]:
+    return {frame.name for frame in record.terms[name].frames if frame.vectorized and frame.size > 1}
 
 
 def _check_inside(plate: str, scope: Scope, record: Record) -> None:

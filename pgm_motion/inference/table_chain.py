@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pgm_motion.distributions.choice import index_in
 from pgm_motion.errors import Intractable
-from pgm_motion.inference.chain import Request, ReplayedChain, Values
+from pgm_motion.inference.chain import ReplayedChain, Request, Values
 from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.engines.blocks import Block, Slices, covering_blocks
 from pgm_motion.inference.engines.elimination import narrow_plan
@@ -40,7 +40,8 @@ class TableChain(ReplayedChain):
         self.tables = flattened([factor.table.detach() for factor in self.graph.factors]).cpu().numpy()
         # Each entry's weight in the log joint, at the state.
         self.counts = self.continuous.vector.new_zeros(0 if self.is_summed_out else len(self.tables))
-        self.begin([self.counts])
+        self.prepare([self.counts])
+        self.begin()
 
     def advance(self) -> None:
         if self.nuts:

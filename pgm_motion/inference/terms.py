@@ -22,6 +22,7 @@ from torch.distributions import (
 
 from pgm_motion.errors import Untraceable
 from pgm_motion.inference.compiling.recording import varies
+from pgm_motion.inference.rounding import Rounding
 
 # Distributions that these attributes define. Of probabilities and logits, each has the one that it was given.
 _PARAMETERS: dict[type, tuple[str, ...]] = {
@@ -50,17 +51,23 @@ class Term:
     site: dict[str, Any]  # Pyro's message
     frames: tuple[CondIndepStackFrame, ...]  # its own plates, without those around the model
     is_discrete: bool
-    is_rounded: bool  # whether its probabilities of zero and one are not exact
+    is_rounded: bool  # whether its probabilities came by way of a function that saturates
+    twin: Tensor | None  # of those probabilities, if some of their zeros and ones are exact all the same
     scale: float  # one, if the site's is a tensor, which may be learned or vary, and so is part of `log_prob`
     parameters: dict[str, Tensor] | None  # if it can be stacked
     stack: Stack
     row: int
 
-    def __init__(self, site: Any, frames: tuple[CondIndepStackFrame, ...], is_discrete: bool, is_rounded: bool) -> None:
+    def __init__(
+        self, site: Any, frames: tuple[CondIndepStackFrame, ...], is_discrete: bool, rounding: Rounding
+    ) -> None:
         self.site = site
         self.frames = frames
         self.is_discrete = is_discrete
-        self.is_rounded = is_rounded
+        probs = _probs_of(site["fn"])
+        self.is_rounded = rounding.is_rounded(probs)
+        twin = rounding.twin(probs) if self.is_rounded and _has_certainties(probs) else None
+        self.twin = twin if twin is not None and _has_certainties(twin) else None
         if site["mask"] is not None:
             site["mask"] = torch.as_tensor(site["mask"], device=site["value"].device).clone()  # it may change in place
             if site["is_observed"] and _has_nan(site["value"]):
@@ -70,7 +77,7 @@ class Term:
         if is_folded and is_discrete and scale.numel() > 1:
             raise Untraceable(f"the discrete site {site['name']!r} has a scale that is not one number")
         self.scale = 1.0 if is_folded else float(scale)
-        self.parameters = None if is_folded else _parameters_of(site["fn"])
+        self.parameters = None if is_folded or self.twin is not None else _parameters_of(site["fn"])
         if self.parameters is None:
             log_prob, masked = self.scored(site["fn"], site["value"], site["mask"], scale if is_folded else None)
             self.stack = Stack([site["name"]], log_prob[None], None if masked is None else masked[None])
@@ -104,7 +111,8 @@ class Term:
     ) -> tuple[Tensor, Tensor | None]:
         if mask is not None and self.site["is_observed"]:
             value = _unmasked(value, mask, distribution)
-        log_prob = distribution.log_prob(value) if self.is_rounded else _log_prob(distribution, value)
+        is_never_certain = self.is_rounded and self.twin is None
+        log_prob = distribution.log_prob(value) if is_never_certain else _log_prob(distribution, value, self.twin)
         if scale is not None:
             log_prob = times(log_prob, scale)
         if mask is None:
@@ -151,10 +159,23 @@ def score(terms: dict[str, Term]) -> None:
 
 def _stacked(terms: list[Term]) -> tuple[Tensor, Tensor | None]:
     first = terms[0]
-    fn = first.site["fn"]
     if len(terms) == 1:
-        log_prob, masked = first.scored(fn, first.site["value"], first.site["mask"])
+        log_prob, masked = first.scored(first.site["fn"], first.site["value"], first.site["mask"])
         return log_prob[None], None if masked is None else masked[None]
+    return first.scored(*_together(terms))
+
+
+def drawn_again(terms: list[Term]) -> Tensor:
+    """New values for the terms of one stack, from their distributions."""
+    shape = terms[0].stack.log_prob.shape
+    distribution = terms[0].site["fn"] if len(terms) == 1 else _together(terms)[0]
+    return distribution.expand(shape).sample()
+
+
+def _together(terms: list[Term]) -> tuple[Any, Tensor, Tensor | None]:
+    """One distribution, value and mask for all."""
+    first = terms[0]
+    fn = first.site["fn"]
     events = len(fn.event_shape)
     mask = first.site["mask"]
     rank = max(len(fn.batch_shape), first.site["value"].dim() - events, 0 if mask is None else mask.dim())
@@ -167,7 +188,7 @@ def _stacked(terms: list[Term]) -> tuple[Tensor, Tensor | None]:
     trailing = parameters[0][0].dim() - len(fn.batch_shape)
     stacks = {name: stack(tensors, trailing) for name, tensors in zip(first.parameters or (), parameters, strict=True)}
     together = type(innermost(fn))(**stacks, validate_args=innermost(fn)._validate_args).to_event(events)
-    return first.scored(together, stack(values, events), None if mask is None else stack(masks, 0))
+    return together, stack(values, events), None if mask is None else stack(masks, 0)
 
 
 def _blame(terms: dict[str, Term]) -> None:
@@ -185,7 +206,15 @@ def _parameters_of(distribution: Any) -> dict[str, Tensor] | None:
     return None if not parameters or parameters.keys() == {"probs", "logits"} else parameters
 
 
+def _probs_of(distribution: Any) -> Any:
+    """If it was given probabilities."""
+    base = innermost(distribution)
+    return vars(getattr(base, "_categorical", base)).get("probs")
+
+
 def _has_nan(value: Tensor) -> bool:
+    if varies(value):
+        return value.is_floating_point()
     with torch._C.DisableTorchFunction():
         return bool(value.isnan().any())
 
@@ -215,21 +244,23 @@ def _unmasked(value: Tensor, mask: Tensor, distribution: Any) -> Tensor:
     return torch.where(impossible.reshape((*impossible.shape, *[1] * len(distribution.event_shape))), possible, value)
 
 
-def _log_prob(distribution: Any, value: Tensor) -> Tensor:
+def _log_prob(distribution: Any, value: Tensor, twin: Tensor | None) -> Tensor:
     """As `log_prob`, but a probability of zero gives minus infinity.
 
     torch rounds it up to the float's epsilon, which strong evidence can outweigh and which hides impossible evidence.
     """
     if isinstance(distribution, Independent) and distribution.reinterpreted_batch_ndims:
-        return _log_prob(distribution.base_dist, value).sum(list(range(-distribution.reinterpreted_batch_ndims, 0)))
+        events = list(range(-distribution.reinterpreted_batch_ndims, 0))
+        return _log_prob(distribution.base_dist, value, twin).sum(events)
     if isinstance(distribution, MaskedDistribution) and isinstance(distribution._mask, Tensor):
-        return torch.where(distribution._mask, _log_prob(distribution.base_dist, value), 0.0)
+        return torch.where(distribution._mask, _log_prob(distribution.base_dist, value, twin), 0.0)
     if isinstance(distribution, OneHotCategorical):
-        return _log_prob(distribution._categorical, value.argmax(-1))
+        return _log_prob(distribution._categorical, value.argmax(-1), twin)
     probs = vars(distribution).get("probs")
     log_prob = _chosen(distribution, value) if type(distribution) is dist.Categorical else distribution.log_prob(value)
     if probs is None or not isinstance(distribution, Categorical | Bernoulli | Binomial) or not _has_certainties(probs):
         return log_prob
+    probs = probs if twin is None else torch.where(probs == twin, probs, 0.5)
     if isinstance(distribution, Categorical):
         index = value.long().expand(log_prob.shape)[..., None]
         misses = (probs.expand(*log_prob.shape, -1).gather(-1, index)[..., 0] == 0).long()

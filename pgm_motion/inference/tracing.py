@@ -7,30 +7,30 @@ values then check the tables. A later call of the same model makes only the seco
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyro
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
-from pgm_motion.errors import InputError, Untraceable
+from pgm_motion.errors import InputError, Intractable, Untraceable
 from pgm_motion.inference import checks
+from pgm_motion.inference.dependence import plate_indices
 from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.variables import Scope, Variable
 from pgm_motion.inference.probe import Record, probe, uncollected, values_of
 from pgm_motion.inference.provenance import Provenance
-from pgm_motion.inference.structure import Structure, scale_of, scopes_of
+from pgm_motion.inference.structure import Owners, Structure, scale_of, scopes_of
 from pgm_motion.inference.terms import Term
 
 RECHECKS = 4  # of a known structure with plates, whose arguments may now mix their indices
 MOST_RUNS = 4096
 _NOT_BROADCASTING = (Untraceable, RuntimeError, IndexError, ValueError, TypeError)
-_PLAIN = (Tensor, int, float, str, type(None))  # arguments on which a model cannot branch unseen
 _Values = Mapping[str, Tensor]
 
 
@@ -55,42 +55,6 @@ class Enumeration(NamedTuple):
         return structure.laid_out(name, looped[(slice(None), *map(slice, structure.enumerated_shape(name)))])
 
 
-@dataclass
-class Memo:
-    """What the calls of one model have shown."""
-
-    broadcasts: dict[Any, bool] = field(default_factory=dict)  # for each structure that has passed its checks
-    last: "Tracing | None" = None
-    arguments: list[Any] = field(default_factory=list)
-    versions: list[int] = field(default_factory=list)
-    calls: int = 0
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Memo, ()
-
-    def trace(self, call: Callable[[], Any], given: _Values) -> "Tracing":
-        arguments = tree_leaves((getattr(call, "func", call), getattr(call, "args", ()), getattr(call, "keywords", {})))
-        versions = [getattr(argument, "_version", 0) for argument in arguments]
-        pairs = list(zip(arguments, self.arguments, strict=False))
-        is_same = versions == self.versions and all(new is old for new, old in pairs)
-        is_alike = len(arguments) == len(self.arguments) and all(_is_alike(new, old) for new, old in pairs[1:])
-        self.calls += 1
-        # Python's own state could rewire a model too, so every call whose number is a power of two is tracked.
-        must_track = not is_alike or self.calls.bit_count() == 1 or arguments[0] is not self.arguments[0]
-        self.arguments = arguments
-        self.versions = versions
-        if self.last and (again := self.last.again(call, given, track=must_track, recheck=not is_same)):
-            return again
-        self.last = Tracing(call, given, self.broadcasts)
-        return self.last
-
-
-def _is_alike(new: Any, old: Any) -> bool:
-    if isinstance(new, Tensor):
-        return isinstance(old, Tensor) and (new.shape, new.dtype) == (old.shape, old.dtype)
-    return isinstance(new, _PLAIN) and type(new) is type(old) and new == old
-
-
 class Tracing:
     """A model's discrete structure at one set of arguments, and its tables on demand.
 
@@ -112,21 +76,21 @@ class Tracing:
             call,
             lambda name, fn: provenance.mark(self._first_value(name, fn), frozenset({name})),
             given or {},
-            is_rounded=lambda _, probs: provenance.is_rounded(probs),
             within=provenance,
         )
         if not self.record.terms:
             raise InputError("the model has no sample site")
         self.structure = Structure.of(self.record, provenance, self.supports)
-        self.structure.check_plates(self.record)
-        self._may_branch = provenance.may_branch
+        self.structure.check_minibatches(self.record)
+        if owners := self._owners():
+            self.structure = self.structure.with_owners(owners)
         # Continuous sites that had no value, and were drawn from their priors; and those whose range moves.
         self.free = [
             name for name in self.record.values if name not in self.record.plates and name not in (given or {})
         ]
         self.moving = [name for name in self.free if provenance.of(_bounds(self.record.terms[name]))]
         dtypes = {term.stack.log_prob.dtype for term in self.record.terms.values()}
-        self._dtype = max(dtypes, key=lambda dtype: (dtype.is_floating_point, dtype.itemsize))
+        self.dtype = max(dtypes, key=lambda dtype: (dtype.is_floating_point, dtype.itemsize))
 
     @property
     def variables(self) -> dict[str, Variable]:
@@ -142,12 +106,20 @@ class Tracing:
 
     @property
     def item_bytes(self) -> int:
-        return self._dtype.itemsize
+        return self.dtype.itemsize
 
     @cached_property
     @uncollected()
     def graph(self) -> FactorGraph:
         return self._graph(self._checked[1])
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether its terms can be tabulated, as they cannot if one is too wide or mixes a plate's indices."""
+        try:
+            return bool(self.graph)
+        except (Intractable, Untraceable):
+            return False
 
     @property
     def masked(self) -> list[Factor]:
@@ -175,6 +147,10 @@ class Tracing:
         broadcasts = len(self._checked[0].records) == 1
         return (self._by_broadcasting if broadcasts else self._by_looping)({**self.record.values, **given})
 
+    def run_at(self, values: _Values) -> Record:
+        """One run, at these values of the discrete sites and of any others."""
+        return self._run(values.__getitem__, {**self.record.values, **values})
+
     def sources_among(self, names: list[str]) -> dict[str, frozenset[str]]:
         """On which of these continuous sites each term depends."""
         provenance = Provenance()
@@ -196,25 +172,39 @@ class Tracing:
 
     def batch(self, name: str) -> tuple[int, ...]:
         """The plates of a site's factor."""
-        return self.structure.batches[name]
+        return self.structure.factor_batch(name)
 
     @uncollected()
-    def again(self, call: Callable[[], Any], given: _Values, *, track: bool, recheck: bool) -> "Tracing | None":
+    def again(self, call: Callable[[], Any], given: _Values, *, recheck: bool) -> "Tracing | None":
         """Another call, from one enumerating run. None unless that has some or all of these terms, as they were."""
-        if self.free or not self._broadcasts.get(self.structure.key):
+        if self.free or not self._broadcasts.get(self.structure.key) or (recheck and self.structure.owners):
             return None
-        new = copy(self)
-        new.call = call
-        new._random_state = torch.get_rng_state()
-        vars(new).pop("graph", None)
+        new = self._for(call)
         try:
-            new._enumerate_afresh(given, Provenance() if track or self._may_branch else None)
+            new._enumerate_afresh(given, Provenance())
             if recheck and self.depth:
                 new._check(new._checked[1], 1, skip=3)
         except _NOT_BROADCASTING:
             torch.set_rng_state(new._random_state)
             return None
-        self._may_branch |= new._may_branch
+        return new
+
+    def as_before(self, call: Callable[[], Any], given: _Values) -> "Tracing":
+        """Another call that is known to depend on its sites as this one does, with no tracking and no checks."""
+        new = self._for(call)
+        if len(self._checked[0].records) == 1:
+            new._enumerate_afresh(given, None)
+        else:
+            new.record = probe(call, lambda name, _: self.supports[name][self._first[name]], given)
+            enumeration = new._by_looping(new.record.values)
+            new._checked = enumeration, new._tables(enumeration)
+        return new
+
+    def _for(self, call: Callable[[], Any]) -> "Tracing":
+        new = copy(self)
+        new.call = call
+        new._random_state = torch.get_rng_state()
+        vars(new).pop("graph", None)
         return new
 
     def _enumerate_afresh(self, given: _Values, provenance: Provenance | None) -> None:
@@ -231,9 +221,7 @@ class Tracing:
             return provenance.mark(values, frozenset({name})) if provenance else values
 
         within = provenance or nullcontext()
-        run = probe(
-            self.call, choose, given, is_rounded=lambda name, _: name in known and known[name].is_rounded, within=within
-        )
+        run = probe(self.call, choose, given, within=within)
         is_known = run.terms and all(
             name in known and _is_as_before(term, known[name]) for name, term in run.terms.items()
         )
@@ -245,12 +233,29 @@ class Tracing:
             raise Untraceable("the sites depend on others than they did")
         for names in self.structure.groups:
             shape = (1,) * self.depth + tuple(run.terms[names[0]].shape)
-            if shape[len(shape) - self.depth :] != self.batch(names[0]):
+            if shape[len(shape) - self.depth :] != self.structure.batches[names[0]]:
                 raise Untraceable("the plates have changed")
         self.record = replace(run, terms={name: known[name] for name in run.terms})
-        self._may_branch = bool(provenance and provenance.may_branch)
         enumeration = Enumeration(self.structure, [run])
         self._checked = enumeration, self._tables(enumeration)
+
+    def _owners(self) -> dict[str, Owners]:
+        owners = {}
+        first = {name: self.supports[name][index] for name, index in self._first.items()}
+        for batch, names in self.structure.strays(self.record).items():
+
+            def terms_at(values: _Values, names: list[str] = names) -> list[Tensor]:
+                terms = self.run_at({**first, **values}).terms
+                return [terms[name].log_prob for name in names]
+
+            sites = {
+                site: first[site] for name in names for site in self.scopes[name] if self.variables[site].batch == batch
+            }
+            for name, index in zip(names, plate_indices(terms_at, sites, prod(batch)), strict=False):
+                is_aligned = self.structure.batches[name] == batch and np.array_equal(index, np.arange(prod(batch)))
+                if index is not None and not is_aligned:
+                    owners[name] = Owners(torch.from_numpy(index), batch)
+        return owners
 
     def _first_value(self, name: str, distribution: Any) -> Tensor:
         try:
@@ -267,6 +272,7 @@ class Tracing:
     def _checked(self) -> tuple[Enumeration, list[Tensor]]:
         """Enumerate by broadcasting or, if the model's code does not broadcast, by one run for each value."""
         structure = self.structure
+        structure.check_plates()
         structure.check_memory(self.item_bytes)
         is_new = structure.key not in self._broadcasts
         validated = self._validated() if is_new else None
@@ -337,7 +343,12 @@ class Tracing:
 
     def _all_values(self, name: str) -> Tensor:
         support = self.supports[name]
-        return support.view(-1, *[1] * (self.depth + self.structure.colours[name]), *support.shape[1:]).clone()
+        values = support.view(-1, *[1] * (self.depth + self.structure.colours[name]), *support.shape[1:])
+        if name in self.structure.indexed:
+            values = values.expand(
+                *values.shape[: 1 + self.structure.colours[name]], *self.variables[name].batch, *support.shape[1:]
+            )
+        return values.clone()
 
     def _by_broadcasting(self, given: _Values) -> Enumeration:
         return Enumeration(self.structure, [self._run(self._all_values, given)])
@@ -353,7 +364,7 @@ class Tracing:
         return Enumeration(self.structure, [self._at(indices(values), given) for values in colours])
 
     def _tables(self, enumeration: Enumeration) -> list[Tensor]:
-        return [enumeration.tables(names).to(self._dtype) for names in self.structure.groups]
+        return [enumeration.tables(names).to(self.dtype) for names in self.structure.groups]
 
     def _factors(self, groups: list[list[str]], stacks: list[Tensor]) -> list[Factor]:
         """In the model's order."""

@@ -11,7 +11,7 @@ import pyro
 import torch
 import xarray as xr
 from pyro import poutine
-from pyro.infer import MCMC, NUTS
+from pyro.infer import MCMC
 from pyro.infer.autoguide import AutoNormal
 from pyro.nn import PyroModule
 from torch import Tensor
@@ -110,7 +110,7 @@ class PyroFamily(Family):
         with seeded(seed), _own_parameters() as store, _validating(data):
             names = _parameters_of(model, tensors[0])
             has_continuous = bool(trace_model(model, tensors[0]).tracing.free)
-            guides = _guides(model, len(tensors)) if has_continuous else [JunctionTreeGuide(model)] * len(tensors)
+            guides = _guides(model, len(tensors), has_continuous)
             optimiser = pyro.optim.ClippedAdam({"lr": self.rate, "lrd": FINAL_RATE ** (1 / self.iterations)})
 
             def loss(*_: object) -> Tensor:
@@ -123,6 +123,8 @@ class PyroFamily(Family):
             if names:
                 for _ in steps(range(self.iterations), "Fitting", self.iterations):
                     svi.step()
+                for guide in guides:
+                    guide.confirm()
             return FittedProgram(
                 declaration,
                 self.program,
@@ -141,8 +143,7 @@ class PyroFamily(Family):
         with seeded(seed), _validating([data]):
             traced = trace_model(model, tensor)
             if traced.tracing.free:
-                kernel = SamplePropagation(model) if traced.tracing.variables else NUTS(model)
-                tree = _chains_in_turn(kernel, tensor, draws)
+                tree = _chains_in_turn(SamplePropagation(model), tensor, draws)
             else:
                 tree = to_datatree(traced.exact(), draws=draws)
         tree["model"] = fitted.to_tree()
@@ -150,12 +151,14 @@ class PyroFamily(Family):
         return tree
 
 
-def _guides(model: Callable[..., Any], recordings: int) -> list[JunctionTreeGuide]:
+def _guides(model: Callable[..., Any], recordings: int, has_continuous: bool) -> list[JunctionTreeGuide]:
     """Each recording has continuous sites of its own. Their common parent gives each guide's parameters a prefix."""
+    if not has_continuous:
+        return [JunctionTreeGuide(model, compiled=True) for _ in range(recordings)]
     parent = PyroModule("recordings")
     for number in range(recordings):
         setattr(parent, str(number), AutoNormal(hide_discrete(model)))
-    return [JunctionTreeGuide(model, continuous=guide) for guide in parent.children()]
+    return [JunctionTreeGuide(model, continuous=guide, compiled=True) for guide in parent.children()]
 
 
 def _chains_in_turn(kernel: Any, data: Tensor, draws: int) -> xr.DataTree:

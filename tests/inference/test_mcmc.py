@@ -111,7 +111,7 @@ def test_continuous_sites_are_sampled_too():
 
 def test_chains_that_cannot_cross_show_it_in_r_hat():
     model = spins(nx.path_graph(4), 40.0, torch.zeros(4))
-    table = diagnose(to_datatree(run(SamplePropagation(model), draws=20, chains=8)))
+    table = diagnose(to_datatree(run(SamplePropagation(model, block_states=2), draws=20, chains=8)))
     assert np.isinf(table["r_hat"]).all()
 
 

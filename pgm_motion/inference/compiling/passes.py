@@ -25,7 +25,7 @@ _MIXER = 0x2545F4914F6CDD1D
 
 
 class Graph(NamedTuple):
-    """A draft's arrays, and its calls. The first operand of a result is its call; that of an input, whether it moves."""
+    """A draft's arrays, and its calls. A result's first operand is its call; an input's, whether it moves."""
 
     operations: np.ndarray
     operands: np.ndarray
@@ -69,7 +69,9 @@ def simplify(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
                 values[node] = apply(operation, values[first], values[second])
                 operations[node] = CONSTANT
             else:
-                moves[node] = not LESS <= operation <= DETACH and (moves[first] or (moves[second] and operation != KEEP))
+                moves[node] = not LESS <= operation <= DETACH and (
+                    moves[first] or (moves[second] and operation != KEEP)
+                )
                 levels[node] = max(levels[first], levels[second]) + 1
             same = _same_as(graph, moves, node)
             standing[node] = _twin(graph, known, node) if same == _NONE else same

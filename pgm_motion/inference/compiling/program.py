@@ -42,6 +42,7 @@ class Program:
         self.operands = np.ascontiguousarray(place[graph.operands[order] * (self.operations > tape.RESULT)[:, None]].T)
         self.values = graph.values[order]
         self.input_size = len(inputs)
+        self.may_branch = recorder.may_branch
         self.is_random = bool(graph.is_random.any())
         self.outputs = [place[output].astype(np.intp) for output in outputs]
         self.stages = []
@@ -51,9 +52,11 @@ class Program:
             first = call.results[0]
             ready = run_levels.searchsorted(levels[first])
             results = slice(int(place[first]), int(place[first]) + len(call.results))
-            self.stages.append(Stage(runs[done:ready], call.step, place[call.inputs].astype(np.intp), results, moves[first]))
+            self.stages.append(
+                Stage(runs[done:ready], call.step, place[call.inputs].astype(np.intp), results, moves[first])
+            )
             done = ready
-        self._last_runs = runs[done:]
+        self.last_runs = runs[done:]
         self._adjoints = np.empty(len(order))
         self._guarded = place[guarded].astype(np.intp)
         self._expected = np.concatenate([np.empty(0), *(guard.values for guard in recorder.guards)])
@@ -72,7 +75,7 @@ class Program:
             if len(made) != results.stop - results.start:
                 return "a tensor's shape depends on values"
             values[results] = made
-        tape.forward(self._last_runs, self.operands, values, in_single)
+        tape.forward(self.last_runs, self.operands, values, in_single)
         if len(self._guarded) and (is_broken := values.take(self._guarded) != self._expected).any():
             return str(self._causes[is_broken.argmax()])
         return None
@@ -85,7 +88,7 @@ class Program:
         adjoints = self._adjoints
         adjoints.fill(0)
         adjoints[self.outputs[0][0]] = 1
-        tape.backward(self._last_runs, self.operands, self.values, adjoints)
+        tape.backward(self.last_runs, self.operands, self.values, adjoints)
         for runs, step, its_inputs, results, moves in reversed(self.stages):
             if moves:
                 tape.scatter_add(adjoints, its_inputs, step.backward(adjoints[results]))
@@ -114,7 +117,9 @@ def _sorted(
     is_computed = operations > tape.RESULT
     firsts, seconds = (graph.operands[used] * is_computed[:, None]).T
     bits = moves[used] * (moves[firsts] + 2 * (moves[seconds] & (operations != tape.KEEP)))
-    keys = np.where(is_computed, (levels[used].astype(np.int64) << 8) + (operations << 2) + bits, operations != tape.INPUT)
+    keys = np.where(
+        is_computed, (levels[used].astype(np.int64) << 8) + (operations << 2) + bits, operations != tape.INPUT
+    )
     order = keys.argsort(kind="stable")
     keys = keys[order]
     starts = np.flatnonzero((np.diff(keys, prepend=-1) != 0) & is_computed[order])

@@ -70,12 +70,18 @@ class Recorder(TorchDispatchMode):
         self.input_nodes: list[np.ndarray] = []
         self.finds_leaves = finds_leaves
         self.is_paused = False
+        self.may_branch = False
         self._read: dict[int, Tensor] = {}
         self._made: set[int] = set()
         self._shadows: dict[int, tuple[np.ndarray, Any]] = {}  # holding each storage keeps its number its own
         self._results: dict[Any, np.ndarray] = {}
         for tensor in inputs:
             self._add_input(tensor)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Skipping it would import it, which takes seconds."""
+        return False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -109,9 +115,12 @@ class Recorder(TorchDispatchMode):
         with paused():
             for tensor in filter(self.varies, tensors_in(values)):
                 cause = f"Python reads a tensor that varies, at {_users_line()}"
+                self.may_branch = True
                 self.guard(self.nodes(tensor), tensor.detach().double().numpy(), cause)
 
-    def add_call(self, step: Step, inputs: np.ndarray, results: Sequence[Tensor], is_random: bool = False) -> np.ndarray:
+    def add_call(
+        self, step: Step, inputs: np.ndarray, results: Sequence[Tensor], is_random: bool = False
+    ) -> np.ndarray:
         size = sum(result.numel() for result in results)
         nodes = self.draft.new(tape.RESULT, [size], len(self.calls)).ids
         self.calls.append(Call(step, inputs, nodes, is_random))
@@ -195,7 +204,9 @@ class Recorder(TorchDispatchMode):
             raise NotCompiled(f"it draws from a generator of its own, at {_users_line()}")
         inputs = self.end_to_end(varying)
         are_all_varying = len(varying) == len(tensors_in((args, kwargs)))
-        key = are_all_varying and not kind.is_random and (function, inputs.tobytes(), _outline([*args, *kwargs.items()]))
+        key = (
+            are_all_varying and not kind.is_random and (function, inputs.tobytes(), _outline([*args, *kwargs.items()]))
+        )
         if key and key in self._results:
             return self._store_end_to_end(results, self._results[key])
         step = TorchStep(function, args, kwargs, varying, kind.is_in_place)

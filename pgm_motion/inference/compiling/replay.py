@@ -1,4 +1,4 @@
-"""A function of some tensors, replayed where its tape holds and run plainly elsewhere. It is the way into this folder."""
+"""A function of some tensors, replayed where its tape holds and run plainly elsewhere: the way into this folder."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, Untraceable
 from pgm_motion.inference.compiling.calls import flattened, gradient_of
 from pgm_motion.inference.compiling.nodes import NotCompiled
 from pgm_motion.inference.compiling.program import Program
@@ -21,7 +21,9 @@ NUDGE = 0.2
 VALUE_TOLERANCE = 1e-4
 GRADIENT_TOLERANCE = 2e-3  # of its largest entry
 ROUNDING_MARGIN = 8  # times what rounding to single precision is seen to change
-_DIFFERS = "its replay differs from a plain run; does it use Python's or NumPy's random numbers, or a gradient of its own?"
+_DIFFERS = (
+    "its replay differs from a plain run; does it use Python's or NumPy's random numbers, or a gradient of its own?"
+)
 Function = Callable[[], Sequence[Tensor]]
 
 
@@ -131,18 +133,20 @@ class Replay:
         try:
             with torch.random.fork_rng(devices=()):
                 self.programs.append(self._checked_program())
-        except NotCompiled as refusal:
-            self.refusal = str(refusal)
-            self.programs = []
-        except InputError:  # impossible values, at which the plain run will say so
+        except (NotCompiled, Untraceable) as refusal:
+            self.refuse(str(refusal))
+        except (InputError, torch.linalg.LinAlgError):  # impossible values, at which the plain run will say so
             return
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = reason
+        self.programs = []
 
     def confirm(self, values: np.ndarray) -> bool:
         """Check the tapes again. If one is wrong now, warn, and run plainly from here on."""
         if all(self._agrees(program, values) is not False for program in self.programs):
             return True
-        self.refusal = "the model changed after it was compiled, in a way that could not be seen"
-        self.programs = []
+        self.refuse("the model changed after it was compiled, in a way that could not be seen")
         message = f"{self.refusal}, so the results since its last check are of the model as it was; use compiled=False"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
         return False
@@ -174,6 +178,8 @@ class Replay:
         try:
             with torch.random.fork_rng(devices=()):
                 expected = _results(self._plain(values), len(program.outputs))
+        except Untraceable:  # its sites are no longer the same
+            return None if program.forward(values) else False
         except (ValueError, RuntimeError, IndexError):
             return None
         finally:

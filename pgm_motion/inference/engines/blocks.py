@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 
 from pgm_motion.errors import ImpossibleEvidence
-from pgm_motion.inference.engines.elimination import Plan, plan
+from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, Plan, plan
 from pgm_motion.inference.engines.factors import FactorGraph
 from pgm_motion.inference.engines.flat import Shape, starts_of
 from pgm_motion.inference.engines.summing import Summing, schedule_of
@@ -44,7 +44,9 @@ class _Offsets(NamedTuple):
         for batch, its_elements, its_strides in parts:
             counts += [len(its_strides)] * prod(batch)
             strides += its_strides * prod(batch)
-            spread = [each.ravel() if each.shape == batch else np.broadcast_to(each, batch).ravel() for each in its_elements]
+            spread = [
+                each.ravel() if each.shape == batch else np.broadcast_to(each, batch).ravel() for each in its_elements
+            ]
             elements.append(np.array(spread, np.int64).T.ravel())
         return cls(np.cumsum(counts), np.concatenate(elements), np.array(strides, np.int64))
 
@@ -94,6 +96,7 @@ class Block:
         self.slices = Slices(graph, set(names))
         variables = [variable for name, variable in graph.variables.items() if name in names]
         self.plan = plan(variables, (scope for scope, *_ in self.slices.factors))
+        self.plan.check_memory(MEMORY_LIMIT, 8, "sample those sites instead")
         self.summing = Summing(schedule_of(self.plan, tuple(self.slices.factors)))
         self._draws = _draws_of(self.plan, elements_of(graph.variables), self.summing.schedule.clique)
 
@@ -128,7 +131,12 @@ def _draws_of(order: Plan, elements: Mapping[str, np.ndarray], cliques: np.ndarr
 
 @kernel
 def _places(
-    pattern: np.ndarray, edges: np.ndarray, first: np.ndarray, element: np.ndarray, stride: np.ndarray, state: np.ndarray
+    pattern: np.ndarray,
+    edges: np.ndarray,
+    first: np.ndarray,
+    element: np.ndarray,
+    stride: np.ndarray,
+    state: np.ndarray,
 ) -> np.ndarray:
     places = pattern.copy()
     for row in range(len(edges) - 1):
@@ -165,7 +173,7 @@ def _draw(
 
 
 def covering_blocks(variables: Mapping[str, Variable], scopes: Iterable[Scope], most_states: int) -> list[set[str]]:
-    """Blocks that together hold every variable, each a chordal graph whose cliques have at most so many joint states."""
+    """Blocks that together hold every variable, each a chordal graph with at most so many states in a clique."""
     neighbours: dict[str, set[str]] = {name: set() for name in variables}
     for one, two in (pair for scope in scopes for pair in combinations(scope, 2)):
         neighbours[one].add(two)

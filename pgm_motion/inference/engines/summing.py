@@ -139,5 +139,11 @@ def _distribute(
             if for_gradient or schedule.is_message[number]:
                 target = of_messages if schedule.is_message[number] else of_tables
                 walk = schedule.walks[schedule.walk[number]]
-                add(target[schedule.start[number] :], joint, walk, schedule.weight[number] if for_gradient else 1.0, True)
+                add(
+                    target[schedule.start[number] :],
+                    joint,
+                    walk,
+                    schedule.weight[number] if for_gradient else 1.0,
+                    True,
+                )
     return marginals, of_tables

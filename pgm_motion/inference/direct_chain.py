@@ -1,0 +1,144 @@
+"""Gibbs steps on a model's own terms, where no tables can hold them: a factor too wide, plates that mix, or counts.
+
+Elements that share no term get one colour, and are all resampled in the same runs of the model.
+"""
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.special import softmax
+from torch import Tensor
+
+from pgm_motion.errors import ImpossibleEvidence, InputError
+from pgm_motion.inference.chain import ReplayedChain, Request, Values
+from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.counts import Counts
+from pgm_motion.inference.dependence import elementwise
+from pgm_motion.inference.tracing import Tracing
+
+REACH = 30.0  # of a count's steps
+SEARCH_ROUNDS = 200  # for a possible start
+COUNT_STEPS = 3  # in a tour
+
+
+class DirectChain(ReplayedChain):
+    """The elements of the listed sites come first, and then those of the counts."""
+
+    def __init__(self, tracing: Tracing, request: Request) -> None:
+        self.counts = Counts(tracing, request.start)
+        _check_ranges(tracing, list(self.counts.inputs))
+        super().__init__(tracing, [name for name in tracing.free if name not in self.counts.inputs], request)
+        self.sizes = self.discrete.sizes
+        self.state = self.rng.integers(self.sizes)
+        for name, index in self.discrete.indices_of(request.start).items():
+            self.state[self.discrete.elements[name].ravel()] = index.cpu().numpy().ravel()
+        self.stacks = self.discrete.stacks(self.state)
+        self.prepare([*self.stacks, *self.counts.inputs.values()], vary=self._varied)
+        self.colours = _coloured(self._terms_of_elements())
+        self._find_start()
+        self.begin()
+
+    def advance(self) -> None:
+        if self.nuts:
+            self.move(has_changed=True)
+        self._tour(REACH)
+        self.note(float(self._terms().sum()))
+
+    def forget(self) -> None:
+        super().forget()
+        self.totals = np.zeros((len(self.sizes), self.sizes.max(initial=0)))
+
+    def marginals(self) -> dict[str, np.ndarray]:
+        shares = self.totals / self.totals.sum(1, keepdims=True).clip(1)
+        return {name: shares[own, : self.tracing.variables[name].size] for name, own in self.discrete.elements.items()}
+
+    def unlisted_values(self) -> Values:
+        return super().unlisted_values() | self.counts.named()
+
+    def others(self) -> np.ndarray:
+        return np.concatenate([self.discrete.end_to_end(self.state), self.counts.values])
+
+    def density(self, values: Values) -> list[Tensor]:
+        record = self.tracing.run_at(self.discrete.named(self.stacks) | self.counts.inputs | values)
+        terms = flattened([term.log_prob * term.scale for term in record.terms.values()])
+        return [terms.sum(), terms]
+
+    def _terms(self) -> np.ndarray:
+        return np.nan_to_num(self.run().output(2), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+
+    def _varied(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        position = self.position + rng.normal(0, 0.2, len(self.position))
+        counts = self.counts.proposed(np.arange(len(self.counts.values)), 1, rng)
+        return np.concatenate([position, self.discrete.end_to_end(rng.integers(self.sizes)), counts])
+
+    def _terms_of_elements(self) -> csc_array:
+        """(term, element). If the tape cannot tell, each term may depend on all."""
+        terms = len(self._terms())
+        elements = len(self.sizes) + len(self.counts.values)
+        owners = np.concatenate(
+            [np.full(len(self.position), -1), self.discrete.owners, range(len(self.sizes), elements)]
+        )
+        found = elementwise(self.replay, 2, owners.astype(int))
+        return csc_array(np.ones((terms, elements), np.int8) if found is None else found)
+
+    def _find_start(self) -> None:
+        """Where nothing near is possible, a step is always taken; and a count's steps grow."""
+        for round_ in range(SEARCH_ROUNDS):
+            if np.isfinite(self._terms()).all():
+                return
+            self._tour(REACH * 1.05**round_)
+        raise ImpossibleEvidence("no possible start was found; give one as MCMC's initial_params")
+
+    def _tour(self, reach: float) -> None:
+        for elements, terms in self.colours:
+            is_listed = elements < len(self.sizes)
+            if is_listed.any():
+                self._resample(elements[is_listed], terms, is_listed)
+            for _ in range(0 if is_listed.all() else COUNT_STEPS):
+                self._step(elements[~is_listed] - len(self.sizes), terms, ~is_listed, reach)
+
+    def _resample(self, elements: np.ndarray, terms: csc_array, wanted: np.ndarray) -> None:
+        sizes = self.sizes[elements]
+        scores = np.empty((len(elements), sizes.max()))
+        for value in range(sizes.max()):
+            self.state[elements] = np.minimum(value, sizes - 1)
+            scores[:, value] = (terms @ self._terms())[wanted]
+        is_value = np.arange(sizes.max()) < sizes[:, None]
+        scores[np.isneginf(scores).all(1)] = 0
+        scores[~is_value] = -np.inf
+        self.totals[elements, : sizes.max()] += softmax(scores, 1)
+        self.state[elements] = (scores + self.rng.gumbel(size=scores.shape)).argmax(1)
+
+    def _step(self, chosen: np.ndarray, terms: csc_array, wanted: np.ndarray, reach: float) -> None:
+        """Metropolis's."""
+        before = self.counts.values[chosen]
+        old = (terms @ self._terms())[wanted]
+        self.counts.values[chosen] = self.counts.proposed(chosen, reach, self.rng)
+        new = (terms @ self._terms())[wanted]
+        is_refused = new + self.rng.exponential(size=len(chosen)) < old
+        self.counts.values[chosen[is_refused]] = before[is_refused]
+
+
+def _coloured(sources: csc_array) -> list[tuple[np.ndarray, csc_array]]:
+    """Each colour's elements, and the terms of each of those."""
+    taken = [0] * sources.shape[0]  # by each term's elements, as bits
+    colours = []
+    for terms in np.split(sources.indices, sources.indptr[1:-1]):
+        around = 0
+        for term in terms.tolist():
+            around |= taken[term]
+        free = ~around & (around + 1)
+        for term in terms.tolist():
+            taken[term] |= free
+        colours.append(free.bit_length())
+    groups = [np.flatnonzero(np.equal(colours, colour)) for colour in sorted(set(colours))]
+    return [(elements, sources[:, elements].T.astype(float)) for elements in groups]
+
+
+def _check_ranges(tracing: Tracing, counts: list[str]) -> None:
+    """A listed site keeps the values that it had at first."""
+    for name, sources in tracing.sources_among(counts).items() if counts else ():
+        if sources and name in tracing.variables and hasattr(tracing.record.terms[name].site["fn"], "total_count"):
+            raise InputError(
+                f"the range of {name!r} depends on the count {min(sources)!r}; "
+                "sample the two parts as counts, and add them"
+            )

@@ -1,0 +1,88 @@
+"""Telling a probability of zero or one that is exact from one that a sigmoid, softmax or exponential has rounded.
+
+Each tensor that came by way of such a function has a twin, for which that function gave moderate values wherever its
+input was finite. What is certain in the twin too is exact, as in `sigmoid(x) * alive`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from pgm_motion.inference.compiling.recording import paused
+
+_SATURATING = {"sigmoid", "softmax", "exp", "tanh", "erf", "special_expit"}
+_RANDOM = ("dropout", "normal", "bernoulli", "rand", "poisson", "multinomial", "binomial", "sample", "gamma")
+_MODERATE = -0.7  # an input at which none of them gives zero or one
+
+
+class Rounding(TorchFunctionMode):
+    """A twin is computed only when it is asked for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._twins: dict[int, tuple[Tensor, Any]] = {}  # holding each tensor keeps its id its own
+
+    def is_rounded(self, value: Any) -> bool:
+        return id(value) in self._twins
+
+    def twin(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)([self.twin(member) for member in value]) if self._any_rounded(value) else value
+        if id(value) not in self._twins:
+            return value
+        twin = self._twins[id(value)][1]
+        if callable(twin):
+            twin = twin()
+            self._twins[id(value)] = value, twin
+        return twin
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name not in _SATURATING and not (self._twins and self._any_rounded(args)):
+            return func(*args, **kwargs)
+        is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+        if is_in_place:
+            return self._in_place(func, name, args, kwargs)
+        result = func(*args, **kwargs)
+        for number, made in enumerate(result if isinstance(result, list | tuple) else [result]):
+            if isinstance(made, Tensor) and made.is_floating_point() and not any(made is given for given in args):
+                again = partial(self._again, func, name, args, kwargs, made)
+                self._twins[id(made)] = made, again if made is result else partial(_member, again, number)
+        return result
+
+    def _in_place(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        """Its twin cannot wait, as the tensor is about to change."""
+        if args[0].is_floating_point() and name != "requires_grad_" and not _is_random(name):
+            twin = self.twin(args[0]).detach().clone()
+            func(twin, *self.twin(args[1:]), **kwargs)
+            self._twins[id(args[0])] = args[0], twin
+        return func(*args, **kwargs)
+
+    def _again(self, func: Any, name: str, args: Any, kwargs: Any, made: Tensor) -> Any:
+        if name in _SATURATING:
+            return func(_moderated(args[0]), *args[1:], **kwargs)
+        return made if _is_random(name) else func(*self.twin(args), **kwargs)
+
+    def _any_rounded(self, values: Any) -> bool:
+        return any(self._any_rounded(v) if isinstance(v, list | tuple) else id(v) in self._twins for v in values)
+
+
+def _member(results: Callable[[], Any], number: int) -> Tensor:
+    return results()[number]
+
+
+def _is_random(name: str) -> bool:
+    return any(word in name for word in _RANDOM)
+
+
+def _moderated(inputs: Tensor) -> Tensor:
+    """Where all are finite it is a constant, and a tape then holds no twin."""
+    with paused(), torch._C.DisableTorchFunction():
+        are_finite = bool(inputs.isfinite().all())
+    moderate = torch.full_like(inputs, _MODERATE)
+    return moderate if are_finite else torch.where(inputs.isfinite(), moderate, inputs.detach())
