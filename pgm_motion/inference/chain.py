@@ -13,7 +13,7 @@ from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.compiling.replay import Replay, Run
 from pgm_motion.inference.continuous import ContinuousSites
 from pgm_motion.inference.discrete_sites import DiscreteSites
-from pgm_motion.inference.draws import Draw, places_in
+from pgm_motion.inference.draws import Draw, Stacking, places_in
 from pgm_motion.inference.nuts import Nuts
 from pgm_motion.inference.tracing import Tracing
 
@@ -49,11 +49,14 @@ class Request(NamedTuple):
 
 
 class ReplayedChain(ABC):
-    """NUTS moves the sites that are `moved`, on a density that is replayed; a subclass moves the discrete `state`."""
+    """NUTS moves the sites that are `moved`, on a density that is replayed; a subclass moves the discrete `state`.
+
+    It may have unlisted sites of its `own` too, such as counts.
+    """
 
     state: np.ndarray
 
-    def __init__(self, tracing: Tracing, moved: Sequence[str], request: Request) -> None:
+    def __init__(self, tracing: Tracing, moved: Sequence[str], request: Request, own: Mapping[str, Tensor]) -> None:
         self.tracing = tracing
         self.request = request
         self.rng = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -62,7 +65,10 @@ class ReplayedChain(ABC):
         self.nuts: Nuts | None = None
         self.log_joint = np.nan
         self._constrained = np.empty(0)
-        self._places: dict[str, tuple[int, int]] = {}
+        self._unlisted = Stacking({**self.continuous.like, **own})
+        places = places_in([*(group.names for group in self.discrete.groups), *self._unlisted.groups])
+        self._places = {name: place for name, place in places.items() if name not in request.summed}
+        self._best: tuple[float, np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
     def density(self, values: Values) -> list[Tensor]:
@@ -74,6 +80,10 @@ class ReplayedChain(ABC):
 
     @abstractmethod
     def marginals(self) -> dict[str, np.ndarray]: ...
+
+    def own_values(self) -> np.ndarray:
+        """End to end."""
+        return np.empty(0)
 
     def prepare(self, inputs: Sequence[Tensor], **options: Any) -> None:
         """`inputs` are the further ones of `density`."""
@@ -112,26 +122,22 @@ class ReplayedChain(ABC):
 
     def note(self, log_joint: float) -> None:
         self.log_joint = log_joint
-        if log_joint > self._best[0]:
-            self._best = log_joint, self.state.copy(), self.unlisted_values()
+        if self._best is None or log_joint > self._best[0]:
+            self._best = log_joint, self.state.copy(), self._unlisted_values()
 
-    def unlisted_values(self) -> Values:
-        return self.continuous.named(self._constrained)
+    def _unlisted_values(self) -> np.ndarray:
+        return np.concatenate([self._constrained, self.own_values()])
 
     @property
     def values(self) -> Draw:
-        unlisted = self.unlisted_values()
-        if not self._places:
-            groups = [*(group.names for group in self.discrete.groups), *([name] for name in unlisted)]
-            self._places = {name: place for name, place in places_in(groups).items() if name not in self.request.summed}
-        stacks = [*self.discrete.stacks(self.state), *(value[None] for value in unlisted.values())]
+        stacks = [*self.discrete.stacks(self.state), *self._unlisted.stacks(self._unlisted_values())]
         return Draw(self._places, [stack if stack.is_floating_point() else stack.float() for stack in stacks])
 
     def forget(self) -> None:
-        self._best: tuple[float, np.ndarray, Values] = -np.inf, self.state, {}
+        self._best = None
 
     def estimates(self) -> dict[str, Values]:
-        _, state, continuous = self._best
+        _, state, unlisted = self._best or (self.log_joint, self.state, self._unlisted_values())
         marginals = self.marginals()
         return {
             "marginals": {
@@ -139,7 +145,7 @@ class ReplayedChain(ABC):
                 for name in self.tracing.variables
                 if name in marginals
             },
-            "best": self.discrete.named(self.discrete.stacks(state)) | continuous,
+            "best": self.discrete.named(self.discrete.stacks(state)) | self._unlisted.named(unlisted),
         }
 
     def report(self) -> dict[str, Any]:

@@ -40,13 +40,6 @@ class ContinuousSites:
             stretches.append(transform.log_abs_det_jacobian(unconstrained, values[name]))
         return values, flattened(stretches).sum()
 
-    def named(self, flat: np.ndarray) -> Values:
-        """From the constrained values, end to end."""
-        if not self.like:
-            return {}
-        pieces = torch.tensor(flat).to(self.vector.detach()).split([like.numel() for like in self.like.values()])
-        return {name: piece.view(like.shape) for (name, like), piece in zip(self.like.items(), pieces, strict=True)}
-
     @torch.no_grad()
     def starts(self, given: Values, strategy: Callable[[Any], Tensor] | None) -> list[np.ndarray]:
         """By a strategy of Pyro's; or else some drawn evenly, and as many from the priors."""

@@ -26,11 +26,6 @@ class Counts:
         columns = [_columns(name, tracing.record.terms[name].site, value) for name, value in self.inputs.items()]
         self.values, self.lowest, self.highest = np.concatenate([np.empty((3, 0)), *columns], 1)
 
-    def named(self) -> dict[str, Tensor]:
-        edges = np.cumsum([like.numel() for like in self.inputs.values()])
-        pieces = zip(self.inputs.items(), np.split(self.values, edges), strict=False)
-        return {name: torch.tensor(piece).to(like).view(like.shape) for (name, like), piece in pieces}
-
     def proposed(self, chosen: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
         """Symmetric steps, of sizes from one up to about `reach`. One that would leave the range stays."""
         values = self.values[chosen]

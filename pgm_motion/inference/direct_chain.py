@@ -26,7 +26,8 @@ class DirectChain(ReplayedChain):
     def __init__(self, tracing: Tracing, request: Request) -> None:
         self.counts = Counts(tracing, request.start)
         _check_ranges(tracing, list(self.counts.inputs))
-        super().__init__(tracing, [name for name in tracing.free if name not in self.counts.inputs], request)
+        moved = [name for name in tracing.free if name not in self.counts.inputs]
+        super().__init__(tracing, moved, request, self.counts.inputs)
         self.sizes = self.discrete.sizes
         self.state = self.rng.integers(self.sizes)
         for name, index in self.discrete.indices_of(request.start).items():
@@ -48,11 +49,10 @@ class DirectChain(ReplayedChain):
         self.totals = np.zeros((len(self.sizes), self.sizes.max(initial=0)))
 
     def marginals(self) -> dict[str, np.ndarray]:
-        shares = self.totals / self.totals.sum(1, keepdims=True).clip(1)
-        return {name: shares[own, : self.tracing.variables[name].size] for name, own in self.discrete.elements.items()}
+        return self.discrete.shares(self.totals)
 
-    def unlisted_values(self) -> Values:
-        return super().unlisted_values() | self.counts.named()
+    def own_values(self) -> np.ndarray:
+        return self.counts.values
 
     def others(self) -> np.ndarray:
         return np.concatenate([self.discrete.end_to_end(self.state), self.counts.values])
@@ -136,8 +136,11 @@ def _coloured(sources: csc_array) -> list[tuple[np.ndarray, csc_array]]:
 
 def _check_ranges(tracing: Tracing, counts: list[str]) -> None:
     """A listed site keeps the values that it had at first."""
-    for name, sources in tracing.sources_among(counts).items() if counts else ():
-        if sources and name in tracing.variables and hasattr(tracing.record.terms[name].site["fn"], "total_count"):
+    if not counts:
+        return
+    terms, provenance = tracing.tracked(counts)
+    for name in tracing.variables:
+        if sources := provenance.of(getattr(terms[name].site["fn"], "total_count", None)):
             raise InputError(
                 f"the range of {name!r} depends on the count {min(sources)!r}; "
                 "sample the two parts as counts, and add them"

@@ -12,13 +12,13 @@ from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.scale_messenger import ScaleMessenger
 
 from pgm_motion.errors import InputError
-from pgm_motion.inference.collapsed import CollapsedPosterior
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, Plan, plan
 from pgm_motion.inference.engines.factors import check_possible, with_zeros
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.loopy import Loopy, LoopySettings
 from pgm_motion.inference.engines.propagation import possible_sample
-from pgm_motion.inference.linear_gaussian import linear_gaussian
+from pgm_motion.inference.gaussians.model import linear_gaussian, normal_sources
+from pgm_motion.inference.gaussians.posterior import CollapsedPosterior
 from pgm_motion.inference.posteriors import ExactPosterior, LoopyPosterior
 from pgm_motion.inference.probe import Model
 from pgm_motion.inference.tracing import Tracing
@@ -63,7 +63,8 @@ class TracedModel:
 
         Continuous sites that have no value are integrated out, if they are linear-Gaussian.
         """
-        if self.tracing.free and self._counts_all_once() and (gaussians := linear_gaussian(self.tracing)):
+        sources = normal_sources(self.tracing) if self.tracing.free and self._counts_all_once() else None
+        if sources and (gaussians := linear_gaussian(self.tracing, sources, needs_all=True)):
             return CollapsedPosterior(self.tracing, gaussians, memory_limit)
         self._check_given()
         self._plan().check_memory(memory_limit, self.tracing.item_bytes, "use LoopyGuide or SamplePropagation instead")

@@ -66,6 +66,11 @@ class DiscreteSites:
         variables = self.tracing.variables.values()
         return np.repeat([v.size for v in variables], [prod(v.batch) for v in variables]).astype(int)
 
+    def shares(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        """Each site's marginal, from (element, value) sums of probabilities."""
+        shares = totals / totals.sum(1, keepdims=True).clip(0.5)
+        return {name: shares[own, : self.tracing.variables[name].size] for name, own in self.elements.items()}
+
     def state_of(self, indices: Values) -> np.ndarray:
         state = np.zeros(self.size, np.int64)
         for name, index in indices.items():

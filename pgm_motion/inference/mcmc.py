@@ -12,11 +12,11 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.inference.chain import Chain, ReplayedChain, Request, Values
-from pgm_motion.inference.collapsed_chain import CollapsedChain
 from pgm_motion.inference.counts import counts_in
 from pgm_motion.inference.direct_chain import DirectChain
 from pgm_motion.inference.draws import Draw
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
+from pgm_motion.inference.gaussians.chain import CollapsedChain
 from pgm_motion.inference.probe import Model, uncollected
 from pgm_motion.inference.table_chain import TableChain
 from pgm_motion.inference.tracing import Tracing
@@ -134,7 +134,7 @@ def _chain_for(tracing: Tracing, request: Request) -> Chain:
     _check_sampled(tracing, request.summed)
     if counts_in(tracing) or not tracing.has_tables:
         return DirectChain(tracing, request)
-    return CollapsedChain.of(tracing, request.summed, request.start) or TableChain(tracing, request)
+    return CollapsedChain.of(tracing, request) or TableChain(tracing, request)
 
 
 def _check_sampled(tracing: Tracing, summed: Collection[str]) -> None:

@@ -144,7 +144,8 @@ class Nuts:
         if self._window_ends and self.draws > self._window_ends[0]:
             self._window.append((self.position, self._gradient))
         if self.draws in self._window_ends[1:]:
-            self._set_covariance(_covariance_of(*np.array(self._window).swapaxes(0, 1), self.settings.full_mass))
+            positions, gradients = np.array(self._window).swapaxes(0, 1)
+            self._set_covariance(_covariance_of(positions, gradients, self.settings.full_mass))
             self._window = []
             self._restart_step_size()
 

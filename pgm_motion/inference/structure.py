@@ -25,9 +25,9 @@ Shape = tuple[int, ...]
 
 
 class Owners(NamedTuple):
-    """A term in long form, as of `z[item]`, counts at the `index` of its sites' plates that each entry depends on."""
+    """For each entry of a term in long form, as of `z[item]`, the index of its sites' plates at which it counts."""
 
-    index: Tensor
+    indices: Tensor
     batch: Shape
 
 

@@ -1,6 +1,5 @@
 """What a call's result may depend on besides the values of its tensors, as far as can be seen without running it."""
 
-from collections.abc import Hashable
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -15,7 +14,7 @@ _PLAIN = (bool, int, float, str, bytes, type(None), np.generic)
 _LIBRARIES = ("torch", "numpy", "pyro", "pgm_motion.inference", "builtins")
 
 
-def outline(value: Any, depth: int = DEPTH) -> Hashable:
+def outline(value: Any, depth: int = DEPTH) -> Any:
     """Equal for two states of a function or an argument if no number, flag, length or tensor in them is another."""
     if isinstance(value, _PLAIN):
         return value if value == value else "nan"

@@ -27,11 +27,11 @@ class TableChain(ReplayedChain):
     """
 
     def __init__(self, tracing: Tracing, request: Request) -> None:
-        super().__init__(tracing, tracing.free, request)
+        super().__init__(tracing, tracing.free, request, {})
         self.graph = tracing.graph
         self.state = self.discrete.state_of(starting_indices(tracing, self.graph, request.start))
         self.chosen = Slices(self.graph, ())
-        self.is_summed_out = _is_cheap(self.graph, None if tracing.free else request.block_states)
+        self.is_summed_out = is_cheap(self.graph, None if tracing.free else request.block_states)
         self.tours: Tours | Walking
         if self.is_summed_out or not (request.summed or with_zeros(self.graph)):
             self.tours = Tours(self.graph, None if self.is_summed_out else request.block_states)
@@ -133,7 +133,7 @@ def starting_indices(tracing: Tracing, graph: FactorGraph, start: Values) -> Val
     return indices
 
 
-def _is_cheap(graph: FactorGraph, most_states: int | None) -> bool:
+def is_cheap(graph: FactorGraph, most_states: int | None = None) -> bool:
     try:
         order = narrow_plan(graph.variables.values(), (factor.scope for factor in graph.factors), most_states or CHEAP)
     except Intractable:

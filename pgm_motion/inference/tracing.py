@@ -13,7 +13,6 @@ from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyro
 import torch
 from torch import Tensor
@@ -42,7 +41,11 @@ class Enumeration(NamedTuple):
 
     def table(self, name: str, part: Callable[[Term], Tensor]) -> Tensor:
         """Something of a site's term, laid out as its factor's table."""
-        return self._laid_out(name, [part(record.terms[name])[None] for record in self.records])[0]
+        return self.rows(name, lambda term: part(term)[None])[0]
+
+    def rows(self, name: str, part: Callable[[Term], Tensor]) -> Tensor:
+        """The same, of something that has a first dimension of its own."""
+        return self._laid_out(name, [part(record.terms[name]) for record in self.records])
 
     def tables(self, names: list[str], part: str = "log_prob") -> Tensor:
         return self._laid_out(names[0], [record.stacked(names, part) for record in self.records])
@@ -140,7 +143,10 @@ class Tracing:
 
     def graph_at(self, given: _Values) -> FactorGraph:
         """With other values of the continuous sites, in one run of the model if it broadcasts."""
-        return self._graph(self._tables(self.enumerated(given)))
+        return self.graph_of(self.enumerated(given))
+
+    def graph_of(self, enumeration: Enumeration) -> FactorGraph:
+        return self._graph(self._tables(enumeration))
 
     def enumerated(self, given: _Values) -> Enumeration:
         """Run the model over all values of the discrete sites, in the way that has passed its checks."""
@@ -151,12 +157,11 @@ class Tracing:
         """One run, at these values of the discrete sites and of any others."""
         return self._run(values.__getitem__, {**self.record.values, **values})
 
-    def sources_among(self, names: list[str]) -> dict[str, frozenset[str]]:
-        """On which of these continuous sites each term depends."""
+    def tracked(self, names: list[str]) -> tuple[dict[str, Term], Provenance]:
+        """The terms of one run, and what knows on which of these unlisted sites each of its tensors depends."""
         provenance = Provenance()
         given = {name: provenance.mark(self.record.values[name].detach().clone(), frozenset({name})) for name in names}
-        terms = self._at(self._first, self.record.values | given, within=provenance).terms
-        return {name: provenance.of(term.inputs) for name, term in terms.items()}
+        return self._at(self._first, self.record.values | given, within=provenance).terms, provenance
 
     def value(self, name: str, index: Tensor) -> Tensor:
         """Turn (..., *plates) indices into the site's own values and shape."""
@@ -252,8 +257,7 @@ class Tracing:
                 site: first[site] for name in names for site in self.scopes[name] if self.variables[site].batch == batch
             }
             for name, index in zip(names, plate_indices(terms_at, sites, prod(batch)), strict=False):
-                is_aligned = self.structure.batches[name] == batch and np.array_equal(index, np.arange(prod(batch)))
-                if index is not None and not is_aligned:
+                if index is not None and (self.structure.batches[name] != batch or (index != range(len(index))).any()):
                     owners[name] = Owners(torch.from_numpy(index), batch)
         return owners
 

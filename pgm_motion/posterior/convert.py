@@ -1,5 +1,6 @@
 """Any Pyro run as an ArviZ tree: stock `MCMC` with any kernel, a guide, or a discrete posterior."""
 
+import operator
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ class _Run(NamedTuple):
     call: Callable[[], Any]  # the model with its arguments
     method: str
     chains: int
-    count: int  # of the draws of all chains
+    total: int  # of the draws of all chains
     samples: dict[str, Tensor]
     statistics: Arrays
     marginals: Arrays
@@ -69,7 +70,7 @@ def to_datatree(
     samples = {
         name: _like(values, prototype[name]["value"]) for name, values in run.samples.items() if name in prototype
     }
-    completer = Completer(run.call, samples, run.count, integrate=not pointwise)
+    completer = Completer(run.call, samples, run.total, integrate=not pointwise)
     groups = {
         group: {name: array.reshape(run.chains, -1, *array.shape[1:]) for name, array in arrays.items()}
         for group, arrays in completer.groups().items()
@@ -82,7 +83,7 @@ def to_datatree(
     if pointwise:
         summed = pointwise(*run.call.args)  # type: ignore[attr-defined]
         groups["log_likelihood"] = {
-            "points": np.tile(summed["log_likelihood"], (run.chains, run.count // run.chains, 1))
+            "points": np.tile(summed["log_likelihood"], (run.chains, run.total // run.chains, 1))
         }
         groups["observed_data"] = {"points": summed["points"].values}
         groups["posterior_predictive"] = {}
@@ -194,7 +195,7 @@ def _mask_of(site: Any) -> Any:
     while isinstance(distribution, MaskedDistribution):
         masks.append(distribution._mask)
         distribution = distribution.base_dist
-    return reduce(np.logical_and, (torch.as_tensor(mask).cpu().numpy() for mask in masks), True)
+    return reduce(operator.and_, (torch.as_tensor(mask).cpu().numpy() for mask in masks), True)
 
 
 def _plain(name: str) -> str:

@@ -22,7 +22,7 @@ from pgm_motion.errors import InputError, Untraceable
 from pgm_motion.inference import JunctionTreeGuide, SamplePropagation, trace_model
 from pgm_motion.inference.engines.elimination import plan
 from pgm_motion.inference.engines.variables import Variable
-from pgm_motion.inference.gaussian_tree import Belief, GaussianTree
+from pgm_motion.inference.gaussians.tree import GaussianTree, Piece
 
 T = torch.tensor
 
@@ -268,21 +268,102 @@ def test_the_collapsed_evidence_has_the_gradient_of_the_closed_form():
 
 
 @given(st.integers(0, 1000))
-def test_gaussian_messages_agree_with_a_dense_gaussian_while_a_tour_changes_it(seed):
+def test_gaussian_messages_agree_with_a_dense_gaussian(seed):
     rng = np.random.default_rng(seed)
     scopes = [np.unique(rng.integers(9, size=rng.integers(1, 4))) for _ in range(7)] + list(np.arange(9)[:, None])
-    tree, dense = GaussianTree(scopes, 9), Belief(np.zeros(9), np.zeros((9, 9)))
+    pieces = [Piece((number % 3,), (2,), scope, 2, rng.uniform(0.5, 2)) for number, scope in enumerate(scopes)]
+    flat = torch.tensor(rng.normal(size=sum(2 * piece.stride for piece in pieces)), requires_grad=True)
 
-    def term(scope):
-        root, shift = rng.normal(size=(len(scope), len(scope))), rng.normal(size=len(scope))
-        dense.add(scope, shift, precision := root @ root.T + np.eye(len(scope)))
-        return shift, precision
+    def dense(state):
+        square, peak = torch.zeros(10, 10, dtype=torch.float64), 0
+        for piece, own in zip(pieces, flat.split([2 * piece.stride for piece in pieces]), strict=True):
+            chosen = own.view(2, -1)[state[piece.nodes[0]]]
+            rows = chosen[1:].view(2, -1) @ torch.eye(10, dtype=torch.float64)[[*piece.columns, 9]]
+            square, peak = square + piece.scale * rows.T @ rows, peak + piece.scale * chosen[0]
+        covariance = square[:9, :9].inverse()
+        mean = -covariance @ square[:9, 9]
+        volume = (2 * math.pi * covariance).logdet() / 2
+        return peak - (square[9, 9] + mean @ square[:9, 9]) / 2 + volume, mean.detach(), covariance.detach()
 
-    tree.load((place, *term(scope)) for place, scope in zip(tree.places, scopes, strict=True))
-    for clique in tree.tour():
-        columns = tree.columns[clique]
-        assert tree.beliefs[clique].precision == pytest.approx(dense.marginal(columns).precision)
-        tree.beliefs[clique].add(np.arange(len(columns)), *term(columns))
-    _, mean, variance = tree.draw(rng)
-    assert mean == pytest.approx(np.linalg.solve(dense.precision, dense.shift))
-    assert variance == pytest.approx(np.linalg.inv(dense.precision).diagonal())
+    tree = GaussianTree(pieces, 9)
+    tree.state[:] = rng.integers(2, size=3)
+    integral, mean, covariance = dense(tree.state)
+    assert tree.forward(flat.detach().numpy())[0] == pytest.approx(integral.item())
+    assert tree.backward(np.ones(1)) == pytest.approx(torch.autograd.grad(integral, flat)[0].numpy())
+    assert tree.moments()[:2] == pytest.approx(np.array([mean, covariance.diagonal()]))
+    x = rng.normal(size=9)
+    assert tree.log_density(x) == pytest.approx(
+        (integral + dist.MultivariateNormal(mean, covariance).log_prob(T(x))).item()
+    )
+    tree.tour(totals := np.zeros((3, 2)), rng)
+    given_the_rest = [
+        softmax([dense(np.where(np.arange(3) == n, k, tree.state))[0].item() for k in (0, 1)]) for n in range(3)
+    ]
+    assert any(own == pytest.approx(expected) for own, expected in zip(totals, given_the_rest, strict=True))  # the last
+
+
+def tracks(y, count):
+    """Each step's detections are the targets in one of all orders."""
+    orders = T(list(itertools.permutations(range(count))))
+    x = pyro.sample("start", dist.Normal(torch.linspace(-0.2, 0.2, count), 1.0).to_event(1))
+    for t, seen in enumerate(y):
+        x = pyro.sample(f"x{t}", dist.Normal(x, 0.2).to_event(1))
+        order = pyro.sample(f"z{t}", dist.Categorical(torch.ones(len(orders))))
+        pyro.sample(f"y{t}", dist.Normal(x[orders[order]], 0.3).to_event(1), obs=seen)
+
+
+@pytest.mark.parametrize(("count", "steps"), [(2, 8), (3, 4)])
+def test_association_exchanges_whole_tracks(count, steps):
+    y = 1.5 * torch.arange(count) - 1 + 0.1 * torch.randn(steps, count)
+    exact = trace_model(tracks, y, count).exact().marginals()
+    mcmc = sampled(lambda: tracks(y, count), 3000)[0]
+    for name in ("z0", f"z{steps - 1}"):
+        shares = mcmc.get_samples()[name].long().bincount(minlength=len(exact[name])) / 3000
+        assert shares.numpy() == pytest.approx(exact[name].numpy(), abs=0.04)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_an_unknown_variance_leaves_the_rest_summed_out(compiled):
+    y = T([0.2, 3.9, 4.4, -0.5, 1.0])
+
+    def model():
+        noise = pyro.sample("log_noise", dist.Normal(0.0, 0.5)).exp()
+        with pyro.plate("rows", 5):
+            x = pyro.sample("x", dist.Normal(4 * pyro.sample("z", dist.Bernoulli(0.5)), 0.05))
+            pyro.sample("y", dist.Normal(x, noise), obs=y)
+
+    grid = torch.linspace(-3, 3, 1000)
+    each = dist.Normal(T([0.0, 4.0]), (0.05**2 + (2 * grid[:, None, None]).exp()).sqrt()).log_prob(y[:, None])
+    weights = (dist.Normal(0.0, 0.5).log_prob(grid) + each.logsumexp(-1).sum(-1)).softmax(0)
+    mcmc, report = sampled(model, 1500 if compiled else 200, compiled=compiled)
+    assert list(report["means"]) == ["x"] and bool(report["path"]["plain"]) != compiled
+    assert mcmc.get_samples()["log_noise"].mean() == pytest.approx((weights @ grid).item(), abs=0.04 if compiled else 0.12)
+    assert report["marginals"]["z"][:, 1] == pytest.approx((weights @ each.softmax(-1)[..., 1]).numpy(), abs=0.03)
+
+
+def test_an_unknown_coefficient_is_left_to_nuts():
+    def model():
+        pull, x = pyro.sample("pull", dist.Normal(0.5, 0.2)), T(0.0)
+        for t in range(5):
+            x = pyro.sample(f"x{t}", dist.Normal(pull * x + pyro.sample(f"z{t}", dist.Bernoulli(0.5)), 0.1))
+            pyro.sample(f"y{t}", dist.Normal(x, 0.5), obs=T(1.0))
+
+    assert list(sampled(model, 5)[1]["means"]) == [f"x{t}" for t in range(5)]
+
+
+@pytest.mark.parametrize(("dtype", "far"), [(torch.float32, 2.0**18), (torch.float64, 5e9)])
+@pytest.mark.parametrize("is_vague", [False, True])
+def test_the_collapse_keeps_its_digits_far_from_the_origin(dtype, far, is_vague):
+    def model(shift):
+        around = T(0.0 if is_vague else shift, dtype=dtype)
+        x = pyro.sample("x", dist.Normal(around, 30 * far if is_vague else 2.0))
+        for t, y in enumerate([0.25, 1.5, 3.0, 2.75]):
+            x = pyro.sample(f"x{t}", dist.Normal(x + pyro.sample(f"z{t}", dist.Bernoulli(0.3)), 0.5))
+            pyro.sample(f"y{t}", dist.Normal(x, 0.25), obs=T(shift + y, dtype=dtype))
+
+    near, moved = (trace_model(model, shift).exact() for shift in (0.0, far))
+    report = sampled(lambda: model(far), 2000)[1]
+    for name in ("z1", "z2", "z3"):
+        assert moved.marginals()[name].numpy() == pytest.approx(near.marginals()[name].numpy(), abs=1e-3)
+        assert report["marginals"][name] == pytest.approx(near.marginals()[name].numpy(), abs=0.03)
+    assert report["variances"]["x2"] == pytest.approx(near.moments()[1]["x2"].item(), rel=0.05)

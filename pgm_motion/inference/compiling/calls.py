@@ -27,6 +27,19 @@ class Call(NamedTuple):
     is_random: bool = False  # such calls are all made, and in their order, so that a seed gives the same draws
 
 
+class StepFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, step: Step, inputs: Tensor) -> Tensor:
+        context.step = step
+        context.inputs = inputs.detach().cpu().numpy()
+        return torch.from_numpy(step.forward(context.inputs)).to(inputs.device)
+
+    @staticmethod
+    def backward(context: Any, *of_results: Tensor) -> tuple[None, Tensor]:
+        context.step.forward(context.inputs)  # it may have been used since
+        return None, torch.from_numpy(context.step.backward(of_results[0].cpu().numpy())).to(of_results[0].device)
+
+
 class _Slot(NamedTuple):
     position: int
     shape: torch.Size
@@ -51,8 +64,8 @@ class TorchStep:
 
     @torch.enable_grad()
     def forward(self, inputs: np.ndarray) -> np.ndarray:
-        leaves = list(self.leaves)
-        self._inputs = []
+        leaves: list[Any] = list(self.leaves)
+        self._inputs: list[Tensor] = []
         pieces = torch.from_numpy(inputs).split([slot.shape.numel() for slot in self.slots]) if self.slots else ()
         for slot, piece in zip(self.slots, pieces, strict=True):
             leaves[slot.position] = piece.view(slot.shape).to(slot.dtype).requires_grad_(slot.moves)

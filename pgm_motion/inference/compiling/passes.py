@@ -1,6 +1,6 @@
 """From a draft to a short tape: equal nodes are merged, constants folded, dead nodes dropped, and the rest levelled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,7 @@ def _twin(graph: Graph, known: np.ndarray, node: int) -> int:
 
 
 @inlined
-def _key(graph: Graph, node: int) -> int:
+def _key(graph: Graph, node: int) -> Any:
     if graph.operations[node] == CONSTANT:
         return np.float64(graph.values[node]).view(np.int64) if graph.values[node] != 0 else 0
     return np.int64(graph.operands[node, 0]) << 32 | graph.operands[node, 1]

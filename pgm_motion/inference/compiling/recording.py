@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.calls import Call, Step, TorchStep, tensors_in
+from pgm_motion.inference.compiling.calls import Call, Step, StepFunction, TorchStep, tensors_in
 from pgm_motion.inference.compiling.moves import is_move, moved
 from pgm_motion.inference.compiling.nodes import Draft, Nodes, NotCompiled
 from pgm_motion.inference.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
@@ -318,3 +318,10 @@ def as_one_step(make_step: Callable[[], Step], inputs: Sequence[Tensor]) -> Iter
         yield results
         if recorder:
             recorder.add_call(make_step(), recorder.end_to_end(inputs), results)
+
+
+def through(step: Step, inputs: Tensor) -> Tensor:
+    """A step's results, differentiable in a plain run too."""
+    with as_one_step(lambda: step, [inputs]) as results:
+        results.append(StepFunction.apply(step, inputs))
+    return results[0]

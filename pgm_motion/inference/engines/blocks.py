@@ -114,7 +114,9 @@ class Block:
         return {v.name: piece.reshape(*v.batch, v.size) for v, piece in zip(variables, pieces, strict=True)}
 
 
-def _draws_of(order: Plan, elements: Mapping[str, np.ndarray], cliques: np.ndarray) -> tuple[np.ndarray, ...]:
+def _draws_of(
+    order: Plan, elements: Mapping[str, np.ndarray], cliques: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A row for each element, in the order of drawing: itself, its size, and where its conditionals start."""
     rows = []
     parts = []

@@ -6,6 +6,7 @@ Each such set becomes one factor, so this suits many small sets. `SamplePropagat
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import networkx as nx
@@ -14,21 +15,32 @@ import torch
 from torch import Tensor
 
 from pgm_motion.errors import Intractable
+from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.engines.elimination import gibibytes
 from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.variables import Variable
-from pgm_motion.inference.linear_gaussian import LinearGaussian, Node, Piece
+from pgm_motion.inference.gaussians.model import LinearGaussian
 from pgm_motion.inference.posteriors import ExactPosterior
 from pgm_motion.inference.tracing import Tracing
 
 Values = dict[str, Tensor]
 
 
+class _Piece(NamedTuple):
+    """A term at one index of its plates: constant + shift x - x precision x / 2, for each value of its nodes."""
+
+    nodes: tuple[str, ...]
+    columns: np.ndarray
+    constant: Tensor  # (*values,)
+    shift: Tensor  # (*values, column)
+    precision: Tensor  # (*values, column, column)
+
+
 class _Component(NamedTuple):
     """Some coordinates, given each joint value of the nodes that touch them."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[str, ...]
     columns: np.ndarray
     log_integral: Tensor  # (*values,)
     mean: Tensor  # (*values, column)
@@ -41,11 +53,13 @@ class CollapsedPosterior(ExactPosterior):
     def __init__(self, tracing: Tracing, model: LinearGaussian, memory_limit: int) -> None:
         self.model = model
         variables = tracing.variables
-        nodes = [(name, index) for name, variable in variables.items() for index in np.ndindex(variable.batch)]
-        unrolled = {_name(node): Variable(_name(node), variables[node[0]].size) for node in nodes}
-        self.components = [_integrate(pieces, unrolled, memory_limit) for pieces in _tied(model.pieces)]
-        factors = [Factor(_names(p.nodes), p.constant) for p in model.pieces if not len(p.columns)]
-        factors += [Factor(_names(component.nodes), component.log_integral) for component in self.components]
+        unrolled = {
+            node: Variable(node, variable.size) for variable in variables.values() for node in _nodes_of(variable)
+        }
+        pieces = list(_pieces_of(model, list(unrolled)))
+        self.components = [_integrate(tied, unrolled, memory_limit) for tied in _tied(pieces)]
+        factors = [Factor(piece.nodes, piece.constant) for piece in pieces if not len(piece.columns)]
+        factors += [Factor(component.nodes, component.log_integral) for component in self.components]
         super().__init__(tracing, JunctionTree(FactorGraph(unrolled, factors), memory_limit=memory_limit))
 
     def log_evidence(self, *, batched: bool = False) -> Tensor:
@@ -59,7 +73,7 @@ class CollapsedPosterior(ExactPosterior):
 
     def moments(self) -> tuple[Values, Values]:
         """The Gaussian sites' means and variances."""
-        scopes = [_names(component.nodes) for component in self.components]
+        scopes = [component.nodes for component in self.components]
         tables = [component.log_integral.new_zeros(component.log_integral.shape) for component in self.components]
         with torch.enable_grad():  # a factor's marginal is the gradient of the evidence
             probes = [Factor(scope, table.requires_grad_()) for scope, table in zip(scopes, tables, strict=True)]
@@ -71,7 +85,7 @@ class CollapsedPosterior(ExactPosterior):
             mean = means[component.columns] = torch.tensordot(chance, component.mean.detach(), chance.dim())
             spread = (within + (component.mean - mean) ** 2).detach()
             variances[component.columns] = torch.tensordot(chance, spread, chance.dim())
-        return self._by_site(means), self._by_site(variances)
+        return self._by_site(means + self._origin), self._by_site(variances)
 
     def map(self) -> Values:
         chosen = self.engine.map()
@@ -93,6 +107,10 @@ class CollapsedPosterior(ExactPosterior):
         return self._given(count) | self._values(self._rolled(chosen)) | gaussians, log_density.to(self._like.dtype)
 
     @property
+    def _origin(self) -> Tensor:
+        return flattened(list(self.model.origin.values()))
+
+    @property
     def _like(self) -> Tensor:
         return self.tracing.record.values[self.tracing.free[0]]
 
@@ -102,35 +120,45 @@ class CollapsedPosterior(ExactPosterior):
         values = torch.empty_like(noise)
         log_density = -(noise**2 + math.log(2 * math.pi)).sum(-1) / 2
         for component in self.components:
-            at = tuple(chosen[name] for name in _names(component.nodes))
+            at = tuple(chosen[name] for name in component.nodes)
             root = component.root[at]
             departure = torch.linalg.solve_triangular(root.mT, noise[..., component.columns, None], upper=True)
             values[..., component.columns] = component.mean[at] + departure[..., 0]
             log_density += root.diagonal(0, -2, -1).log().sum(-1)
-        return self._by_site(values), log_density
+        return self._by_site(values + self._origin), log_density
 
     def _by_site(self, x: Tensor) -> Values:
-        return {name: x[..., torch.as_tensor(columns)].to(self._like) for name, columns in self.model.columns.items()}
+        origin = self.model.origin
+        pieces = zip(origin.items(), x.split([value.numel() for value in origin.values()], -1), strict=True)
+        return {name: piece.to(like).reshape((*x.shape[:-1], *like.shape)) for (name, like), piece in pieces}
 
     def _rolled(self, by_node: Values, trailing: int = 0) -> Values:
         """Put each site's indices back into its plates."""
         rolled = {}
         for name, variable in self.tracing.variables.items():
-            stack = torch.stack([by_node[_name((name, index))] for index in np.ndindex(variable.batch)], -1 - trailing)
+            stack = torch.stack([by_node[node] for node in _nodes_of(variable)], -1 - trailing)
             first = stack.dim() - 1 - trailing
             rolled[name] = stack.reshape((*stack.shape[:first], *variable.batch, *stack.shape[first + 1 :]))
         return rolled
 
 
-def _name(node: Node) -> str:
-    return f"{node[0]}{list(node[1])}"
+def _nodes_of(variable: Variable) -> list[str]:
+    """A name for each index of its plates."""
+    return [f"{variable.name}{list(index)}" for index in np.ndindex(variable.batch)]
 
 
-def _names(nodes: tuple[Node, ...]) -> tuple[str, ...]:
-    return tuple(map(_name, nodes))
+def _pieces_of(model: LinearGaussian, nodes: list[str]) -> Iterator[_Piece]:
+    numbers = model.flat.split([piece.stride * math.prod(piece.sizes) for piece in model.pieces])
+    for piece, own in zip(model.pieces, numbers, strict=True):
+        own = own.view(*piece.sizes, piece.stride)
+        rows = own[..., 1:].reshape(*piece.sizes, piece.width, len(piece.columns) + 1)
+        square = piece.scale * rows.mT @ rows
+        constant = piece.scale * own[..., 0] - square[..., -1, -1] / 2
+        names = tuple(nodes[node] for node in piece.nodes)
+        yield _Piece(names, piece.columns, constant, -square[..., :-1, -1], square[..., :-1, :-1])
 
 
-def _tied(pieces: list[Piece]) -> list[list[Piece]]:
+def _tied(pieces: list[_Piece]) -> list[list[_Piece]]:
     joined = nx.utils.UnionFind()
     for piece in pieces:
         joined.union(*piece.columns.tolist())
@@ -141,9 +169,9 @@ def _tied(pieces: list[Piece]) -> list[list[Piece]]:
     return list(tied.values())
 
 
-def _integrate(pieces: list[Piece], variables: dict[str, Variable], memory_limit: int) -> _Component:
+def _integrate(pieces: list[_Piece], variables: dict[str, Variable], memory_limit: int) -> _Component:
     nodes = tuple(dict.fromkeys(node for piece in pieces for node in piece.nodes))
-    sizes = [variables[name].size for name in _names(nodes)]
+    sizes = [variables[name].size for name in nodes]
     columns = np.unique(np.concatenate([piece.columns for piece in pieces]))
     if (needed := 32 * math.prod(sizes) * len(columns) ** 2) > memory_limit:
         raise Intractable(

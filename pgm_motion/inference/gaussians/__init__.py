@@ -1,0 +1,1 @@
+"""Summing out the sites that are linear-Gaussian, given the others."""
