@@ -1,5 +1,6 @@
 """Our engines beside stock Pyro's enumeration, on models that know nothing of bodies."""
 
+import sys
 import time
 from collections.abc import Callable
 
@@ -69,21 +70,23 @@ def street(readings):
 
 
 def step_times(model: Callable, plates: int, batches: list[tuple], steps: int) -> tuple[float, float]:
-    """The mean of ours and of stock Pyro's, after two steps that pay for tracing and compiling."""
+    """The mean of ours and of stock Pyro's, after five steps that pay for tracing and compiling."""
     times = []
     for is_ours in (True, False):
         pyro.clear_param_store()
         pyro.set_rng_seed(0)
         continuous = AutoDelta(hide_discrete(model)) if model is not chain else None
         if is_ours:
-            guide = JunctionTreeGuide(model, continuous=continuous)
+            guide = JunctionTreeGuide(model, continuous=continuous, compiled=True)
             svi = SVI(model, guide, pyro.optim.Adam({}), guide.loss)
         else:
             elbo = TraceEnum_ELBO(max_plate_nesting=plates)
             svi = SVI(config_enumerate(model), continuous or (lambda *_: None), pyro.optim.Adam({}), elbo)
-        for step in range(-2, steps):
+        for step in range(-5, steps):
             start = time.perf_counter() if step <= 0 else start  # noqa: F821
             svi.step(*batches[step % len(batches)])
+        if is_ours:
+            print(guide.path, file=sys.stderr)
         times.append(1000 * (time.perf_counter() - start) / steps)
     return times[0], times[1]
 
@@ -112,7 +115,7 @@ def svi_steps() -> None:
     rows = torch.randn(2000) + 4 * torch.randint(-1, 2, (2000,))
     songs, lengths = (torch.rand(229, 129, TONES) < 0.1).float(), torch.randint(25, 130, (229,))
     for work, arguments in {
-        "a chain of 500": (chain, 0, [(torch.randn(500),)], 10),
+        "a chain of 500": (chain, 0, [(torch.randn(500),)], 30),
         "a mixture of 2,000 rows": (mixture, 1, [(rows,)], 200),
         "that mixture, on new rows at each step": (mixture, 1, [(part,) for part in rows.split(200)], 200),
         "minibatches of an HMM": (music, 2, [(songs, lengths, False)], 40),

@@ -18,7 +18,11 @@ from pgm_motion.inference import SamplePropagation, SwitchingGibbs
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 PEER = ["uv", "run", "-q", "--isolated", "--no-project", "--with", "numpyro", "--with", "funsor", "python", "-B"]
-SIZES = {"panel_hmm": [(20, 10), (100, 100)], "semi_markov": [(100,), (1000,)], "capture_recapture": [(8, 100), (15, 2000)]}
+SIZES = {
+    "panel_hmm": [(20, 10), (100, 100)],
+    "semi_markov": [(100,), (1000,)],
+    "capture_recapture": [(8, 100), (15, 2000)],
+}
 
 
 def ready(model, *data):
@@ -72,10 +76,14 @@ def switching(steps):
     example = import_module("gallery.switching_system")
     y = example.simulated(steps)
     kernel, seconds = ready(example.model, y, 0.3)
-    special = SwitchingGibbs(pgm.fit(pgm.models.SwitchingLinear(regimes=2, states=2, restarts=1), y.numpy()), learn=False)
+    special = SwitchingGibbs(
+        pgm.fit(pgm.models.SwitchingLinear(regimes=2, states=2, restarts=1), y.numpy()), learn=False
+    )
     special.setup(0, y.numpy())
     tour, sweep = (milliseconds(lambda k=k: [k.sample({}) for _ in range(20)], 7) / 20 for k in (kernel, special))
-    print(f"switching system of {steps} steps: a tour in {tour:.2f} ms, after {seconds:.1f} s: {tour / sweep:.1f} sweeps")
+    print(
+        f"switching system of {steps} steps: a tour in {tour:.2f} ms, after {seconds:.1f} s: {tour / sweep:.1f} sweeps"
+    )
 
 
 if __name__ == "__main__":

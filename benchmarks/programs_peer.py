@@ -14,7 +14,6 @@ from numpyro.infer.util import initialize_model
 from numpyro.ops.indexing import Vindex
 from timing import milliseconds
 
-SUMMED = {"enumerate": "parallel"}
 REGIMES, LONGEST = 3, 12
 
 
@@ -33,7 +32,7 @@ def panel_hmm(covariate, y):
     def step(state, row):
         with numpyro.plate("animals", y.shape[1], dim=-1):
             logits = Vindex(staying)[state, :] + row[0][:, None] * pull
-            state = numpyro.sample("z", dist.Categorical(logits=logits), infer=SUMMED)
+            state = numpyro.sample("z", dist.Categorical(logits=logits), infer={"enumerate": "parallel"})
             numpyro.sample("y", dist.Normal(means[state] + level, noise), obs=row[1])
         return state, None
 
@@ -50,7 +49,7 @@ def semi_markov(y):
 
     def step(state, seen):
         with numpyro.plate("one", 1, dim=-1):
-            state = numpyro.sample("z", dist.Categorical(moves[state]), infer=SUMMED)
+            state = numpyro.sample("z", dist.Categorical(moves[state]), infer={"enumerate": "parallel"})
             numpyro.sample("y", dist.Normal(means[state // LONGEST], noise), obs=seen)
         return state, None
 
@@ -66,7 +65,9 @@ def capture_recapture(weight, seen):
         year, is_marked, was_seen = row
         with numpyro.plate("animals", len(weight), dim=-1):
             survival = jnp.where(is_marked, jax.nn.sigmoid(year + effect * weight) * alive, 1.0)
-            alive = numpyro.sample("alive", dist.Bernoulli(dist.util.clamp_probs(survival)), infer=SUMMED)
+            alive = numpyro.sample(
+                "alive", dist.Bernoulli(dist.util.clamp_probs(survival)), infer={"enumerate": "parallel"}
+            )
             sighting = dist.Bernoulli(dist.util.clamp_probs(detection * alive))
             numpyro.sample("seen", sighting.mask(is_marked), obs=was_seen)
         return alive, None
@@ -75,10 +76,11 @@ def capture_recapture(weight, seen):
 
 
 if __name__ == "__main__":
+    model = globals()[sys.argv[1]]
     data = tuple(jnp.asarray(array) for array in np.load(sys.argv[2]).values())
     started = time.perf_counter()
-    start, potential, *_ = initialize_model(jax.random.PRNGKey(0), globals()[sys.argv[1]], model_args=data)
-    gradient = jax.jit(jax.value_and_grad(potential))
+    start, potential, *_ = initialize_model(jax.random.PRNGKey(0), model, dynamic_args=True, model_args=data)
+    gradient = jax.jit(jax.value_and_grad(potential(*data)))
     zeros = jax.tree.map(jnp.zeros_like, start.z)
     value = float(gradient(zeros)[0])
     ready = time.perf_counter() - started

@@ -21,13 +21,24 @@ class Mixing(Untraceable):
     """No other way of running the model would mend it."""
 
 
-def usual_checks(structure: Structure, enumerated: Record | None) -> int:
-    """All of them if a term ignores a site that it was computed from, as one that has summed over its values would."""
+def usual_checks(structure: Structure, enumerated: Record | None) -> tuple[int, bool]:
+    """How many runs, and whether one more can make all other trials at once.
+
+    All are made in turn if a term ignores a site that it was computed from, as one that has summed over its values would.
+    """
     for names in structure.groups if enumerated else ():
         assert enumerated
         if enumerated.stacked(names)[0].numel() < structure.entries(names[0]):
-            return CHECKS
-    return min(CHECKS, CHECKED_TERMS // len(structure.scopes))
+            return CHECKS, False
+    runs = min(CHECKS, CHECKED_TERMS // len(structure.scopes))
+    return (1, True) if enumerated and not structure.depth and runs > 1 else (runs, False)
+
+
+def all_at_once(structure: Structure, device: torch.device, generator: torch.Generator) -> Indices:
+    """Random values for each of the checks, along one dimension."""
+    sizes = torch.tensor([variable.size for variable in structure.variables.values()])
+    values = (torch.rand(len(sizes), CHECKS, generator=generator) * sizes[:, None]).long().to(device)
+    return dict(zip(structure.variables, values.unbind(), strict=True))
 
 
 def trials(structure: Structure, first: Indices, generator: torch.Generator) -> Iterator[Indices]:

@@ -47,7 +47,7 @@ class TableChain(ReplayedChain):
         if self.nuts:
             self.tables = self.move(has_changed=not self.is_summed_out).output(2)
         self.tours.advance(self.tables, self.state, self.rng)
-        self.note(float(self.tables.take(self.chosen.at(self.state)) @ self.chosen.scales))
+        self.note(float((self.tables.take(self.chosen.at(self.state)) * self.chosen.scales).sum()))
 
     def forget(self) -> None:
         super().forget()

@@ -19,6 +19,7 @@ from torch.distributions import (
     constraints,
     transform_to,
 )
+from torch.distributions.utils import clamp_probs
 
 from pgm_motion.errors import Untraceable
 from pgm_motion.inference.compiling.recording import varies
@@ -112,7 +113,9 @@ class Term:
         if mask is not None and self.site["is_observed"]:
             value = _unmasked(value, mask, distribution)
         is_never_certain = self.is_rounded and self.twin is None
-        log_prob = distribution.log_prob(value) if is_never_certain else _log_prob(distribution, value, self.twin)
+        log_prob = (
+            _rounded_log_prob(distribution, value) if is_never_certain else _log_prob(distribution, value, self.twin)
+        )
         if scale is not None:
             log_prob = times(log_prob, scale)
         if mask is None:
@@ -187,8 +190,10 @@ def _together(terms: list[Term]) -> tuple[Any, Tensor, Tensor | None]:
 
     trailing = parameters[0][0].dim() - len(fn.batch_shape)
     stacks = {name: stack(tensors, trailing) for name, tensors in zip(first.parameters or (), parameters, strict=True)}
-    together = type(innermost(fn))(**stacks, validate_args=innermost(fn)._validate_args).to_event(events)
-    return together, stack(values, events), None if mask is None else stack(masks, 0)
+    together = type(innermost(fn))(**stacks, validate_args=innermost(fn)._validate_args)
+    if isinstance(together, Categorical):  # they are normalised already, and a replay would do it twice
+        vars(together).update(stacks)
+    return together.to_event(events), stack(values, events), None if mask is None else stack(masks, 0)
 
 
 def _blame(terms: dict[str, Term]) -> None:
@@ -257,24 +262,37 @@ def _log_prob(distribution: Any, value: Tensor, twin: Tensor | None) -> Tensor:
     if isinstance(distribution, OneHotCategorical):
         return _log_prob(distribution._categorical, value.argmax(-1), twin)
     probs = vars(distribution).get("probs")
-    log_prob = _chosen(distribution, value) if type(distribution) is dist.Categorical else distribution.log_prob(value)
+    log_prob = _rounded_log_prob(distribution, value)
     if probs is None or not isinstance(distribution, Categorical | Bernoulli | Binomial) or not _has_certainties(probs):
         return log_prob
-    probs = probs if twin is None else torch.where(probs == twin, probs, 0.5)
+
+    def is_exactly(number: int) -> Tensor:
+        return probs == number if twin is None else (probs == number) & (twin == number)
+
     if isinstance(distribution, Categorical):
         index = value.long().expand(log_prob.shape)[..., None]
-        misses = (probs.expand(*log_prob.shape, -1).gather(-1, index)[..., 0] == 0).long()
+        misses = is_exactly(0).expand(*log_prob.shape, -1).gather(-1, index)[..., 0].long()
     else:
-        misses = (probs == 0) * value + (probs == 1) * (getattr(distribution, "total_count", 1) - value)
+        misses = is_exactly(0) * value + is_exactly(1) * (getattr(distribution, "total_count", 1) - value)
     # Where `probs` only underflowed from given logits, the log probability is lower than the rounded one, and stands.
     rounded = log_prob > misses * (math.log(torch.finfo(probs.dtype).eps) - 0.3)
-    return torch.where((misses > 0) & rounded, -torch.inf, log_prob)
+    return torch.where(rounded & (misses > 0), -torch.inf, log_prob)
+
+
+def _rounded_log_prob(distribution: Any, value: Tensor) -> Tensor:
+    """As torch's own, with less work for the commonest kinds."""
+    if getattr(distribution, "_validate_args", True):
+        return distribution.log_prob(value)
+    if type(distribution) is dist.Categorical and not varies(value):
+        return _chosen(distribution, value)
+    if type(distribution) is dist.Bernoulli and "logits" not in vars(distribution):
+        probs = clamp_probs(distribution.probs)
+        return value * probs.log() + (1 - value) * (-probs).log1p()
+    return distribution.log_prob(value)
 
 
 def _chosen(distribution: Categorical, value: Tensor) -> Tensor:
     """torch's own gradient would hold every value's logit once for each value."""
-    if distribution._validate_args or varies(value):
-        return distribution.log_prob(value)
     logits = distribution.logits
     firsts = torch.arange(0, logits.numel(), logits.shape[-1], device=logits.device).view(logits.shape[:-1])
     index = firsts + value.long().clamp(0, logits.shape[-1] - 1)

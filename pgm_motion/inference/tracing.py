@@ -285,7 +285,12 @@ class Tracing:
             tables = self._tables(enumeration)
             checks.compare(structure, tables, self._first, self.record)
             broadcast = enumeration.records[0] if len(enumeration.records) == 1 else None
-            self._check(tables, checks.usual_checks(structure, broadcast) if is_new else RECHECKS * (self.depth > 0))
+            runs, at_once = (
+                checks.usual_checks(structure, broadcast) if is_new else (RECHECKS * (self.depth > 0), False)
+            )
+            self._check(tables, runs)
+            if at_once:
+                self._check_at(tables, checks.all_at_once(structure, tables[0].device, self._generator))
             return enumeration, tables
 
         if self._broadcasts.get(structure.key, True):
@@ -318,16 +323,18 @@ class Tracing:
         self._at(self._first, self.record.values, validate=True)
         return None
 
-    @torch.no_grad()
     def _check(self, tables: list[Tensor], runs: int, skip: int = 0) -> None:
         if runs:
             for indices in islice(checks.trials(self.structure, self._first, self._generator), skip, skip + runs):
-                checks.compare(self.structure, tables, indices, self._at(indices, self.record.values))
+                self._check_at(tables, indices)
 
     @torch.no_grad()
+    def _check_at(self, tables: list[Tensor], indices: checks.Indices, fault: type[Untraceable] = Untraceable) -> None:
+        checks.compare(self.structure, tables, indices, self._at(indices, self.record.values), fault)
+
     def _check_pairs(self, tables: list[Tensor]) -> None:
         for indices in checks.paired_trials(self.structure, tables[0].device):
-            checks.compare(self.structure, tables, indices, self._at(indices, self.record.values), checks.Mixing)
+            self._check_at(tables, indices, checks.Mixing)
 
     def _at(self, indices: checks.Indices, given: _Values, **options: Any) -> Record:
         return self._run(lambda name: self.supports[name][indices[name]].clone(), given, **options)

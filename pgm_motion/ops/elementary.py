@@ -1,4 +1,4 @@
-"""The exponential and the logarithm, to 14 digits, in a form that vectorises as the library's do not."""
+"""The exponential and the logarithm, to 13 digits, in a form that vectorises as the library's do not."""
 
 import numpy as np
 
@@ -36,3 +36,9 @@ def log(value: float) -> float:
     usual = 2 * ratio * series + np.int32(power) * LOG_TWO
     unusual = np.nan if value < 0 else -np.inf if value < _SMALLEST_NORMAL else value
     return usual if _SMALLEST_NORMAL <= value < np.inf else unusual
+
+
+@inlined
+def log1p(value: float) -> float:
+    series = value * (1 - value * (1 / 2 - value * (1 / 3 - value / 4)))
+    return series if abs(value) < 1e-3 else log(1 + value)

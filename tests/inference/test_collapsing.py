@@ -337,7 +337,9 @@ def test_an_unknown_variance_leaves_the_rest_summed_out(compiled):
     weights = (dist.Normal(0.0, 0.5).log_prob(grid) + each.logsumexp(-1).sum(-1)).softmax(0)
     mcmc, report = sampled(model, 1500 if compiled else 200, compiled=compiled)
     assert list(report["means"]) == ["x"] and bool(report["path"]["plain"]) != compiled
-    assert mcmc.get_samples()["log_noise"].mean() == pytest.approx((weights @ grid).item(), abs=0.04 if compiled else 0.12)
+    assert mcmc.get_samples()["log_noise"].mean() == pytest.approx(
+        (weights @ grid).item(), abs=0.04 if compiled else 0.12
+    )
     assert report["marginals"]["z"][:, 1] == pytest.approx((weights @ each.softmax(-1)[..., 1]).numpy(), abs=0.03)
 
 

@@ -105,6 +105,7 @@ class Nodes:
     __gt__ = partialmethod(_reflected, tape.LESS)
     equals = partialmethod(combine, tape.EQUAL)
     maximum = partialmethod(combine, tape.MAXIMUM)
+    minimum = partialmethod(combine, tape.MINIMUM)
     where = partialmethod(combine, tape.KEEP)  # and elsewhere zero
     exp = partialmethod(map, tape.EXP)
     log = partialmethod(map, tape.LOG)
@@ -115,9 +116,6 @@ class Nodes:
 
     def __invert__(self) -> "Nodes":
         return self.equals(0)
-
-    def minimum(self, other: Operand) -> "Nodes":
-        return -(-self).maximum(-other)
 
     def choose(self, if_so: Operand, otherwise: Operand) -> "Nodes":
         return self.like(if_so).where(self) + self.like(otherwise).where(~self)

@@ -87,6 +87,8 @@ def _same_as(graph: Graph, moves: np.ndarray, node: int) -> int:
         return second
     if (ADD <= operation <= SUBTRACT and second == ZERO) or (MULTIPLY <= operation <= DIVIDE and second == ONE):
         return first
+    if operation == MULTIPLY and min(first, second) == ZERO:  # even if the other is infinite, where torch gives NaN
+        return ZERO
     if operation == KEEP and (first == ZERO or graph.operations[second] == CONSTANT):
         return ZERO if second == ZERO else first
     return first if operation == DETACH and not moves[first] else _NONE

@@ -17,8 +17,9 @@ class Stage(NamedTuple):
     runs: np.ndarray
     step: Step
     inputs: np.ndarray
+    space: np.ndarray  # for their values
+    moving: np.ndarray  # those of them that have a gradient
     results: slice
-    moves: bool
 
 
 class Program:
@@ -52,9 +53,9 @@ class Program:
             first = call.results[0]
             ready = run_levels.searchsorted(levels[first])
             results = slice(int(place[first]), int(place[first]) + len(call.results))
-            self.stages.append(
-                Stage(runs[done:ready], call.step, place[call.inputs].astype(np.intp), results, moves[first])
-            )
+            moving = np.flatnonzero(moves[call.inputs]).astype(np.uint32)
+            space = np.empty(len(call.inputs))
+            self.stages.append(Stage(runs[done:ready], call.step, place[call.inputs], space, moving, results))
             done = ready
         self.last_runs = runs[done:]
         self._adjoints = np.empty(len(order))
@@ -66,10 +67,11 @@ class Program:
         """Returns why the tape does not hold at these inputs, if it does not."""
         values = self.values
         values[: self.input_size] = inputs
-        for runs, step, its_inputs, results, _ in self.stages:
+        for runs, step, its_inputs, space, _, results in self.stages:
             tape.forward(runs, self.operands, values, in_single)
+            tape.gather(values, its_inputs, space)
             try:
-                made = step.forward(values.take(its_inputs))
+                made = step.forward(space)
             except (RuntimeError, IndexError, ValueError) as error:  # which the plain path will raise, if it is real
                 return str(error).splitlines()[0]
             if len(made) != results.stop - results.start:
@@ -89,9 +91,9 @@ class Program:
         adjoints.fill(0)
         adjoints[self.outputs[0][0]] = 1
         tape.backward(self.last_runs, self.operands, self.values, adjoints)
-        for runs, step, its_inputs, results, moves in reversed(self.stages):
-            if moves:
-                tape.scatter_add(adjoints, its_inputs, step.backward(adjoints[results]))
+        for runs, step, its_inputs, _, moving, results in reversed(self.stages):
+            if len(moving):
+                tape.scatter_add(adjoints, its_inputs, moving, step.backward(adjoints[results]))
             tape.backward(runs, self.operands, self.values, adjoints)
         return adjoints[: self.input_size].copy()
 

@@ -27,18 +27,16 @@ def _sign(x: Nodes) -> Nodes:
 
 
 def _sigmoid(x: Nodes) -> Nodes:
-    return 1 / (1 + (-x).exp())
+    return 1 / (1 + x.like(0).combine(tape.EXP, x))
 
 
 def _softplus(x: Nodes, beta: float = 1, threshold: float = 20) -> Nodes:
-    peak = (x * beta).maximum(0).detach()
-    shifted = (x * beta - peak).exp() + (-peak).exp()
-    return (x * beta > threshold).choose(x, (peak + shifted.log()) / beta)
+    return (x * beta > threshold).choose(x, _log_one_plus_exp(x * beta) / beta)
 
 
-def _log_sigmoid(x: Nodes) -> Nodes:
-    is_negative = x < 0
-    return x.where(is_negative) - (x * (2 * is_negative - 1)).exp().map(tape.LOG1P)
+def _log_one_plus_exp(x: Nodes) -> Nodes:
+    larger = x.maximum(0)
+    return larger + (x - larger).combine(tape.EXP, larger).map(tape.LOG1P)
 
 
 def _power(x: Operand, exponent: Operand) -> Nodes:
@@ -72,7 +70,7 @@ def _xlogy(x: Nodes, y: Operand) -> Nodes:
 
 def _cross_entropy(x: Nodes, y: Nodes, weight: Any = None, pos_weight: Any = None, reduction: int = 1) -> Nodes | None:
     is_plain = weight is None and pos_weight is None and not reduction
-    return (1 - y) * x - _log_sigmoid(x) if is_plain else None
+    return _log_one_plus_exp(x) - y * x if is_plain else None
 
 
 def _axes(x: Nodes, dim: Axes) -> Sequence[int]:
@@ -95,8 +93,10 @@ def _mean(x: Nodes, dim: Axes = None, keepdim: bool = False, dtype: Any = None) 
 
 def _below_peak(x: Nodes, dim: Axes) -> tuple[Nodes, Nodes]:
     """The weights, of which the largest is one, and the logarithm that was taken out."""
-    peak = _peak(x, dim).maximum(-np.finfo(float).max).detach()
-    return (x - peak).exp(), peak
+    peak = _reduce(tape.PEAK, x, dim)
+    if peak.shape == x.shape:
+        peak = peak.combine(tape.PEAK, peak)
+    return x.combine(tape.EXP, peak), peak
 
 
 def _logsumexp(x: Nodes, dim: Axes, keepdim: bool = False) -> Nodes:
@@ -212,12 +212,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "exp2": lambda x: (x * math.log(2)).exp(),
     "sigmoid": _sigmoid,
     "softplus": _softplus,
-    "log_sigmoid_forward": lambda x: (_log_sigmoid(x), None),
+    "log_sigmoid_forward": lambda x: (-_log_one_plus_exp(-x), None),
     "relu": lambda x: x.like(0).maximum(x),
     "xlogy": lambda x, y: _xlogy(x, y) if isinstance(x, Nodes) else _xlogy(y.like(x), y),
     "binary_cross_entropy_with_logits": _cross_entropy,
     "maximum": lambda x, y: x.maximum(y),
-    "minimum": Nodes.minimum,
+    "minimum": lambda x, y: x.minimum(y),
     "clamp": _clamp,
     "clamp_min": _clamp,
     "clamp_max": lambda x, max: _clamp(x, None, max),
@@ -238,9 +238,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "prod": partial(_reduce, tape.MULTIPLY),
     "mean": _mean,
     "amax": _peak,
-    "amin": lambda x, dim=None, keepdim=False: -_peak(-x, dim),
+    "amin": partial(_reduce, tape.MINIMUM),
     "max": lambda x, *along: None if along else _peak(x),
-    "min": lambda x, *along: None if along else -_peak(-x),
+    "min": lambda x, *along: None if along else _reduce(tape.MINIMUM, x),
     "any": lambda x, dim=None, keepdim=False: _truth(_sum(_truth(x), dim)),
     "all": lambda x, dim=None, keepdim=False: ~_sum(~x, dim),
     "logsumexp": _logsumexp,

@@ -8,14 +8,15 @@ import math
 import numpy as np
 
 from pgm_motion.ops.compiled import inlined, kernel
-from pgm_motion.ops.elementary import exp, log
+from pgm_motion.ops.elementary import exp, log, log1p
 
 CONSTANT, INPUT, RESULT = range(3)  # a result is of a call, which runs outside the tape
-ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM = range(3, 9)
-KEEP = 9  # the first operand where the second is not zero, and otherwise zero
-LESS, EQUAL = range(10, 12)
-FLOOR, DETACH = range(12, 14)  # from here on there is one operand; these two and the comparisons pass no gradient
-EXP, LOG, LOG1P, EXPM1, SQRT, TANH, SIN, COS, ERF, LGAMMA = range(14, 24)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM, MINIMUM = range(3, 10)
+KEEP = 10  # the first operand where the second is not zero, and otherwise zero
+EXP = 11  # of the first less the second, as a softmax needs it
+LESS, EQUAL, PEAK, FLOOR, DETACH = range(12, 17)  # these pass no gradient. A peak is a maximum that is never -inf
+LOG, LOG1P, EXPM1, SQRT, TANH, SIN, COS, ERF, LGAMMA = range(17, 26)
+LOWEST = -1e300
 OPERATION, START, STOP, MOVES = range(4)  # a run's columns; MOVES has a bit for each operand that has a gradient
 
 
@@ -33,6 +34,12 @@ def apply(operation: int, x: float, y: float) -> float:
         return x**y
     if operation == MAXIMUM:
         return x if x >= y or x != x else y
+    if operation == MINIMUM:
+        return x if x <= y or x != x else y
+    if operation == PEAK:
+        return max(x, y, LOWEST)
+    if operation == EXP:
+        return exp(x - y)
     if operation == KEEP:
         return x if y != 0 else 0.0
     if operation == LESS:
@@ -46,12 +53,10 @@ def apply(operation: int, x: float, y: float) -> float:
 def _apply_to_one(operation: int, x: float) -> float:
     if operation == FLOOR:
         return np.floor(x)
-    if operation == EXP:
-        return exp(x)
     if operation == LOG:
         return log(x)
     if operation == LOG1P:
-        return math.log1p(x)
+        return log1p(x)
     if operation == EXPM1:
         return math.expm1(x)
     if operation == SQRT:
@@ -80,6 +85,8 @@ def _slope(operation: int, x: float, y: float, result: float) -> float:
         return y * x ** (y - 1) if y != 0 else 0.0
     if operation == MAXIMUM:
         return 1.0 if x >= y else 0.0
+    if operation == MINIMUM:
+        return 1.0 if x <= y else 0.0
     if operation == KEEP:
         return 1.0 if y != 0 else 0.0
     if operation == EXP:
@@ -117,6 +124,10 @@ def _second_slope(operation: int, x: float, y: float, result: float) -> float:
         return result * math.log(x) if x != 0 else 0.0
     if operation == MAXIMUM:
         return 0.0 if x >= y else 1.0
+    if operation == MINIMUM:
+        return 0.0 if x <= y else 1.0
+    if operation == EXP:
+        return -result
     return 1.0
 
 
@@ -155,10 +166,18 @@ def forward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, in_singl
             _compute(MAXIMUM, firsts, seconds, values, results)
         elif operation == KEEP:
             _compute(KEEP, firsts, seconds, values, results)
+        elif operation == MINIMUM:
+            _compute(MINIMUM, firsts, seconds, values, results)
+        elif operation == PEAK:
+            _compute(PEAK, firsts, seconds, values, results)
+        elif operation == EQUAL:
+            _compute(EQUAL, firsts, seconds, values, results)
         elif operation == EXP:
-            _compute_in_place(EXP, firsts, values, results)
+            _compute_in_place(EXP, firsts, seconds, values, results)
         elif operation == LOG:
-            _compute_in_place(LOG, firsts, values, results)
+            _compute_in_place(LOG, firsts, seconds, values, results)
+        elif operation == LOG1P:
+            _compute_in_place(LOG1P, firsts, seconds, values, results)
         else:
             _compute(operation, firsts, seconds, values, results)
         if in_single:
@@ -173,12 +192,13 @@ def _compute(operation: int, firsts: np.ndarray, seconds: np.ndarray, values: np
 
 
 @inlined
-def _compute_in_place(operation: int, firsts: np.ndarray, values: np.ndarray, results: np.ndarray) -> None:
+def _compute_in_place(
+    operation: int, firsts: np.ndarray, seconds: np.ndarray, values: np.ndarray, results: np.ndarray
+) -> None:
     """Gathering first lets the second loop vectorise."""
+    _compute(SUBTRACT if operation == EXP else DETACH, firsts, seconds, values, results)
     for index in range(len(results)):
-        results[index] = values[firsts[index]]
-    for index in range(len(results)):
-        results[index] = _apply_to_one(operation, results[index])
+        results[index] = apply(operation, results[index], 0.0)
 
 
 @kernel
@@ -197,6 +217,14 @@ def backward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, adjoint
             _pass_back(EXP, run, operands, values, adjoints)
         elif run[OPERATION] == LOG:
             _pass_back(LOG, run, operands, values, adjoints)
+        elif run[OPERATION] == LOG1P:
+            _pass_back(LOG1P, run, operands, values, adjoints)
+        elif run[OPERATION] == MAXIMUM:
+            _pass_back(MAXIMUM, run, operands, values, adjoints)
+        elif run[OPERATION] == MINIMUM:
+            _pass_back(MINIMUM, run, operands, values, adjoints)
+        elif run[OPERATION] == KEEP:
+            _pass_back(KEEP, run, operands, values, adjoints)
         else:
             _pass_back(run[OPERATION], run, operands, values, adjoints)
 
@@ -219,6 +247,11 @@ def _pass_back(operation: int, run: np.ndarray, operands: np.ndarray, values: np
 
 
 @kernel
-def scatter_add(target: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-    for index in range(len(places)):
+def gather(values: np.ndarray, places: np.ndarray, results: np.ndarray) -> None:
+    _compute(DETACH, places, places, values, results)
+
+
+@kernel
+def scatter_add(target: np.ndarray, places: np.ndarray, chosen: np.ndarray, values: np.ndarray) -> None:
+    for index in chosen:
         target[places[index]] += values[index]

@@ -71,7 +71,7 @@ class CompiledSums:
             return [next(gradients) if table.requires_grad else None for table in tables]
         seeds = of_evidence.contiguous().numpy()
         flat = torch.from_numpy(self.summing.backward(seeds))
-        pieces = flat.to(tables[0].dtype).split([table.numel() for table in tables])
+        pieces = flat.to(tables[0].dtype, copy=True).split([table.numel() for table in tables])
         return [piece.view(table.shape) for piece, table in zip(pieces, tables, strict=True)]
 
 

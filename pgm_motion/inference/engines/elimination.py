@@ -124,12 +124,14 @@ def _plan(listed: tuple[Variable, ...], scopes: frozenset[Scope], widest: float 
     if declared := _as_declared(variables, scopes):
         return declared
 
+    sizes = {variable.name: variable.size for variable in listed}
+
     def weight(name: str, neighbours: _Neighbours) -> tuple[int, ...]:
-        return (prod(variables[other].size for other in (name, *neighbours[name])),)
+        return (prod(map(sizes.__getitem__, neighbours[name]), start=sizes[name]),)
 
     def fill(name: str, neighbours: _Neighbours) -> tuple[int, ...]:
         around = neighbours[name]
-        present = sum(len(around & neighbours[other]) for other in around)
+        present = sum(map(len, map(around.intersection, map(neighbours.__getitem__, around))))
         return (len(around) * (len(around) - 1) - present, *weight(name, neighbours))
 
     best = None
@@ -177,8 +179,12 @@ def _greedy(
             neighbours[name].update(set(scope) - {name})
     number = {name: index for index, name in enumerate(variables)}
 
+    has_plates = any(variable.batch for variable in variables.values())
+
     def key(name: str) -> tuple[int, ...]:
-        ready = all(within(variables[name].batch, variables[other].batch) for other in neighbours[name])
+        ready = not has_plates or all(
+            within(variables[name].batch, variables[other].batch) for other in neighbours[name]
+        )
         return (not ready, *cost(name, neighbours), -number[name])
 
     keys = {name: key(name) for name in variables}

@@ -39,17 +39,22 @@ class Summing:
         self.schedule = schedule
         self.weights = np.empty(schedule.clique[-1]) if space is None else space
         self._totals = np.empty(schedule.message[-1])
+        self._of_tables = np.empty(schedule.entries)
         self._fields = tuple(schedule)  # Numba takes far longer to see the type of a named tuple
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         return _collect(self._fields, inputs, self.weights, self._totals)
 
     def backward(self, of_results: np.ndarray) -> np.ndarray:
-        return _distribute(self._fields, self.weights, self._totals, of_results, True)[1]
+        """It lasts until the next call: new memory would cost more than the arithmetic."""
+        _distribute(self._fields, self.weights, self._totals, of_results, True, self._of_tables)
+        return self._of_tables
 
     def marginals(self) -> np.ndarray:
         """End to end, in the order of elimination."""
-        return _distribute(self._fields, self.weights, self._totals, np.ones(len(self.schedule.roots)), False)[0]
+        marginals = np.empty(self.schedule.marginal[-1])
+        _distribute(self._fields, self.weights, self._totals, np.ones(len(self.schedule.roots)), False, marginals)
+        return marginals
 
 
 @lru_cache(maxsize=256)
@@ -112,12 +117,11 @@ def _collect(fields: tuple, tables: np.ndarray, weights: np.ndarray, totals: np.
 
 @kernel
 def _distribute(
-    fields: tuple, weights: np.ndarray, totals: np.ndarray, seeds: np.ndarray, for_gradient: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The marginals or the factors' gradient. `seeds` is the gradient of the roots."""
+    fields: tuple, weights: np.ndarray, totals: np.ndarray, seeds: np.ndarray, for_gradient: bool, results: np.ndarray
+) -> None:
+    """Write the marginals or the factors' gradient. `seeds` is the gradient of the roots."""
     schedule = Schedule(*fields)
-    marginals = np.zeros(schedule.marginal[-1] * (not for_gradient))
-    of_tables = np.zeros(schedule.entries * for_gradient)
+    results[:] = 0
     of_messages = np.zeros(len(totals))
     for number in range(len(seeds)):
         of_messages[schedule.roots[number]] = seeds[number]
@@ -134,10 +138,10 @@ def _distribute(
             for index in range(width):
                 result[index] = share * given[index]
         if not for_gradient:
-            add(marginals[schedule.marginal[turn] :], joint, schedule.walks[schedule.marginal_walk[turn]], 1.0, True)
+            add(results[schedule.marginal[turn] :], joint, schedule.walks[schedule.marginal_walk[turn]], 1.0, True)
         for number in range(schedule.first_input[turn], schedule.first_input[turn + 1]):
             if for_gradient or schedule.is_message[number]:
-                target = of_messages if schedule.is_message[number] else of_tables
+                target = of_messages if schedule.is_message[number] else results
                 walk = schedule.walks[schedule.walk[number]]
                 add(
                     target[schedule.start[number] :],
@@ -146,4 +150,3 @@ def _distribute(
                     schedule.weight[number] if for_gradient else 1.0,
                     True,
                 )
-    return marginals, of_tables
