@@ -59,7 +59,7 @@ def compare(name):
     own, peer = milliseconds(lambda: ours(model, evidence), 5), milliseconds(lambda: theirs(network, evidence), 5)
     once = milliseconds(model, 5)
     print(
-        f"{name}: ours {own:.0f} ms; pyAgrum {peer:.0f} ms ({peer / own:.2f}x); one plain run of the model {once:.0f} ms"
+        f"{name}: ours {own:.0f} ms; pyAgrum {peer:.0f} ms ({peer / own:.2f}x); a run of the model {once:.0f} ms"
     )
 
 

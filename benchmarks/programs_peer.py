@@ -1,4 +1,4 @@
-"""The gallery's models in NumPyro. `programs.py` runs this in an environment of its own, and reads the line it prints."""
+"""The gallery's models in NumPyro. `programs.py` runs this in an environment of its own."""
 
 import json
 import sys

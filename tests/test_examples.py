@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -31,3 +32,20 @@ def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name, *ARGUMENTS.get(script.stem, list)()])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out and "Verdict" in Path("report.html").read_text()
+
+
+GALLERY = {  # what each prints, with its figure, and the range that holds the truth
+    "capture_recapture": (r"effect ([\d.]+)", 0.4, 1.2),
+    "panel_hmm": (r"by ([\d.]+)", 1.2, 2.8),
+    "potts_image": (r"(\d+)% cleaned", 90, 100),
+    "ratings": (r"(\d+)%", 85, 100),
+    "semi_markov": (r"\[([\d.]+)", 1.2, 3),
+    "switching_system": (r"noise ([\d.]+)", 0.24, 0.36),
+}
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/gallery/*.py")), ids=lambda path: path.stem)
+def test_a_model_of_the_gallery_finds_its_truth(script, capsys):
+    runpy.run_path(str(script), run_name="__main__")
+    pattern, low, high = GALLERY[script.stem]
+    assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high

@@ -24,7 +24,7 @@ class Mixing(Untraceable):
 def usual_checks(structure: Structure, enumerated: Record | None) -> tuple[int, bool]:
     """How many runs, and whether one more can make all other trials at once.
 
-    All are made in turn if a term ignores a site that it was computed from, as one that has summed over its values would.
+    All are made in turn if a term ignores a site that it was computed from, as one that sums over its values does.
     """
     for names in structure.groups if enumerated else ():
         assert enumerated

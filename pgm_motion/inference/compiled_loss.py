@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +68,8 @@ class CompiledLoss:
 
     def __init__(self) -> None:
         self.path = Path()
-        self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
+        self._kinds: OrderedDict[tuple, _Kind] = OrderedDict()
+        self._surroundings: Any = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return CompiledLoss, ()
@@ -76,7 +77,8 @@ class CompiledLoss:
     def __call__(self, loss: Loss, surroundings: Any, args: tuple, kwargs: dict) -> Tensor:
         """`surroundings` are the functions that `loss` runs."""
         leaves, layout = tree_flatten((args, kwargs))
-        kind = self._kind_of(leaves, (str(layout), outline(surroundings)))
+        self._surroundings = surroundings
+        kind = self._kind_of(leaves, str(layout))
         reason = _refusal(kind, leaves)
         if not reason:
             if kind.replay is None:
@@ -95,14 +97,15 @@ class CompiledLoss:
         return value
 
     def confirm(self) -> bool:
-        """Whether each replay that has run since its last check still agrees with a plain run."""
-        replays = [kind.replay for kind in self._kinds.values() if kind.replay and kind.time_since_check]
-        return all([replay.confirm(replay.values()) for replay in replays])  # noqa: C419
+        """Whether each replay that would run now still agrees with a plain run."""
+        now = outline(self._surroundings)
+        kinds = [kind for (context, *_), kind in self._kinds.items() if context == now and kind.is_current()]
+        return all([kind.replay.confirm(kind.replay.values()) for kind in kinds if kind.replay])  # noqa: C419
 
-    def _kind_of(self, leaves: list[Any], context: Hashable) -> _Kind:
+    def _kind_of(self, leaves: list[Any], layout: str) -> _Kind:
         tensors = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
         shapes = [(leaf.shape, leaf.dtype) if place in tensors else outline(leaf) for place, leaf in enumerate(leaves)]
-        key = context, torch.is_grad_enabled(), *shapes
+        key = outline(self._surroundings), layout, torch.is_grad_enabled(), *shapes
         kind = self._kinds.get(key)
         if kind is None:
             kind = _Kind(tensors, set())

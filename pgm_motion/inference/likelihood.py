@@ -34,11 +34,13 @@ class LeftOut:
         self.entries = {name: starts[name] + np.arange(prod(factors[name][1])) for name in names}
         self.all_entries = np.concatenate(list(self.entries.values()))
         self.weights = np.empty(len(slices.scales))
+        self.counts: dict[str, int] = {}  # of each site's observations
         widths = []
         for name in names:
             scope, shape, scale = factors[name]
             width = prod(shape[len(shape) - len(scope) :])
-            widths += [width] * (prod(shape) // width)
+            self.counts[name] = prod(shape) // width
+            widths += [width] * self.counts[name]
             self.weights[self.entries[name]] = scale / graph.variables[scope[0]].scale
         self.widths = np.array(widths)
         self.rows = starts_of(widths)[:-1]
@@ -49,19 +51,24 @@ class LeftOut:
         sliced = tables.take(self.block.slices.at(state))
         own = sliced[self.all_entries]
         floored = np.maximum(own, self._spread(np.maximum.reduceat(own, self.rows)) - FLOOR)
-        chances = self._chances(sliced, self.all_entries, floored)
-        if chances[floored > own].sum() < NEGLIGIBLE:
-            without = np.log(chances) - self.weights[self.all_entries] * floored
-        else:  # the other evidence outweighs the floor, so each factor is left out in turn
-            without = np.log(np.concatenate([self._chances(sliced, entries, 0.0) for entries in self.entries.values()]))
+        roots = self._evidence(sliced, self.all_entries, floored)
+        chances = self.block.summing.backward(np.ones_like(roots))[self.all_entries]
+        if chances[floored > own].sum() > NEGLIGIBLE:  # the other evidence outweighs the floor
+            return np.concatenate([self._by_leaving_out(sliced, name) for name in self.entries])
+        without = np.log(chances) - self.weights[self.all_entries] * floored
         return self._log_sums(without + own) - self._log_sums(without)
 
-    def _chances(self, sliced: np.ndarray, entries: np.ndarray, values: np.ndarray | float) -> np.ndarray:
-        """Of some entries, with other values in their place."""
+    def _by_leaving_out(self, sliced: np.ndarray, name: str) -> np.ndarray:
+        """In two passes of its own."""
+        entries = self.entries[name]
+        once = self._evidence(sliced, entries, sliced[entries] / self.weights[entries])
+        return (once - self._evidence(sliced, entries, 0.0)).reshape(-1, self.counts[name]).sum(0)
+
+    def _evidence(self, sliced: np.ndarray, entries: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+        """Of each root, with other values in some entries."""
         changed = sliced.copy()
         changed[entries] = values
-        roots = self.block.summing.forward(changed)
-        return self.block.summing.backward(np.ones_like(roots))[entries]
+        return self.block.summing.forward(changed)
 
     def _spread(self, of_rows: np.ndarray) -> np.ndarray:
         return of_rows.repeat(self.widths)

@@ -14,7 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from pgm_motion.inference.compiling.recording import paused
 
-_SATURATING = {"sigmoid", "softmax", "exp", "tanh", "erf", "special_expit"}
+_EXACT_AT_ZERO = {"exp", "tanh", "erf"}
+_SATURATING = {"sigmoid", "softmax", "special_expit", *_EXACT_AT_ZERO}
 _RANDOM = ("dropout", "normal", "bernoulli", "rand", "poisson", "multinomial", "binomial", "sample", "gamma")
 _MODERATE = -0.7  # an input at which none of them gives zero or one
 
@@ -65,7 +66,7 @@ class Rounding(TorchFunctionMode):
 
     def _again(self, func: Any, name: str, args: Any, kwargs: Any, made: Tensor) -> Any:
         if name in _SATURATING:
-            return func(_moderated(args[0]), *args[1:], **kwargs)
+            return func(_moderated(args[0], name in _EXACT_AT_ZERO), *args[1:], **kwargs)
         return made if _is_random(name) else func(*self.twin(args), **kwargs)
 
     def _any_rounded(self, values: Any) -> bool:
@@ -80,9 +81,13 @@ def _is_random(name: str) -> bool:
     return any(word in name for word in _RANDOM)
 
 
-def _moderated(inputs: Tensor) -> Tensor:
-    """Where all are finite it is a constant, and a tape then holds no twin."""
+def _moderated(inputs: Tensor, keeps_zeros: bool) -> Tensor:
+    """Where none is kept it is a constant, and a tape then holds no twin."""
+
+    def is_kept() -> Tensor:
+        return ~inputs.isfinite() | (inputs == 0) if keeps_zeros else ~inputs.isfinite()
+
     with paused(), torch._C.DisableTorchFunction():
-        are_finite = bool(inputs.isfinite().all())
+        keeps_any = bool(is_kept().any())
     moderate = torch.full_like(inputs, _MODERATE)
-    return moderate if are_finite else torch.where(inputs.isfinite(), moderate, inputs.detach())
+    return torch.where(is_kept(), inputs.detach(), moderate) if keeps_any else moderate

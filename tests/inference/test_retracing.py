@@ -58,6 +58,16 @@ def test_an_argument_may_rewire_sites_that_share_a_dimension(as_lag):
     assert_as_if_new(model, [(as_lag(lag),) for lag in (0, 0, 1, 1, 2, 2, 0)])
 
 
+def test_pythons_state_may_rewire_a_model_at_any_call():
+    chosen = [0]
+
+    def model():
+        states = [pyro.sample(f"w{number}", dist.Bernoulli(0.2 + 0.2 * number)) for number in range(3)]
+        pyro.sample("v", dist.Normal(states[chosen[0]], 0.5), obs=T(1.0))
+
+    assert_as_if_new(model, (() for chosen[0] in (0, 0, 1, 1, 2, 0, 1)))
+
+
 def test_an_argument_may_not_begin_to_mix_a_plate():
     def model(order):
         with pyro.plate("rows", 12):

@@ -137,6 +137,8 @@ class Replay:
             self.refuse(str(refusal))
         except (InputError, torch.linalg.LinAlgError):  # impossible values, at which the plain run will say so
             return
+        except (RuntimeError, ValueError, TypeError, LookupError) as error:  # a plain run raises it too, if it is real
+            self.refuse(f"recording it failed: {error}")
 
     def refuse(self, reason: str) -> None:
         self.refusal = reason

@@ -15,6 +15,7 @@ from pgm_motion.inference.gaussians import beliefs
 from pgm_motion.inference.gaussians.beliefs import Cliques, Entries, Visits
 
 BLOCK_STATES = 256
+LARGEST_SQUARE = 1e13
 Nodes = tuple[int, ...]  # elements of a discrete state
 
 
@@ -80,7 +81,10 @@ class GaussianTree:
         return beliefs.log_density(self._cliques, self._loading, *self._loaded, x)
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
-        return np.array([self.load(inputs, self.state)])
+        """NaN where squares are so large that their rounding could pass for evidence, as after a wild step of NUTS."""
+        log_integral = self.load(inputs, self.state)
+        is_resolved = self.log_density(np.zeros(self.size)) > -LARGEST_SQUARE
+        return np.array([log_integral if is_resolved else np.nan])
 
     def backward(self, of_results: np.ndarray) -> np.ndarray:
         self.moments()
