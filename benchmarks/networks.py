@@ -58,9 +58,7 @@ def compare(name):
     evidence = {node: drawn[node] for node in [node for node in drawn if not network.children(node)][:8]}
     own, peer = milliseconds(lambda: ours(model, evidence), 5), milliseconds(lambda: theirs(network, evidence), 5)
     once = milliseconds(model, 5)
-    print(
-        f"{name}: ours {own:.0f} ms; pyAgrum {peer:.0f} ms ({peer / own:.2f}x); a run of the model {once:.0f} ms"
-    )
+    print(f"{name}: ours {own:.0f} ms; pyAgrum {peer:.0f} ms ({peer / own:.2f}x); a run of the model {once:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from pgm_motion.inference.engines.propagation import possible_sample
 from pgm_motion.inference.gaussians.model import linear_gaussian, normal_sources
 from pgm_motion.inference.gaussians.posterior import CollapsedPosterior
 from pgm_motion.inference.posteriors import ExactPosterior, LoopyPosterior
-from pgm_motion.inference.probe import Model
+from pgm_motion.inference.probe import Model, uncollected
 from pgm_motion.inference.tracing import Tracing
 
 _HEEDED = (ConditionMessenger, DoMessenger, MaskMessenger, ScaleMessenger)
@@ -58,6 +58,7 @@ class TracedModel:
         """A tree or forest of cliques, as tuples of site names. Each edge has its `separator`."""
         return self._plan().to_networkx(self.tracing.item_bytes)
 
+    @uncollected()
     def exact(self, *, memory_limit: int = MEMORY_LIMIT) -> ExactPosterior:
         """Exact inference. Raises `Intractable`, before allocating, if it would take over `memory_limit` bytes.
 

@@ -12,6 +12,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.inference.engines.factors import Engine, FactorGraph, ancestral_sample
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.loopy import Convergence, Loopy
+from pgm_motion.inference.probe import uncollected
 from pgm_motion.inference.terms import times
 from pgm_motion.inference.tracing import Tracing
 
@@ -39,6 +40,7 @@ class DiscretePosterior(Generic[AnyEngine]):
         record = self.tracing.record
         return {name: record.values[name] for name, size in record.plates.items() if len(record.values[name]) < size}
 
+    @uncollected()
     def marginals(self) -> dict[str, Tensor]:
         """Each site's probabilities, as (*plates, value)."""
         return {name: self.tracing.trim(name, table, 1) for name, table in self.engine.marginals().items()}

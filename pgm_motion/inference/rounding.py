@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pgm_motion.inference.compiling.recording import paused
+from pgm_motion.inference.compiling.hooks import paused
 
 _EXACT_AT_ZERO = {"exp", "tanh", "erf"}
 _SATURATING = {"sigmoid", "softmax", "special_expit", *_EXACT_AT_ZERO}
@@ -44,12 +44,13 @@ class Rounding(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
-        if name not in _SATURATING and not (self._twins and self._any_rounded(args)):
-            return func(*args, **kwargs)
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-        if is_in_place:
+        if is_in_place and self._any_rounded(args):
             return self._in_place(func, name, args, kwargs)
         result = func(*args, **kwargs)
+        is_tensors = isinstance(result, Tensor) or type(result) in (list, tuple)
+        if not is_tensors or not (name in _SATURATING or (self._twins and self._any_rounded(args))):
+            return result
         for number, made in enumerate(result if isinstance(result, list | tuple) else [result]):
             if isinstance(made, Tensor) and made.is_floating_point() and not any(made is given for given in args):
                 again = partial(self._again, func, name, args, kwargs, made)
@@ -70,7 +71,10 @@ class Rounding(TorchFunctionMode):
         return made if _is_random(name) else func(*self.twin(args), **kwargs)
 
     def _any_rounded(self, values: Any) -> bool:
-        return any(self._any_rounded(v) if isinstance(v, list | tuple) else id(v) in self._twins for v in values)
+        for value in values:
+            if id(value) in self._twins or (type(value) in (list, tuple) and self._any_rounded(value)):
+                return True
+        return False
 
 
 def _member(results: Callable[[], Any], number: int) -> Tensor:

@@ -1,7 +1,9 @@
 """The log probabilities of a run's sites. Like sites are stacked, and scored in one operation."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyro.distributions as dist
@@ -22,19 +24,26 @@ from torch.distributions import (
 from torch.distributions.utils import clamp_probs
 
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference.compiling.recording import varies
+from pgm_motion.inference.compiling.hooks import as_one_draw, varies
 from pgm_motion.inference.rounding import Rounding
 
 # Distributions that these attributes define. Of probabilities and logits, each has the one that it was given.
 _PARAMETERS: dict[type, tuple[str, ...]] = {
     dist.Bernoulli: ("probs", "logits"),
+    dist.Binomial: ("total_count", "probs", "logits"),
     dist.Categorical: ("probs", "logits"),
+    dist.Cauchy: ("loc", "scale"),
     dist.Exponential: ("rate",),
     dist.Gamma: ("concentration", "rate"),
     dist.Laplace: ("loc", "scale"),
+    dist.MultivariateNormal: ("loc", "scale_tril"),
+    dist.NegativeBinomial: ("total_count", "probs", "logits"),
     dist.Normal: ("loc", "scale"),
     dist.Poisson: ("rate",),
+    dist.StudentT: ("df", "loc", "scale"),
+    dist.VonMises: ("loc", "concentration"),
 }
+_EITHER = {"probs", "logits"}
 
 
 class Stack(NamedTuple):
@@ -53,7 +62,7 @@ class Term:
     frames: tuple[CondIndepStackFrame, ...]  # its own plates, without those around the model
     is_discrete: bool
     is_rounded: bool  # whether its probabilities came by way of a function that saturates
-    twin: Tensor | None  # of those probabilities, if some of their zeros and ones are exact all the same
+    twin: Callable[[], Tensor]  # of those probabilities, which shows the zeros and ones that are exact all the same
     scale: float  # one, if the site's is a tensor, which may be learned or vary, and so is part of `log_prob`
     parameters: dict[str, Tensor] | None  # if it can be stacked
     stack: Stack
@@ -67,8 +76,7 @@ class Term:
         self.is_discrete = is_discrete
         probs = _probs_of(site["fn"])
         self.is_rounded = rounding.is_rounded(probs)
-        twin = rounding.twin(probs) if self.is_rounded and _has_certainties(probs) else None
-        self.twin = twin if twin is not None and _has_certainties(twin) else None
+        self.twin = partial(rounding.twin, probs)
         if site["mask"] is not None:
             site["mask"] = torch.as_tensor(site["mask"], device=site["value"].device).clone()  # it may change in place
             if site["is_observed"] and _has_nan(site["value"]):
@@ -78,7 +86,7 @@ class Term:
         if is_folded and is_discrete and scale.numel() > 1:
             raise Untraceable(f"the discrete site {site['name']!r} has a scale that is not one number")
         self.scale = 1.0 if is_folded else float(scale)
-        self.parameters = None if is_folded or self.twin is not None else _parameters_of(site["fn"])
+        self.parameters = None if is_folded else _parameters_of(site["fn"])
         if self.parameters is None:
             log_prob, masked = self.scored(site["fn"], site["value"], site["mask"], scale if is_folded else None)
             self.stack = Stack([site["name"]], log_prob[None], None if masked is None else masked[None])
@@ -108,14 +116,16 @@ class Term:
         return [*self.parameters.values(), self.site["value"], self.site["mask"]]
 
     def scored(
-        self, distribution: Any, value: Tensor, mask: Tensor | None, scale: Tensor | None = None
+        self,
+        distribution: Any,
+        value: Tensor,
+        mask: Tensor | None,
+        scale: Tensor | None = None,
+        twin: Callable[[], Tensor] | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         if mask is not None and self.site["is_observed"]:
             value = _unmasked(value, mask, distribution)
-        is_never_certain = self.is_rounded and self.twin is None
-        log_prob = (
-            _rounded_log_prob(distribution, value) if is_never_certain else _log_prob(distribution, value, self.twin)
-        )
+        log_prob = _log_prob(distribution, value, (twin or self.twin) if self.is_rounded else None)
         if scale is not None:
             log_prob = times(log_prob, scale)
         if mask is None:
@@ -165,35 +175,62 @@ def _stacked(terms: list[Term]) -> tuple[Tensor, Tensor | None]:
     if len(terms) == 1:
         log_prob, masked = first.scored(first.site["fn"], first.site["value"], first.site["mask"])
         return log_prob[None], None if masked is None else masked[None]
-    return first.scored(*_together(terms))
+
+    def twins() -> Tensor:
+        each = [term.twin() for term in terms]
+        return _stack(first, each, each[0].dim() - len(first.batch_shape))
+
+    return first.scored(*_together(terms), twin=twins)
 
 
 def drawn_again(terms: list[Term]) -> Tensor:
     """New values for the terms of one stack, from their distributions."""
-    shape = terms[0].stack.log_prob.shape
-    distribution = terms[0].site["fn"] if len(terms) == 1 else _together(terms)[0]
-    return distribution.expand(shape).sample()
+    first = terms[0]
+    shape = first.stack.log_prob.shape
+    if first.parameters is None:
+        return first.site["fn"].expand(shape).sample()
+    kind, events = type(innermost(first.site["fn"])), _reinterpreted(first.site["fn"])
+
+    def draw(**parameters: Tensor) -> Tensor:
+        if any(parameter.isnan().any() for parameter in parameters.values()):  # some samplers would never end
+            raise ValueError("a parameter is NaN")
+        return kind(**parameters, validate_args=False).to_event(events).expand(shape).sample()
+
+    return as_one_draw(draw, _stacked_parameters(terms))
 
 
 def _together(terms: list[Term]) -> tuple[Any, Tensor, Tensor | None]:
     """One distribution, value and mask for all."""
     first = terms[0]
     fn = first.site["fn"]
-    events = len(fn.event_shape)
-    mask = first.site["mask"]
-    rank = max(len(fn.batch_shape), first.site["value"].dim() - events, 0 if mask is None else mask.dim())
-    *parameters, values, masks = zip(*(term.inputs for term in terms), strict=True)
-
-    def stack(tensors: tuple[Any, ...], trailing: int) -> Tensor:
-        padding = [1] * (rank + trailing - tensors[0].dim())
-        return torch.stack(tensors).view(len(tensors), *padding, *tensors[0].shape)
-
-    trailing = parameters[0][0].dim() - len(fn.batch_shape)
-    stacks = {name: stack(tensors, trailing) for name, tensors in zip(first.parameters or (), parameters, strict=True)}
-    together = type(innermost(fn))(**stacks, validate_args=innermost(fn)._validate_args)
+    parameters = _stacked_parameters(terms)
+    together = type(innermost(fn))(**parameters, validate_args=innermost(fn)._validate_args)
     if isinstance(together, Categorical):  # they are normalised already, and a replay would do it twice
-        vars(together).update(stacks)
-    return together.to_event(events), stack(values, events), None if mask is None else stack(masks, 0)
+        vars(together).update(parameters)
+    values = _stack(first, [term.site["value"] for term in terms], len(fn.event_shape))
+    masks = None if first.site["mask"] is None else _stack(first, [term.site["mask"] for term in terms], 0)
+    return together.to_event(_reinterpreted(fn)), values, masks
+
+
+def _stacked_parameters(terms: list[Term]) -> dict[str, Tensor]:
+    first = terms[0]
+    columns = zip(*(term.inputs for term in terms), strict=True)
+    return {
+        name: _stack(first, tensors, own.dim() - len(first.batch_shape))
+        for (name, own), tensors in zip((first.parameters or {}).items(), columns, strict=False)
+    }
+
+
+def _stack(like: Term, tensors: Sequence[Any], trailing: int) -> Tensor:
+    """With as many batch dimensions, before the `trailing` ones, as the term's log probability has."""
+    site = like.site
+    ranks = len(like.batch_shape), site["value"].dim() - len(site["fn"].event_shape), getattr(site["mask"], "ndim", 0)
+    padding = [1] * (max(ranks) + trailing - tensors[0].dim())
+    return torch.stack(list(tensors)).view(len(tensors), *padding, *tensors[0].shape)
+
+
+def _reinterpreted(distribution: Any) -> int:
+    return len(distribution.event_shape) - len(innermost(distribution).event_shape)
 
 
 def _blame(terms: dict[str, Term]) -> None:
@@ -206,9 +243,8 @@ def _blame(terms: dict[str, Term]) -> None:
 
 def _parameters_of(distribution: Any) -> dict[str, Tensor] | None:
     base = distribution.base_dist if type(distribution) is dist.Independent else distribution
-    held = vars(base)
-    parameters = {name: held[name] for name in _PARAMETERS.get(type(base), ()) if name in held}
-    return None if not parameters or parameters.keys() == {"probs", "logits"} else parameters
+    names = [name for name in _PARAMETERS.get(type(base), ()) if name in vars(base) or name not in _EITHER]
+    return None if not names or _EITHER.issubset(names) else {name: getattr(base, name) for name in names}
 
 
 def _probs_of(distribution: Any) -> Any:
@@ -249,7 +285,7 @@ def _unmasked(value: Tensor, mask: Tensor, distribution: Any) -> Tensor:
     return torch.where(impossible.reshape((*impossible.shape, *[1] * len(distribution.event_shape))), possible, value)
 
 
-def _log_prob(distribution: Any, value: Tensor, twin: Tensor | None) -> Tensor:
+def _log_prob(distribution: Any, value: Tensor, twin: Callable[[], Tensor] | None) -> Tensor:
     """As `log_prob`, but a probability of zero gives minus infinity.
 
     torch rounds it up to the float's epsilon, which strong evidence can outweigh and which hides impossible evidence.
@@ -265,9 +301,12 @@ def _log_prob(distribution: Any, value: Tensor, twin: Tensor | None) -> Tensor:
     log_prob = _rounded_log_prob(distribution, value)
     if probs is None or not isinstance(distribution, Categorical | Bernoulli | Binomial) or not _has_certainties(probs):
         return log_prob
+    moderate = twin() if twin else probs
+    if not _has_certainties(moderate):
+        return log_prob
 
     def is_exactly(number: int) -> Tensor:
-        return probs == number if twin is None else (probs == number) & (twin == number)
+        return (probs == number) & (moderate == number) if twin else probs == number
 
     if isinstance(distribution, Categorical):
         index = value.long().expand(log_prob.shape)[..., None]

@@ -25,8 +25,8 @@ def written_to(x):
     row = table[1]
     table[:, 0] = x[0]
     table[1].add_(x[2])
-    table[ORDER[:2]] = table[:2] * x[1]
-    return table.mul_(row.clone()).masked_fill_(x > 1, 2)
+    table[ORDER[:2]] = table[:2].clone() * x[1]
+    return table.clone().mul_(row.clone()).masked_fill_(x > 1, 2)
 
 
 def positive(x):
@@ -58,6 +58,9 @@ ON_THE_TAPE = {  # each takes a 3 by 3 matrix to another
     "adding at": lambda x: x.index_add(1, ORDER, x.T),
     "picking": lambda x: x[varying_index(x)] + x[:, varying_index(x)] + x[varying_index(x.T), varying_index(x)],
     "gathering": lambda x: x.gather(1, varying_index(x)[:, None]) + x.index_select(0, varying_index(x)),
+    "one index": lambda x: (
+        x[varying_index(x)[0]] + x[None, ..., varying_index(x)[1], None] + x[ORDER, varying_index(x)[2]]
+    ),
     "in place": written_to,
     "detached": lambda x: x * x.detach().T + x.data,
 }

@@ -5,8 +5,7 @@ operation, is the same view of the shadow; and what is written to it in place sh
 """
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,11 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.calls import Call, Step, StepFunction, TorchStep, tensors_in
+from pgm_motion.inference.compiling.calls import Call, Step, TorchStep, tensors_in
 from pgm_motion.inference.compiling.moves import is_move, moved
 from pgm_motion.inference.compiling.nodes import Draft, Nodes, NotCompiled
 from pgm_motion.inference.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
@@ -27,9 +25,6 @@ from pgm_motion.inference.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, con
 MOST_PRODUCTS = 40_000  # multiplications in one matrix product, beyond which torch's own is faster
 _SHAPE_ONLY = {"zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"}
 _SHAPE_ONLY |= {"new_empty_strided", "_linalg_check_errors"}
-_LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "data_ptr"}
-_FROM_LISTS = {"tensor", "as_tensor", "new_tensor", "asarray"}
-_current = threading.local()
 
 
 class Guard(NamedTuple):
@@ -84,13 +79,12 @@ class Recorder(TorchDispatchMode):
         return False
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
-        _current.recorder = self
+    def pause(self) -> Iterator[None]:
+        self.is_paused = True
         try:
-            with _Escapes(self), self:
-                yield
+            yield
         finally:
-            _current.recorder = None
+            self.is_paused = False
 
     def varies(self, value: Any) -> bool:
         if isinstance(value, Tensor):
@@ -112,7 +106,7 @@ class Recorder(TorchDispatchMode):
 
     def escape(self, values: Any) -> None:
         """Python has seen these tensors' values."""
-        with paused():
+        with self.pause():
             for tensor in filter(self.varies, tensors_in(values)):
                 cause = f"Python reads a tensor that varies, at {_users_line()}"
                 self.may_branch = True
@@ -247,20 +241,6 @@ class Recorder(TorchDispatchMode):
         return np.ndarray(tensor.shape, np.int32, shadow.data, tensor.storage_offset() * shadow.itemsize, strides)
 
 
-class _Escapes(TorchFunctionMode):
-    """These ways out of torch pass the dispatcher by."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", "")
-        if not self.recorder.is_paused and (name in _LEAVING_TORCH or name in _FROM_LISTS):
-            self.recorder.escape([value for value in args if name in _LEAVING_TORCH or not isinstance(value, Tensor)])
-        return function(*args, **(kwargs or {}))
-
-
 def _storage_of(tensor: Tensor) -> int:
     if tensor.layout != torch.strided:
         raise NotCompiled("it has a sparse tensor")
@@ -277,51 +257,6 @@ def _users_line() -> str:
     """The innermost line that is neither torch's nor this folder's."""
     ours = str(Path(__file__).parent), str(Path(torch.__file__).parent)
     frame: Any = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(ours):
+    while frame.f_back and (frame.f_code.co_filename.startswith(ours) or frame.f_code.co_name == "__torch_function__"):
         frame = frame.f_back
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-
-
-def _active() -> Recorder | None:
-    recorder = getattr(_current, "recorder", None)
-    return recorder if recorder and not recorder.is_paused else None
-
-
-def is_recording() -> bool:
-    return _active() is not None
-
-
-def varies(tensor: Tensor) -> bool:
-    """Whether it is being recorded, and may be another in a replay: a shortcut on its value would not hold there."""
-    recorder = _active()
-    return bool(recorder and recorder.varies(tensor))
-
-
-@contextmanager
-def paused() -> Iterator[Recorder | None]:
-    """What is made meanwhile is constant to the tape."""
-    recorder = _active()
-    if recorder:
-        recorder.is_paused = True
-    try:
-        yield recorder
-    finally:
-        if recorder:
-            recorder.is_paused = False
-
-
-@contextmanager
-def as_one_step(make_step: Callable[[], Step], inputs: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-    """Yield a list for the results of some work, which a replay has a step do in its place."""
-    results: list[Tensor] = []
-    with paused() as recorder:
-        yield results
-        if recorder:
-            recorder.add_call(make_step(), recorder.end_to_end(inputs), results)
-
-
-def through(step: Step, inputs: Tensor) -> Tensor:
-    """A step's results, differentiable in a plain run too."""
-    with as_one_step(lambda: step, [inputs]) as results:
-        results.append(StepFunction.apply(step, inputs))
-    return results[0]

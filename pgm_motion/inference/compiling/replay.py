@@ -11,9 +11,10 @@ from torch import Tensor
 
 from pgm_motion.errors import InputError, Untraceable
 from pgm_motion.inference.compiling.calls import flattened, gradient_of
+from pgm_motion.inference.compiling.hooks import paused, recording
 from pgm_motion.inference.compiling.nodes import NotCompiled
 from pgm_motion.inference.compiling.program import Program
-from pgm_motion.inference.compiling.recording import Recorder, paused
+from pgm_motion.inference.compiling.recording import Recorder
 
 MOST_PROGRAMS = 4  # one for each way through the function's branches
 CHECKS = 2  # at other values than those recorded
@@ -155,7 +156,7 @@ class Replay:
 
     def _checked_program(self) -> Program:
         recorder = Recorder(self.inputs, self.finds_leaves)
-        with torch.random.fork_rng(devices=()), torch.enable_grad(), recorder.recording():
+        with torch.random.fork_rng(devices=()), torch.enable_grad(), recording(recorder):
             outputs = self.function()
             with paused():
                 nodes = [recorder.nodes(output).ids.ravel().copy() for output in outputs]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
 from pgm_motion.inference.compiling.calls import flattened
-from pgm_motion.inference.compiling.recording import through
+from pgm_motion.inference.compiling.hooks import through
 from pgm_motion.inference.draws import Stacking
 from pgm_motion.inference.gaussians.model import LinearGaussian, Sources, linear_gaussian, normal_sources
 from pgm_motion.inference.gaussians.tree import GaussianTree
