@@ -1,6 +1,5 @@
 """Our engines beside stock Pyro's enumeration, on models that know nothing of bodies."""
 
-import sys
 import time
 from collections.abc import Callable
 
@@ -85,8 +84,6 @@ def step_times(model: Callable, plates: int, batches: list[tuple], steps: int) -
         for step in range(-5, steps):
             start = time.perf_counter() if step <= 0 else start  # noqa: F821
             svi.step(*batches[step % len(batches)])
-        if is_ours:
-            print(guide.path, file=sys.stderr)
         times.append(1000 * (time.perf_counter() - start) / steps)
     return times[0], times[1]
 

@@ -1,6 +1,7 @@
 """The gallery's Pyro programs: gradients against NumPyro, and tours against samplers written for one model."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,17 @@ from pathlib import Path
 import numpy as np
 import pyro
 import torch
+from pyro.infer import MCMC
+from pyro.ops.stats import effective_sample_size
 from timing import milliseconds
 
 import pgm_motion as pgm
 from pgm_motion.inference import SamplePropagation, SwitchingGibbs
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
-PEER = ["uv", "run", "-q", "--isolated", "--no-project", "--with", "numpyro", "--with", "funsor", "python", "-B"]
+DRAWS = 500
+UV = os.environ.get("UV", "uv")
+PEER = [UV, "run", "-q", "--isolated", "--no-project", "--with", "numpyro", "--with", "funsor", "python", "-B"]
 SIZES = {
     "panel_hmm": [(20, 10), (100, 100)],
     "semi_markov": [(100,), (1000,)],
@@ -33,13 +38,34 @@ def ready(model, *data):
     return kernel, time.perf_counter() - started
 
 
+def by_peer(name, data, *draws):
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(file := f"{folder}/data.npz", *data)
+        return json.loads(
+            subprocess.check_output([*PEER, Path(__file__).with_name("programs_peer.py"), name, file, *draws])
+        )
+
+
+def whole_run(name, size):
+    example = import_module(f"gallery.{name}")
+    data = example.simulated(*size)
+    theirs = by_peer(name, data, str(DRAWS))
+    mcmc = MCMC(SamplePropagation(example.model), DRAWS, DRAWS, disable_progbar=True)
+    seconds = milliseconds(lambda: mcmc.run(*data), 1) / 1000
+    draws = mcmc.get_samples(group_by_chain=True)
+    effective = min(effective_sample_size(draws[site]).min().item() for site in theirs["sites"])
+    ratio = effective / seconds / (theirs["effective"] / theirs["seconds"])
+    print(
+        f"{name} {size}: a whole run gives {effective:.0f} effective samples in {seconds:.1f} s; "
+        f"NumPyro {theirs['effective']:.0f} in {theirs['seconds']:.1f} s: {ratio:.1f}x"
+    )
+
+
 def gradients(name, size):
     """Both sides are at zero, in the unconstrained space, and must agree on the potential there."""
     example = import_module(f"gallery.{name}")
     data = example.simulated(*size)
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(file := f"{folder}/data.npz", *data)
-        theirs = json.loads(subprocess.check_output([*PEER, Path(__file__).with_name("programs_peer.py"), name, file]))
+    theirs = by_peer(name, data)
     kernel, seconds = ready(example.model, *data)
     nuts = kernel.chain.nuts
     zeros = np.zeros_like(nuts.position)
@@ -93,6 +119,7 @@ if __name__ == "__main__":
     for name in (name for name in SIZES if name in wanted):
         for size in SIZES[name]:
             gradients(name, size)
+        whole_run(name, SIZES[name][0])
     for side in (16, 32, 64) if "potts" in wanted else ():
         potts(side)
     for steps in (100, 1000) if "switching" in wanted else ():

@@ -10,6 +10,8 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.contrib.control_flow import scan
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import initialize_model
 from numpyro.ops.indexing import Vindex
 from timing import milliseconds
@@ -75,9 +77,7 @@ def capture_recapture(weight, seen):
     scan(step, jnp.ones(len(weight), jnp.int32), (years, seen.cumsum(0) - seen > 0, seen))
 
 
-if __name__ == "__main__":
-    model = globals()[sys.argv[1]]
-    data = tuple(jnp.asarray(array) for array in np.load(sys.argv[2]).values())
+def gradient_time(model, data):
     started = time.perf_counter()
     start, potential, *_ = initialize_model(jax.random.PRNGKey(0), model, dynamic_args=True, model_args=data)
     gradient = jax.jit(jax.value_and_grad(potential(*data)))
@@ -85,4 +85,21 @@ if __name__ == "__main__":
     value = float(gradient(zeros)[0])
     ready = time.perf_counter() - started
     each = milliseconds(lambda: jax.block_until_ready(gradient(zeros)), 101)
-    print(json.dumps({"potential": value, "seconds": ready, "milliseconds": each}))
+    return {"potential": value, "seconds": ready, "milliseconds": each}
+
+
+def whole_run(model, data, draws):
+    started = time.perf_counter()
+    mcmc = MCMC(NUTS(model), num_warmup=draws, num_samples=draws, progress_bar=False)
+    mcmc.run(jax.random.PRNGKey(0), *data)
+    samples = jax.block_until_ready(mcmc.get_samples(group_by_chain=True))
+    seconds = time.perf_counter() - started
+    effective = min(float(effective_sample_size(np.asarray(values)).min()) for values in samples.values())
+    return {"seconds": seconds, "effective": effective, "sites": list(samples)}
+
+
+if __name__ == "__main__":
+    name, file, *draws = sys.argv[1:]
+    data = tuple(jnp.asarray(array) for array in np.load(file).values())
+    model = globals()[name]
+    print(json.dumps(whole_run(model, data, int(draws[0])) if draws else gradient_time(model, data)))

@@ -23,15 +23,15 @@ from pgm_motion.inference.tracing import Tracing
 
 
 class SamplePropagation(MCMCKernel):
-    """Blocked Gibbs sampling along a model's junction tree. One draw is a full tour of the tree.
+    """Blocked Gibbs sampling of a model's discrete sites, and NUTS on the others. One draw is a full tour.
 
     Samples are floats, because `MCMC.summary` fails on integers; `pgm_motion.posterior.to_datatree` restores their
     types. For each chain, `MCMC.diagnostics()` holds the Rao-Blackwellised "marginals", the "best" values met and
     each draw's "log_joint"; and the "means" and "variances" of Gaussian sites, or the "divergences" of NUTS.
 
     Args:
-        model: Any Pyro model with enumerable sites; linear-Gaussian ones are summed out exactly, and other continuous
-            ones are updated by NUTS. A model with the method `markov_chain`, as a body's program has, supplies a chain
+        model: Any Pyro model. Its discrete or its linear-Gaussian sites are summed out exactly, where that can be
+            done. A model with the method `markov_chain`, as a body's program has, supplies a chain
             of its own.
         sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
         block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.

@@ -59,7 +59,7 @@ ON_THE_TAPE = {  # each takes a 3 by 3 matrix to another
     "picking": lambda x: x[varying_index(x)] + x[:, varying_index(x)] + x[varying_index(x.T), varying_index(x)],
     "gathering": lambda x: x.gather(1, varying_index(x)[:, None]) + x.index_select(0, varying_index(x)),
     "one index": lambda x: (
-        x[varying_index(x)[0]] + x[None, ..., varying_index(x)[1], None] + x[ORDER, varying_index(x)[2]]
+        x[varying_index(x)[0]] + x[None, ..., varying_index(x)[1], None][0] + x[ORDER, varying_index(x)[2]]
     ),
     "in place": written_to,
     "detached": lambda x: x * x.detach().T + x.data,
