@@ -153,8 +153,8 @@ class ReplayedChain(ABC):
         if self.replay.programs:
             self.replay.confirm(np.concatenate([self.position, self.others()]))
         path = self.replay.path
-        divergences = {"divergences": self.nuts.divergences} if self.nuts else {}
-        return divergences | {"path": {"compiled": path.compiled, "plain": path.plain, "reason": self.replay.reason}}
+        of_nuts = self.nuts.diagnostics() if self.nuts else {}
+        return of_nuts | {"path": {"compiled": path.compiled, "plain": path.plain, "reason": self.replay.reason}}
 
     def _outputs(self) -> list[Tensor]:
         values, stretch = self.continuous.constrained()

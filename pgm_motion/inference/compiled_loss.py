@@ -14,6 +14,7 @@ from pyro.poutine.trace_messenger import TraceMessenger
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from pgm_motion.inference.compiling.calls import are_same
 from pgm_motion.inference.compiling.replay import MOST_PROGRAMS, Path, Replay
 from pgm_motion.inference.probe import uncollected
 from pgm_motion.inference.surroundings import outline
@@ -37,7 +38,7 @@ class _Constant(NamedTuple):
     def is_still(self, tensor: Tensor) -> bool:
         if self.copy is None:
             return tensor is self.tensor and tensor._version == self.version
-        return tensor.equal(self.copy) or (tensor.shape == self.copy.shape and tensor.allclose(self.copy, 0, 0, True))
+        return are_same(tensor, self.copy)
 
 
 class _Kind:

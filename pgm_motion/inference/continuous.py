@@ -1,6 +1,7 @@
 """A model's continuous sites as one unconstrained vector, and the NUTS that moves it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
-from pgm_motion.errors import ImpossibleEvidence, InputError
+from pgm_motion.errors import ImpossibleEvidence, InputError, Untraceable
 from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.nuts import Nuts, NutsSettings, Potential
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.tracing import Tracing, bounds_of
 
 STARTS = 16  # of each kind that are tried
 SPREAD = 2.0  # of the starts that are drawn evenly, as Stan's and Pyro's are
@@ -22,6 +23,8 @@ class ContinuousSites:
     """`vector` is the input of the functions that use `constrained`."""
 
     def __init__(self, tracing: Tracing, names: Sequence[str]) -> None:
+        self.tracing = tracing
+        self._ranges_move = _ranges_move(tracing, list(names))
         self.sites = {name: tracing.record.terms[name].site for name in names}
         self.like = {name: tracing.record.values[name] for name in names}
         self.transforms = {name: biject_to(site["fn"].support) for name, site in self.sites.items()}
@@ -32,12 +35,22 @@ class ContinuousSites:
 
     def constrained(self) -> tuple[Values, Tensor]:
         """The sites' values, and the log of the volume that the transforms add."""
+        pieces = dict(zip(self.sites, self._pieces(self.vector), strict=True))
         values = {}
         stretches = []
-        for (name, transform), piece in zip(self.transforms.items(), self._pieces(self.vector), strict=True):
-            unconstrained = piece.view(self.shapes[name]).to(self.like[name].dtype)
+
+        def constrain(name: str, distribution: Any) -> Tensor:
+            transform = biject_to(distribution.support)
+            unconstrained = pieces[name].view(self.shapes[name]).to(self.like[name].dtype)
             values[name] = transform(unconstrained)
             stretches.append(transform.log_abs_det_jacobian(unconstrained, values[name]))
+            return values[name]
+
+        if self._ranges_move:  # so only a run of the model can say what they are
+            self.tracing.run_at(self.tracing.first_values() | {name: partial(constrain, name) for name in self.sites})
+        else:
+            for name, site in self.sites.items():
+                constrain(name, site["fn"])
         return values, flattened(stretches).sum()
 
     @torch.no_grad()
@@ -85,6 +98,23 @@ class ContinuousSites:
 
     def _pieces(self, vector: Tensor) -> Sequence[Tensor]:
         return vector.split(self.sizes) if self.sizes else ()
+
+
+def _ranges_move(tracing: Tracing, names: list[str]) -> bool:
+    """Whether one's range depends on another, as that of `Uniform(0, top)` does."""
+    bounded = [name for name in names if any(map(torch.is_tensor, bounds_of(tracing.record.terms[name])))]
+    if not bounded:
+        return False
+    try:
+        terms, provenance = tracing.tracked(tracing.free)
+    except Untraceable:
+        return True
+    sources = provenance.of([bounds_of(terms[name]) for name in bounded])
+    if counts := sources - set(names):
+        raise InputError(
+            f"a continuous site's range depends on {min(counts)!r}; sample it on a fixed range and rescale"
+        )
+    return bool(sources)
 
 
 def _if_smooth(value: float, gradient: np.ndarray) -> float:

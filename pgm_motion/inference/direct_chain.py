@@ -18,6 +18,7 @@ from pgm_motion.inference.tracing import Tracing
 REACH = 30.0  # of a count's steps
 SEARCH_ROUNDS = 200  # for a possible start
 COUNT_STEPS = 3  # in a tour
+PAIR_STEPS = 20
 
 
 class DirectChain(ReplayedChain):
@@ -34,7 +35,11 @@ class DirectChain(ReplayedChain):
             self.state[self.discrete.elements[name].ravel()] = index.cpu().numpy().ravel()
         self.stacks = self.discrete.stacks(self.state)
         self.prepare([*self.stacks, *self.counts.inputs.values()], vary=self._varied)
-        self.colours = _coloured(self._terms_of_elements())
+        sources = self._terms_of_elements()
+        self.colours = _coloured(sources)
+        by_term = sources.tocsr()
+        self.shared = [own for own in np.split(by_term.indices, by_term.indptr[1:-1]) if len(own) > 1]
+        self.has_walls = False  # whether a step has met a probability of zero
         self._find_start()
         self.begin()
 
@@ -77,7 +82,7 @@ class DirectChain(ReplayedChain):
         owners = np.concatenate(
             [np.full(len(self.position), -1), self.discrete.owners, range(len(self.sizes), elements)]
         )
-        found = elementwise(self.replay, 2, owners.astype(int))
+        found = elementwise(next(iter(self.replay.programs), None), 2, owners.astype(int))
         return csc_array(np.ones((terms, elements), np.int8) if found is None else found)
 
     def _find_start(self) -> None:
@@ -89,6 +94,8 @@ class DirectChain(ReplayedChain):
         raise ImpossibleEvidence("no possible start was found; give one as MCMC's initial_params")
 
     def _tour(self, reach: float) -> None:
+        for _ in range(PAIR_STEPS if self.has_walls and self.shared else 0):
+            self._step_together(self.rng.choice(self.shared[self.rng.integers(len(self.shared))], 2, replace=False))
         for elements, terms in self.colours:
             is_listed = elements < len(self.sizes)
             if is_listed.any():
@@ -102,11 +109,23 @@ class DirectChain(ReplayedChain):
         for value in range(sizes.max()):
             self.state[elements] = np.minimum(value, sizes - 1)
             scores[:, value] = (terms @ self._terms())[wanted]
+        self.has_walls |= bool(np.isneginf(scores).any())
         is_value = np.arange(sizes.max()) < sizes[:, None]
         scores[np.isneginf(scores).all(1)] = 0
         scores[~is_value] = -np.inf
         self.totals[elements, : sizes.max()] += softmax(scores, 1)
         self.state[elements] = (scores + self.rng.gumbel(size=scores.shape)).argmax(1)
+
+    def _step_together(self, elements: np.ndarray) -> None:
+        """Metropolis's, for two that share a term: a constraint, such as on their sum, may let neither move alone."""
+        before = self.state.copy(), self.counts.values.copy()
+        old = self._terms().sum()
+        listed = elements[elements < len(self.sizes)]
+        counts = elements[elements >= len(self.sizes)] - len(self.sizes)
+        self.state[listed] = self.rng.integers(self.sizes[listed])
+        self.counts.values[counts] = self.counts.proposed(counts, 1, self.rng)
+        if self._terms().sum() + self.rng.exponential() < old:
+            self.state[:], self.counts.values[:] = before
 
     def _step(self, chosen: np.ndarray, terms: csc_array, wanted: np.ndarray, reach: float) -> None:
         """Metropolis's."""
@@ -114,6 +133,7 @@ class DirectChain(ReplayedChain):
         old = (terms @ self._terms())[wanted]
         self.counts.values[chosen] = self.counts.proposed(chosen, reach, self.rng)
         new = (terms @ self._terms())[wanted]
+        self.has_walls |= bool(np.isneginf(new).any())
         is_refused = new + self.rng.exponential(size=len(chosen)) < old
         self.counts.values[chosen[is_refused]] = before[is_refused]
 

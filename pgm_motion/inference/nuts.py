@@ -56,6 +56,7 @@ class Nuts:
         self.step_size = float(settings.step_size)
         self.divergences: list[int] = []
         self.draws = 0
+        self.moves = 0  # after the warm-up
         self._window_ends = _window_ends(warmup) if settings.adapt_mass_matrix else []
         self._window: list[tuple[np.ndarray, np.ndarray]] = []
         self._set_covariance(np.ones(len(start)))
@@ -69,12 +70,17 @@ class Nuts:
     def advance(self) -> None:
         with np.errstate(all="ignore"):
             chosen = self._trajectory()
+        self.moves += self.draws >= self.warmup and chosen.position is not self.position
         self.position, _, _, self._gradient, self._potential = chosen
         self.draws += 1
         if self.draws <= self.warmup:
             self._adapt()
         elif self._diverged:
             self.divergences.append(self.draws - self.warmup - 1)
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Named as Pyro's are."""
+        return {"divergences": self.divergences, "acceptance rate": self.moves / max(1, self.draws - self.warmup)}
 
     def _trajectory(self) -> _Point:
         chosen = start = self._kicked()

@@ -132,7 +132,8 @@ def probe(
 ) -> Record:
     """Run a model, taking each enumerable site's value from `choose(name, distribution)`.
 
-    Other latent sites and plates take their `given` value, or else a draw. A run that is `like` an earlier one ends at
+    Other latent sites and plates take their `given` value, which may be a function of their distribution, or else a
+    draw. A run that is `like` an earlier one ends at
     its last site, and has its random numbers, such as dropout's. The model alone runs `within` that context.
     """
     checks = nullcontext() if validate else pyro.validation_enabled(False)
@@ -196,6 +197,7 @@ class _Probe(Messenger):
             self.record.random_states[name] = torch.get_rng_state()
         elif value is None:
             value = self.given[name]
+            value = value(msg["fn"]) if callable(value) else value
         if self.like and name in self.like.random_states:
             torch.set_rng_state(self.like.random_states[name])
         self.record.values[name] = value

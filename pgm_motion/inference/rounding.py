@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pgm_motion.inference.compiling.hooks import paused
+from pgm_motion.inference.compiling.hooks import paused, varies_with_data
 
-_EXACT_AT_ZERO = {"exp", "tanh", "erf"}
-_SATURATING = {"sigmoid", "softmax", "special_expit", *_EXACT_AT_ZERO}
+_EXACT_AT_ZERO = {"exp", "expm1", "tanh", "erf", "erfc", "special_erf", "special_erfc"}
+_SATURATING = {"sigmoid", "softmax", "special_expit", "special_ndtr", *_EXACT_AT_ZERO}
+_POWERS = {"pow", "__pow__", "__rpow__"}  # which saturate if the exponent is a tensor, as in 1 - (1 - p) ** count
 _RANDOM = ("dropout", "normal", "bernoulli", "rand", "poisson", "multinomial", "binomial", "sample", "gamma")
 _MODERATE = -0.7  # an input at which none of them gives zero or one
 
@@ -42,14 +43,15 @@ class Rounding(TorchFunctionMode):
         return twin
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        kwargs = dict(kwargs or {})
+        args = args or ((kwargs.pop("input"),) if "input" in kwargs else ())
         name = getattr(func, "__name__", "")
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if is_in_place and self._any_rounded(args):
             return self._in_place(func, name, args, kwargs)
         result = func(*args, **kwargs)
         is_tensors = isinstance(result, Tensor) or type(result) in (list, tuple)
-        if not is_tensors or not (name in _SATURATING or (self._twins and self._any_rounded(args))):
+        if not is_tensors or not (_saturates(name, args) or (self._twins and self._any_rounded(args))):
             return result
         for number, made in enumerate(result if isinstance(result, list | tuple) else [result]):
             if isinstance(made, Tensor) and made.is_floating_point() and not any(made is given for given in args):
@@ -68,6 +70,9 @@ class Rounding(TorchFunctionMode):
     def _again(self, func: Any, name: str, args: Any, kwargs: Any, made: Tensor) -> Any:
         if name in _SATURATING:
             return func(_moderated(args[0], name in _EXACT_AT_ZERO), *args[1:], **kwargs)
+        if _saturates(name, args):
+            base, exponent = _base_and_exponent(name, args)
+            return self.twin(base) ** exponent.clamp(-1, 1)
         return made if _is_random(name) else func(*self.twin(args), **kwargs)
 
     def _any_rounded(self, values: Any) -> bool:
@@ -75,6 +80,14 @@ class Rounding(TorchFunctionMode):
             if id(value) in self._twins or (type(value) in (list, tuple) and self._any_rounded(value)):
                 return True
         return False
+
+
+def _saturates(name: str, args: Any) -> bool:
+    return name in _SATURATING or (name in _POWERS and isinstance(_base_and_exponent(name, args)[-1], Tensor))
+
+
+def _base_and_exponent(name: str, args: Any) -> Any:
+    return args[::-1] if name == "__rpow__" else args
 
 
 def _member(results: Callable[[], Any], number: int) -> Tensor:
@@ -94,4 +107,4 @@ def _moderated(inputs: Tensor, keeps_zeros: bool) -> Tensor:
     with paused(), torch._C.DisableTorchFunction():
         keeps_any = bool(is_kept().any())
     moderate = torch.full_like(inputs, _MODERATE)
-    return torch.where(is_kept(), inputs.detach(), moderate) if keeps_any else moderate
+    return torch.where(is_kept(), inputs.detach(), moderate) if keeps_any or varies_with_data(inputs) else moderate

@@ -91,7 +91,7 @@ class Tracing:
         self.free = [
             name for name in self.record.values if name not in self.record.plates and name not in (given or {})
         ]
-        self.moving = [name for name in self.free if provenance.of(_bounds(self.record.terms[name]))]
+        self.moving = [name for name in self.free if provenance.of(bounds_of(self.record.terms[name]))]
         dtypes = {term.stack.log_prob.dtype for term in self.record.terms.values()}
         self.dtype = max(dtypes, key=lambda dtype: (dtype.is_floating_point, dtype.itemsize))
 
@@ -153,7 +153,11 @@ class Tracing:
         broadcasts = len(self._checked[0].records) == 1
         return (self._by_broadcasting if broadcasts else self._by_looping)({**self.record.values, **given})
 
-    def run_at(self, values: _Values) -> Record:
+    def first_values(self) -> dict[str, Tensor]:
+        """Those that the discrete sites have in `record`."""
+        return {name: self.supports[name][index] for name, index in self._first.items()}
+
+    def run_at(self, values: Mapping[str, Any]) -> Record:
         """One run, at these values of the discrete sites and of any others."""
         return self._run(values.__getitem__, {**self.record.values, **values})
 
@@ -182,7 +186,7 @@ class Tracing:
     @uncollected()
     def again(self, call: Callable[[], Any], given: _Values, *, recheck: bool) -> "Tracing | None":
         """Another call, from one enumerating run. None unless that has some or all of these terms, as they were."""
-        if self.free or not self._broadcasts.get(self.structure.key) or (recheck and self.structure.owners):
+        if self.free or not self._broadcasts.get(self.structure.key) or self.structure.owners:
             return None
         new = self._for(call)
         try:
@@ -246,8 +250,10 @@ class Tracing:
 
     def _owners(self) -> dict[str, Owners]:
         owners = {}
-        first = {name: self.supports[name][index] for name, index in self._first.items()}
-        for batch, names in self.structure.strays(self.record).items():
+        strays = self.structure.strays(self.record)
+        first = self.first_values() if strays else {}
+        unlisted = {name: value for name, value in self.record.values.items() if name not in self.record.plates}
+        for batch, names in strays.items():
 
             def terms_at(values: _Values, names: list[str] = names) -> list[Tensor]:
                 terms = self.run_at({**first, **values}).terms
@@ -256,7 +262,7 @@ class Tracing:
             sites = {
                 site: first[site] for name in names for site in self.scopes[name] if self.variables[site].batch == batch
             }
-            for name, index in zip(names, plate_indices(terms_at, sites, prod(batch)), strict=False):
+            for name, index in zip(names, plate_indices(terms_at, sites, prod(batch), unlisted), strict=False):
                 if index is not None and (self.structure.batches[name] != batch or (index != range(len(index))).any()):
                     owners[name] = Owners(torch.from_numpy(index), batch)
         return owners
@@ -399,6 +405,6 @@ def _is_as_before(term: Term, before: Term) -> bool:
     return is_alike and is_masked_alike and (not term.is_discrete or scale_of(term.site) == scale_of(before.site))
 
 
-def _bounds(term: Term) -> list[Any]:
+def bounds_of(term: Term) -> list[Any]:
     support = term.site["fn"].support
     return list(vars(getattr(support, "base_constraint", support)).values())

@@ -215,3 +215,62 @@ def test_a_tree_has_its_parameters_predictions_and_only_the_rows_that_count(plat
     predicted = tree["posterior_predictive"]["y"]
     assert predicted.shape == (2, 500, 4) and predicted.mean().item() == pytest.approx(0.75, abs=0.1)
     assert predicted.std().item() == pytest.approx(math.sqrt(1.25), abs=0.07)
+
+
+def test_an_index_that_moves_with_a_continuous_site_is_not_taken_for_long_form():
+    t, y = torch.arange(10.0), T([0.0] * 6 + [3.0] * 4)
+
+    def model():
+        corner = pyro.sample("corner", dist.Uniform(0.0, 9.0))
+        with pyro.plate("halves", 2):
+            z = pyro.sample("z", dist.Bernoulli(0.5))
+        with pyro.plate("rows", 10):
+            pyro.sample("y", dist.Normal(3 * z[..., (t > corner).long()], 1.5), obs=y)
+
+    with pytest.raises(Untraceable):
+        trace_model(model)
+    corners = run(SamplePropagation(model, max_tree_depth=4), draws=600).get_samples()["corner"]
+    assert ((corners > 4) & (corners < 7)).double().mean() > 0.85
+
+
+def test_long_form_rows_that_the_model_picks_itself():
+    start = [0]
+
+    def model():
+        with pyro.plate("items", 3):
+            z = pyro.sample("z", dist.Bernoulli(0.4))
+        with pyro.plate("ratings", 4):
+            pyro.sample("y", dist.Bernoulli(0.2 + 0.6 * z[..., ITEM[start[0] :][:4]]), obs=RATING[:4])
+
+    guide = JunctionTreeGuide(model)
+    for start[0] in (0, 0, 1, 2):
+        assert guide.posterior().marginals()["z"][:, 1].numpy() == pytest.approx(brute_force(model, {"z": 3}))
+
+
+def test_a_constraint_on_a_sum_does_not_freeze_the_chain():
+    def model():
+        with pyro.plate("bits", 4):
+            z = pyro.sample("z", dist.Bernoulli(T([0.2, 0.4, 0.6, 0.8])))
+        pyro.factor("two", (z.sum(-1) == 2).double().log())
+
+    assert sampled_chances(model, ["z"]) == pytest.approx(brute_force(model, {"z": 4}), abs=0.05)
+
+
+def test_a_range_may_move_with_a_continuous_site():
+    def model():
+        pyro.sample("x", dist.Uniform(0.0, pyro.sample("top", dist.Uniform(1.0, 3.0))))
+
+    mcmc = run(SamplePropagation(model), draws=1500)
+    assert [draws.mean().item() for draws in mcmc.get_samples().values()] == pytest.approx([2, 1], abs=0.07)
+    assert mcmc.diagnostics()["acceptance rate"]["chain 0"] > 0.8
+
+
+@pytest.mark.parametrize(
+    "chance",
+    [lambda z: 1 - 0.1 ** (400 + z), lambda z: torch.special.ndtr(40 + z), lambda z: torch.sigmoid(input=90 + z)],
+)
+def test_other_functions_round_too(chance):
+    def model():
+        pyro.sample("y", dist.Bernoulli(chance(pyro.sample("z", dist.Bernoulli(0.5)))), obs=T(0.0))
+
+    assert trace_model(model).exact().log_evidence().isfinite()

@@ -369,3 +369,19 @@ def test_the_collapse_keeps_its_digits_far_from_the_origin(dtype, far, is_vague)
         assert moved.marginals()[name].numpy() == pytest.approx(near.marginals()[name].numpy(), abs=1e-3)
         assert report["marginals"][name] == pytest.approx(near.marginals()[name].numpy(), abs=0.03)
     assert report["variances"]["x2"] == pytest.approx(near.moments()[1]["x2"].item(), rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_coefficient_that_is_zero_at_first_may_come_to_matter(seed):
+    t = torch.linspace(0, 10, 30)
+
+    def model():
+        corner = pyro.sample("corner", dist.Uniform(0.0, 10.0))
+        slope = pyro.sample("slope", dist.Normal(0.0, 3.0))
+        with pyro.plate("rows", 30):
+            error = pyro.sample("error", dist.Normal(0.0, 0.1 + pyro.sample("z", dist.Bernoulli(0.01))))
+            pyro.sample("y", dist.Normal(slope * (t - corner).relu() + error, 0.1), obs=1.5 * (t - 2).relu())
+
+    pyro.set_rng_seed(seed)
+    mcmc, report = sampled(model, 100)
+    assert "slope" in report["means"] and mcmc.get_samples()["corner"].mean().item() == pytest.approx(2, abs=0.1)

@@ -1,6 +1,5 @@
 """A compiled loss against stock Pyro and the plain path, while data, parameters and Python's state change."""
 
-import os
 from functools import partial
 from types import SimpleNamespace
 
@@ -138,13 +137,13 @@ def test_a_branch_on_a_parameter_is_followed():
     assert_as_plain(model, lambda _: (DATA,), 12)
 
 
-def test_a_change_that_cannot_be_seen_is_reported_by_a_check(monkeypatch):
+def test_a_change_that_cannot_be_seen_is_reported_by_a_check(tmp_path):
     def model(data):
-        mixture(data, float(os.environ["NOISE"]))
+        mixture(data, float((tmp_path / "noise").read_text()))
 
-    monkeypatch.setenv("NOISE", "1")
+    (tmp_path / "noise").write_text("1")
     guide = losses(model, lambda _: (DATA,), True)[1]
-    monkeypatch.setenv("NOISE", "2")
+    (tmp_path / "noise").write_text("2")
     with pytest.warns(RuntimeWarning, match="changed after it was compiled"):
         assert not guide.confirm()
     guide.loss(model, guide, DATA)
@@ -178,3 +177,49 @@ def test_a_networks_weights_are_learned():
         )
         fits.append(losses(partial(model, net), lambda _: (DATA,), compiled))
     assert fits[0][0] == pytest.approx(fits[1][0], rel=1e-7) and fits[0][1].path.compiled >= 14
+
+
+SETTINGS = SimpleNamespace(noise=1.0)
+
+
+class Scaled(pyro.nn.PyroModule):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("buffer", T(1.0))
+        self._private = 1.0
+        self.frozen = torch.nn.Parameter(T(1.0), requires_grad=False)
+
+    def forward(self, data):
+        mixture(data, self.buffer * self._private * self.frozen * SETTINGS.noise)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, value: setattr(model, "buffer", T(value)) if model.buffer != value else None,
+        lambda model, value: setattr(model, "_private", value),
+        lambda model, value: setattr(SETTINGS, "noise", value),
+        lambda model, value: model.frozen.requires_grad_(value > 1),
+    ],
+)
+def test_a_modules_state_is_watched(change):
+    fits = []
+    for compiled in (True, False):
+        model = Scaled()
+        fits.append(losses(model, lambda step, model=model: (change(model, 2.0 - (step < 7)), DATA)[1:], compiled))
+    SETTINGS.noise = 1.0
+    assert fits[0][0] == pytest.approx(fits[1][0], rel=1e-8) and fits[0][1].path.compiled >= 10
+
+
+def test_running_statistics_go_on_running():
+    norm = torch.nn.BatchNorm1d(1, affine=False)
+    guide = losses(lambda data: mixture(norm(data[:, None])[:, 0]), lambda _: (DATA,), True)[1]
+    assert guide.path.compiled == 0 and "in place" in guide.path.reason
+
+
+def test_a_zero_that_only_later_data_bring_is_exact():
+    def model(exposure):
+        ill = pyro.sample("ill", dist.Bernoulli(1 - (-pyro.param("rate", T(0.0)).exp() * exposure).exp()))
+        mixture(DATA[:5] + 20, 1 + 20 * ill)
+
+    assert_as_plain(model, lambda step: (T(max(0.0, 8.0 - step)),), 10)

@@ -60,7 +60,7 @@ class TorchStep:
             for position, leaf in enumerate(leaves)
             if id(leaf) in is_input
         ]
-        self.leaves = [None if id(leaf) in is_input else _kept(leaf) for leaf in leaves]
+        self.leaves = [None if id(leaf) in is_input else kept(leaf) for leaf in leaves]
 
     @torch.enable_grad()
     def forward(self, inputs: np.ndarray) -> np.ndarray:
@@ -80,11 +80,16 @@ class TorchStep:
         return gradient_of(self._results, self._inputs, torch.from_numpy(of_results))
 
 
-def _kept(argument: Any) -> Any:
+def kept(argument: Any) -> Any:
     """A small constant is copied, since the function may go on to change it in place. The checks find a large one."""
     if not isinstance(argument, Tensor):
         return argument
     return argument.detach().clone() if argument.numel() <= MOST_COPIED else argument.detach()
+
+
+def are_same(one: Tensor, two: Tensor) -> bool:
+    """NaN is the same as NaN."""
+    return one.equal(two) or (one.shape == two.shape and bool(((one == two) | (one.isnan() & two.isnan())).all()))
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -34,6 +34,12 @@ def varies(tensor: Tensor) -> bool:
     return bool(recorder and recorder.varies(tensor))
 
 
+def varies_with_data(tensor: Tensor) -> bool:
+    """Whether it varies, in a recording that has more to vary than continuous values: it may then jump to zero."""
+    recorder = _active()
+    return bool(recorder and recorder.has_data and recorder.varies(tensor))
+
+
 @contextmanager
 def paused() -> Iterator[Recorder | None]:
     """What is made meanwhile is constant to the tape."""

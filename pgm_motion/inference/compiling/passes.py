@@ -80,14 +80,14 @@ def simplify(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @inlined
 def _same_as(graph: Graph, moves: np.ndarray, node: int) -> int:
-    """An earlier node that it equals by the rules of arithmetic."""
+    """An earlier node that it equals by the rules of arithmetic, which overlook that infinity may give NaN."""
     operation = graph.operations[node]
     first, second = graph.operands[node, 0], graph.operands[node, 1]
     if (operation == ADD and first == ZERO) or (operation == MULTIPLY and first == ONE):
         return second
     if (ADD <= operation <= SUBTRACT and second == ZERO) or (MULTIPLY <= operation <= DIVIDE and second == ONE):
         return first
-    if operation == MULTIPLY and min(first, second) == ZERO:  # even if the other is infinite, where torch gives NaN
+    if (operation == MULTIPLY and min(first, second) == ZERO) or (operation == SUBTRACT and first == second):
         return ZERO
     if operation == KEEP and (first == ZERO or graph.operations[second] == CONSTANT):
         return ZERO if second == ZERO else first

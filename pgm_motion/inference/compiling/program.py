@@ -85,6 +85,10 @@ class Program:
     def output(self, number: int) -> np.ndarray:
         return self.values.take(self.outputs[number])
 
+    def is_zero(self, number: int) -> np.ndarray:
+        """Which entries of an output are zero at any inputs."""
+        return (self.operations[self.outputs[number]] == tape.CONSTANT) & (self.output(number) == 0)
+
     def gradient(self) -> np.ndarray:
         """Of the first output, which is one number."""
         adjoints = self._adjoints

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.calls import Call, Step, TorchStep, tensors_in
+from pgm_motion.inference.compiling.calls import Call, Step, TorchStep, are_same, kept, tensors_in
 from pgm_motion.inference.compiling.moves import is_move, moved
 from pgm_motion.inference.compiling.nodes import Draft, Nodes, NotCompiled
 from pgm_motion.inference.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
@@ -66,7 +66,8 @@ class Recorder(TorchDispatchMode):
         self.finds_leaves = finds_leaves
         self.is_paused = False
         self.may_branch = False
-        self._read: dict[int, Tensor] = {}
+        self.has_data = any(tensor.numel() and not tensor.requires_grad for tensor in inputs)  # that vary
+        self._read: dict[int, tuple[Tensor, Tensor]] = {}  # each with a copy
         self._made: set[int] = set()
         self._shadows: dict[int, tuple[np.ndarray, Any]] = {}  # holding each storage keeps its number its own
         self._results: dict[Any, np.ndarray] = {}
@@ -116,6 +117,7 @@ class Recorder(TorchDispatchMode):
         self, step: Step, inputs: np.ndarray, results: Sequence[Tensor], is_random: bool = False
     ) -> np.ndarray:
         size = sum(result.numel() for result in results)
+        self.has_data |= is_random and not results[0].is_floating_point()  # a minibatch
         nodes = self.draft.new(tape.RESULT, [size], len(self.calls)).ids
         self.calls.append(Call(step, inputs, nodes, is_random))
         self._store_end_to_end(results, nodes)
@@ -127,20 +129,30 @@ class Recorder(TorchDispatchMode):
     @property
     def read(self) -> list[Tensor]:
         """The constants from outside, each as the whole tensor that it is a view of."""
-        outside = [tensor for storage, tensor in self._read.items() if storage not in self._made]
-        return [tensor if tensor._base is None else tensor._base for tensor in outside]
+        return [tensor for storage, (tensor, _) in self._read.items() if storage not in self._made]
+
+    def undo_side_effects(self) -> None:
+        """A replay would not repeat them, so a function that has any is refused."""
+        outside = [pair for storage, pair in self._read.items() if storage not in self._made]
+        changed = [(tensor, before) for tensor, before in outside if not are_same(tensor.detach(), before)]
+        for tensor, before in changed:
+            tensor.data.copy_(before)
+        if changed:
+            raise NotCompiled("it changes a tensor from outside in place, as batch normalisation does")
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
         kind = _kind_of(function)
+        result = self._run(function, kind, args, kwargs or {})
+        if kind.name == "lift_fresh" or not (kind.is_view or kind.is_in_place):
+            self._made.update(map(_storage_of, [result] if isinstance(result, Tensor) else tensors_in(result)))
+        return result
+
+    def _run(self, function: Any, kind: _Kind, args: Any, kwargs: Any) -> Any:
         if self.is_paused or kind.name in _SHAPE_ONLY:
             return function(*args, **kwargs)
         varying = self._varying_among([*args, *kwargs.values()])
         if kind.is_view or not (varying or kind.is_random):
-            result = function(*args, **kwargs)
-            if isinstance(result, Tensor) and (kind.name == "lift_fresh" or not (kind.is_view or kind.is_in_place)):
-                self._made.add(_storage_of(result))
-            return result
+            return function(*args, **kwargs)
         if "out" in kwargs or (function._schema.is_mutable and not kind.is_in_place):
             raise NotCompiled(f"{function} writes to its arguments, at {_users_line()}")
         if kind.is_in_place:  # before its operand is lost
@@ -160,8 +172,9 @@ class Recorder(TorchDispatchMode):
                     self._add_input(value)
                 if self.varies(value):
                     varying.append(value)
-                elif _storage_of(value) not in self._made:
-                    self._read.setdefault(_storage_of(value), value)
+                elif (storage := _storage_of(value)) not in self._made and storage not in self._read:
+                    whole = value if value._base is None else value._base
+                    self._read[storage] = whole, kept(whole)
         return varying
 
     def _record(self, function: Any, kind: _Kind, args: Any, kwargs: Any, varying: list[Tensor], result: Any) -> None:

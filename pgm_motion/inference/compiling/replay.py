@@ -156,15 +156,12 @@ class Replay:
 
     def _checked_program(self) -> Program:
         recorder = Recorder(self.inputs, self.finds_leaves)
-        with torch.random.fork_rng(devices=()), torch.enable_grad(), recording(recorder):
-            outputs = self.function()
-            with paused():
-                nodes = [recorder.nodes(output).ids.ravel().copy() for output in outputs]
+        with torch.enable_grad():
+            program, outputs = _recorded(self.function, recorder)
         if self.programs and len(recorder.inputs) > len(self.inputs):
             raise NotCompiled("its branches use different parameters")
         self.inputs = recorder.inputs
         values = self.values()
-        program = Program(recorder, nodes)
         as_recorded = _matches(program, values, _results(_PlainRun(outputs, self.inputs), len(outputs)))
         if as_recorded is None:  # single and double precision differ on a number that Python read
             raise NotCompiled(program.forward(values) or _DIFFERS)
@@ -202,6 +199,23 @@ class Replay:
     def _nudged(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         moves = np.repeat([t.requires_grad for t in self.inputs], [t.numel() for t in self.inputs])
         return (values + NUDGE * moves * rng.normal(size=len(values))).astype(np.float32).astype(float)
+
+
+def sketch(function: Function, inputs: Sequence[Tensor]) -> Program | None:
+    """A tape that is only to be looked at, and so is not checked. Any parameters are its last inputs."""
+    try:
+        return _recorded(function, Recorder(inputs, finds_leaves=True))[0]
+    except NotCompiled:
+        return None
+
+
+def _recorded(function: Function, recorder: Recorder) -> tuple[Program, Sequence[Tensor]]:
+    with torch.random.fork_rng(devices=()), recording(recorder):
+        outputs = function()
+        with paused():
+            nodes = [recorder.nodes(output).ids.ravel().copy() for output in outputs]
+    recorder.undo_side_effects()
+    return Program(recorder, nodes), outputs
 
 
 def _results(run: Run, outputs: int) -> list[np.ndarray]:

@@ -5,12 +5,13 @@ at each step, and weighs each value of the blocks there by the Gaussian integral
 sites take a step of NUTS first, with the Gaussians summed out too.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.errors import InputError
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
 from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.compiling.hooks import through
@@ -20,7 +21,6 @@ from pgm_motion.inference.gaussians.tree import GaussianTree
 from pgm_motion.inference.table_chain import is_cheap, starting_indices
 from pgm_motion.inference.tracing import Tracing
 
-MOST_RECORDED_RUNS = 100  # of the model, one for each coordinate, that a step of NUTS may take
 LEAST_DEPTH = 3  # of a line of Gaussian sites, each around the last, that makes them a state space
 LEAST_LEAPS = 0.1  # the share of tours that try a leap, however few were accepted in the warm-up
 
@@ -49,13 +49,27 @@ class CollapsedChain(ReplayedChain):
         needs_all = is_cheap(tracing.graph) and not _are_local(tracing, sources)
         with torch.no_grad():
             model = linear_gaussian(tracing, sources, needs_all=needs_all)
-        if model is None or (len(model.origin) < len(tracing.free) and len(model.expansion.runs) > MOST_RECORDED_RUNS):
+        if model is None:
             return None
         chain = cls(tracing, model, request)
         if not chain.is_proper:
             return None
         chain.begin()
-        return chain
+        return chain if chain.is_linear() else None
+
+    @torch.no_grad()
+    def is_linear(self) -> bool:
+        """Whether the summed sites still are, where NUTS now has the others."""
+        if not self.nuts:
+            return True
+        others = Stacking(self.continuous.like).named(self.run().output(1))
+        return not self.model.expansion.misfits(self.model.expansion.forms(others), others)
+
+    def report(self) -> dict[str, Any]:
+        if not self.is_linear():
+            site = next(iter(self.model.origin))
+            raise InputError(f"sites such as {site!r} were summed out, but are not linear at all values of the others")
+        return super().report()
 
     def advance(self) -> None:
         if self.nuts:

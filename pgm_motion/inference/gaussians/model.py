@@ -11,12 +11,14 @@ from torch import Tensor
 
 from pgm_motion.errors import Untraceable
 from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.dependence import always_zero
 from pgm_motion.inference.engines.blocks import elements_of
 from pgm_motion.inference.gaussians.forms import Expansion, Form, Values, is_normal, spread_of
 from pgm_motion.inference.gaussians.tree import GaussianTree, Piece
 from pgm_motion.inference.tracing import Tracing
 
 MOST_COORDINATES = 1500  # of one site, each of which takes a run
+MOST_RECORDED_RUNS = 100  # of the model, one for each coordinate, that a step of NUTS may take
 MOST_ENTRIES = 30_000_000
 FAR = 300.0  # a whitened residual at the origin, beyond which a nearer origin is sought
 MOST_MOVES = 4  # of the origin
@@ -33,14 +35,19 @@ class Sources(NamedTuple):
 class LinearGaussian:
     """`pieces` are the terms at each index of their plates. Their numbers lie end to end in `flat`."""
 
-    def __init__(self, expansion: Expansion, given: Values) -> None:
+    def __init__(self, expansion: Expansion, others: Values) -> None:
+        """A piece has only the columns that can matter to it, at any values of the `others`, which are not summed."""
         self.expansion = expansion
         self.origin = expansion.origin
         edges = np.cumsum([0, *(value.numel() for value in self.origin.values())])
         self.size = int(edges[-1])
         self.columns = dict(zip(self.origin, map(np.arange, edges[:-1], edges[1:]), strict=True))
-        self.forms = expansion.forms(given)
-        laid_out = list(self._laid_out())
+        self.forms = expansion.forms({})
+        is_zero = _whole(self.forms).detach().cpu().numpy() == 0
+        if others:
+            always = always_zero(lambda values: _whole(expansion.forms(values)), others)
+            is_zero &= False if always is None else always
+        laid_out = list(self._laid_out(is_zero))
         self.pieces = [piece for piece, _ in laid_out]
         self._places = torch.from_numpy(np.concatenate([places for _, places in laid_out]))
         self.flat = self._flattened(self.forms)
@@ -50,10 +57,10 @@ class LinearGaussian:
         return self._flattened(self.expansion.forms(given))
 
     def _flattened(self, forms: Mapping[str, Form]) -> Tensor:
-        whole = flattened([array for form in forms.values() for array in form])
+        whole = _whole(forms)
         return whole[self._places.to(whole.device)]
 
-    def _laid_out(self) -> Iterator[tuple[Piece, np.ndarray]]:
+    def _laid_out(self, is_zero: np.ndarray) -> Iterator[tuple[Piece, np.ndarray]]:
         """Each piece, and where its numbers are among the forms': for each value of its nodes, a peak and rows."""
         tracing = self.expansion.tracing
         elements = elements_of(tracing.variables)
@@ -65,7 +72,7 @@ class LinearGaussian:
             peaks = done + np.arange(form.peak.numel()).reshape(*shape[:2], 1)
             rows = done + peaks.size + np.arange(form.rows.numel()).reshape(shape)
             done += peaks.size + rows.size
-            matters = np.count_nonzero(form.rows.detach().cpu().numpy().reshape(shape), (1, 2)) > 0
+            matters = np.count_nonzero(~is_zero[rows], (1, 2)) > 0
             matters[:, -1] = True
             columns = np.concatenate([np.empty(0, int), *map(self.columns.get, self.expansion.sources[name])])
             nodes = [np.broadcast_to(elements[site], batch).ravel().tolist() for site in tracing.scopes[name]]
@@ -73,6 +80,10 @@ class LinearGaussian:
                 own = tuple(node[index] for node in nodes)
                 piece = Piece(own, sizes, columns[kept[:-1]], shape[2], tracing.record.terms[name].scale)
                 yield piece, np.hstack([peaks[index], rows[index][..., kept].reshape(shape[1], -1)]).ravel()
+
+
+def _whole(forms: Mapping[str, Form]) -> Tensor:
+    return flattened([array for form in forms.values() for array in form])
 
 
 def normal_sources(tracing: Tracing) -> Sources | None:
@@ -102,9 +113,12 @@ def linear_gaussian(tracing: Tracing, sources: Sources, *, needs_all: bool) -> L
         if not names or (needs_all and len(names) < len(tracing.free)) or _entries(tracing, kept) > MOST_ENTRIES:
             return None
         model = _centred(tracing, {name: tracing.record.values[name].detach() for name in names}, kept)
+        others = {name: tracing.record.values[name] for name in tracing.free if name not in names}
+        if others and len(model.expansion.runs) > MOST_RECORDED_RUNS:
+            return None
         misfits = model.expansion.misfits(model.forms, {})
         if not misfits:
-            return model
+            return LinearGaussian(model.expansion, others) if others else model
         blamed = Counter(site for name in sorted(misfits) for site in kept[name])
         most = max(blamed.values(), default=0)
         excluded |= {site for site, count in blamed.items() if count == most}
