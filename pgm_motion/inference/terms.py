@@ -324,6 +324,9 @@ def _rounded_log_prob(distribution: Any, value: Tensor) -> Tensor:
         return distribution.log_prob(value)
     if type(distribution) is dist.Categorical and not varies(value):
         return _chosen(distribution, value)
+    if type(distribution) is dist.Normal and varies(distribution.loc):  # a tape does what many entries share only once
+        scale = distribution.scale
+        return (value - distribution.loc) ** 2 * (-0.5 / scale**2) - (scale.log() + math.log(2 * math.pi) / 2)
     if type(distribution) is dist.Bernoulli and "logits" not in vars(distribution):
         probs = clamp_probs(distribution.probs)
         return value * probs.log() + (1 - value) * (-probs).log1p()

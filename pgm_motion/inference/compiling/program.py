@@ -58,7 +58,8 @@ class Program:
             self.stages.append(Stage(runs[done:ready], call.step, place[call.inputs], space, moving, results))
             done = ready
         self.last_runs = runs[done:]
-        self._adjoints = np.empty(len(order))
+        self._adjoints = np.zeros(len(order))
+        self._to_clear = self._first_computed = int(np.count_nonzero(self.operations <= tape.RESULT))
         self._guarded = place[guarded].astype(np.intp)
         self._expected = np.concatenate([np.empty(0), *(guard.values for guard in recorder.guards)])
         self._causes = np.repeat([guard.cause for guard in recorder.guards], [len(g.nodes) for g in recorder.guards])
@@ -92,13 +93,15 @@ class Program:
     def gradient(self) -> np.ndarray:
         """Of the first output, which is one number."""
         adjoints = self._adjoints
-        adjoints.fill(0)
+        adjoints[: self._to_clear] = 0
+        self._to_clear = len(adjoints)  # in case this is interrupted
         adjoints[self.outputs[0][0]] = 1
         tape.backward(self.last_runs, self.operands, self.values, adjoints)
         for runs, step, its_inputs, _, moving, results in reversed(self.stages):
             if len(moving):
                 tape.scatter_add(adjoints, its_inputs, moving, step.backward(adjoints[results]))
             tape.backward(runs, self.operands, self.values, adjoints)
+        self._to_clear = self._first_computed
         return adjoints[: self.input_size].copy()
 
 

@@ -203,6 +203,7 @@ def _compute_in_place(
 
 @kernel
 def backward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, adjoints: np.ndarray) -> None:
+    """The runs' own adjoints are left at zero, while they are still in the cache."""
     for number in range(len(runs) - 1, -1, -1):
         run = runs[number]
         if run[OPERATION] == ADD:
@@ -227,6 +228,8 @@ def backward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, adjoint
             _pass_back(KEEP, run, operands, values, adjoints)
         else:
             _pass_back(run[OPERATION], run, operands, values, adjoints)
+        if run[MOVES]:
+            adjoints[run[START] : run[STOP]] = 0
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 from pgm_motion.inference.engines.elimination import Plan
 from pgm_motion.inference.engines.flat import Shape, Walks, add, log_sums, starts_of
 from pgm_motion.inference.engines.variables import Scope
-from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.compiled import inlined, kernel
 
 
 class Schedule(NamedTuple):
@@ -102,9 +102,18 @@ def _collect(fields: tuple, tables: np.ndarray, weights: np.ndarray, totals: np.
     """Write each clique's `weights`, and their `totals` over its own variable. Returns the roots' messages."""
     schedule = Schedule(*fields)
     messages = np.empty(len(totals))
+    _pass_up(schedule, tables, weights, totals, messages)
+    return messages[schedule.roots]
+
+
+@inlined
+def _pass_up(
+    schedule: Schedule, tables: np.ndarray, weights: np.ndarray, totals: np.ndarray, messages: np.ndarray
+) -> None:
     for turn in range(len(schedule.clique) - 1):
         table = weights[schedule.clique[turn] : schedule.clique[turn + 1]]
-        table[:] = 0
+        for index in range(len(table)):
+            table[index] = 0
         for number in range(schedule.first_input[turn], schedule.first_input[turn + 1]):
             source = messages if schedule.is_message[number] else tables
             walk = schedule.walks[schedule.walk[number]]
@@ -112,7 +121,6 @@ def _collect(fields: tuple, tables: np.ndarray, weights: np.ndarray, totals: np.
         first = schedule.message[turn]
         last = schedule.message[turn + 1]
         log_sums(table, len(table) // (last - first), totals[first:last], messages[first:last])
-    return messages[schedule.roots]
 
 
 @kernel
@@ -126,6 +134,19 @@ def _distribute(
     for number in range(len(seeds)):
         of_messages[schedule.roots[number]] = seeds[number]
     joint = np.empty(np.diff(schedule.clique).max())
+    _pass_down(schedule, weights, totals, of_messages, joint, for_gradient, results)
+
+
+@inlined
+def _pass_down(
+    schedule: Schedule,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    of_messages: np.ndarray,
+    joint: np.ndarray,
+    for_gradient: bool,
+    results: np.ndarray,
+) -> None:
     for turn in range(len(schedule.clique) - 2, -1, -1):
         table = weights[schedule.clique[turn] : schedule.clique[turn + 1]]
         first = schedule.message[turn]
@@ -142,11 +163,5 @@ def _distribute(
         for number in range(schedule.first_input[turn], schedule.first_input[turn + 1]):
             if for_gradient or schedule.is_message[number]:
                 target = of_messages if schedule.is_message[number] else results
-                walk = schedule.walks[schedule.walk[number]]
-                add(
-                    target[schedule.start[number] :],
-                    joint,
-                    walk,
-                    schedule.weight[number] if for_gradient else 1.0,
-                    True,
-                )
+                weight = schedule.weight[number] if for_gradient else 1.0
+                add(target[schedule.start[number] :], joint, schedule.walks[schedule.walk[number]], weight, True)
