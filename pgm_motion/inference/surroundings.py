@@ -13,7 +13,7 @@ from torch import Tensor
 DEPTH = 10  # of containers, attributes, closures and globals that are looked into
 MOST_MEMBERS = 200  # of one container; of a larger one, only its length and so many are seen
 _PLAIN = (bool, int, float, str, bytes, type(None), np.generic)
-_LIBRARIES = ("torch", "numpy", "pyro", "pgm_motion.inference", "builtins", "logging", "tqdm")
+_LIBRARIES = ("torch", "numpy", "pyro", "pgm_motion.inference", "builtins", "logging", "pydantic", "tqdm")
 _MACHINERY = vars(torch.nn.Module()).keys() - {"training", "_parameters", "_buffers", "_modules"}
 
 
@@ -46,13 +46,14 @@ def _members(value: Any) -> Sequence[Any]:
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
         return [id(value.__code__), *cells, *_globals_of(value)]
-    if isinstance(value, ModuleType | type) or not hasattr(value, "__dict__"):
+    if isinstance(value, ModuleType | type) or not type(value).__dictoffset__:
         return ()
     kinds = [kind for kind in type(value).__mro__ if not kind.__module__.startswith(_LIBRARIES)]
     if not kinds and not isinstance(value, torch.nn.Module):
         return ()
     own = [member for name, member in vars(value).items() if name not in _MACHINERY]
-    return [*own, *(member for kind in kinds for member in vars(kind).values())]
+    inherited = (pair for kind in kinds for pair in vars(kind).items())
+    return [*own, *(member for name, member in inherited if name == "__call__" or not name.startswith("__"))]
 
 
 def _globals_of(function: FunctionType) -> list[Any]:
