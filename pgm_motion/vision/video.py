@@ -51,7 +51,7 @@ def opened(path: PathLike) -> Iterator[InputContainer]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
+        with av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}) as container:
             if not container.streams.video or container.format.name.endswith(_NOT_VIDEO):
                 raise InputError(f"{path} is not a video")
             stream = container.streams.video[0]

@@ -93,6 +93,7 @@ def test_the_first_individual_is_the_files_even_if_it_is_seen_later(name, tmp_pa
     assert [own.individual for own in pgm.read_series(tmp_path / name, fps=10)] == ["resident", "intruder"]
 
 
+@pytest.mark.feature
 def test_nwb_in_seconds_and_three_dimensions(tmp_path):
     pynwb, ndx_pose = pytest.importorskip("pynwb"), pytest.importorskip("ndx_pose")
     file = pynwb.NWBFile("a session", "id", pd.Timestamp("2020-01-01", tz="UTC").to_pydatetime())

@@ -343,6 +343,7 @@ def test_an_unknown_variance_leaves_the_rest_summed_out(compiled):
     assert report["marginals"]["z"][:, 1] == pytest.approx((weights @ each.softmax(-1)[..., 1]).numpy(), abs=0.03)
 
 
+@pytest.mark.feature
 def test_an_unknown_coefficient_is_left_to_nuts():
     def model():
         pull, x = pyro.sample("pull", dist.Normal(0.5, 0.2)), T(0.0)

@@ -47,6 +47,7 @@ def numbers(images):
     return [int((image[16, 8::16, 0] > 128) @ 2 ** np.arange(8)) for image in images]
 
 
+@pytest.mark.feature
 @pytest.mark.parametrize("name", KINDS)
 def test_any_picture_is_the_one_that_reading_from_the_start_gives(name, tmp_path):
     record(path := tmp_path / name, *KINDS[name])
