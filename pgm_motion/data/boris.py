@@ -10,6 +10,7 @@ import pandas as pd
 
 from pgm_motion.data.delimited import HEADER_WITHIN_LINES, NUMBER, SEPARATORS, as_numbers, read_head, split_cells
 from pgm_motion.data.notes import Sheet, require
+from pgm_motion.data.sheet import as_number
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError
 
@@ -71,7 +72,7 @@ def _settings_above_header(sheet: Sheet) -> dict[str, str | float]:
             if folded(key) == "player#1":
                 videos.append(value)
             elif folded(key) == "timeoffset(s)" and re.fullmatch(NUMBER, value):
-                settings["offset"] = float(value.replace(",", "."))
+                settings["offset"] = as_number(value)
     return settings | ({"source": ";".join(videos)} if videos else {})
 
 
@@ -113,7 +114,7 @@ def _playlist(source: str, durations: str, is_tracked: Callable[[str], bool]) ->
         return [], []
     number = next((number for number, videos in enumerate(players) if any(map(is_tracked, videos))), 0)
     of_player = "".join(durations.split("|")[number : number + 1])
-    return players[number], [float(length.replace(",", ".")) for length in re.findall(NUMBER, of_player)]
+    return players[number], [as_number(length) for length in re.findall(NUMBER, of_player)]
 
 
 def _spans(events: pd.DataFrame, where: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from pgm_motion.inference.compiling.calls import are_same
-from pgm_motion.inference.compiling.replay import MOST_PROGRAMS, Path, Replay
+from pgm_motion.inference.compiling.replay import Path, Replay
 from pgm_motion.inference.probe import uncollected
 from pgm_motion.inference.surroundings import outline
 from pgm_motion.inference.tracing import Tracing
@@ -51,7 +51,6 @@ class _Kind:
         self.replay: Replay | None = None
         self.read: list[_Constant] = []
         self.parameters: dict[str, Tensor] = {}
-        self.misses = 0
         self.check_time = 0.0
         self.time_since_check = 0.0
 
@@ -136,14 +135,12 @@ class CompiledLoss:
             kind.time_since_check = 0.0
         started = time.perf_counter()
         run = replay.replayed(replay.values())
-        if run is None and not replay.refusal and len(replay.programs) < MOST_PROGRAMS:
-            kind.misses += 1
-            if kind.misses.bit_count() == 1:
-                replay.record(replay.values())
-                kind.read = [_Constant.of(tensor) for tensor in replay.read]
-                kind.check_time = (time.perf_counter() - started) / 8  # about one of its plain runs
-                started = time.perf_counter()
-                run = replay.replayed(replay.values())
+        if run is None and replay.count_miss():
+            replay.record(replay.values())
+            kind.read = [_Constant.of(tensor) for tensor in replay.read]
+            kind.check_time = (time.perf_counter() - started) / 8  # about one of its plain runs
+            started = time.perf_counter()
+            run = replay.replayed(replay.values())
         if run is None or not np.isfinite(value := run.output(0)[0]):
             return None
         for name in kind.parameters:  # SVI finds what to optimise by these

@@ -11,6 +11,7 @@ from torch import Tensor
 from pgm_motion.errors import ImpossibleEvidence, InputError
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
 from pgm_motion.inference.compiling.calls import flattened
+from pgm_motion.inference.compiling.replay import NUDGE
 from pgm_motion.inference.counts import Counts
 from pgm_motion.inference.dependence import elementwise
 from pgm_motion.inference.tracing import Tracing
@@ -71,7 +72,7 @@ class DirectChain(ReplayedChain):
         return np.nan_to_num(self.run().output(2), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
 
     def _varied(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        position = self.position + rng.normal(0, 0.2, len(self.position))
+        position = self.position + rng.normal(0, NUDGE, len(self.position))
         counts = self.counts.proposed(np.arange(len(self.counts.values)), 1, rng)
         return np.concatenate([position, self.discrete.end_to_end(rng.integers(self.sizes)), counts])
 

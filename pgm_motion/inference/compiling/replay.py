@@ -100,10 +100,14 @@ class Replay:
         if run := self.replayed(values):
             return run
         self.path.ran_plainly(self.reason)
-        self._misses += 1
-        if self._misses.bit_count() == 1 and len(self.programs) < MOST_PROGRAMS and not self.refusal:
+        if self.count_miss():
             self.record(values)
         return self._plain(values)
+
+    def count_miss(self) -> bool:
+        """Count a call that no tape held for, and say whether to record one: at the 1st, 2nd, 4th and so on."""
+        self._misses += 1
+        return self._misses.bit_count() == 1 and len(self.programs) < MOST_PROGRAMS and not self.refusal
 
     @property
     def reason(self) -> str:
