@@ -9,7 +9,7 @@ from page import header
 from scipy.special import logsumexp
 
 import pgm_motion as pgm
-from pgm_motion.models.body.gaussian.beliefs import rescore
+from pgm_motion.models.body.frames.gaussian.beliefs import rescore
 from pgm_motion.models.scene import CompleteScene
 
 

@@ -17,12 +17,12 @@ from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.answers import read_answers
+from pgm_motion.models.body.markers.labeling import labels_whole_trials
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
 from pgm_motion.models.body.reviewed import answered, observed_in, relabeled, verdicts_of
-from pgm_motion.models.body.trial.labeling import labels_whole_trials
+from pgm_motion.models.body.tracklets.answers import read_answers
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.posterior.labels import NO_PART, findings
 from pgm_motion.review.item import WRITER, Item, records

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import pgm_motion as pgm
-from pgm_motion.models.body.gaussian.mixture import Mixture
+from pgm_motion.models.body.frames.gaussian.mixture import Mixture
 
 LOOP = ((), (0,), (0,), (1,), (2, 3))
 TRIANGLES = ((), (0,), (0, 1), (1, 2))

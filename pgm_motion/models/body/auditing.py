@@ -12,15 +12,15 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.labeling import label_recording
+from pgm_motion.models.body.frames.pooling import CLUTTER
+from pgm_motion.models.body.frames.recipe import Search
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.inferring import infer_body
-from pgm_motion.models.body.labeling.labeling import label_recording
-from pgm_motion.models.body.labeling.pooling import CLUTTER
-from pgm_motion.models.body.labeling.recipe import Search
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.learning.labeled import fit_labeled
+from pgm_motion.models.body.markers.labeling import label_trial, labels_whole_trials
 from pgm_motion.models.body.results.trial_tree import trial_tree
-from pgm_motion.models.body.rigid.fitted import RigidBody
-from pgm_motion.models.body.trial.labeling import label_trial, labels_whole_trials
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.disagreements import disagreements, doubts
 from pgm_motion.progress import steps

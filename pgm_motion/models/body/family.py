@@ -14,14 +14,14 @@ from pgm_motion.files import PathLike
 from pgm_motion.models.body.auditing import fit_audited
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.recipes import as_recipe
 from pgm_motion.models.body.inferring import infer_body
-from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.models.body.labeling.recipes import as_recipe
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
+from pgm_motion.models.body.markers.labeling import labels_whole_trials
+from pgm_motion.models.body.markers.sharing import peers_in
 from pgm_motion.models.body.restoring import restore
 from pgm_motion.models.body.reviewed import as_reviewed
-from pgm_motion.models.body.trial.labeling import labels_whole_trials
-from pgm_motion.models.body.trial.sharing import peers_in
 from pgm_motion.models.family import Family, listed
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.labels import labeled_points

@@ -21,10 +21,10 @@ from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.scene import CompleteScene, Scene
 
 if TYPE_CHECKING:
-    from pgm_motion.models.body.labeling.blocks import Run
-    from pgm_motion.models.body.labeling.job import Job
-    from pgm_motion.models.body.labeling.recipe import Problem, Search
-    from pgm_motion.models.body.program import BodyProgram
+    from pgm_motion.models.body.frames.blocks import Run
+    from pgm_motion.models.body.frames.job import Job
+    from pgm_motion.models.body.frames.program import BodyProgram
+    from pgm_motion.models.body.frames.recipe import Problem, Search
 
 LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
 

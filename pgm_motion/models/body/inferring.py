@@ -7,13 +7,13 @@ import xarray as xr
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.labeling.labeling import label_recording
-from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.models.body.labeling.verdicts import LabelUse
+from pgm_motion.models.body.frames.labeling import label_recording
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.verdicts import LabelUse
+from pgm_motion.models.body.markers.labeling import label_trial, labels_whole_trials
+from pgm_motion.models.body.markers.sharing import Peer
 from pgm_motion.models.body.results.tree import body_tree
 from pgm_motion.models.body.results.trial_tree import trial_tree
-from pgm_motion.models.body.trial.labeling import label_trial, labels_whole_trials
-from pgm_motion.models.body.trial.sharing import Peer
 from pgm_motion.models.scene import Scene
 
 OF_TRIALS = {"bodies", "unit", "likeness"}  # the scene's settings that a trial's program has a use for

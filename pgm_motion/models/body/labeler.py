@@ -20,12 +20,12 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.answers import read_answers, with_answers
 from pgm_motion.models.body.auditing import audit
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.markers.labeling import labels_whole_trials
+from pgm_motion.models.body.markers.sharing import Peer, peers_in
 from pgm_motion.models.body.results.filling import fill_gaps
-from pgm_motion.models.body.trial.labeling import labels_whole_trials
-from pgm_motion.models.body.trial.sharing import Peer, peers_in
+from pgm_motion.models.body.tracklets.answers import read_answers, with_answers
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.posterior.disagreements import disagreements

@@ -5,9 +5,9 @@ from dataclasses import replace
 import xarray as xr
 
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.lapses import Lapses
-from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.models.fitted import saved_settings
 from pgm_motion.posterior.groups import group
 

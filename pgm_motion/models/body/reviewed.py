@@ -14,12 +14,12 @@ from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.answers import NEAR, read_answers, with_answers
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.inferring import infer_body
-from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.body.markers.sharing import peers_in
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.trial.sharing import peers_in
+from pgm_motion.models.body.tracklets.answers import NEAR, read_answers, with_answers
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART, labeled_recording, merged

@@ -8,8 +8,8 @@ from scipy.stats import multivariate_normal, norm
 from support.oracles import Joint, labeling_score, one_frame, small_body, small_scene
 
 import pgm_motion as pgm
-from pgm_motion.models.body.gaussian.appearance import Appearance
-from pgm_motion.models.body.gaussian.clumps import log_neighbour_density
+from pgm_motion.models.body.frames.gaussian.appearance import Appearance
+from pgm_motion.models.body.frames.gaussian.clumps import log_neighbour_density
 from pgm_motion.models.body.simulated import JOINTS
 from pgm_motion.ops.looks import Looks
 

@@ -10,9 +10,9 @@ from support.scoring import labels, recall
 
 import pgm_motion as pgm
 from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
-from pgm_motion.models.body.gaussian.relaxed import repaired
-from pgm_motion.models.body.gaussian.seeds import REACH
-from pgm_motion.models.body.labeling.recipes import RECIPES, as_recipe
+from pgm_motion.models.body.frames.gaussian.relaxed import repaired
+from pgm_motion.models.body.frames.gaussian.seeds import REACH
+from pgm_motion.models.body.frames.recipes import RECIPES, as_recipe
 
 
 @pytest.mark.parametrize("name", RECIPES)

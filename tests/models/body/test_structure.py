@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pgm_motion as pgm
-from pgm_motion.models.body.gaussian.structure import bic_cost, mcmc_graph, metropolis
+from pgm_motion.models.body.frames.gaussian.structure import bic_cost, mcmc_graph, metropolis
 from pgm_motion.models.body.graphs import directed, entropy_cost, is_decomposable
 
 

@@ -11,7 +11,7 @@ from support.scoring import recall
 
 import pgm_motion as pgm
 from pgm_motion.models import Scene, StyleProgram, among_clutter, walker
-from pgm_motion.models.body.gaussian.style import Sightings, Style
+from pgm_motion.models.body.frames.gaussian.style import Sightings, Style
 
 
 @pytest.fixture(scope="module")

@@ -17,10 +17,10 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
 from pgm_motion.models import Body, TemporalProgram
-from pgm_motion.models.body.labeling import pooling
-from pgm_motion.models.body.labeling.linking import link_frames
-from pgm_motion.models.body.labeling.pooling import CLUTTER, decide
-from pgm_motion.models.body.labeling.tracklets import AMBIGUITY, FIRST_GATE, _find_nearest
+from pgm_motion.models.body.frames import pooling
+from pgm_motion.models.body.frames.pooling import CLUTTER, decide
+from pgm_motion.models.body.tracklets.linking import link_frames
+from pgm_motion.models.body.tracklets.links import AMBIGUITY, FIRST_GATE, _find_nearest
 from pgm_motion.ops.hmm import forward_backward
 
 

@@ -12,11 +12,11 @@ from support.figures import figure
 
 from pgm_motion.inference import trace_model
 from pgm_motion.models import TrialProgram
-from pgm_motion.models.body.trial import chain
-from pgm_motion.models.body.trial.evidence import Evidence
-from pgm_motion.models.body.trial.modes import find_modes
-from pgm_motion.models.body.trial.naming import name_tracks
-from pgm_motion.models.body.trial.template import ELSEWHERE, SPARE, Template
+from pgm_motion.models.body.markers import chain
+from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.modes import find_modes
+from pgm_motion.models.body.markers.naming import name_tracks
+from pgm_motion.models.body.markers.template import ELSEWHERE, SPARE, Template
 
 
 def small_case(parts, tracks, seed=0):

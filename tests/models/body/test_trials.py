@@ -12,8 +12,8 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body
-from pgm_motion.models.body.labeling.linking import link_frames
-from pgm_motion.models.body.trial.gathering import gather
+from pgm_motion.models.body.markers.gathering import gather
+from pgm_motion.models.body.tracklets.linking import link_frames
 from pgm_motion.posterior.labels import findings
 
 

@@ -7,7 +7,7 @@ from scipy.stats import binom
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models import Body, Scene, among_clutter, walker
-from pgm_motion.models.body.labeling.recipe import Search
+from pgm_motion.models.body.frames.recipe import Search
 
 
 def test_a_rare_frame_that_shows_only_the_upper_body_is_found():

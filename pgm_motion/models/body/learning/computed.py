@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from pgm_motion.models.body.rigid.fitted import radius_of
-from pgm_motion.models.body.trial.spacing import nearest, spacing_of
+from pgm_motion.models.body.frames.rigid.fitted import radius_of
+from pgm_motion.models.body.markers.spacing import nearest, spacing_of
 
 EXACT = 2e-5  # radii, or 0.01 mm on a person: no camera system holds a distance so well
 NOISIER = 10  # times that, which the noisier markers must show, or all are simulated

@@ -13,14 +13,14 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.appearance import Appearance
-from pgm_motion.models.body.gaussian.families import global_loadings
-from pgm_motion.models.body.gaussian.fitted import ANYWHERE, GaussianBody
-from pgm_motion.models.body.gaussian.mixture import Mixture, em_step, log_joint
-from pgm_motion.models.body.gaussian.structure import bic_cost, mcmc_graph
+from pgm_motion.models.body.frames.gaussian.appearance import Appearance
+from pgm_motion.models.body.frames.gaussian.families import global_loadings
+from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE, GaussianBody
+from pgm_motion.models.body.frames.gaussian.mixture import Mixture, em_step, log_joint
+from pgm_motion.models.body.frames.gaussian.structure import bic_cost, mcmc_graph
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.graphs import entropy_cost, greedy_graph
 from pgm_motion.models.body.learning.training import names_of, training_poses
-from pgm_motion.models.body.rigid.fitted import RigidBody
 from pgm_motion.ops.em import run_em
 
 USUAL_PHASES = 24  # chosen by leaving out each training walker in turn

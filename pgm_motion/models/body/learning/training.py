@@ -8,8 +8,8 @@ import numpy as np
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import MAX_PARTS, Body
-from pgm_motion.models.body.labeling.linking import with_velocities
 from pgm_motion.models.body.learning.computed import computed_points
+from pgm_motion.models.body.tracklets.linking import with_velocities
 from pgm_motion.models.scene import nearest_unit
 from pgm_motion.posterior.labels import NO_PART
 

@@ -12,11 +12,11 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
-from pgm_motion.models.body.gaussian.appearance import Appearance
-from pgm_motion.models.body.labeling.linking import LEAST_LENGTH, Tracklets, link_frames, with_velocities
-from pgm_motion.models.body.labeling.pooling import CLUTTER
+from pgm_motion.models.body.frames.gaussian.appearance import Appearance
+from pgm_motion.models.body.frames.pooling import CLUTTER
 from pgm_motion.models.body.learning.labeled import runs_of
 from pgm_motion.models.body.learning.training import features_of, names_of
+from pgm_motion.models.body.tracklets.linking import LEAST_LENGTH, Tracklets, link_frames, with_velocities
 
 MOST_FRAMES = 3000
 RUN = 100  # frames that are kept together when there are too many

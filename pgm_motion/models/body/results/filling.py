@@ -7,7 +7,7 @@ import pandas as pd
 
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.rigid.gaps import fill_gap
+from pgm_motion.models.body.markers.gaps import fill_gap
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.progress import steps
 

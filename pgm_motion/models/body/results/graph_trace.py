@@ -6,7 +6,7 @@ import xarray as xr
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.posterior.groups import SAMPLE
 
 

@@ -6,10 +6,10 @@ from scipy.special import expit, logit, softmax
 
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.labeling.labeling import Labeling
-from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.models.body.labeling.states import States, states_of
-from pgm_motion.models.body.labeling.verdicts import Labeled
+from pgm_motion.models.body.frames.labeling import Labeling
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.states import States, states_of
+from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
 from pgm_motion.posterior.labels import NO_PART

@@ -5,14 +5,14 @@ import xarray as xr
 from scipy.special import logit
 
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.labeling.recipe import Recipe
-from pgm_motion.models.body.labeling.states import States
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.states import States
+from pgm_motion.models.body.markers import chain
+from pgm_motion.models.body.markers.bodies import Found
+from pgm_motion.models.body.markers.densities import LOG_PEAK
+from pgm_motion.models.body.markers.labeling import Trial
+from pgm_motion.models.body.markers.template import ELSEWHERE, PLACEMENTS, SIZES, SPARE
 from pgm_motion.models.body.results.tree import labeled_tree
-from pgm_motion.models.body.trial import chain
-from pgm_motion.models.body.trial.bodies import Found
-from pgm_motion.models.body.trial.densities import LOG_PEAK
-from pgm_motion.models.body.trial.labeling import Trial
-from pgm_motion.models.body.trial.template import ELSEWHERE, PLACEMENTS, SIZES, SPARE
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, USUAL_DRAWS, untied
 

@@ -1,0 +1,206 @@
+"""Beam search over labelings in the full program: one point to a part, with the globals integrated exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.models.body.displays import Displays, is_taken
+from pgm_motion.models.body.frames.gaussian.beliefs import (
+    Forecasts,
+    allocate,
+    allocate_forecasts,
+    forecast,
+    misfit,
+    observe,
+)
+from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
+from pgm_motion.models.body.hypotheses import Hypotheses, lowest_kept
+from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.indices import MISSING
+
+
+class Children(NamedTuple):
+    """The ways to extend a beam by one part."""
+
+    parent: np.ndarray
+    point: np.ndarray
+    seed: np.ndarray
+    score: np.ndarray
+    rank: np.ndarray  # the score plus its seed's promise
+
+
+def search(families: Families, pairs: Pairs, displays: Displays, width: int, margin: float, gate: float) -> Hypotheses:
+    """Return each frame's best hypotheses, and always those with every part missing.
+
+    At each part the search keeps at most `width` hypotheses, none over `margin` nats behind the best. A part only
+    takes points within `gate` deviations of its prior. With all three large, the search is exhaustive.
+    """
+    phases = len(families.log_weight)
+    points = int(np.diff(displays.start).max())
+    rows = phases + width
+    hypotheses = allocate(families, rows * len(displays.variance))
+    most = rows * (points + 1)
+    children = Children(*np.empty((3, most), np.int64), *np.empty((2, most)))
+    beam = allocate(families, rows)
+    spare = allocate(families, rows)
+    work = allocate_seeds(families, points), allocate_forecasts(families, rows), children
+    count = _search(families, pairs, displays, float(margin), float(gate), beam, spare, *work, hypotheses)
+    return Hypotheses(*(array[:count] for array in hypotheses))
+
+
+@kernel
+def _search(
+    families: Families,
+    pairs: Pairs,
+    displays: Displays,
+    margin: float,
+    gate: float,
+    beam: Hypotheses,
+    spare: Hypotheses,
+    seeds: Seeds,
+    forecasts: Forecasts,
+    children: Children,
+    hypotheses: Hypotheses,
+) -> int:
+    """A beam's first rows, one a phase, have no part yet, and are the seeds' parents. `frame` holds a row's seed."""
+    phases = len(families.log_weight)
+    total = 0
+    for frame in range(len(displays.variance)):
+        points = displays.points[displays.start[frame] : displays.start[frame + 1]]
+        log_rival = displays.log_rival[displays.start[frame] : displays.start[frame + 1]]
+        sow(families, points, log_rival, displays.variance[frame], gate, beam, forecasts, seeds)
+        for phase in range(phases):
+            _copy(families, beam, phase, spare, phase)
+        appraise(families, pairs, points, log_rival, seeds)
+        least_seed = _best_seed(seeds) - margin
+        rows = phases
+        for step in range(len(families.order)):
+            count = _sprout(families, points, beam, step, seeds, least_seed, forecasts, children)
+            count = _branch(families, points, log_rival, beam, rows, step, seeds, margin, forecasts, children, count)
+            rows = _advance(families, points, beam, step, margin, forecasts, children, count, spare)
+            beam, spare = spare, beam
+        for row in range(rows):
+            _copy(families, beam, row, hypotheses, total)
+            hypotheses.frame[total] = frame
+            total += 1
+    return total
+
+
+@inlined
+def _best_seed(seeds: Seeds) -> float:
+    best = -np.inf
+    for phase in range(len(seeds.start)):
+        for step in range(len(seeds.promise)):
+            for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+                best = max(best, seeds.score[seed] + seeds.promise[step, seed])
+    return best
+
+
+@inlined
+def _offer(children: Children, count: int, parent: int, point: int, seed: int, score: float, rank: float) -> int:
+    children.parent[count] = parent
+    children.point[count] = point
+    children.seed[count] = seed
+    children.score[count] = score
+    children.rank[count] = rank
+    return count + 1
+
+
+@inlined
+def _sprout(
+    families: Families,
+    points: np.ndarray,
+    beam: Hypotheses,
+    step: int,
+    seeds: Seeds,
+    least: float,
+    forecasts: Forecasts,
+    children: Children,
+) -> int:
+    """Offer the promising seeds whose first visible part is this step's."""
+    count = 0
+    for phase in range(len(families.log_weight)):
+        before = count
+        for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+            rank = seeds.score[seed] + seeds.promise[step, seed]
+            if rank >= least:
+                count = _offer(children, count, phase, seeds.point[seed], seed, seeds.score[seed], rank)
+        if count > before:
+            forecast(families, points, beam, phase, families.order[step], forecasts, phase)
+    return count
+
+
+@inlined
+def _branch(
+    families: Families,
+    points: np.ndarray,
+    log_rival: np.ndarray,
+    beam: Hypotheses,
+    rows: int,
+    step: int,
+    seeds: Seeds,
+    margin: float,
+    forecasts: Forecasts,
+    children: Children,
+    count: int,
+) -> int:
+    """Offer each hypothesis with this step's part missing, and at each free point near its forecast."""
+    part = families.order[step]
+    best = -np.inf
+    for row in range(len(families.log_weight), rows):
+        seed = beam.frame[row]
+        phase = beam.phase[row]
+        promise = seeds.promise[step, seed]
+        score = beam.score[row] + families.log_missing[part]
+        count = _offer(children, count, row, MISSING, seed, score, score + promise)
+        best = max(best, score + promise)
+        peak = beam.score[row] + forecast(families, points, beam, row, part, forecasts, row)
+        for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
+            point = seeds.point[candidate]
+            score = peak - misfit(families, points, point, forecasts, row) - log_rival[point, part]
+            if score + promise >= best - margin and not is_taken(beam.labels[row], point):
+                count = _offer(children, count, row, point, seed, score, score + promise)
+                best = max(best, score + promise)
+    return count
+
+
+@inlined
+def _advance(
+    families: Families,
+    points: np.ndarray,
+    beam: Hypotheses,
+    step: int,
+    margin: float,
+    forecasts: Forecasts,
+    children: Children,
+    count: int,
+    out: Hypotheses,
+) -> int:
+    """Write the best children into the next beam, and return its number of rows."""
+    row = len(families.log_weight)
+    least = lowest_kept(children.rank[:count], len(out.score) - row, margin)
+    for child in range(count):
+        if children.rank[child] >= least and children.rank[child] > -np.inf and row < len(out.score):
+            parent = children.parent[child]
+            point = children.point[child]
+            _copy(families, beam, parent, out, row)
+            out.frame[row] = children.seed[child]
+            out.score[row] = children.score[child]
+            if point != MISSING:
+                out.labels[row, families.order[step]] = point
+                observe(families, points, point, forecasts, parent, out, row)
+            row += 1
+    return row
+
+
+@inlined
+def _copy(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
+    target.phase[into] = source.phase[row]
+    target.score[into] = source.score[row]
+    for part in range(source.labels.shape[1]):
+        target.labels[into, part] = source.labels[row, part]
+    for g in range(len(families.global_axes)):
+        target.mean[into, g] = source.mean[row, g]
+        for h in range(len(families.global_axes)):
+            target.covariance[into, g, h] = source.covariance[row, g, h]

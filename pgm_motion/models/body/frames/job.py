@@ -1,0 +1,62 @@
+"""Searching a recording's frames for each body, and pooling what they say over tracklets."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.blocks import Run, estimate_presence, run_recipe
+from pgm_motion.models.body.frames.bodies import identify, peel
+from pgm_motion.models.body.frames.pooling import add_evidence, decide, pool
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.verdicts import Verdicts
+from pgm_motion.models.body.tracklets.kept import Kept
+from pgm_motion.models.body.tracklets.linking import Tracklets
+from pgm_motion.models.scene import CompleteScene, Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    recipe: Recipe
+    given: Scene
+    tracklets: Tracklets
+    seed: int
+
+    def search(self, fitted: FittedBody, scene: CompleteScene, draws: int, description: str) -> list[Run]:
+        """Each run's `frames.rows` index the points of all frames."""
+        frames = self.tracklets.frames
+        numbered = replace(frames, rows=np.arange(len(frames.points)))
+        linked = self.tracklets.of_point if len(self.tracklets) < len(frames.points) else None
+        options = {"bursts": self.given.clutter is None, "draws": draws, "seed": self.seed, "description": description}
+        search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
+        return peel(search, numbered, scene.bodies, fitted.radius * scene.unit)
+
+    def conclude(
+        self, fitted: FittedBody, scene: CompleteScene, runs: list[Run], kept: Kept | None = None
+    ) -> tuple[Verdicts, np.ndarray]:
+        """Also returns the identity of each (run, frame)."""
+        tracklets = self.tracklets
+        parts = len(fitted.parts)
+        identities = scene.bodies
+        numbers = [tracklets.of_point[run.frames.rows] for run in runs]
+        identity = identify(runs, numbers, identities, fitted.radius)
+        evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
+        clutter = np.ones(len(numbers[0]), np.float32)
+        for layer, (run, of_point) in enumerate(zip(runs, numbers, strict=True)):
+            present = run.present(self.given.presence or estimate_presence(run)) * (run.holds_body | (layer == 0))
+            frame = run.frames.frame_of_point
+            marginal = run.summary.marginal
+            marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
+            add_evidence(evidence, clutter, marginal, of_point, run.frames.rows, (identity[layer] * parts)[frame])
+        order = pool(evidence, clutter, numbers[0])
+        there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
+        may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
+        order = order[may_name[order]]
+        observed = kept.observe(evidence, parts) if kept else order[:0]
+        order = np.append(observed, order[~np.isin(order, observed)])
+        name = decide(evidence, order, tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
+        certain = evidence[observed]
+        fitted.lapses.allow_for(evidence, tracklets.spans[2])
+        evidence[observed] = certain
+        return Verdicts.of(tracklets, evidence, name, identities), identity

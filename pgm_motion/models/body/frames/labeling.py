@@ -1,0 +1,64 @@
+"""Labeling a recording frame by frame: estimate its scene, search its frames, and pool them over tracklets."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.errors import InputError
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.blocks import Run, estimate_presence
+from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.verdicts import Labeled, LabelUse
+from pgm_motion.models.body.tracklets.kept import keep_names
+from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
+from pgm_motion.models.scene import Scene
+from pgm_motion.posterior.groups import usual_draws
+
+
+@dataclass(frozen=True, eq=False)
+class Labeling(Labeled):
+    """`runs` has a run for each body. `fitted` may have adapted to the recording."""
+
+    given: Scene
+    runs: list[Run]
+    identity: np.ndarray  # (run, frame)
+
+
+def label_recording(
+    fitted: FittedBody,
+    recording: Recording,
+    recipe: Recipe,
+    given: Scene,
+    *,
+    single_frames: bool,
+    use: LabelUse,
+    draws: int | None,
+    seed: int,
+) -> Labeling:
+    if not single_frames:
+        recording = fitted.completed(recording, given)
+    frames = fitted.frames_of(recording)
+    if not len(frames.points) and recording.table[list(POSITIONS[: fitted.dimensions])].notna().all(axis=1).any():
+        raise InputError(f"{recording.name}: no point has a velocity, and the model uses them")
+    if recipe.markov_chains:
+        if given.evenness:
+            raise InputError(f"the recipe {recipe.name!r} takes each part to be seen by itself; leave out evenness")
+        given = Scene(evenness=0).over(given)
+    scene = fitted.estimate_scene(frames, given)
+    frames = scene.turned(frames)
+    tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)
+    fitted, scene = fitted.adapted(Job(recipe, given, tracklets, seed), scene)
+    kept = None
+    if use == "keep":
+        tracklets, kept = keep_names(recording, tracklets, fitted.parts)
+        scene = Scene(bodies=max(scene.bodies, kept.subjects)).over(scene)
+    job = Job(recipe, given, tracklets, seed)
+    if draws is None:
+        draws = usual_draws(len(frames) * len(fitted.parts))
+    runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "Labeling")
+    scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
+    verdicts, identity = job.conclude(fitted, scene, runs, kept)
+    spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
+    return Labeling(fitted, recording, scene, tracklets, verdicts, use, given, spent, identity)

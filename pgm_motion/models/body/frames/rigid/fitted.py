@@ -1,0 +1,167 @@
+"""A fitted body with rigid invariance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.data.netcdf import stamp
+from pgm_motion.errors import InputError
+from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.fitted import FittedBody, header_of
+from pgm_motion.models.body.frames.blocks import Run
+from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.recipe import Problem, Search
+from pgm_motion.models.body.frames.rigid.adapting import adapt
+from pgm_motion.models.body.frames.rigid.families import RigidFamilies, Shape, build_rigid, learn_shape
+from pgm_motion.models.body.frames.rigid.scenes import BOX, TOLERANCES, estimate_rigid_scene, rates_from
+from pgm_motion.models.body.frames.rigid.search import search_rigid
+from pgm_motion.models.body.graphs import Parents
+from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.scene import CompleteScene, Scene
+from pgm_motion.ops.distances import pair_distances
+from pgm_motion.ops.indices import MISSING
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.frames.program import BodyProgram
+
+SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
+KEPT_POSES = 120
+BLOCK = 12  # frames. Each block starts with a full search, which ends any drift
+DRAWN_NOISE = 0.015  # radii: the size of a part in a picture
+_SHAPE_DIMS = {
+    "order": ("order_number", "step"),
+    "neighbours": ("order_number", "part", "neighbour"),
+    "rivals": ("part", "rival"),
+    "mean": ("order_number", "part", "subset", "local"),
+    "scatter": ("order_number", "part", "subset", "local", "other_local"),
+    "leverage": ("order_number", "part", "subset", "local", "other_local"),
+}
+
+
+def radius_of(poses: np.ndarray) -> float:
+    """The root-mean-square distance of (pose, part, axis) positions from their pose's middle."""
+    return float(np.sqrt(np.nanmean(((poses - np.nanmean(poses, axis=1, keepdims=True)) ** 2).sum(-1))))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RigidBody(FittedBody):
+    """A trial is labeled by `poses`, a small centred sample of the training poses, and a lone frame by `shape`."""
+
+    has_globals = False
+    passes_messages = False
+    shape: Shape
+    poses: np.ndarray
+
+    @classmethod
+    def learn(cls, declaration: Body, parts: list[str], poses: np.ndarray) -> Self:
+        """From (pose, part, axis) positions, with NaN for missing ones."""
+        poses = poses - np.nanmean(poses, axis=1, keepdims=True)
+        showing_each = (~np.isnan(poses[..., 0])).argmax(0)
+        kept = np.union1d(np.linspace(0, len(poses) - 1, KEPT_POSES).astype(int), showing_each)
+        return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), poses[kept])
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(1)
+
+    @property
+    def means(self) -> np.ndarray:
+        """The most complete training pose."""
+        return self.poses[[np.isnan(self.poses).sum((1, 2)).argmin()]]
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.full(self.dimensions, radius_of(self.poses) / np.sqrt(self.dimensions))
+
+    @cached_property
+    def reach(self) -> float:
+        """The length that a trial's program calls a radius. On a body of few markers, their spacing sets it."""
+        distances = pair_distances(self.poses)[0] + np.diag(np.full(len(self.parts), np.inf))
+        return max(self.radius, SPACINGS * float(np.nanmedian(np.nanmin(distances, axis=1))))
+
+    @property
+    def edges(self) -> Parents:
+        """Those of the first order."""
+        return tuple(tuple(row[row != MISSING].tolist()) for row in self.shape.neighbours[0, :, : self.dimensions])
+
+    @property
+    def bones(self) -> Parents:
+        """The nearer of its parents."""
+        return tuple(family[:2] for family in self.edges)
+
+    def pose_covariance(self, phase: int) -> np.ndarray:
+        shape = self.poses.shape[1:]
+        return (DRAWN_NOISE * self.radius) ** 2 * np.eye(self.poses[0].size).reshape(*shape, *shape)
+
+    def transition_at(self, fps: float | None) -> np.ndarray:
+        return np.ones((1, 1))
+
+    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
+        if given.mirrored:
+            raise InputError("mirrored does not apply to a rigid body")
+        return estimate_rigid_scene(self, frames, given)
+
+    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+        return self.estimate_scene(frames, given)
+
+    def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
+        return rates_from(self, [run], scene).over(scene)
+
+    def adapted(self, job: Job, scene: CompleteScene) -> tuple[Self, CompleteScene]:
+        return adapt(job, self, scene)
+
+    def search(self, problem: Problem, settings: Search) -> Hypotheses:
+        return search_rigid(problem.families, problem.displays, problem.tracklet, settings.beam, settings.margin)
+
+    def search_block(self, beam: int) -> int:
+        return BLOCK
+
+    def usual_scene(self) -> CompleteScene:
+        box = (BOX * self.radius,) * self.dimensions
+        return Scene(clutter=2, window=box, tolerance=TOLERANCES[0]).over(super().usual_scene())
+
+    def families(self, scene: CompleteScene) -> RigidFamilies:
+        noise, stretch, bend = scene.tolerance or TOLERANCES[0]
+        rates = scene.detection_rates(self.parts)
+        volume = float(np.prod(np.array(scene.window)))
+        return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
+
+    def displays(self, frames: Frames, scene: CompleteScene, *, bursts: bool = False) -> Displays:
+        """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
+        points = np.array(frames.points, float, order="C") / scene.unit
+        rate = self._clutter_rate(frames, scene, False)
+        zeros = np.zeros((len(frames), self.dimensions + 2))
+        log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
+        log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
+        return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
+
+    def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
+        from pgm_motion.models.body.frames.rigid.program import RigidProgram
+
+        if means is not None:
+            raise InputError("a rigid body has no mean pose to replace")
+        return RigidProgram(self, scene, relaxed=relaxed)
+
+    def _variables(self) -> dict[str, Any]:
+        learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}
+        return learned | {"poses": (("pose", "part", "feature"), self.poses)}
+
+    def poses_tree(self) -> xr.DataTree:
+        """The model without its `shape`, which is a hundred times the size of the rest."""
+        return stamp(xr.DataTree(self.to_tree().to_dataset().drop_vars(_SHAPE_DIMS)), "body")
+
+    @classmethod
+    def from_tree(cls, tree: xr.DataTree) -> Self:
+        dataset = tree.to_dataset()
+        if "order" not in dataset:  # a trial's posterior holds only what labeled it
+            return cls.learn(*header_of(tree)[:2], dataset["poses"].to_numpy())
+        shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
+        indices = np.concatenate([array.ravel() for array in shape[:3]])
+        if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
+            raise ValueError("its graph names a part that it does not have")
+        return cls(*header_of(tree), shape, dataset["poses"].to_numpy())

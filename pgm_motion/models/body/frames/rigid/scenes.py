@@ -1,0 +1,103 @@
+"""Estimating the scene of a rigid body from a few of a recording's frames."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.displays import rows_of
+from pgm_motion.models.body.frames.blocks import Run, run_recipe, sample_of
+from pgm_motion.models.body.frames.bodies import peel
+from pgm_motion.models.body.frames.recipe import Search
+from pgm_motion.models.body.frames.rigid.families import score_labelings
+from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
+from pgm_motion.ops.indices import MISSING
+
+if TYPE_CHECKING:
+    from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+
+# Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
+TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
+BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
+SAMPLE = 12
+CROWDED = 4  # further frames, among those with most points, in which to count bodies
+LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
+DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
+SIZES = (0.7, 1.4)  # of a body, beside the model's, that need no other unit
+
+
+def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> CompleteScene:
+    """Fill in what `given` leaves out."""
+    crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
+    sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
+    guess = CompleteScene(
+        presence=0.5,
+        detection=0.85,
+        clutter=LEAST_CLUTTER,
+        window=fitted.usual_scene().window,
+        bodies=MAX_BODIES,
+        tolerance=TOLERANCES[2],
+    )
+    scene = given.over(guess)
+    scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
+    search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
+    runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
+    scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
+    displays = fitted.displays(sample, scene)
+    holds_body = runs[0].holds_body
+
+    def evidence(tolerance: tuple[float, float, float]) -> float:
+        families = fitted.families(Scene(tolerance=tolerance).over(scene))
+        return float(score_labelings(families, displays, runs[0].summary.best)[holds_body].sum())
+
+    return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if holds_body.any() else None).over(scene))
+
+
+def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Scene:
+    """The detection rate that the best labelings show, and the clutter near the first body."""
+    first = runs[0]
+    frames = runs[0].frames
+    if not first.holds_body.any():
+        return Scene()
+    seen = np.concatenate([(run.summary.best[run.holds_body] != MISSING).sum(1) for run in runs])
+    named = np.concatenate(
+        [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
+    )
+    offset = frames.points / scene.unit - first.summary.mean[frames.frame_of_point, :-2]
+    near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
+    clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
+    detection = np.clip(seen.mean() / len(fitted.parts), *DETECTIONS)
+    return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
+
+
+def spacing_ratio(fitted: "RigidBody", frames: Frames) -> float:
+    """The usual distance from a point to the nearest other, over that in the model. One if it is near, or unknown."""
+
+    def spacing(sets: list[np.ndarray]) -> float:
+        gaps = [
+            KDTree(distinct).query(distinct, [2])[0]
+            for points in sets
+            if len(distinct := np.unique(points, axis=0)) > 2
+        ]
+        return float(np.median(np.concatenate(gaps))) if gaps else np.nan
+
+    sample = sample_of(frames, SAMPLE + CROWDED)
+    poses = [pose[~np.isnan(pose[:, 0])] for pose in fitted.poses[:: 1 + len(fitted.poses) // SAMPLE]]
+    ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
+    return ratio if np.isfinite(ratio) and not SIZES[0] < ratio < SIZES[1] else 1.0
+
+
+def _unit(fitted: "RigidBody", sample: Frames, scene: CompleteScene) -> float:
+    """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
+
+    def evidence(unit: float) -> float:
+        run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
+        return float(run.summary.log_odds.clip(0).sum())
+
+    ratio = spacing_ratio(fitted, sample)
+    if ratio == 1:
+        return 1.0
+    usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)
+    return ratio if evidence(ratio) > 1.5 * evidence(usual) + len(fitted.parts) else usual

@@ -1,0 +1,54 @@
+"""Each body's state in every frame of a labeled recording."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_motion.models.body.displays import rows_of
+from pgm_motion.models.body.frames.labeling import Labeling
+from pgm_motion.ops.hmm import forward_backward
+from pgm_motion.ops.indices import MISSING
+
+
+class States(NamedTuple):
+    """Arrays of (identity, frame, ...), in the model's unit. All but the log odds are given that the body is there."""
+
+    log_odds: np.ndarray
+    phase: np.ndarray
+    mean: np.ndarray  # of the globals, with the centroid from the recording's origin
+    deviation: np.ndarray
+    best: np.ndarray  # rows of the recording, or MISSING
+    converged: np.ndarray
+
+
+def states_of(labeling: Labeling) -> States:
+    fitted = labeling.fitted
+    frames = labeling.tracklets.frames
+    first = labeling.runs[0]
+    identities = labeling.scene.bodies
+    every = np.arange(len(frames))
+    shape = first.summary.log_odds.shape
+    states = States(
+        log_odds=np.full((identities, *shape), labeling.scene.empty_frame_log_odds(fitted.parts)),
+        phase=np.tile(fitted.weights, (identities, *shape, 1)),
+        mean=np.full((identities, *first.summary.mean.shape), np.nan),
+        deviation=np.full((identities, *first.summary.deviation.shape), np.nan),
+        best=np.full((identities, *first.summary.best.shape), MISSING, np.int32),
+        converged=np.ones((identities, *shape), bool),
+    )
+    for run, identity in zip(labeling.runs, labeling.identity, strict=True):
+        summary = run.summary
+        cells = identity, every
+        states.log_odds[cells] = summary.log_odds
+        states.phase[cells] = summary.phase
+        states.mean[cells] = summary.mean + np.pad(run.origin, ((0, 0), (0, 2)))
+        states.deviation[cells] = summary.deviation
+        states.best[cells] = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
+        states.converged[cells] = summary.converged
+    if len(fitted.weights) > 1 and (continued := labeling.tracklets.continued()).any():
+        transition = fitted.transition_at(labeling.recording.rate())
+        follows = continued & (np.diff(labeling.recording.frames, prepend=0) == 1)
+        for phase, log_odds in zip(states.phase, states.log_odds, strict=True):
+            likelihood = np.where(log_odds[:, None] > 0, phase / fitted.weights + 1e-9, 1.0)
+            phase[:] = forward_backward(likelihood, fitted.weights, transition, follows).posterior
+    return states

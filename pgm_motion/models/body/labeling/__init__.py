@@ -1,1 +1,0 @@
-"""Labeling a recording with any fitted body."""

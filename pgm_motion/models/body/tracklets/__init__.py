@@ -1,0 +1,1 @@
+"""Points to tracklets, and the names that an input gives them."""
