@@ -42,6 +42,10 @@ def fit(
         str | None, typer.Option(metavar="A,B,...", help="Use only the points with these names.")
     ] = None,
     leave_out: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use all points but these.")] = None,
+    marker_set: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|NAME", help="A VSK, VST, OpenSim or TOML file; plug-in-gait, cgm2 or oxford-foot."),
+    ] = None,
     labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="Labeled bouts of behaviours to learn.")] = None,
     keypoints: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use only these keypoints.")] = None,
     least_confidence: Annotated[float | None, typer.Option(help="Below it, a keypoint is missing.")] = None,
@@ -64,6 +68,7 @@ def fit(
         declaration_of(model),
         parts=parts or names_of(markers),
         leave_out=names_of(leave_out),
+        marker_set=marker_set,
         labels=labels,
         keypoints=names_of(keypoints),
         least_confidence=least_confidence,
@@ -75,6 +80,7 @@ def fit(
     inputs = [
         Path(model),
         labels or Path(model),
+        Path(marker_set or model),
         *sources,
         *(inner for source in sources for inner in source.glob("*/**/*")),
     ]

@@ -3,7 +3,7 @@
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,6 +79,10 @@ class Family(ABC):
     def film(self, posterior: xr.DataTree, video: PathLike) -> "Film":
         """What to draw over each frame of the video."""
         raise InputError(f"a posterior of {self.declaration.kind} cannot be drawn over a video")
+
+    def program(self, posterior: xr.DataTree) -> Callable[[], Any]:
+        """The Pyro model of which this is the posterior, bound to its recording."""
+        raise InputError(f"a posterior of {self.declaration.kind} does not give its program")
 
     def checked_settings(self, fitted: Fitted, given: dict[str, Any]) -> dict[str, Any]:
         """A setting applies or is refused. None and False say nothing."""

@@ -1,6 +1,8 @@
 """Showing any posterior, in the way of its kind of model."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import xarray as xr
@@ -29,6 +31,14 @@ def write_overlay(posterior: xr.DataTree, video: PathLike, path: PathLike) -> No
     if family is None:
         raise InputError("this posterior cannot be drawn over a video")
     write_drawings(video, path, family.film(posterior, video))
+
+
+def program_of(posterior: xr.DataTree) -> Callable[[], Any]:
+    """The Pyro model of which this is the posterior, bound to its recording. It takes no arguments."""
+    family = _family(posterior)
+    if family is None:
+        raise InputError("this posterior is not of one of our models, so only you have its program")
+    return family.program(posterior)
 
 
 def _family(posterior: xr.DataTree) -> Family | None:

@@ -27,6 +27,11 @@ def inlined(function: Function) -> Function:
     return _compiled(function, _OPTIONS | {"forceinline": True, "_nrt": False})
 
 
+def step(function: Function) -> Function:
+    """An inner step that is too long to copy into each of its callers. It may not allocate either."""
+    return _compiled(function, _OPTIONS | {"_nrt": False})
+
+
 def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     folder = folder_for(function.__module__)
     config: Any = numba.config

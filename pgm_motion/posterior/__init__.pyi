@@ -18,6 +18,7 @@ from pgm_motion.models.movemes.results import bouts as bouts
 from pgm_motion.models.movemes.results import segment_table as segment_table
 from pgm_motion.models.movemes.results import spans_to_label as spans_to_label
 from pgm_motion.models.movemes.study.page import plot_study as plot_study
+from pgm_motion.models.presenting import program_of as program_of
 from pgm_motion.models.presenting import write_overlay as write_overlay
 from pgm_motion.models.presenting import write_report as write_report
 from pgm_motion.models.switching.page import plot_regimes as plot_regimes

@@ -165,6 +165,9 @@ def _of_trial(posterior: xr.DataTree) -> list[str]:
         )
     if spares := int(((chances[:, -1] > 0.5) & (tracks["worn"].values > 0.5) & (coverage > 0.5)).sum()):
         lines.append(f"Markers that are worn but not in the model: {spares}.")
+    if "doubted" in tracks and tracks["doubted"].any():
+        names = sorted(set(parts[tracks["said"].values[tracks["doubted"].values]]))
+        lines.append(f"These names are kept, but their markers do not lie as they should: {', '.join(names)}.")
     stakes = (1 - chances.max(1)) * coverage
     rivals = [
         sorted(parts[np.argsort(-chances[track])[:2]]) for track in np.argsort(-stakes) if stakes[track] > 1 - SURE

@@ -17,12 +17,12 @@ from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.markers.labeling import labels_whole_trials
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
 from pgm_motion.models.body.reviewed import answered, observed_in, relabeled, verdicts_of
 from pgm_motion.models.body.tracklets.answers import read_answers
+from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.posterior.labels import NO_PART, findings
 from pgm_motion.review.item import WRITER, Item, records
@@ -57,9 +57,9 @@ class Trial(Item):
 
     def posterior(self, *, with_peers: bool = True) -> xr.DataTree:
         others = [item for item in self.session if isinstance(item, Trial) and item is not self and with_peers]
-        peers = [trial for trial in others if labels_whole_trials(self.fitted) and len(trial.answers())]
+        peers = others if labels_whole_trials(self.fitted) else []
         answers = self.answers()
-        if not peers and answers.empty:
+        if answers.empty and all(trial.answers().empty for trial in peers):
             self._inferred.pop(with_peers, None)
             return self.first
         key = "".join(trial.answers().to_csv() for trial in (self, *peers))

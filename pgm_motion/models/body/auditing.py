@@ -19,8 +19,8 @@ from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.learning.labeled import fit_labeled
-from pgm_motion.models.body.markers.labeling import label_trial, labels_whole_trials
 from pgm_motion.models.body.results.trial_tree import trial_tree
+from pgm_motion.models.body.trial import TrialJob, labels_whole_trials
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.disagreements import disagreements, doubts
 from pgm_motion.progress import steps
@@ -44,7 +44,15 @@ def audit(fitted: FittedBody, recording: RecordingLike, *, seed: int = 0) -> pd.
     if not set(points.parts) & set(fitted.parts):
         raise InputError(f"{points.name} has none of the model's names, so there is nothing to audit; use `label`")
     posterior = infer_body(
-        fitted, points, recipe=Search(), given=Scene(), single_frames=False, use="doubt", peers=(), draws=0, seed=seed
+        fitted,
+        points,
+        recipe=Search(),
+        given=Scene(),
+        single_frames=False,
+        keeps_names=False,
+        peers=(),
+        draws=0,
+        seed=seed,
     )
     return disagreements(posterior, points)
 
@@ -61,7 +69,8 @@ def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
     if all(after is before for after, before in zip(cleaned, recordings, strict=True)):
         return fitted
-    return replace(fit_labeled(body.but(parts=fitted.parts, leave_out=()), cleaned, rng), declaration=body)
+    with warnings.catch_warnings(action="ignore"):  # the first fit has said it all
+        return fit_labeled(body, cleaned, rng)
 
 
 def _lapses_on_unseen(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> Lapses:
@@ -92,7 +101,7 @@ def _lapses(fitted: FittedBody, recordings: Sequence[Recording]) -> Lapses:
         table = table[table["frame"].isin(frames[:: -(-len(frames) // TRIED[1])])]
         sample = replace(recording, table=table)
         labeling = label_recording(
-            fitted, sample, Search(), TRAINING_SCENE, single_frames=True, use="ignore", draws=0, seed=0
+            fitted, sample, Search(), TRAINING_SCENE, single_frames=True, keeps_names=False, draws=0, seed=0
         )
         name = labeling.verdicts.name  # each point is a tracklet of its own
         given = np.where(name == CLUTTER, "", np.array(fitted.parts)[name % len(fitted.parts)])
@@ -105,11 +114,12 @@ def _lapses(fitted: FittedBody, recordings: Sequence[Recording]) -> Lapses:
 def _cleaned(fitted: RigidBody, recording: Recording) -> Recording:
     if not recording.parts:
         return recording
-    known = replace(recording, table=recording.table[recording.table["label"].isin(fitted.parts)])
-    trial = label_trial(fitted, known, Scene(), "doubt", (), 0)
+    is_known = recording.table["label"].isin(fitted.parts).to_numpy()
+    known = replace(recording, table=recording.table[is_known])
+    trial = TrialJob(fitted, known).label()
     if trial is None:
         return recording
-    posterior = trial_tree(trial, Search(), 0, 0)
+    posterior = trial_tree(trial, Search(), with_draws=False)
     doubted = pd.Series(doubts(posterior, known) > 0.5)
     is_unfound = doubted.groupby(known.labels).transform("all")  # which may be the fault of what the model learned
     doubted &= ~is_unfound | (posterior["labels"]["label"].values != "")
@@ -125,4 +135,6 @@ def _cleaned(fitted: RigidBody, recording: Recording) -> Recording:
     warnings.warn(
         f"{recording.name}: left out {len(table):,} points whose names are doubtful: {listed}{more}", stacklevel=2
     )
-    return replace(known, table=known.table[~doubted])
+    is_doubted = np.zeros(len(recording.table), bool)
+    is_doubted[is_known] = doubted
+    return replace(recording, table=recording.table[~is_doubted])

@@ -78,9 +78,10 @@ def label(
     writer = Writer("label", overwrite)
     outputs = {"points": output, "scores": scores, "posterior": posterior, "overlay": overlay}
     jobs = labeler.completed(plan(writer, files, outputs, usual_names))
-    labeler = labeler.with_answers_to(jobs)
+    session = jobs + labeler.companions_of(jobs)
+    labeler = labeler.with_answers_to(session)
     inputs = [*paths, Path(recipe or model), video or model]
-    sources = [job.source for job in jobs]
+    sources = [job.source for job in session]
     # A correction carries over to the other trials.
     deciding = [*paths, *labeler.answers.values(), *filter(Path.is_file, sources if keep_labels else ())]
     settings = f"{[digest(path) for path in deciding]} {labeler}"

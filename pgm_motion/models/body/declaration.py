@@ -1,17 +1,17 @@
 """The declaration of a body model (Fanti 3.2 and 3.3.4)."""
 
 from collections import Counter
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import networkx as nx
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.schema import Model
 
 MAX_PARTS = 128
 MAX_FAN_IN = 5
-RIGID_SETTINGS = ("parts", "leave_out", "invariance")
+RIGID_SETTINGS = ("parts", "leave_out", "marker_set", "invariance")
 GRAPH_LEARNING = ("fan_in", "decomposable", "structure")
 OF_VELOCITIES = ("velocity_noise", "speed_sd")
 
@@ -23,6 +23,8 @@ class Body(Model):
         parts: The parts' names: by default those of `graph`, or else every label in the training data. Or a number of
             parts, to learn them from points that have no labels, or have them only in some frames.
         leave_out: Labels in the training data that are not parts. A rigid body leaves out computed points by itself.
+        marker_set: A Vicon VSK or VST, an OpenSim marker set or model, our TOML, or the name of a set that we ship.
+            Only its markers are parts. Without it, a set that we ship is recognised by its names.
         phases: How many Gaussians describe the poses. By default 24 to a view, or fewer if there are few frames.
         views: For each view that the training files show, a pattern such as "*side*" that the names of its files match.
         graph: Each part's parents, if made by hand. By default the graph is learned.
@@ -44,6 +46,7 @@ class Body(Model):
     kind = "body"
     parts: tuple[str, ...] | int | None = None
     leave_out: tuple[str, ...] = ()
+    marker_set: Annotated[str, BeforeValidator(str)] | None = None
     phases: int | None = Field(default=None, ge=1, le=256)
     views: dict[str, str] | None = None
     graph: dict[str, tuple[str, ...]] | None = None
@@ -67,6 +70,10 @@ class Body(Model):
 
     def resolved(self, dimensions: int) -> "Body":
         """The declaration with its invariance settled."""
+        if self.marker_set and (
+            dimensions != 3 or self.invariance not in (None, "rigid") or isinstance(self.parts, int)
+        ):
+            raise InputError("marker_set is for a rigid body in 3D, whose markers have names")
         if self.invariance:
             return self
         if dimensions == 3 and (unused := self._not_for_rigid()):

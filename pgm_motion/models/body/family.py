@@ -1,6 +1,6 @@
 """Bodies, as a kind of model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +18,10 @@ from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.recipes import as_recipe
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
-from pgm_motion.models.body.markers.labeling import labels_whole_trials
-from pgm_motion.models.body.markers.sharing import peers_in
+from pgm_motion.models.body.markers.session import peers_in
 from pgm_motion.models.body.restoring import restore
 from pgm_motion.models.body.reviewed import as_reviewed
+from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import Family, listed
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.labels import labeled_points
@@ -68,7 +68,7 @@ class BodyFamily(Family):
             "recipe": chosen.on(device),
             "given": given,
             "single_frames": single_frames,
-            "use": "keep" if keep_labels else "ignore",
+            "keeps_names": keep_labels,
             "peers": [peer for other in peers for peer in peers_in(other, fitted.parts)],
         }
 
@@ -84,6 +84,11 @@ class BodyFamily(Family):
         from pgm_motion.models.body.results.page import body_page  # Matplotlib is slow to import
 
         return body_page(posterior)
+
+    def program(self, posterior: xr.DataTree) -> Callable[[], Any]:
+        from pgm_motion.models.body.results.bound_program import trial_program  # and so is torch
+
+        return trial_program(posterior)
 
     def film(self, posterior: xr.DataTree, video: PathLike) -> "Film":
         from pgm_motion.models.body.results.overlay import body_film

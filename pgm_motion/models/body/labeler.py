@@ -20,16 +20,17 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.auditing import audit
+from pgm_motion.models.body.auditing import MOST_LISTED, audit
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.markers.labeling import labels_whole_trials
-from pgm_motion.models.body.markers.sharing import Peer, peers_in
+from pgm_motion.models.body.markers.session import Peer, peers_in
 from pgm_motion.models.body.results.filling import fill_gaps
 from pgm_motion.models.body.tracklets.answers import read_answers, with_answers
+from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.posterior.disagreements import disagreements
-from pgm_motion.posterior.labels import findings, frame_scores, labeled_recording, merged
+from pgm_motion.posterior.groups import group
+from pgm_motion.posterior.labels import NO_PART, findings, frame_scores, labeled_recording, merged
 from pgm_motion.workers import for_workers, spread
 
 
@@ -56,6 +57,19 @@ def _doubted(spans: pd.DataFrame) -> str:
     label, start, stop, suggested = spans.iloc[0, :4]
     longest = f"{label} in frames {start} to {stop - 1}, which looks like {suggested or 'no part'}"
     return f"The input's names are doubted in {len(spans):,} span(s), the longest {longest}."
+
+
+def _replaced(posterior: xr.DataTree, recording: Recording) -> str:
+    """The input's names that the model does not know, and whose points it has named."""
+    unknown = set(recording.parts) - {*group(posterior, "marginals")["part"].values, NO_PART}
+    given = group(posterior, "labels")["label"].values
+    rows = np.flatnonzero(recording.table["label"].isin(unknown) & (given != "")) if unknown else []
+    if not len(rows):
+        return ""
+    pairs = pd.DataFrame({"before": recording.table["label"].iloc[rows].astype(str), "after": given[rows]})
+    changes = [f"{before} by {after}" for before, after in pairs.value_counts().index]
+    more = f", and {len(changes) - MOST_LISTED} more" * (len(changes) > MOST_LISTED)
+    return f"Names that the model does not know were replaced: {', '.join(changes[:MOST_LISTED])}{more}."
 
 
 class Named(NamedTuple):
@@ -103,7 +117,7 @@ class Labeler:
         return [self._with_filled(job) for job in jobs]
 
     def among(self, files: list[Path]) -> "Labeler":
-        """Look at each of several trials first, so that what one settles, that person's others gain."""
+        """Look at each of a session's trials first, so that a person's trials can share their tracks."""
         first = self.models[0]
         if len(files) < 2 or not labels_whole_trials(first.fitted) or first.settings["single_frames"]:
             return self
@@ -125,8 +139,8 @@ class Labeler:
         if file not in self.answers:
             return self._infer(first, recording, draws, **further)
         answers = read_answers(self.answers[file])
-        answered = with_answers(recording, answers, keeps_labels=first.settings.get("use") == "keep")
-        return self._infer(first, answered, draws, **further, use="keep")
+        answered = with_answers(recording, answers, keeps_labels=first.settings["keeps_names"])
+        return self._infer(first, answered, draws, **further, keeps_names=True)
 
     def with_answers_to(self, jobs: list[Job]) -> "Labeler":
         """Those that `review` left beside a job's outputs."""
@@ -134,6 +148,25 @@ class Labeler:
             (job.source, path.with_name(path.stem + ANSWERS_SUFFIX)) for job in jobs for path in job.outputs.values()
         ]
         return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
+
+    def companions_of(self, jobs: list[Job]) -> list[Job]:
+        """The trials beside these whose results are in the same folders, and that have answers or kept names to lend."""
+        sources = {job.source.resolve() for job in jobs}
+        folders = {(job.source.parent, path.parent) for job in jobs for path in job.outputs.values()}
+        companions = {}
+        for inputs, results in sorted(folders):
+            for source in sorted(filter(Path.is_file, inputs.iterdir())):
+                answers = results / (source.stem + ANSWERS_SUFFIX)
+                labeled = results / usual_names(source, source.stem)["points"]
+                has_kept_names = self.models[0].settings.get("keeps_names") and labeled.is_file() and labeled != source
+                is_trial = source.suffix == jobs[0].source.suffix and source.resolve() not in sources
+                if (
+                    is_trial
+                    and (answers.is_file() or has_kept_names)
+                    and (source not in companions or answers.is_file())
+                ):
+                    companions[source] = Job([source], {"points": labeled})
+        return list(companions.values())
 
     def _with_another(self, labeled: Recording, recording: Recording, model: Named) -> tuple[Recording, str]:
         """Its bodies are subjects of their own, named after it unless the input names them."""
@@ -161,7 +194,7 @@ class Labeler:
         peers = [peer for other, bodies in self.peers.items() if other != file for peer in bodies]
         posterior = self._answered(file, recording, draws, **({"peers": peers} if peers else {}))
         labeled = labeled_recording(posterior, recording)
-        lines = [*findings(posterior), _doubted(disagreements(posterior, recording))]
+        lines = [*findings(posterior), _doubted(disagreements(posterior, recording)), _replaced(posterior, recording)]
         for model in self.models[1:]:
             labeled, finding = self._with_another(labeled, recording, model)
             lines.append(finding)

@@ -17,7 +17,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.inferring import infer_body
-from pgm_motion.models.body.markers.sharing import peers_in
+from pgm_motion.models.body.markers.session import peers_in
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.tracklets.answers import NEAR, read_answers, with_answers
 from pgm_motion.models.scene import Scene
@@ -49,7 +49,7 @@ def answered(
         recipe=Search(),
         given=Scene(unit=json.loads(first.attrs["scene"])["unit"]),
         single_frames=False,
-        use="keep",
+        keeps_names=True,
         peers=[peer for other in peers for peer in peers_in(other, fitted.parts)],
         draws=0,
         seed=0,

@@ -10,7 +10,7 @@ from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.blocks import Run, estimate_presence
 from pgm_motion.models.body.frames.job import Job
 from pgm_motion.models.body.frames.recipe import Recipe
-from pgm_motion.models.body.frames.verdicts import Labeled, LabelUse
+from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.tracklets.kept import keep_names
 from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
 from pgm_motion.models.scene import Scene
@@ -33,7 +33,7 @@ def label_recording(
     given: Scene,
     *,
     single_frames: bool,
-    use: LabelUse,
+    keeps_names: bool,
     draws: int | None,
     seed: int,
 ) -> Labeling:
@@ -51,7 +51,7 @@ def label_recording(
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)
     fitted, scene = fitted.adapted(Job(recipe, given, tracklets, seed), scene)
     kept = None
-    if use == "keep":
+    if keeps_names:
         tracklets, kept = keep_names(recording, tracklets, fitted.parts)
         scene = Scene(bodies=max(scene.bodies, kept.subjects)).over(scene)
     job = Job(recipe, given, tracklets, seed)
@@ -61,4 +61,4 @@ def label_recording(
     scene = Scene(presence=given.presence or estimate_presence(runs[0])).over(scene)
     verdicts, identity = job.conclude(fitted, scene, runs, kept)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
-    return Labeling(fitted, recording, scene, tracklets, verdicts, use, given, spent, identity)
+    return Labeling(fitted, recording, scene, tracklets, verdicts, keeps_names, given, spent, identity)

@@ -1,7 +1,7 @@
 """What any way of labeling a recording concludes."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.pooling import by_frame
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene
-
-LabelUse = Literal["ignore", "keep", "doubt"]  # the input's names are unseen, certain, or seen through a little noise
 
 
 class Verdicts(NamedTuple):
@@ -36,4 +34,4 @@ class Labeled:
     scene: CompleteScene
     tracklets: Tracklets
     verdicts: Verdicts
-    use: LabelUse
+    keeps_names: bool

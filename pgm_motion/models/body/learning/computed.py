@@ -1,49 +1,107 @@
 """Finding the points that a lab's software computed. They have no noise of their own."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 from scipy.optimize import nnls
 
 from pgm_motion.models.body.frames.rigid.fitted import radius_of
-from pgm_motion.models.body.markers.spacing import nearest, spacing_of
+from pgm_motion.models.body.markers.spacing import spacing_of
 
-EXACT = 2e-5  # radii, or 0.01 mm on a person: no camera system holds a distance so well
-NOISIER = 10  # times that, which the noisier markers must show, or all are simulated
+ROUNDINGS = 6  # of single precision, within which a value is exact
+LEAST_NOISE = 30  # roundings. With less, the points were simulated, or filtered flat
+EXACT = 0.1  # of the markers' noise
+MOST_MISS = 5e-6  # radii, or 0.003 mm on a person: no camera system is as good
 LEAST_FRAMES = 10
 MOST_FRAMES = 200
 LEAST_RUN = 4  # by which those that are proven computed must outnumber the others in it
-SOURCES = 10  # the nearest points, of which one may be a mean
+SOURCES = (4, 8)  # the fewest and most of the nearest points, from which one may have been computed
 
 
-def computed_points(poses: np.ndarray) -> np.ndarray:
-    """Which of (pose, point, axis) are computed. The points are in the file's order, in which sources come first."""
-    sample = poses[:: 1 + len(poses) // MOST_FRAMES] / radius_of(poses)
-    spacing = spacing_of(sample)
-    others = (spacing.frames >= LEAST_FRAMES) & ~np.eye(poses.shape[1], dtype=bool)
-    deviation = np.where(others, spacing.deviation, np.inf)
-    steadiest = deviation.min(1)[others.any(1)]
-    if not len(steadiest) or (noise := np.quantile(steadiest, 0.8)) < 2 * EXACT:
-        return np.zeros(poses.shape[1], bool)
-    moves = np.linalg.norm(np.ma.masked_invalid(sample).std(0).filled(0), axis=1) > NOISIER * EXACT
-    is_exact = (deviation < min(EXACT, noise / NOISIER)) & np.outer(
-        moves, moves
-    )  # rounding can hide a still one's noise
-    is_tied = np.tril(is_exact).any(1)  # as a real marker is too, whose gap was filled
-    sources = nearest(np.where(others & ~is_tied, spacing.median, np.inf), SOURCES)
-    is_mean = np.array([_is_mean(sample, point, near[near >= 0]) for point, near in enumerate(sources)])
-    return is_mean | _appended(is_mean | is_tied)
+def computed_points(poses: np.ndarray, names: Sequence[str], physical: Collection[str]) -> np.ndarray:
+    """Which of (pose, point, axis) are exact functions of the others. The points are in the file's order.
+
+    One that is said to be `physical` is computed only if it is a mean of others, as a sacrum's marker often is.
+    """
+    sample = poses[:: 1 + len(poses) // MOST_FRAMES].astype(float) / radius_of(poses)
+    rounding = float(np.spacing(np.float32(np.nanquantile(np.abs(sample), 0.9)))) / np.sqrt(12)
+    noise, sources = _noise(sample, rounding)
+    exact = min(EXACT * noise, MOST_MISS) if sources else ROUNDINGS * rounding
+    spacing = spacing_of(sample - np.nanmean(sample, (0, 1)))
+    others = (spacing.frames >= LEAST_FRAMES) & ~np.eye(len(names), dtype=bool)
+    moves = np.ma.masked_invalid(sample).std(0).filled(0).max(1) > LEAST_NOISE * rounding
+    is_rigid = others & (spacing.deviation < exact) & np.outer(moves, moves)
+    if not sources and is_rigid[: len(names) // 4].any(1).mean() > 0.5:  # all are simulated
+        return np.zeros(len(names), bool)
+    is_physical = np.array([name in physical for name in names])
+    is_sorted = list(names) in (sorted(names), sorted(names, key=str.lower))
+    is_earlier = np.tri(len(names), k=-1, dtype=bool)  # software appends what it computes, unless the file was sorted
+    may_be_appended = ~is_physical & (not is_sorted)
+    is_computed = _appended((is_rigid & is_earlier).any(1)) & may_be_appended
+    may_be_source = others & (is_earlier | is_sorted)
+
+    def nearest(point: int) -> np.ndarray:
+        distances = np.where(may_be_source[point] & ~is_computed, spacing.median[point], np.inf)
+        return np.argsort(distances)[: min(sources, np.isfinite(distances).sum())]
+
+    def is_mean(point: int) -> bool:
+        return _miss_as_mean(sample, point, nearest(point)) < exact
+
+    suspects = list(np.flatnonzero(moves & ~is_physical & ~is_computed)[::-1])
+    if is_sorted:
+        suspects.sort(key=lambda point: (not is_rigid[point].any(), not is_mean(point), -len(names[point])))
+    for point in suspects:
+        is_computed[point] = is_mean(point) or _miss_as_function(sample, point, nearest(point)) < exact
+    for point in np.flatnonzero(moves & is_physical):
+        is_computed[point] = is_mean(point)
+    return is_computed | (_appended(is_computed) & may_be_appended)
+
+
+def _noise(poses: np.ndarray, rounding: float) -> tuple[float, int]:
+    """The noise on a coordinate, and from how many sources a point can be predicted without explaining that too.
+
+    Filtered data vary in few directions, so that there any marker can be predicted, and the number is zero.
+    """
+    usual = poses[:, np.isfinite(poses[..., 0]).mean(0) > 0.9]
+    whole = usual[np.isfinite(usual).all((1, 2))]
+    if len(whole) < LEAST_FRAMES or not whole.size:
+        return 0.0, 0
+    rows = (whole - whole.mean(0)).reshape(len(whole), -1)
+    levels = np.linalg.svd(rows, compute_uv=False) / np.sqrt(max(rows.shape))
+    directions = (levels[: int(0.8 * len(levels))] > LEAST_NOISE * rounding).sum()
+    for_each = 2 * poses.shape[2]
+    sources = min(SOURCES[1], int(directions // for_each))
+    return (float(levels[for_each * sources - 1]), sources) if sources >= SOURCES[0] else (0.0, 0)
 
 
 def _appended(proven: np.ndarray) -> np.ndarray:
-    """Software adds its points after the measured ones, so those among a final run of computed points are too."""
+    """Those in a final run of computed points are computed too."""
     lead = np.append(np.where(proven, 1, -1)[::-1].cumsum()[::-1], 0)
     return (np.arange(len(proven)) >= lead.argmax()) & (lead.max() >= LEAST_RUN)
 
 
-def _is_mean(poses: np.ndarray, point: int, sources: np.ndarray) -> bool:
+def _offsets(poses: np.ndarray, point: int, sources: np.ndarray) -> np.ndarray:
     offsets = poses[:, sources] - poses[:, [point]]
-    offsets = offsets[np.isfinite(offsets).all((1, 2))]
+    return offsets[np.isfinite(offsets).all((1, 2))]
+
+
+def _miss_as_mean(poses: np.ndarray, point: int, sources: np.ndarray) -> float:
+    offsets = _offsets(poses, point, sources)
     if len(offsets) < LEAST_FRAMES or not len(sources):
-        return False
+        return np.inf
     rows = offsets.swapaxes(1, 2).reshape(-1, len(sources)) / np.sqrt(len(offsets))
     sums_to_one = np.vstack([rows, np.ones(len(sources))]), np.append(np.zeros(len(rows)), 1)
-    return bool(nnls(*sums_to_one)[1] < EXACT)
+    return float(nnls(*sums_to_one)[1])
+
+
+def _miss_as_function(poses: np.ndarray, point: int, sources: np.ndarray) -> float:
+    """Over the small motions of a static trial, any smooth function is linear."""
+    chosen = poses[:, [point, *sources]]
+    chosen = chosen[np.isfinite(chosen).all((1, 2))]
+    freedom = len(chosen) - len(sources) * poses.shape[2] - 1
+    if freedom < LEAST_FRAMES / 2 or not len(sources):
+        return np.inf
+    chosen = chosen - chosen.mean(0)
+    inputs = chosen[:, 1:].reshape(len(chosen), -1)
+    misses = chosen[:, 0] - inputs @ np.linalg.lstsq(inputs, chosen[:, 0])[0]
+    return float(np.sqrt((misses**2).mean(1).sum() / freedom))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,11 @@ POOLING = 0.5  # of a phase's frames: the weight of the covariance that all phas
 
 def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
     """Learn a body, whose invariance is settled, from recordings whose points are labeled."""
-    parts, poses, follows = training_poses(body, recordings)
+    parts, poses, follows, markers = training_poses(body, recordings)
     if body.invariance == "rigid":
-        return RigidBody.learn(body, parts, even_sample(poses, [len(continued) for continued in follows]))
+        sample = even_sample(poses, [len(continued) for continued in follows])
+        declared = body.but(marker_set=Path(body.marker_set).name) if body.marker_set else body  # models are shared
+        return replace(RigidBody.learn(declared, parts, sample), markers=markers)
     view = np.repeat(_views_of(body, recordings), [len(continued) for continued in follows])
     phases = body.phases or sum(map(usual_phases, np.bincount(view)))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):

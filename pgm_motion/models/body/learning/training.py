@@ -1,14 +1,18 @@
 """Gathering labeled recordings into one clean array of poses."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import MAX_PARTS, Body
-from pgm_motion.models.body.learning.computed import computed_points
+from pgm_motion.models.body.learning.sieve import Sieve
+from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.tracklets.linking import with_velocities
 from pgm_motion.models.scene import nearest_unit
 from pgm_motion.posterior.labels import NO_PART
@@ -33,11 +37,17 @@ def features_of(body: Body, recordings: Sequence[Recording]) -> list[str]:
     return feature_names(dimensions, has_velocities)
 
 
-def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[str], np.ndarray, list[np.ndarray]]:
-    """Return the parts, the (pose, part, feature) poses, and for each recording which poses follow the one before.
+class Training(NamedTuple):
+    """In the first recording's unit."""
 
-    All are in the first recording's unit. A label that is hardly ever seen is not a part, unless it is declared.
-    """
+    parts: list[str]
+    poses: np.ndarray  # (pose, part, feature)
+    follows: list[np.ndarray]  # for each recording, which of its poses follow the one before
+    markers: MarkerSet  # what is known of the parts
+
+
+def training_poses(body: Body, recordings: Sequence[Recording]) -> Training:
+    """A label that is not declared is no part if it is hardly ever seen, or is no physical marker of the body."""
     features = features_of(body, recordings)
     dimensions = recordings[0].dimensions
     labels = {str(name) for recording in recordings for name in _own_labels(recording)} - {NO_PART}
@@ -45,10 +55,11 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
         raise InputError(f"{names_of(recordings)}: no {unknown[0]!r} to leave out; {suggest(unknown[0], labels)}")
     parts = body.named_parts or sorted(labels - set(body.leave_out))
     _check_count(len(parts), MOST_LABELS, recordings)
+    has_markers = body.invariance == "rigid" and dimensions == 3
+    sieve = Sieve.of(body, sorted(labels)) if has_markers else None
     sets = []
     follows = []
     sizes = []
-    computed: set[str] = set()
     for recording in recordings:
         moving = with_velocities(recording, None) if len(features) > dimensions and recording.parts else recording
         poses = moving.poses(parts, features)
@@ -58,32 +69,41 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> tuple[list[st
         if usable.any():
             sets.append(poses[usable])
             sizes.append(_drop_wild_values(sets[-1], dimensions, recording.name))
-            if body.invariance == "rigid" and not body.named_parts:
-                _drop_computed(sets[-1], parts, recording, computed)
+            if sieve and not body.named_parts:
+                sieve.sift(sets[-1], parts, recording.parts, sizes[-1])
             sets[-1] /= nearest_unit(sizes[-1] / sizes[0]) if not 0.25 < sizes[-1] / sizes[0] < 4 else 1
     if not sets:
         raise InputError(f"{names_of(recordings)}: too few frames: none has two of the parts labeled")
     poses = np.concatenate(sets)
-    rare = (~np.isnan(poses)).sum(0).min(1) < min(2, len(poses))
-    _check_count(int((~rare).sum()), MAX_PARTS, recordings)
+    rare = (~np.isnan(poses)).sum(0).min(1) < min(1 if has_markers else 2, len(poses))  # one frame places a marker
     if body.named_parts and rare.any():
         raise InputError(f"{names_of(recordings)}: the part {parts[rare.argmax()]!r} is seen in fewer than two frames")
-    if body.invariance == "rigid" and (~rare).sum() < 3:
+    _report(list(compress(parts, rare)), sieve.reasons if sieve else {})
+    parts = list(compress(parts, ~rare))
+    poses = poses[:, ~rare]
+    if body.invariance == "rigid" and len(parts) < 3:
         raise InputError(
             f"{names_of(recordings)}: a rigid body needs three or more parts, or they cannot be told apart"
         )
-    gone = np.array(parts)[rare]
-    for reason, is_computed in ("seen in fewer than two frames", False), ("computed from other points", True):
-        if names := [name for name in gone if (name in computed) == is_computed]:
-            warnings.warn(f"left out, as {reason}: {', '.join(names)}", stacklevel=2)
-    usable = (~np.isnan(poses[:, ~rare, 0])).sum(1) >= 2
+    if sieve and not body.named_parts:
+        parts, poses = sieve.with_hidden(parts, poses, body.leave_out)
+    _check_count(len(parts), MAX_PARTS, recordings)
+    usable = (~np.isnan(poses[..., 0])).sum(1) >= 2
     if not usable.any():
         raise InputError(f"{names_of(recordings)}: too few frames: no two labels are seen together twice")
     follows = [
         continued[kept]
         for continued, kept in zip(follows, np.split(usable, np.cumsum(list(map(len, follows)))), strict=False)
     ]
-    return [name for name in parts if name not in gone], poses[usable][:, ~rare], follows
+    return Training(parts, poses[usable], follows, sieve.known_of(parts) if sieve else MarkerSet())
+
+
+def _report(left_out: list[str], reasons: dict[str, str]) -> None:
+    by_reason = defaultdict(list)
+    for name in left_out:
+        by_reason[reasons.get(name, "seen in fewer than two frames")].append(name)
+    for reason, names in by_reason.items():
+        warnings.warn(f"left out, as {reason}: {', '.join(names)}", stacklevel=3)
 
 
 def _check_count(labels: int, most: int, recordings: Sequence[Recording]) -> None:
@@ -91,24 +111,17 @@ def _check_count(labels: int, most: int, recordings: Sequence[Recording]) -> Non
         raise InputError(f"{names_of(recordings)}: there are {labels} labels; the limit is {MAX_PARTS} parts")
 
 
-def _drop_computed(poses: np.ndarray, parts: list[str], recording: Recording, computed: set[str]) -> None:
-    """Make them missing, in place, and add their names to `computed`."""
-    columns = np.array([parts.index(name) for name in recording.parts if name in parts])
-    dropped = columns[computed_points(poses[:, columns])]
-    poses[:, dropped] = np.nan
-    computed.update(parts[part] for part in dropped)
-
-
 def _own_labels(recording: Recording) -> list[str]:
     """Without those of a prop: a subject most of whose labels the largest subject lacks."""
     if "individual" not in recording.table or not recording.parts:
         return recording.parts
-    sets = [
-        set(labels) - {""}
-        for _, labels in recording.table.groupby("individual", observed=True, dropna=False)["label"].unique().items()
-    ]
-    largest = max(sets, key=len)
-    return [name for labels in sets if 2 * len(labels & largest) >= len(labels) for name in labels]
+    subjects = recording.table.groupby("individual", observed=True, dropna=False)["label"].unique()
+    sets = {subject: set(labels) - {""} for subject, labels in subjects.items()}
+    largest = max(sets.values(), key=len)
+    others = {subject: labels for subject, labels in sets.items() if 2 * len(labels & largest) < len(labels)}
+    for subject, labels in others.items():
+        warnings.warn(f"left out, as of another subject, {subject}: {', '.join(sorted(labels))}", stacklevel=4)
+    return [name for subject, labels in sets.items() if subject not in others for name in labels]
 
 
 def _drop_wild_values(poses: np.ndarray, dimensions: int, name: str) -> float:

@@ -1,147 +1,214 @@
-"""A beam search that gives points distinct labels, by their distances. It proposes; the callers weigh."""
+"""A beam search that gives items distinct options, so that the items' distances match the options'. It only proposes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_motion.models.body.hypotheses import lowest_kept
-from pgm_motion.models.body.markers.densities import UNRELATED_SPREAD, student, twist_chance, unrelated
+from pgm_motion.models.body.markers.density import corner_ratio
 from pgm_motion.models.body.markers.spacing import mean_twist
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 
 MARGIN = 25.0  # nats behind the best
-LEAST_RATIO = 0.01  # of a point's ties together, below which a label is not tried
+USED_TIES = 5  # to earlier items that have an option
+FREEDOMS = 3.0  # which those ties share
+ODD_TIE = 0.08  # the chance that a tie does not hold
+SHARPNESS = 4.0  # of a tie's direction
+ODD_CORNER = 0.1
 
 
-class Points(NamedTuple):
-    """In the order of the search. Each is tied to some earlier ones."""
+class Items(NamedTuple):
+    """In the order of the search. Each is tied to some earlier ones, the best first."""
 
-    alone: np.ndarray  # (point, label): the log ratio of having it against having none
-    earlier: np.ndarray  # (point, tie), padded with MISSING
-    distance: np.ndarray  # (point, tie)
-    spread: np.ndarray  # (point, tie)
-    corners: np.ndarray  # (corner, 4) points, sorted by their latest
-    hand: np.ndarray  # (corner,), 1 or -1
+    alone: np.ndarray  # (item, option): the log ratio of having it against having none
+    given: np.ndarray  # the options of the first few, or MISSING
+    earlier: np.ndarray  # (item, tie), padded with MISSING
+    length: np.ndarray  # (item, tie)
+    variance: np.ndarray  # (item, tie)
+    rival: np.ndarray  # (item, tie): the width of the density against which a tie's own is weighed
+    direction: np.ndarray  # (item, tie, axis): from that earlier one, or with no axes if the turn is unknown
+    corners: np.ndarray  # (corner, 4) items, sorted by their latest
+    sharpness: np.ndarray  # (corner,), negative for a left-handed one
+    size: float  # of the options' distances over the items', as first guessed
+    size_variance: float
 
 
-class Labels(NamedTuple):
-    distance: np.ndarray  # (label, label), NaN where it is unknown
-    variance: np.ndarray
-    spread: np.ndarray  # the scale of a tie's spread
-    linked: np.ndarray  # the chance that the distance holds
-    poses: np.ndarray  # (pose, label, axis), for the corners
+class Options(NamedTuple):
+    distance: np.ndarray  # (option, option)
+    variance: np.ndarray  # large for two that are never seen together
+    direction: np.ndarray  # (axis, option, other)
+    poses: np.ndarray  # (pose, option, axis), for the corners
+    shown: np.ndarray  # (option,): a bit for each of those
+
+
+def by_distances(
+    alone: np.ndarray, earlier: np.ndarray, length: np.ndarray, distance: np.ndarray, variance: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The search for items whose lengths are exact, at the options' own size, with no directions or corners."""
+    none = np.empty(0, np.int64)
+    ties = earlier, length, np.zeros_like(length), np.ones_like(length), np.empty((*length.shape, 0))
+    items = Items(alone, none, *ties, none.reshape(0, 4), np.empty(0), 1.0, 0.0)
+    nowhere = np.empty((0, 0, 0))
+    return search(
+        items, Options(np.nan_to_num(distance), np.nan_to_num(variance, nan=1), nowhere, nowhere, none), width
+    )
 
 
 @kernel
-def search(points: Points, labels: Labels, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return (hypothesis, point) labels, MISSING for none, and their scores."""
-    count, choices = points.alone.shape
+def search(items: Items, options: Options, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return (hypothesis, item) options, MISSING for none, and their scores, the best first."""
+    count, choices = items.alone.shape
     beam = np.full((1, count), MISSING, np.int16)
+    for item in range(len(items.given)):
+        beam[0, item] = items.given[item]
     scores = np.zeros(1)
-    taken = np.zeros(choices, np.bool_)
+    sizes = np.array([[items.size, items.size_variance]])
     ratios = np.empty(choices)
-    needed_until = _last_needed(points)
-    first_corner = 0
-    for point in range(count):
-        last_corner = first_corner
-        while last_corner < len(points.corners) and points.corners[last_corner].max() == point:
-            last_corner += 1
-        ranks = np.full((len(beam), choices + 1), -np.inf)
-        ranks[:, choices] = scores
-        best = scores.max()
-        for row in range(len(beam)):
-            _mark(taken, beam[row], True)
-            _tie_ratios(points, labels, beam[row], point, ratios)
-            for label in range(choices):
-                if not taken[label] and points.alone[point, label] > -np.inf and ratios[label] > LEAST_RATIO:
-                    rank = scores[row] + points.alone[point, label] + np.log(ratios[label])
-                    if rank > best - MARGIN:
-                        beam[row, point] = label
-                        ranks[row, label] = rank + _corners(points, labels, beam[row], first_corner, last_corner)
-                        best = max(best, ranks[row, label])
-            beam[row, point] = MISSING
-            _mark(taken, beam[row], False)
-        beam, scores = _best_of(beam, ranks, point, needed_until > point, width)
+    needed_until = _last_needed(items)
+    last_corner = 0
+    for item in range(count):
         first_corner = last_corner
+        while last_corner < len(items.corners) and items.corners[last_corner].max() == item:
+            last_corner += 1
+        if item < len(items.given):
+            continue
+        ranks = np.full((len(beam), choices + 1), -np.inf)
+        best = scores[0]
+        floor = best - MARGIN
+        for row in range(len(beam)):
+            ranks[row, choices] = scores[row]
+            power = _tie_ratios(items, options, beam[row], item, sizes[row], ratios)
+            least = np.exp((max(floor, scores[row] - MARGIN / 5) - scores[row] - items.alone[item].max()) / power)
+            for option in range(choices):
+                if ratios[option] > least:
+                    beam[row, item] = option
+                    rank = scores[row] + items.alone[item, option] + power * np.log(ratios[option])
+                    ranks[row, option] = rank + _corners(items, options, beam[row], first_corner, last_corner)
+                    floor = max(floor, ranks[row, option] - MARGIN)
+            beam[row, item] = MISSING
+        parents, beam, scores = _best_of(beam, ranks, item, needed_until, width)
+        sizes = _sizes(items, options, beam, item, sizes, parents)
     return beam, scores
 
 
 @inlined
-def _mark(taken: np.ndarray, chosen: np.ndarray, value: bool) -> None:
-    for label in chosen:
-        if label != MISSING:
-            taken[label] = value
+def _tie_ratios(
+    items: Items, options: Options, chosen: np.ndarray, item: int, size: np.ndarray, ratios: np.ndarray
+) -> float:
+    """Write the product of an item's ties for each option, and return the power at which it counts."""
+    for option in range(len(ratios)):
+        ratios[option] = 1.0
+    used = 0
+    for tie in range(items.earlier.shape[1]):
+        other = items.earlier[item, tie]
+        if other != MISSING and chosen[other] != MISSING and used < USED_TIES:
+            used += 1
+            expected = size[0] * items.length[item, tie]
+            own = items.variance[item, tie] + size[1] * items.length[item, tie] ** 2
+            rival = items.rival[item, tie]
+            distances = options.distance[chosen[other]]
+            variances = options.variance[chosen[other]]
+            for option in range(len(ratios)):
+                variance = own + variances[option]
+                tail = 3 * variance / (3 * variance + (distances[option] - expected) ** 2)
+                ratios[option] *= ODD_TIE + tail**2 * rival / np.sqrt(variance)
+            if items.direction.shape[2]:
+                _weigh_directions(items.direction[item, tie], options.direction, chosen[other], ratios)
+    for option in chosen[:item]:
+        if option != MISSING:
+            ratios[option] = 0.0
+    return min(1.0, (FREEDOMS + 0.5) / max(used, 1))
 
 
 @inlined
-def _tie_ratios(points: Points, labels: Labels, chosen: np.ndarray, point: int, ratios: np.ndarray) -> None:
-    for label in range(len(ratios)):
-        ratios[label] = 1.0
-    for tie in range(points.earlier.shape[1]):
-        other = points.earlier[point, tie]
-        if other != MISSING and chosen[other] != MISSING:
-            distance = points.distance[point, tie]
-            spread = points.spread[point, tie]
-            rival = unrelated(distance) * student(spread, UNRELATED_SPREAD**2)
-            for label in range(len(ratios)):
-                offset = distance - labels.distance[chosen[other], label]
-                density = student(offset, labels.variance[chosen[other], label] + spread**2)
-                density *= student(spread, labels.spread[chosen[other], label] ** 2)
-                linked = labels.linked[chosen[other], label]
-                ratios[label] *= 1.0 if np.isnan(offset) else linked * density / rival + 1 - linked
+def _weigh_directions(expected: np.ndarray, directions: np.ndarray, origin: int, ratios: np.ndarray) -> None:
+    x = directions[0][origin]
+    y = directions[1][origin]
+    z = directions[2][origin]
+    for option in range(len(ratios)):
+        cosine = expected[0] * x[option] + expected[1] * y[option] + expected[2] * z[option]
+        ratios[option] *= (1 + SHARPNESS / 2) / (1 + SHARPNESS * (1 - cosine))
 
 
 @inlined
-def _corners(points: Points, labels: Labels, chosen: np.ndarray, first: int, stop: int) -> float:
+def _corners(items: Items, options: Options, chosen: np.ndarray, first: int, stop: int) -> float:
     ratio = 1.0
     for corner in range(first, stop):
-        one = chosen[points.corners[corner, 0]]
-        two = chosen[points.corners[corner, 1]]
-        three = chosen[points.corners[corner, 2]]
-        four = chosen[points.corners[corner, 3]]
+        one = chosen[items.corners[corner, 0]]
+        two = chosen[items.corners[corner, 1]]
+        three = chosen[items.corners[corner, 2]]
+        four = chosen[items.corners[corner, 3]]
         if min(one, two, three, four) != MISSING:
-            ratio *= 2 * twist_chance(points.hand[corner] * mean_twist(labels.poses, one, two, three, four))
-    return np.log(ratio) if stop > first else 0.0
+            twist = mean_twist(options.poses, options.shown, one, two, three, four)
+            ratio *= corner_ratio(items.sharpness[corner] * twist, ODD_CORNER)
+    return 0.6 * np.log(ratio) if stop > first else 0.0
 
 
 @kernel
-def _last_needed(points: Points) -> np.ndarray:
-    """For each point, the last one that is tied to it."""
-    last = np.zeros(len(points.earlier), np.int64)
-    for point in range(len(last)):
-        for other in points.earlier[point]:
+def _sizes(
+    items: Items, options: Options, beam: np.ndarray, item: int, before: np.ndarray, parents: np.ndarray
+) -> np.ndarray:
+    """Each hypothesis's size and its variance, after a Kalman step on the item's best tie."""
+    sizes = np.empty((len(beam), 2))
+    for row in range(len(beam)):
+        size = before[parents[row], 0]
+        variance = before[parents[row], 1]
+        for tie in range(items.earlier.shape[1] if beam[row, item] != MISSING else 0):
+            other = MISSING if items.earlier[item, tie] == MISSING else beam[row, items.earlier[item, tie]]
             if other != MISSING:
-                last[other] = point
+                length = items.length[item, tie]
+                miss = options.distance[other, beam[row, item]] - size * length
+                noise = 2 * (items.variance[item, tie] + options.variance[other, beam[row, item]])
+                gain = variance * length / (variance * length**2 + noise + miss**2 / 3)
+                size += gain * miss
+                variance *= 1 - gain * length
+                break
+        sizes[row, 0] = size
+        sizes[row, 1] = variance
+    return sizes
+
+
+@kernel
+def _last_needed(items: Items) -> np.ndarray:
+    """For each item, the last one that is closely tied to it."""
+    last = np.zeros(len(items.earlier), np.int64)
+    for item in range(len(last)):
+        for other in items.earlier[item, :USED_TIES]:
+            if other != MISSING:
+                last[other] = item
     return last
 
 
 @kernel
 def _best_of(
-    beam: np.ndarray, ranks: np.ndarray, point: int, is_needed: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of hypotheses that agree on every point that is still needed, only the best few go on, so that others can."""
+    beam: np.ndarray, ranks: np.ndarray, item: int, needed_until: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of hypotheses that agree on every item that is still needed, only the best few go on, so that others can."""
     flat = ranks.ravel()
     possible = np.flatnonzero(flat > flat.max() - MARGIN)
-    lowest = lowest_kept(flat[possible], 6 * width, MARGIN) if len(possible) > 6 * width else -np.inf
+    lowest = lowest_kept(flat[possible], 3 * width, MARGIN) if len(possible) > 3 * width else -np.inf
     kept = possible[flat[possible] >= lowest]
     kept = kept if len(kept) else possible
     kept = kept[np.argsort(-flat[kept], kind="mergesort")]
     keys = np.zeros(len(beam), np.int64)
     for row in range(len(beam)):
-        for other in range(point):
-            keys[row] = keys[row] * 1_000_003 + (beam[row, other] if is_needed[other] else 0)
+        for other in range(item):
+            keys[row] = keys[row] * 1_000_003 + (beam[row, other] if needed_until[other] > item else 0)
     chosen = np.empty((min(width, len(kept)), beam.shape[1]), np.int16)
+    parents = np.empty(len(chosen), np.int64)
     scores = np.empty(len(chosen))
-    met = {0: 0}
+    is_met = np.zeros(4093, np.bool_)
     count = 0
     for cell in kept:
-        row, label = divmod(cell, ranks.shape[1])
-        key = keys[row] * 1_000_003 + (label if is_needed[point] else 0)
-        met[key] = met.get(key, 0) + 1
-        if count < len(chosen) and (met[key] == 1 or count < width // 8):
-            chosen[count] = beam[row]
-            chosen[count, point] = label if label < ranks.shape[1] - 1 else MISSING
+        row, option = divmod(cell, ranks.shape[1])
+        key = (keys[row] * 1_000_003 + (option if needed_until[item] > item else 0)) % len(is_met)
+        if count < len(chosen) and (not is_met[key] or count < width // 4):
+            for other in range(beam.shape[1]):
+                chosen[count, other] = beam[row, other]
+            chosen[count, item] = option if option < ranks.shape[1] - 1 else MISSING
+            parents[count] = row
             scores[count] = flat[cell]
             count += 1
-    return chosen[:count], scores[:count]
+        is_met[key] = True
+    return parents[:count], chosen[:count], scores[:count]

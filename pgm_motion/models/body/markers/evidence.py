@@ -1,82 +1,68 @@
-"""What the trial's model observes of some tracks. However long the trial, each of these counts once."""
+"""What the trial's program observes of its tracks. However long the trial, each of these counts once."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.constants import golden
 
-from pgm_motion.models.body.markers.densities import MOVES, STILL, STILL_SPREAD, UNRELATED_SPREAD
-from pgm_motion.models.body.markers.spacing import nearest, spacing_of, twists
+from pgm_motion.models.body.markers.densities import MOVES, STILL
+from pgm_motion.models.body.markers.posture import mean_directions
+from pgm_motion.models.body.markers.spacing import nearest, spacing_of
+from pgm_motion.models.body.markers.template import ROOM_NEIGHBOURS
+from pgm_motion.ops.indices import MISSING
 
-TIES = 6  # of each track, to its nearest and steadiest
-SPREAD_WEIGHT = 2.0  # a tie that changes by a length is as poor as one that is this many times longer
-BRIEF = (0.45, 0.7)  # between these coverages, a track's ties grow from as few as fix a point
-CORNERS = 3  # of each track
+CORNER_POSES = 63  # one for each bit of a mask
 LEAST_COVERAGE = 0.01
+LASTING = 0.5  # the coverage above which a track counts as a neighbour
+ROOMS = (0.01, 1.0)
 
 
 class Evidence(NamedTuple):
-    """Lengths are in radii. Which tracks are tied, are among moving ones or make a corner is taken as given."""
+    """Lengths are in body radii. Of two tracks with one name, the earlier stands for it in a corner."""
 
-    coverage: np.ndarray  # (track,)
-    is_still: np.ndarray  # (track,)
-    is_among_moving: np.ndarray  # (track,): only then does its stillness tell a reflection from a marker
-    ties: np.ndarray  # (tie, 2) tracks
-    distance: np.ndarray  # (tie,), the median
-    spread: np.ndarray  # (tie,)
-    chance_spread: np.ndarray  # (tie,): the scale of that spread, if the two have nothing to do with each other
-    corners: np.ndarray  # (corner, 4) tracks; in 2D the fourth repeats the third
-    hand: np.ndarray  # (corner,), 1 if it is right-handed and otherwise -1
-    bending: np.ndarray  # (track, track): the spread of any two, which only the rival of a rigid thing observes
-    apart: np.ndarray  # (track, track): their median distance, which only tells one body from the next
+    distance: np.ndarray  # (track, track), the median
+    spread: np.ndarray  # (track, track)
+    direction: np.ndarray  # (axis, track, other)
+    together: np.ndarray  # (track, other): the share of its poses that show the other
+    clashes: np.ndarray  # (track, track): whether any frame shows both
+    room: np.ndarray  # (track,): the distance to its neighbours
+    coverage: np.ndarray  # (track,): the share that it is seen of the frames that show its surroundings
+    stillness: np.ndarray  # (track,): if it stands still, the share of the others that move
+    lags: np.ndarray  # (track,): whether it stands still while its neighbours move
+    poses: np.ndarray  # (pose, track, axis), in an order of which any start is spread through the trial
+    shown: np.ndarray  # (track,): a bit for each of those poses
+    called: np.ndarray  # (track, part + 1): the log likelihood of what people called it, if it is that part or none
+    subject: np.ndarray  # (track,): the body that they gave it to, or MISSING
 
     @classmethod
-    def of(cls, poses: np.ndarray, coverage: np.ndarray, travel: np.ndarray) -> "Evidence":
-        """From (frame, track, axis) positions, with NaN for missing ones, and how far each track is seen to go."""
-        coverage = coverage.clip(LEAST_COVERAGE, 1)
+    def of(
+        cls, poses: np.ndarray, coverage: np.ndarray, travel: np.ndarray, clashes: np.ndarray, parts: int
+    ) -> "Evidence":
+        """From (pose, track, axis) positions, with NaN for missing ones, and how far each track is seen to go."""
         spacing = spacing_of(poses)
-        looseness = spacing.median + SPREAD_WEIGHT * spacing.deviation
-        neighbours = nearest(looseness / np.sqrt(coverage), TIES)  # a brief track is seldom another's neighbour
-        allowed = np.interp(coverage, BRIEF, (poses.shape[2], TIES))
-        neighbours[np.arange(neighbours.shape[1]) >= allowed[:, None]] = -1
-        tied = np.zeros((len(coverage), len(coverage) + 1), bool)
-        np.put_along_axis(tied, neighbours, True, 1)
-        backbone = minimum_spanning_tree(np.nan_to_num((looseness + 1e-6) / np.outer(coverage, coverage)))
-        tied = tied[:, :-1] | (backbone.toarray() > 0)
-        one, other = np.nonzero(np.triu(tied | tied.T, 1))
-        corners, hand = _corners(np.asarray(poses[:: 1 + len(poses) // 24], float), neighbours)
-        ties = np.column_stack([one, other])
+        is_lasting = coverage > LASTING
+        looseness = np.where(is_lasting, spacing.median + spacing.deviation, np.inf)
+        near = nearest(looseness, ROOM_NEIGHBOURS)
+        room = np.ma.masked_array(np.take_along_axis(looseness, near, 1), near == MISSING).mean(1).filled(ROOMS[1])
         is_still = travel < STILL
-        is_among_moving = np.append(travel > MOVES, False)[neighbours[:, : poses.shape[2]]].all(1)
-        chance = np.where(is_still[one] & is_still[other], STILL_SPREAD, UNRELATED_SPREAD)
+        moves = travel > MOVES
+        sample = np.array(poses[_spread_order(len(poses))[:CORNER_POSES]], float)
         return cls(
-            coverage,
-            is_still,
-            is_among_moving,
-            ties,
-            spacing.median[one, other],
-            spacing.deviation[one, other],
-            chance,
-            corners,
-            hand,
-            np.nan_to_num(spacing.deviation),
             np.nan_to_num(spacing.median),
+            np.nan_to_num(spacing.deviation),
+            mean_directions(poses, spacing),
+            spacing.frames / spacing.frames.diagonal().clip(1)[:, None],
+            clashes,
+            room.clip(*ROOMS),
+            coverage.clip(LEAST_COVERAGE, 1),
+            is_still * (moves & is_lasting).sum() / max(1, is_lasting.sum()),
+            is_still & np.append(moves, False)[near].all(1),
+            sample,
+            (1 << np.arange(len(sample))) @ np.isfinite(sample[..., 0]),
+            np.zeros((len(coverage), parts + 1)),
+            np.full(len(coverage), MISSING),
         )
 
 
-def _corners(poses: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each track, those with its neighbours that are most plainly one way round all through the trial."""
-    chosen: dict[frozenset[int], tuple[list[int], float]] = {}
-    for track, near in enumerate(neighbours):
-        options = [[track, *others, others[-1]][:4] for others in combinations(near[near >= 0], poses.shape[2])]
-        if len(options) < 2:
-            continue
-        values = twists(poses, np.array(options))
-        shown = np.isfinite(values).sum(1).clip(1)
-        mean = np.nansum(values, 1) / shown
-        plainness = np.abs(mean) - 2 * np.sqrt(np.nansum((values - mean[:, None]) ** 2, 1) / shown)
-        fresh = [row for row in np.argsort(-plainness) if plainness[row] > 0 and frozenset(options[row]) not in chosen]
-        chosen |= {frozenset(options[row]): (options[row], np.sign(mean[row])) for row in fresh[:CORNERS]}
-    corners = np.array([corner for corner, _ in chosen.values()], np.int64).reshape(-1, 4)
-    return corners, np.array([hand for _, hand in chosen.values()], float)
+def _spread_order(count: int) -> np.ndarray:
+    return np.argsort(np.arange(count) * golden % 1).argsort()

@@ -9,13 +9,15 @@ from itertools import combinations
 
 import numpy as np
 
-from pgm_motion.models.body.frames.rigid.local import frame_of
 from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.local_frames import frame_of
 
 NEIGHBOURS = 6
 BLENDED = 4
 CONTEXT = 2.0  # seconds on each side from which a family is fitted
-MEMORY = 0.25  # seconds: the length scale of the process
+MEMORIES = np.geomspace(0.15, 0.5, 12)  # seconds: the length scales that the process may have
+LAG = 3  # parts of the gap, over one of which that scale is measured
+MOST_LAG = 0.3  # seconds
 PINS = 12  # frames on each side that condition it
 LEAST_NOISE = 1e-3  # of the variance
 
@@ -72,13 +74,23 @@ def _in_frame(
     jitter = np.diff(local, 2, axis=0)
     jitter = (jitter[~np.isnan(jitter).any(1)] ** 2).sum(1)
     noise = np.clip(jitter.mean() / 6 / (variance + 1e-24), LEAST_NOISE, 1) if len(jitter) else 1.0
-    covariance = (1 - noise) * _matern(pins, pins, fps) + noise * np.eye(len(pins))
-    cross = (1 - noise) * _matern(inside, pins, fps)
+    memory = _memory(local, variance, len(inside), fps)
+    covariance = (1 - noise) * _matern(pins[:, None] - pins, memory) + noise * np.eye(len(pins))
+    cross = (1 - noise) * _matern(inside[:, None] - pins, memory)
     gain = np.linalg.solve(covariance, cross.T).T
     filled = origin[inside] + np.einsum("tab,ta->tb", axes[inside], mean + gain @ (local[pins] - mean))
     return filled, (variance + 1e-24) * (1 - (gain * cross).sum(1))
 
 
-def _matern(one: np.ndarray, two: np.ndarray, fps: float) -> np.ndarray:
-    distance = np.sqrt(3) * np.abs(one[:, None] - two) / (MEMORY * fps)
+def _memory(local: np.ndarray, variance: float, gap: int, fps: float) -> float:
+    """The length scale, in frames, at which the process changes over part of the gap as much as the marker does."""
+    lag = max(1, min(gap // LAG, round(fps * MOST_LAG)))
+    changes = ((local[lag:] - local[:-lag]) ** 2).sum(1)
+    changes = changes[np.isfinite(changes)]
+    correlation = 1 - changes.mean() / (2 * variance + 1e-24) if len(changes) else 0.0
+    return float(np.interp(correlation, _matern(lag, MEMORIES * fps), MEMORIES * fps))
+
+
+def _matern(lag: np.ndarray | int, memory: np.ndarray | float) -> np.ndarray:
+    distance = np.sqrt(3) * np.abs(lag) / memory
     return (1 + distance) * np.exp(-distance)

@@ -1,166 +1,224 @@
-"""The trial's model as a Pyro program. `chain` scores the same density, as a ratio against no body."""
+"""The trial's model as a Pyro program: a random field over names and joins, given the measured distances.
 
-import math
-from typing import Any
+`density` scores the same names in compiled code. Here every table is worked out from the priors, which may be tensors.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro import poutine
-from pyro.distributions import constraints
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from pgm_motion.models.body.markers import densities, template
-from pgm_motion.models.body.markers.chain import State
+from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.joining.factors import Field
+from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.spacing import mean_twist
-from pgm_motion.models.body.markers.template import ELSEWHERE, FAR, SPARE, Template
+from pgm_motion.models.body.markers.template import USUAL, Template
+from pgm_motion.models.body.markers.terms import LEVELS, MIRRORED_ODDS, POSTURES, SIZES, TURNS, USUAL_ROOM
 from pgm_motion.ops.indices import MISSING
 
 
+class _Shape(NamedTuple):
+    level: Tensor
+    size: Tensor
+    posture: Tensor
+    mirrored: Tensor
+    axes: Tensor  # from the model's to the trial's
+
+
 class TrialProgram:
-    """One body among some tracks. Call it with `Evidence`, whose ties and corners say which sites there are.
+    """Some bodies among a trial's tracks. Call it with no arguments.
 
-    The latent sites are `session`, `size`, `mirrored`, and for each track `state_<track>`: four times its place plus
-    its placement, or the last value if it is elsewhere. Every tie has `linked_<tie>`.
-
-    `labels` is (track, part + 1): the log likelihood of what each track was called, by a person, the input or the
-    search of single frames, if it is that part or none. That it was so called is the observed site `called_<track>`.
+    Each body has the sites `level_<body>`, `size_<body>`, `posture_<body>`, `mirrored_<body>` and
+    `turn_<body>_<axis>`. Each track has `name_<track>`: zero
+    for none, or else one more than its code in `density`. Each tracklet in doubt has `track_of_<tracklet>`, which picks
+    one of its options. `bodies`, `in_use` and `spares` follow from the names.
     """
 
-    def __init__(self, model: Template) -> None:
-        self.template = model
-        self.parts = len(model.distance)
-        states = torch.arange(self.parts * ELSEWHERE + 1)
-        self.place = (states // ELSEWHERE).clamp(max=self.parts - 1)
-        self.placement = torch.where(states == states[-1], ELSEWHERE, states % ELSEWHERE)
-
-    def __call__(self, evidence: Evidence, labels: np.ndarray | None = None, *, observed: bool = True) -> None:
-        session = _choose("session", torch.full((2,), 0.5))
-        size = _choose("size", _tensor(template.size_log_chances()).exp()[session])
-        mirrored = _choose("mirrored", _tensor([1 - template.MIRRORED_CHANCE, template.MIRRORED_CHANCE]))
-        states: list[Tensor] = []
-        for track, coverage in enumerate(evidence.coverage):
-            states.append(_choose(f"state_{track}", self._state_chances(session, states, len(evidence.coverage))))
-            kind = (self.placement[states[-1]] - FAR).clamp(min=0)
-            pyro.sample(f"coverage_{track}", _Coverage(kind), obs=_tensor(coverage) if observed else None)
-            if evidence.is_among_moving[track]:
-                is_still = _tensor(evidence.is_still[track]) if observed else None
-                pyro.sample(f"still_{track}", dist.Bernoulli(_tensor(template.STILL_CHANCES)[kind]), obs=is_still)
-            if labels is not None:
-                name = torch.where(self.placement < SPARE, self.place, self.parts)[states[-1]]
-                chance = _tensor(labels[track] - labels[track].max()).exp()[name]
-                pyro.sample(f"called_{track}", _categorical(torch.stack([1 - chance, chance], -1)), obs=torch.tensor(1))
-        for tie, tracks in enumerate(evidence.ties):
-            seen = (_tensor(evidence.distance[tie]), _tensor(evidence.spread[tie])) if observed else (None, None)
-            self._tie(tie, [states[track] for track in tracks], session, size, evidence.chance_spread[tie], *seen)
-        twists = self._twists() if len(evidence.corners) else None
-        for corner, tracks in enumerate(evidence.corners):
-            chance = self._right_handed(twists, [states[track] for track in tracks], mirrored)
-            pyro.sample(
-                f"hand_{corner}", dist.Bernoulli(chance), obs=_tensor(evidence.hand[corner] > 0) if observed else None
-            )
-
-    def simulate(self, layout: Evidence) -> tuple[Evidence, State]:
-        """New evidence on the same ties and corners, with the state that gave it."""
-        nodes: Any = poutine.trace(self).get_trace(layout, observed=False).nodes
-
-        def values(site: str) -> np.ndarray:
-            return np.array([node["value"].item() for name, node in nodes.items() if name.rpartition("_")[0] == site])
-
-        drawn = {name: values(name) for name in ("coverage", "distance", "spread")}
-        drawn["is_still"] = layout.is_still.copy()
-        drawn["is_still"][layout.is_among_moving] = values("still")
-        placement = self.placement.numpy()[values("state")]
-        place = np.where(placement == ELSEWHERE, MISSING, self.place.numpy()[values("state")])
-        shared = np.array([nodes[name]["value"].item() for name in ("session", "size", "mirrored")])
-        return layout._replace(**drawn, hand=2.0 * values("hand") - 1), State(place, placement, shared)
-
-    def _state_chances(self, session: Tensor, earlier: list[Tensor], tracks: int) -> Tensor:
-        """A track is named with the chance that the count's prior leaves, and then takes any name that is free."""
-        taken = torch.zeros(self.parts, dtype=torch.bool)
-        for state in earlier:
-            taken = taken | (
-                (self.place[state][..., None] == torch.arange(self.parts)) & (self.placement[state] < SPARE)[..., None]
-            )
-        named = taken.sum(-1, keepdim=True)
-        chance = _tensor(_chances_of_a_name(tracks, self.parts)[len(earlier)])[named]
-        placements = _tensor(template.PLACEMENT_CHANCES)[session[..., None], self.placement.clamp(max=FAR)]
-        as_part = chance * ~taken[..., self.place] / (self.parts - named).clamp(min=1) * placements
-        nameless = torch.where(
-            self.placement == SPARE, _tensor(template.SPARE_CHANCE / self.parts), 1 - template.SPARE_CHANCE
-        )
-        return torch.where(self.placement < SPARE, as_part, (1 - chance) * nameless)
-
-    def _tie(
-        self,
-        tie: int,
-        states: list[Tensor],
-        session: Tensor,
-        size: Tensor,
-        chance_spread: float,
-        distance: Tensor | None,
-        spread: Tensor | None,
+    def __init__(
+        self, template: Template, evidence: Evidence, priors: NamePriors, bodies: int = 1, joins: Field | None = None
     ) -> None:
-        model = self.template
-        places = self.place[states[0]], self.place[states[1]]
-        usual, variance, steadiness, holds = (_tensor(np.nan_to_num(a, nan=1.0))[places] for a in model[:4])
-        on_body = (self.placement[states[0]] < ELSEWHERE) & (self.placement[states[1]] < ELSEWHERE)
-        linked = _choose(f"linked_{tie}", torch.stack([1 - holds * on_body, holds * on_body], -1)) == 1
-        scale = torch.where(linked, steadiness, chance_spread)
-        spread = pyro.sample(
-            f"spread_{tie}", dist.FoldedDistribution(dist.StudentT(densities.FREEDOM, 0 * scale, scale)), obs=spread
+        self.template = Template(*map(torch.as_tensor, template))  # type: ignore[arg-type]
+        self.evidence = Evidence(*map(torch.as_tensor, evidence))  # type: ignore[arg-type]
+        self.priors = NamePriors(*map(_tensor, priors))  # type: ignore[arg-type]
+        self.bodies = bodies
+        self.joins = joins
+        self.parts = len(template.kind)
+
+    def __call__(self) -> None:
+        shapes = [self._shape(body) for body in range(self.bodies)]
+        choices = torch.zeros(2 * self.bodies * self.parts + 1)
+        codes = _stacked([_choose(f"name_{track}", choices) - 1 for track in range(len(self.evidence.room))])
+        is_named = codes != MISSING
+        names = codes.clamp(min=0) // 2
+        holds = one_hot(names, self.bodies * self.parts) * is_named[..., None]
+        pyro.factor("tracks", self._alone(codes, names, is_named).sum(-1))
+        pyro.factor("counts", self._counts(holds, is_named))
+        for body, shape in enumerate(shapes):
+            is_own = is_named & (names // self.parts == body)
+            pyro.factor(f"ties_{body}", self._ties(names % self.parts, codes % 2, is_own, shape).sum(-1))
+            own_holds = holds[..., body * self.parts : (body + 1) * self.parts]
+            pyro.factor(f"corners_{body}", self._corners(own_holds, shape.level, shape.mirrored).sum(-1))
+        if self.joins:
+            _join(self.joins)
+
+    def _shape(self, body: int) -> _Shape:
+        priors = self.priors
+        level = _choose(f"level_{body}", torch.linspace(0, 1, LEVELS).double() * priors.loosest_odds.log())
+        scale = _between(priors.least_size, priors.most_size, level)[..., None]
+        size = _choose(f"size_{body}", -2 * ((_tensor(SIZES).log() / scale) ** 2 / 3).log1p())
+        posture = _choose(f"posture_{body}", torch.linspace(0, 1, POSTURES).double() * priors.unlike_odds.log())
+        mirrored = _choose(f"mirrored_{body}", _tensor([1, MIRRORED_ODDS]).log())
+        turn = _tensor(TURNS)[_stacked([_choose(f"turn_{body}_{axis}", torch.zeros(len(TURNS))) for axis in "xyz"])]
+        axes = torch.linalg.cross(*torch.broadcast_tensors(torch.eye(3).double(), turn[..., None, :])).matrix_exp()
+        return _Shape(level, size, posture, mirrored, axes * (1 - 2 * mirrored)[..., None, None])
+
+    def _alone(self, codes: Tensor, names: Tensor, is_named: Tensor) -> Tensor:
+        """(..., track): what each shows by itself, what people called it, and whether another has its name."""
+        priors = self.priors
+        evidence = self.evidence
+        part = names % self.parts
+        shown = priors.brevity * evidence.coverage.log() + evidence.stillness * priors.still_odds.log()
+        shown = shown + evidence.lags * priors.lagging_odds.log()
+        odds = priors.displaced_odds * priors.unanchored_odds ** self.template.is_unanchored[part].double()
+        placed = codes % 2 * odds.log() - odds.log1p()
+        is_anothers = (evidence.subject != MISSING) & (evidence.subject != names // self.parts)
+        shares = ((names[..., None] == names[..., None, :]) & is_named[..., None, :]).tril(-1)
+        returning = (shares * torch.where(evidence.clashes, IMPOSSIBLE, priors.returning_odds.log())).sum(-1)
+        called = evidence.called[torch.arange(names.shape[-1]), torch.where(is_named, part, -1)]
+        return called + is_named * (shown + placed + IMPOSSIBLE * is_anothers + returning)
+
+    def _counts(self, holds: Tensor, is_named: Tensor) -> Tensor:
+        priors = self.priors
+        in_use = holds.any(-2).unflatten(-1, (self.bodies, self.parts))
+        is_there = in_use.any(-1)
+        kinds = one_hot(self.template.kind, 3).double()
+        used = torch.stack([priors.usual_used, priors.optional_used, priors.calibration_used])
+        unused = torch.stack([priors.usual_unused, priors.optional_unused, priors.calibration_unused])
+        count = in_use.double() @ kinds
+        names = (_log_beta(used + count, unused + kinds.sum(0) - count) - _log_beta(used, unused)).sum(-1)
+        lopsided = (in_use & ~in_use[..., self.template.twin]).sum(-1) * priors.lopsided_odds.log()
+        broken = (in_use[..., None] & ~in_use[..., None, :] & self.template.is_adjacent).sum((-1, -2))
+        each_body = priors.counting * names + lopsided + broken * priors.broken_odds.log()
+        share = count[..., USUAL] / kinds[:, USUAL].sum().clamp(min=1)
+        each_body = each_body + kinds[:, USUAL].sum() * share**2 * (3 - 2 * share) * priors.whole_odds.log()
+        bodies = is_there.sum(-1)
+        presence = bodies.clamp(max=1) * priors.body_odds.log()
+        presence = presence + (bodies - 1).clamp(min=0) * priors.further_body_odds.log()
+        spares = (~is_named * self.evidence.coverage**2 * (1 - self.evidence.stillness)).sum(-1)
+        before = torch.arange(is_named.shape[-1])
+        each = (priors.spare_odds * (priors.first_spare + before) / (priors.many_spares + before)).log()
+        pyro.deterministic("bodies", bodies, event_dim=0)
+        pyro.deterministic("in_use", in_use, event_dim=2)
+        pyro.deterministic("spares", spares, event_dim=0)
+        return presence + (is_there * each_body).sum(-1) + ((spares[..., None] - before).clamp(0, 1) * each).sum(-1)
+
+    def _offset(self, part: Tensor, displaced: Tensor | int, level: Tensor) -> Tensor:
+        """The variance of a marker's place along a tie."""
+        priors = self.priors
+        room = self.template.room[part]
+        usual = _between(priors.least_offset, priors.most_offset, level) * (room / USUAL_ROOM) ** priors.sparseness
+        further = (priors.displaced_offset * usual) ** 2 + (
+            level.double() / (LEVELS - 1) * priors.displaced_room * room
+        ) ** 2
+        inferred = self.template.is_inferred[part] * priors.inferred_offset**2
+        return displaced * further + (1 - displaced) * usual**2 + inferred
+
+    def _ties(self, part: Tensor, displaced: Tensor, is_own: Tensor, shape: _Shape) -> Tensor:
+        """(..., track): the weighted mean of its ties' log ratios, counted for a point's degrees of freedom."""
+        priors = self.priors
+        template = self.template
+        evidence = self.evidence
+        level = shape.level
+        pair = part[..., None], part[..., None, :]
+        length = template.distance[pair]
+        trained = template.spread[pair]
+        apart = 1 - torch.minimum(evidence.together, evidence.together.T)
+        spread = (evidence.spread**2 + (priors.unseen * evidence.distance * apart) ** 2 + 1e-30).sqrt()
+        is_rigid = template.shares_segment[pair]
+        offset = self._offset(part, displaced, level[..., None])
+        build = _between(priors.least_build, priors.most_build, level)[..., None, None]
+        bending = _between(priors.least_bending, priors.most_bending, shape.posture, POSTURES)[..., None, None]
+        variance = offset[..., None] + offset[..., None, :] + (build**2 + ~is_rigid * bending**2) * length**2
+        variance = variance + (priors.moving * spread) ** 2 + (priors.trained * trained) ** 2
+        miss = (
+            evidence.distance
+            - _tensor(SIZES)[shape.size][..., None, None] * length
+            + priors.flexing * (spread - trained)
         )
-        expected = _tensor(template.SIZES)[size] * usual
-        offsets = sum(_tensor(model.offset)[self.place[s], self.placement[s].clamp(max=SPARE)] for s in states)
-        variance = variance + offsets + (_tensor(template.BUILD)[session] * expected) ** 2 + spread**2
-        centre = torch.where(linked, expected, densities.UNRELATED_DISTANCE)
-        deviation = torch.where(linked, variance.sqrt(), densities.UNRELATED_DEVIATION)
-        pyro.sample(f"distance_{tie}", dist.StudentT(densities.FREEDOM, centre, deviation), obs=distance)
+        room = (evidence.room[:, None] * evidence.room).sqrt()
+        rival = priors.gain * room**priors.crowding * length ** (1 - priors.crowding)
+        share = torch.where(is_rigid, priors.rigid_spread, priors.jointed_spread)
+        tolerance = priors.least_spread + share * length + priors.trained_spread * trained
+        ratio = (rival / variance.sqrt()).log() - priors.tail * (miss**2 / (priors.freedom * variance)).log1p()
+        ratio = ratio - priors.slackness * ((spread / tolerance) ** 2).log1p()
+        ratio = ratio + self._directions(pair, (offset[..., None] + offset[..., None, :]) / length**2, shape)
+        weight = (2 / (1 + length / template.room[part][..., None])) ** priors.nearness
+        weight = weight * priors.shadowed ** template.shadow[pair] * priors.same_segment ** is_rigid.double()
+        for change in (trained, spread):
+            weight = weight / (1 + (change / (priors.steady * length)) ** 2)
+        weight = weight * priors.displaced_weight ** displaced[..., None, :] * evidence.together
+        weight = weight * template.is_tied[pair] * is_own[..., None] * is_own[..., None, :]
+        freedoms = _between(priors.tightest_freedoms, priors.loosest_freedoms, level)[..., None]
+        return freedoms * (weight * ratio).sum(-1) / (priors.least_weight + weight.sum(-1))
 
-    def _twists(self) -> Tensor:
-        shape = (self.parts,) * 4
-        return _tensor([mean_twist(self.template.poses, *corner) for corner in np.ndindex(shape)]).reshape(shape)
+    def _directions(self, pair: tuple[Tensor, Tensor], offset_angle: Tensor, shape: _Shape) -> Tensor:
+        """(..., track, other): the log ratio of each tie's mean direction, against any."""
+        priors = self.priors
+        trained = self.template.direction.movedim(0, -1)[pair]
+        seen = self.evidence.direction.movedim(0, -1)
+        constancies = [direction.norm(dim=-1) + 1e-6 for direction in (trained, seen)]
+        expected = (shape.axes[..., None, None, :, :] * trained[..., None, :]).sum(-1)
+        cosine = (expected * seen).sum(-1) / constancies[0] / constancies[1]
+        turn = _between(priors.least_turn, priors.most_turn, shape.posture, POSTURES)
+        variance = turn[..., None, None] ** 2 + priors.turning_offset**2 * offset_angle
+        variance = variance + priors.wandering * sum((1 / constancy - 1).clamp(min=0) for constancy in constancies)
+        return priors.turn_weight * ((1 + 2 / variance) / (1 + (1 - cosine) / variance) ** 2).log()
 
-    def _right_handed(self, twists: Tensor | None, states: list[Tensor], mirrored: Tensor) -> Tensor:
-        assert twists is not None
-        twist = twists[tuple(self.place[state] for state in states)] * (1 - 2 * mirrored)
-        for state in states:
-            twist = twist * (self.placement[state] < FAR)
-        return 0.5 + (0.5 - densities.ODD_TWIST) * twist / (twist**2 + densities.FLAT_TWIST**2).sqrt()
-
-
-class _Coverage(dist.MixtureSameFamily):
-    support = constraints.unit_interval
-
-    def __init__(self, kind: Tensor) -> None:
-        shapes = _tensor(template.COVERAGE_SHAPES).expand(*kind.shape, -1)
-        super().__init__(
-            _categorical(_tensor(template.COVERAGE_WEIGHTS)[kind]), dist.Beta(shapes, torch.ones_like(shapes))
-        )
-
-
-def _chances_of_a_name(tracks: int, parts: int) -> np.ndarray:
-    """(track, named before it): that it is named, if the count is drawn first and then which tracks."""
-    counts = template.count_log_chances(tracks, parts)
-    ways = np.zeros(tracks + parts + 2)
-    ways[: len(counts)] = np.exp(counts) / [math.comb(tracks, named) for named in range(len(counts))]
-    chances = np.zeros((tracks, parts + 1))
-    for track in reversed(range(tracks)):
-        either = ways + np.append(ways[1:], 0)
-        chances[track] = ways[1 : parts + 2] / either[: parts + 1].clip(1e-300)
-        ways = either
-    return chances
+    def _corners(self, holds: Tensor, level: Tensor, mirrored: Tensor) -> Tensor:
+        """(..., corner): whether the first tracks with its four names lie the same way round as in training."""
+        priors = self.priors
+        template = self.template
+        tracks = holds.argmax(-2)[..., template.corners]
+        is_whole = holds.any(-2)[..., template.corners].all(-1)
+        distinct, row = np.unique(tracks.reshape(-1, 4).numpy(), axis=0, return_inverse=True)
+        poses = self.evidence.poses.numpy(), self.evidence.shown.numpy()
+        twist = _tensor([mean_twist(*poses, *corner) for corner in distinct])[row].reshape(is_whole.shape)
+        offset = self._offset(template.corners, 0, level[..., None, None]).mean(-1)
+        variance = (priors.corner_offset / template.corner_size) ** 2 * offset
+        variance = variance + template.twist_spread**2 + priors.corner_bending**2
+        agreement = (1 - 2 * mirrored[..., None]) * twist * template.twist / variance
+        ratio = 1 + agreement / (1 + agreement**2).sqrt() / (1 + priors.odd_corner)
+        return priors.corner_weight * is_whole * ratio.log()
 
 
-def _choose(name: str, chances: Tensor) -> Tensor:
-    return pyro.sample(name, _categorical(chances), infer={"enumerate": "parallel"})
+def _join(field: Field) -> None:
+    chosen = [
+        _choose(f"track_of_{tracklet}", _tensor(scores))
+        for tracklet, scores in zip(field.tracklets, field.unary, strict=True)
+    ]
+    for number, ((one, other), table) in enumerate(zip(field.pairs, field.tables, strict=True)):
+        pyro.factor(f"join_{number}", _tensor(table)[chosen[one], chosen[other]])
 
 
-def _categorical(chances: Tensor) -> dist.Categorical:
-    """By logits, since torch would raise a chance of zero to its epsilon."""
-    return dist.Categorical(logits=chances.double().log())
+def _between(least: Tensor, most: Tensor, step: Tensor, count: int = LEVELS) -> Tensor:
+    return least * (most / least) ** (step.double() / (count - 1))
+
+
+def _log_beta(one: Tensor, other: Tensor) -> Tensor:
+    return one.lgamma() + other.lgamma() - (one + other).lgamma()
+
+
+def _choose(name: str, logits: Tensor) -> Tensor:
+    return pyro.sample(name, dist.Categorical(logits=logits.double()), infer={"enumerate": "parallel"})
+
+
+def _stacked(values: list[Tensor]) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(*values), -1)
 
 
 def _tensor(values: object) -> Tensor:

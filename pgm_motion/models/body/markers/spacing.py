@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.indices import MISSING
 
 PERCENTILES_APART = 3.29  # deviations between a normal's 5th and 95th
+TWIST_LOOKS = 4
 PAIRS_AT_ONCE = 4096  # which bounds the memory
 
 
@@ -58,13 +60,11 @@ def _distances(paths: np.ndarray, one: np.ndarray, other: np.ndarray) -> tuple[n
 
 @inlined
 def twist(pose: np.ndarray, first: int, second: int, third: int, fourth: int) -> float:
-    """The signed volume of four markers, as a share of that of a cube of their size. In 2D, the area of three."""
+    """The signed volume of four markers, as a share of that of a cube of their size."""
     ax = pose[second, 0] - pose[first, 0]
     ay = pose[second, 1] - pose[first, 1]
     bx = pose[third, 0] - pose[first, 0]
     by = pose[third, 1] - pose[first, 1]
-    if pose.shape[1] == 2:
-        return (ax * by - ay * bx) / ((ax**2 + ay**2 + bx**2 + by**2 + (ax - bx) ** 2 + (ay - by) ** 2) / 3 + 1e-12)
     az = pose[second, 2] - pose[first, 2]
     bz = pose[third, 2] - pose[first, 2]
     cx = pose[fourth, 0] - pose[first, 0]
@@ -77,21 +77,24 @@ def twist(pose: np.ndarray, first: int, second: int, third: int, fourth: int) ->
 
 
 @inlined
-def mean_twist(poses: np.ndarray, first: int, second: int, third: int, fourth: int) -> float:
-    """Over the poses that show them all, or zero."""
+def mean_twist(poses: np.ndarray, shown: np.ndarray, first: int, second: int, third: int, fourth: int) -> float:
+    """Over the first few poses that show them all, or zero. `shown` has each marker's poses as bits."""
+    left = shown[first] & shown[second] & shown[third] & shown[fourth]
     total = 0.0
     count = 0
-    for number in range(len(poses)):
-        value = twist(poses[number], first, second, third, fourth)
-        if not np.isnan(value):
-            total += value
+    pose = 0
+    while left and count < TWIST_LOOKS:
+        if left & 1:
+            total += twist(poses[pose], first, second, third, fourth)
             count += 1
+        left >>= 1
+        pose += 1
     return total / max(count, 1)
 
 
 @kernel
 def twists(poses: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """(corner, pose), for (corner, 4) markers. In 2D the fourth repeats the third."""
+    """(corner, pose), for (corner, 4) markers."""
     result = np.empty((len(corners), len(poses)))
     for row in range(len(corners)):
         for number in range(len(poses)):
@@ -99,6 +102,12 @@ def twists(poses: np.ndarray, corners: np.ndarray) -> np.ndarray:
                 poses[number], corners[row, 0], corners[row, 1], corners[row, 2], corners[row, 3]
             )
     return result
+
+
+def listed(marks: np.ndarray) -> np.ndarray:
+    """For each row, the columns that are marked, padded with MISSING."""
+    columns = np.argsort(~marks, axis=1, kind="stable")[:, : marks.sum(1).max(initial=0)]
+    return np.ascontiguousarray(np.where(np.take_along_axis(marks, columns, 1), columns, MISSING))
 
 
 def nearest(looseness: np.ndarray, count: int) -> np.ndarray:

@@ -1,86 +1,106 @@
-"""What the trial's model knows before it sees a trial: the training poses' distances, and its priors.
+"""What the trial's program knows of a body: its markers' distances in training, and what their set says of them."""
 
-Each track has a state. It is a marker of the set, placed as in training (snug), as on another day or person (moved), or
-far off; or a spare that is worn near some marker's place; or it is elsewhere, as a reflection is. Lengths are in radii.
-"""
-
+from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.sparse.csgraph import minimum_spanning_tree
 
-from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.spacing import spacing_of
+from pgm_motion.models.body.markers.posture import mean_directions
+from pgm_motion.models.body.markers.sets import MarkerSet, twins_of
+from pgm_motion.models.body.markers.spacing import nearest, spacing_of, twists
+from pgm_motion.ops.indices import MISSING
 
-SNUG, MOVED, FAR, SPARE, ELSEWHERE = range(5)
-PLACEMENTS = ("snug", "moved", "far", "spare", "elsewhere")
-OFFSET = np.array([0.008, 0.03, 0.08, 0.1])  # how far from its place each of the first four lies, along a tie
-# And as a share of the distance to the nearest other marker: a wand in mid-thigh has no landmark to go on.
-OFFSET_BY_ROOM = np.array([0.0, 0.05, 0.5, 0.0])
-# For the training session's own placement, and for another:
-PLACEMENT_CHANCES = np.array([[0.95, 0.04, 0.01], [0.03, 0.86, 0.11]])
-BUILD = np.array([0.015, 0.06])  # the share by which a distance differs beyond the overall size
-SIZES = np.exp(np.linspace(-0.6, 0.36, 49))
-SIZE_DEVIATION = np.array([0.01, 0.08])
-SPARE_CHANCE = 0.3  # that a track with no name is worn
-MIRRORED_CHANCE = 1e-15  # only a lopsided set can show a mirror, and then by far more than this
-LEAST_SPREAD = 0.01
-JOINT_SPREAD = 0.055  # of a distance: its spread that training need not have shown, as a static trial cannot
-MOST_LINKED = 0.97
-LINKED_WITHIN = 1.05  # the distance at which half of that remains, as more joints lie between
-TWIST_POSES = 4
+USUAL, OPTIONAL, CALIBRATION = range(3)  # the kinds of name
+TIES = 10  # of each marker, to its nearest in all directions
+CORNERS = 3  # of each marker
+CORNER_CHOICES = 6  # of its ties, among which they are sought
+ROOM_NEIGHBOURS = 3
+LOOKS = 12  # poses in which a corner is measured
 
 
 class Template(NamedTuple):
-    distance: np.ndarray  # (part, part), NaN for a pair that was never seen together
-    variance: np.ndarray  # (part, part), of that distance in training
-    spread: np.ndarray  # (part, part): the scale of its spread through a trial
-    linked: np.ndarray  # (part, part): the chance that a trial keeps that distance, whatever the pose
-    offset: np.ndarray  # (part, placement): the variance that it adds to a tie
-    poses: np.ndarray  # a few, as (pose, part, axis), that say which way round a corner is
+    """Lengths are in body radii."""
+
+    distance: np.ndarray  # (part, part), the median
+    spread: np.ndarray  # (part, part)
+    direction: np.ndarray  # (axis, part, other)
+    is_tied: np.ndarray  # (part, part), symmetric
+    shadow: np.ndarray  # (part, other): how squarely that one lies behind a nearer one, from 0 to 1
+    shares_segment: np.ndarray  # (part, part)
+    room: np.ndarray  # (part,): the distance to its neighbours
+    kind: np.ndarray  # (part,)
+    twin: np.ndarray  # (part,): that on the other side, or itself
+    is_adjacent: np.ndarray  # (part, part): neighbours in a tree that spans the usual markers
+    is_unanchored: np.ndarray
+    is_inferred: np.ndarray
+    corners: np.ndarray  # (corner, 4) parts
+    twist: np.ndarray  # (corner,): its signed volume, as a share of that of a cube of its size
+    twist_spread: np.ndarray
+    corner_size: np.ndarray
 
     @classmethod
-    def of(cls, poses: np.ndarray) -> "Template":
-        """From (pose, part, axis) positions in radii, with NaN for missing ones."""
+    def of(cls, poses: np.ndarray, parts: Sequence[str], markers: MarkerSet) -> "Template":
+        """From (pose, part, axis) positions, with NaN for missing ones."""
         spacing = spacing_of(poses)
-        spread = LEAST_SPREAD + 1.5 * spacing.deviation + JOINT_SPREAD * spacing.median
-        linked = MOST_LINKED / (1 + ((spacing.median + spacing.deviation) / LINKED_WITHIN) ** 3)
-        room = np.nanmin(np.where(np.eye(len(spread)), 1, spacing.median), axis=1)
-        offset = OFFSET**2 + (room[:, None] * OFFSET_BY_ROOM) ** 2
-        stretches = np.array_split(np.arange(len(poses)), min(TWIST_POSES, len(poses)))
-        fullest = [stretch[np.isnan(poses[stretch]).sum((1, 2)).argmin()] for stretch in stretches]
-        examples = np.ascontiguousarray(poses[fullest], np.float64)
-        return cls(spacing.median, spacing.deviation**2, spread, np.nan_to_num(linked), offset, examples)
+        is_known = spacing.frames > 0
+        distance = np.where(is_known, spacing.median, np.nanmax(spacing.median)).clip(1e-3)
+        spread = np.where(is_known, spacing.deviation, distance)
+        kind = np.select(
+            [np.isin(parts, markers.calibration), np.isin(parts, markers.optional)], [CALIBRATION, OPTIONAL]
+        )
+        segment = np.array([markers.segment_of.get(name, "") for name in parts])
+        stays = (kind == USUAL) | ((kind == USUAL).sum() <= ROOM_NEIGHBOURS)
+        shadow = _shadows(distance, stays)
+        looseness = np.where(is_known, (distance + 2 * spread) * (1 + shadow) * (2 - stays), np.inf)
+        neighbours = nearest(looseness, TIES)
+        is_tied = np.zeros((len(parts), len(parts) + 1), bool)
+        np.put_along_axis(is_tied, neighbours, True, 1)
+        others = np.where(stays & ~np.eye(len(parts), dtype=bool), distance, np.inf)
+        tree = minimum_spanning_tree((distance + 2 * spread) * np.outer(stays, stays)).toarray() > 0
+        return cls(
+            distance,
+            spread,
+            mean_directions(poses, spacing),
+            is_tied[:, :-1] | is_tied[:, :-1].T,
+            shadow,
+            (segment[:, None] == segment) & (segment != ""),
+            np.sort(others)[:, : min(ROOM_NEIGHBOURS, len(parts) - 1)].mean(1),
+            kind,
+            np.array(twins_of(parts)),
+            tree | tree.T,
+            np.isin(parts, markers.unanchored),
+            np.isin(parts, markers.inferred),
+            *_corners(np.array(poses[:: 1 + len(poses) // LOOKS], float), neighbours, distance, stays),
+        )
 
 
-def size_log_chances() -> np.ndarray:
-    """(session, size)."""
-    log_density = -2 * np.log1p((np.log(SIZES) / SIZE_DEVIATION[:, None]) ** 2 / 3)
-    return log_density - logsumexp(log_density, axis=1, keepdims=True)
+def _shadows(distance: np.ndarray, casts: np.ndarray) -> np.ndarray:
+    near = distance[:, :, None]
+    far = distance[:, None, :]
+    cosine = (near**2 + far**2 - distance**2) / (2 * near * far)
+    hides = (near < far) & casts[:, None] & ~np.eye(len(distance), dtype=bool)[..., None]
+    return np.where(hides, cosine.clip(0, 1), 0).max(1) ** 4
 
 
-def count_log_chances(tracks: int, parts: int) -> np.ndarray:
-    """Of each number of named tracks. The first unused name or unnamed track costs most, and further ones little."""
-    named = np.arange(min(tracks, parts) + 1)
-    log_weight = -1.5 * np.log1p(parts - named) - np.log1p(tracks - named)
-    return log_weight - logsumexp(log_weight)
-
-
-def naming_log_chances(tracks: int, parts: int) -> np.ndarray:
-    """For each number of named tracks, that of any one way to choose them and their names."""
-    named = np.arange(min(tracks, parts) + 1)
-    subsets = gammaln(tracks + 1) - gammaln(named + 1) - gammaln(tracks - named + 1)
-    return count_log_chances(tracks, parts) - subsets - gammaln(parts + 1) + gammaln(parts - named + 1)
-
-
-# A track's coverage is a mixture of Beta(shape, 1). The rows are for a marker, a spare and what is elsewhere.
-COVERAGE_SHAPES = np.array([14.0, 6.0, 2.0, 0.5])
-COVERAGE_WEIGHTS = np.array([[0.85, 0.148, 0.002, 0.0], [0.008, 0.002, 0.02, 0.97], [0.12, 0.03, 0.05, 0.8]])
-STILL_CHANCES = np.array([0.002, 0.002, 0.5])  # that each stands still while all its neighbours move
-
-
-def kind_log_densities(evidence: Evidence) -> np.ndarray:
-    """(track, marker or spare or elsewhere): of what a track shows by itself."""
-    coverage = (COVERAGE_SHAPES * evidence.coverage[:, None] ** (COVERAGE_SHAPES - 1)) @ COVERAGE_WEIGHTS.T
-    stillness = np.where(evidence.is_still[:, None], STILL_CHANCES, 1 - STILL_CHANCES)
-    return np.log(coverage) + np.log(stillness) * evidence.is_among_moving[:, None]
+def _corners(poses: np.ndarray, neighbours: np.ndarray, distance: np.ndarray, stays: np.ndarray) -> list[np.ndarray]:
+    """For each marker, the small ones with its neighbours that are most plainly one way round."""
+    options = [
+        (part, *others)
+        for part, near in enumerate(neighbours[:, :CORNER_CHOICES])
+        for others in combinations(near[near != MISSING], 3)
+    ]
+    corners = np.array(options, np.int64).reshape(-1, 4)
+    values = np.ma.masked_invalid(twists(poses, corners))
+    twist = values.mean(1).filled(0)
+    spread = values.std(1).filled(1)
+    size = distance[corners[:, :, None], corners[:, None]].sum((1, 2)) / 12
+    plainness = (np.abs(twist) - 2 * spread) / np.sqrt(size) * 0.3 ** (~stays[corners[:, 1:]]).sum(1)
+    chosen: dict[frozenset[int], int] = {}
+    counts = np.zeros(len(distance), int)
+    for row in np.argsort(-plainness)[: (plainness > 0).sum()]:
+        if counts[options[row][0]] < CORNERS and frozenset(options[row]) not in chosen:
+            chosen[frozenset(options[row])] = row
+            counts[options[row][0]] += 1
+    return [values[list(chosen.values())] for values in (corners, twist, spread, size)]

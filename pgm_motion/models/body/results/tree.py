@@ -67,7 +67,7 @@ def labeled_tree(
         frame_span=np.array(recording.span),
         recipe_settings=recipe.model_dump_json(),
         scene=labeled.scene.model_dump_json(),
-        kept_labels=int(labeled.use == "keep" and bool(set(recording.parts) & {*fitted.parts, NO_PART})),
+        kept_labels=int(labeled.keeps_names and bool(set(recording.parts) & {*fitted.parts, NO_PART})),
         **attributes,
     )
 
@@ -88,7 +88,7 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
     variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
     by_point = {name: values[tracklet] for name, values in variables.items()} | {"tracklet": tracklet}
-    if labeling.use == "keep":
+    if labeling.keeps_names:
         by_point["kept"] = labeling.recording.labels != ""
     return xr.Dataset({name: ("point", values) for name, values in by_point.items()})
 

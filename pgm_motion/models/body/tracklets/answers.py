@@ -11,6 +11,7 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.posterior.labels import NO_PART
 
+ANSWERED_COLUMN = "answered"  # which marks the rows that a person was asked about
 NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, which a format may have rounded
 
 
@@ -30,6 +31,7 @@ def with_answers(recording: Recording, answers: pd.DataFrame, *, keeps_labels: b
     label = recording.labels.copy() if keeps_labels else np.full(len(table), "", object)
     has_subjects = keeps_labels and "individual" in table
     subject = table["individual"].to_numpy(object, copy=True) if has_subjects else np.full(len(table), "", object)
+    is_answered = np.zeros(len(table), bool)
     axes = list(POSITIONS[: recording.dimensions])
     for _, answer in answers.iterrows():
         rows = np.flatnonzero(table["frame"].to_numpy() == answer["frame"])
@@ -41,4 +43,5 @@ def with_answers(recording: Recording, answers: pd.DataFrame, *, keeps_labels: b
         label[rows[rivals & (answer["label"] != NO_PART)]] = ""
         label[rows[misses.argmin()]] = answer["label"]
         subject[rows[misses.argmin()]] = answer["individual"]
-    return replace(recording, table=table.assign(label=label, individual=subject))
+        is_answered[rows[misses.argmin()]] = True
+    return replace(recording, table=table.assign(label=label, individual=subject, **{ANSWERED_COLUMN: is_answered}))

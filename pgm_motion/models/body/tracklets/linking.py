@@ -10,6 +10,7 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.tracklets.links import GATE, link, spans, split
+from pgm_motion.models.body.tracklets.rigid_links import link_rigidly
 
 LEAST_LENGTH = 3  # a first link is a guess until the next bears it out
 LONG = 10  # frames
@@ -58,6 +59,12 @@ class Tracklets:
         last = self.spans[1]
         size = len(self.frames) + 1
         return (np.bincount(first + 1, minlength=size) - np.bincount(last + 1, minlength=size)).cumsum()[:-1] > 0
+
+
+def link_markers(recording: Recording, frames: Frames, radius: float) -> Tracklets:
+    """Link the points of a recording in 3D, most of which keep their distances from their neighbours."""
+    places = np.divide(frames.points, radius, dtype=np.float32, order="C")
+    return Tracklets(frames, link_rigidly(frames.start, recording.ticks, places))
 
 
 def link_frames(recording: Recording, frames: Frames, radius: float) -> Tracklets:

@@ -10,10 +10,10 @@ from pgm_motion.models.body.frames.rigid.families import (
     log_density,
     visible_parents,
 )
-from pgm_motion.models.body.frames.rigid.local import Frame, frame_of, local_coordinates, ring_size, vector
 from pgm_motion.models.body.hypotheses import lowest_kept
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.ops.local_frames import Frame, frame_of, local_coordinates, ring_size, vector
 
 # The first parts fit nearly anywhere, so the beam opens this many times wider, and then narrows at each step.
 OPENING = 8

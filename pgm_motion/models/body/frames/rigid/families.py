@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.frames.rigid.local import Frame, Vector, frame_of, local_coordinates, ring_size, vector
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.gaussian import half_mahalanobis, whiten
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.ops.local_frames import Frame, Vector, frame_of, local_coordinates, ring_size, vector
 from pgm_motion.workers import in_parallel
 
 ORDERS = 5

@@ -1,6 +1,8 @@
 """A fitted body with rigid invariance."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +24,8 @@ from pgm_motion.models.body.frames.rigid.scenes import BOX, TOLERANCES, estimate
 from pgm_motion.models.body.frames.rigid.search import search_rigid
 from pgm_motion.models.body.graphs import Parents
 from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.markers.sets import MarkerSet, recognised
+from pgm_motion.models.body.markers.template import Template
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.indices import MISSING
@@ -56,6 +60,7 @@ class RigidBody(FittedBody):
     passes_messages = False
     shape: Shape
     poses: np.ndarray
+    markers: MarkerSet = field(default=MarkerSet(), kw_only=True)  # what is known of its parts
 
     @classmethod
     def learn(cls, declaration: Body, parts: list[str], poses: np.ndarray) -> Self:
@@ -83,6 +88,14 @@ class RigidBody(FittedBody):
         """The length that a trial's program calls a radius. On a body of few markers, their spacing sets it."""
         distances = pair_distances(self.poses)[0] + np.diag(np.full(len(self.parts), np.inf))
         return max(self.radius, SPACINGS * float(np.nanmedian(np.nanmin(distances, axis=1))))
+
+    @cached_property
+    def template(self) -> Template:
+        return Template.of(self.poses / self.reach, self.parts, self.markers)
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        renamed = super().rename(names)
+        return replace(renamed, markers=self.markers.renamed(dict(zip(self.parts, renamed.parts, strict=True))))
 
     @property
     def edges(self) -> Parents:
@@ -151,6 +164,11 @@ class RigidBody(FittedBody):
         learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}
         return learned | {"poses": (("pose", "part", "feature"), self.poses)}
 
+    def parameters(self) -> xr.DataTree:
+        tree = super().parameters()
+        tree.attrs["markers"] = self.markers.model_dump_json()
+        return tree
+
     def poses_tree(self) -> xr.DataTree:
         """The model without its `shape`, which is a hundred times the size of the rest."""
         return stamp(xr.DataTree(self.to_tree().to_dataset().drop_vars(_SHAPE_DIMS)), "body")
@@ -158,10 +176,12 @@ class RigidBody(FittedBody):
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
         dataset = tree.to_dataset()
+        declaration, parts, dimensions = header_of(tree)
+        markers = MarkerSet(**json.loads(tree.attrs["markers"])) if "markers" in tree.attrs else recognised(parts)
         if "order" not in dataset:  # a trial's posterior holds only what labeled it
-            return cls.learn(*header_of(tree)[:2], dataset["poses"].to_numpy())
+            return replace(cls.learn(declaration, parts, dataset["poses"].to_numpy()), markers=markers)
         shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
         indices = np.concatenate([array.ravel() for array in shape[:3]])
         if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
             raise ValueError("its graph names a part that it does not have")
-        return cls(*header_of(tree), shape, dataset["poses"].to_numpy())
+        return cls(declaration, parts, dimensions, shape, dataset["poses"].to_numpy(), markers=markers)

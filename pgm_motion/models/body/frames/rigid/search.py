@@ -15,10 +15,10 @@ from pgm_motion.models.body.frames.rigid.families import (
     family_score,
     score_labeling,
 )
-from pgm_motion.models.body.frames.rigid.local import dot, minus, vector
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.ops.local_frames import dot, minus, vector
 
 WIDENING = 4
 AGREEMENT = 0.8

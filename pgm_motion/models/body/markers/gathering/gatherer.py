@@ -9,23 +9,26 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from pgm_motion.models.body.markers import beam
-from pgm_motion.models.body.markers.board import Board
-from pgm_motion.models.body.markers.continuation import LAGGING, Ties, continuation_scores
-from pgm_motion.models.body.markers.densities import MOVES, STILL, UNRELATED_SPREAD
-from pgm_motion.models.body.markers.falling import strays
+from pgm_motion.models.body.markers.densities import MOVES, STILL
+from pgm_motion.models.body.markers.gathering.board import Board
+from pgm_motion.models.body.markers.gathering.continuation import LAGGING, Ties, continuation_scores
+from pgm_motion.models.body.markers.gathering.falling import strays
+from pgm_motion.models.body.markers.joining.factors import TrackSpacing
 from pgm_motion.models.body.markers.spacing import growth_order, nearest, spacing_of
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.ops.indices import MISSING
 
 KEY_FRAMES = 120  # on which distances are measured
 NEIGHBOURS = 10
+LEAST_LENGTH = 3  # frames
 NOISE = 0.008  # radii by which the steadiest distance may still differ
 UNSEEN = 0.15  # of a distance: what poses that two tracks have not shown together may change it by
 POSES_SHOWN = 0.25  # seconds together, after which half of that remains
 RETURNING = 1.5  # the log odds that a marker which is nearly always there has come back, before any distance is seen
 SURE = (0.998, 0.9)  # the surest are accepted first, lest a ghost take a track that its own marker will come back to
 UNTIED = 0.2  # radii: the deviation of a track's second steadiest distance, above which it is on no body
-HOLDS = 0.98  # the chance that two tracks keep their distance in a new stretch of the trial
+APART = 0.025  # radii by which skin may move between two stretches of a trial
+UNREACHABLE = -10.0  # log odds
 BEAM = 200
 BEAM_A_FRAME = 12  # less is spent on tracklets that are brief, of which there can be new ones in every frame
 BEAM_TIES = 4
@@ -40,10 +43,9 @@ class Gatherer:
     fps: float
     radius: float
     track_of: np.ndarray  # (tracklet,)
-    is_open: np.ndarray  # (tracklet,): whether it may yet start a track
+    is_open: np.ndarray  # (tracklet,): whether it is gathered. The briefest wait until the end
+    is_scenery: np.ndarray  # (tracklet,)
     is_given: np.ndarray  # (tracklet,): whether it has a kept name
-    candidates: np.ndarray
-    chances: np.ndarray
     left: np.ndarray  # (tracklet,): the track from which it has strayed, or MISSING
     pinned: range = range(0)  # the tracks that were given
 
@@ -51,11 +53,11 @@ class Gatherer:
     def of(cls, tracklets: Tracklets, radius: float, fps: float) -> "Gatherer":
         board = Board.of(tracklets, radius)
         count = len(tracklets)
-        nothing = np.full((count, 2), MISSING, np.int16)
-        is_open = ~_scenery(tracklets, board)
+        is_scenery = _scenery(tracklets, board)
+        is_open = ~is_scenery & (tracklets.spans[2] >= min(LEAST_LENGTH, len(tracklets.frames)))
         is_given = np.zeros(count, bool)
-        track_of, left = nothing.T.copy()
-        return cls(tracklets, board, fps, radius, track_of, is_open, is_given, nothing, np.zeros((count, 2)), left)
+        track_of, left = np.full((2, count), MISSING, np.int16)
+        return cls(tracklets, board, fps, radius, track_of, is_open, is_scenery, is_given, left)
 
     @property
     def tracks(self) -> int:
@@ -73,17 +75,12 @@ class Gatherer:
             if number or 2 * self.tracks > np.median(self.tracklets.frames.counts):  # a few have no neighbours to go by
                 self._continue_all()
             left = self.is_open & (self.track_of == MISSING)
-            if not left.any() or (self.tracks and self._are_scraps(left)):
+            if not left.any():
                 return
             frame = self._richest_frame(left)
             alive = self._alive(frame)
             self._start([[tracklet] for tracklet in alive[left[alive]]])
         self._continue_all()
-
-    def _are_scraps(self, chosen: np.ndarray) -> bool:
-        """Whether some tracklets are lone points in few frames, as where two markers pass too close to be linked."""
-        first, _, lengths = self.tracklets.spans[:, chosen]
-        return bool((lengths == 1).all() and 2 * len(np.unique(first)) < len(self.board.owner))
 
     def drop_empty_tracks(self) -> None:
         kept = np.isin(np.arange(self.tracks), self.track_of)
@@ -91,8 +88,24 @@ class Gatherer:
         self.board = self.board._replace(owner=np.ascontiguousarray(self.board.owner[:, kept]))
         self.track_of = numbers[self.track_of]
         self.left = numbers[self.left]
-        self.candidates = numbers[self.candidates]
-        self.chances[self.candidates == MISSING] = 0
+
+    def sweep_up(self) -> None:
+        """Place the briefest tracklets too. They start no track."""
+        self.is_open = ~self.is_scenery
+        self.sweep(self.ties(), 0.5)
+
+    def reachable(self, tracklets: np.ndarray, spacing: TrackSpacing) -> np.ndarray:
+        """(one of these, track): whether it is anywhere near where that track's own neighbours put it."""
+        return continuation_scores(self.board, self.ties(spacing), tracklets, APART, True) > UNREACHABLE
+
+    def sizes(self) -> np.ndarray:
+        """Each track's number of points."""
+        return np.bincount(self.track_of + 1, self.tracklets.spans[2], self.tracks + 1)[1:]
+
+    def overlaps(self) -> np.ndarray:
+        """(track, track): the number of frames that show both."""
+        shown = (self.board.owner != MISSING).astype(np.float32)
+        return shown.T @ shown
 
     def without(self, astray: np.ndarray) -> "Gatherer":
         """Cut the tracklets where they leave their tracks, and free those stretches."""
@@ -103,22 +116,23 @@ class Gatherer:
         cut.board = cut.board.with_tracks(self.tracks)._replace(is_astray=astray)
         for tracklet in np.flatnonzero(stays & (self.track_of[parents] != MISSING)):
             cut.join(tracklet, self.track_of[parents[tracklet]])
-        cut.candidates[stays] = self.candidates[parents[stays]]
-        cut.chances[stays] = self.chances[parents[stays]]
         cut.left[~stays] = self.track_of[parents[~stays]]
         cut.is_given = self.is_given[parents] & stays
         cut.pinned = self.pinned
         return cut
 
-    def ties(self) -> Ties:
-        keys = self.key_frames()
-        spacing = spacing_of(self.board.poses(keys))
-        lengths = (self.board.owner != MISSING).sum(0) / self.fps
+    def spacing(self) -> TrackSpacing:
+        spacing = spacing_of(self.board.poses(self.key_frames()))
+        lengths = self.sizes() / self.fps
         shown = spacing.frames.diagonal().clip(1)
         seconds = np.minimum.outer(lengths, lengths) * spacing.frames / np.minimum.outer(shown, shown)
-        unseen = UNSEEN * spacing.median * POSES_SHOWN / (POSES_SHOWN + seconds)
+        return TrackSpacing(spacing.median, spacing.deviation, seconds)
+
+    def ties(self, spacing: TrackSpacing | None = None) -> Ties:
+        spacing = spacing or self.spacing()
+        unseen = UNSEEN * spacing.median * POSES_SHOWN / (POSES_SHOWN + spacing.seconds)
         variance = NOISE**2 + unseen**2 + spacing.deviation**2
-        brevity = 1 - lengths / lengths.max(initial=1e-9)
+        brevity = 1 - self.sizes() / self.sizes().max(initial=1)
         looseness = np.sqrt(variance) * (1 + brevity) + 0.03 * spacing.median
         log_prior = RETURNING + 2 * np.log(1 - brevity + 1e-3)
         neighbours = nearest(looseness, NEIGHBOURS)
@@ -173,7 +187,6 @@ class Gatherer:
         """Find tracks for some tracklets that share a frame, jointly."""
         alone = continuation_scores(self.board, ties, group, 0.0, False)
         possible = alone.max(1) > -beam.MARGIN / 2
-        self.chances[group] = 0
         if not possible.any():
             return
         group = group[possible]
@@ -188,9 +201,6 @@ class Gatherer:
             chances[joined] = np.minimum(chances[joined], fits)
             for tracklet in group[joined & (chances.max(1) < enough)]:
                 self.join(tracklet, MISSING)
-        best = np.argsort(-chances, axis=1, kind="stable")[:, :2]
-        self.candidates[group, : best.shape[1]] = best
-        self.chances[group, : best.shape[1]] = np.take_along_axis(chances, best, 1)
 
     def _start(self, groups: list) -> None:
         first = self.tracks
@@ -198,8 +208,6 @@ class Gatherer:
         for track, group in enumerate(groups, first):
             for tracklet in group:
                 self.join(tracklet, track)
-                self.candidates[tracklet] = track, MISSING
-                self.chances[tracklet] = 1, 0
 
     def join(self, tracklet: Any, track: Any) -> None:
         self.board.move(tracklet, self.track_of[tracklet], track)
@@ -222,10 +230,7 @@ def _joint_chances(alone: np.ndarray, places: np.ndarray, ties: Ties, width: int
     distances = distances[np.ix_(order, order)]
     earlier = nearest(np.where(np.tri(len(order), dtype=bool), distances, np.inf), BEAM_TIES)
     apart = np.take_along_axis(distances, earlier, 1)
-    points = beam.Points(alone[order], earlier, apart, np.zeros_like(apart), np.empty((0, 4), int), np.empty(0))
-    spread = np.full_like(ties.variance, UNRELATED_SPREAD)  # one frame says nothing of steadiness
-    labels = beam.Labels(ties.distance, ties.variance, spread, np.full_like(spread, HOLDS), np.empty((0, 0, 3)))
-    hypotheses, scores = beam.search(points, labels, width)
+    hypotheses, scores = beam.by_distances(alone[order], earlier, apart, ties.distance, ties.variance, width)
     chances = np.zeros((len(order), alone.shape[1] + 1))
     np.add.at(chances, (order, hypotheses), softmax(scores)[:, None])
     return chances[:, :-1]

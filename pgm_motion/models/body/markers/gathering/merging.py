@@ -1,54 +1,55 @@
-"""Second thoughts in gathering: joining tracks of one marker, and putting ghosts out of them."""
+"""Second thoughts in gathering: joining tracks of one marker."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from pgm_motion.models.body.markers.continuation import Ties, continuation_scores
-from pgm_motion.models.body.markers.gatherer import Gatherer
+from pgm_motion.models.body.markers.gathering.continuation import Ties, continuation_scores
+from pgm_motion.models.body.markers.gathering.gatherer import APART, Gatherer
 from pgm_motion.ops.indices import MISSING
 
 SURE_OF_MERGING = (0.99, 0.85, 0.0)
-APART = 0.025  # radii by which skin may move between two stretches of a trial
 MUTUAL = -15.0  # the least log odds that the longer of two tracks continues the shorter, for them to be joined
 GHOST_SECONDS = 0.5  # a track that lasts much longer is seldom a ghost
 LONGEST_GHOST = 1.5  # seconds: a tracklet that lasts longer is never put out of its track
 OVERLAP = 0.25  # of the lesser of two tracks: what ghosts in either may hold of it, for the two still to be joined
-EVICTING = 2.0  # nats by which a tracklet must fit a track better than those in its way
 
 
 def merge(gatherer: Gatherer) -> None:
     """Join tracks that were started apart, where one now proves to continue the other. The surest go first."""
+    if not _may_join(gatherer.overlaps()).any():
+        return
     ties = gatherer.ties()
     for enough in SURE_OF_MERGING:
-        sizes = (gatherer.board.owner != MISSING).sum(0)
-        has_partner = _may_join(gatherer, np.arange(gatherer.tracks)).sum(1) > 0
+        sizes = gatherer.sizes()
+        may_join = _may_join(gatherer.overlaps())
         for track in np.argsort(sizes, kind="stable"):
-            if has_partner[track] and track not in gatherer.pinned:
-                _merge(gatherer, track, sizes, ties, enough)
+            is_free = may_join[track].any() and track not in gatherer.pinned
+            if is_free and _merge(gatherer, track, sizes, may_join[track], ties, enough):
+                may_join = _may_join(gatherer.overlaps())
     gatherer.drop_empty_tracks()
 
 
-def _merge(gatherer: Gatherer, track: Any, sizes: np.ndarray, ties: Ties, enough: float) -> None:
+def _merge(gatherer: Gatherer, track: Any, sizes: np.ndarray, may_join: np.ndarray, ties: Ties, enough: float) -> bool:
     lasting = 2 * np.log(max(sizes[track] / gatherer.fps / GHOST_SECONDS, 1))
     scores = _scores_as_others(gatherer, track, ties, lasting)
+    scores[~may_join] = -np.inf
     scores[(sizes < sizes[track]) & (np.arange(gatherer.tracks) >= len(gatherer.pinned))] = -np.inf
     chances = softmax(np.append(scores, 0))
     best = np.argsort(-np.append(chances[:-1], 0))[:2]
     if chances[-1] >= 0.5 or chances[best[0]] < enough:
-        return
+        return False
     members = np.flatnonzero(gatherer.track_of == track)
     losers = np.concatenate([_losers(gatherer, tracklet, best[0]) for tracklet in members])
     if not _may_be_ghosts(gatherer, losers) or _scores_as_others(gatherer, best[0], ties, lasting)[track] <= MUTUAL:
-        return
+        return False
     _evict(gatherer, losers)
     members = np.setdiff1d(members, losers)
     for tracklet in members:
         gatherer.join(tracklet, best[0])
-    gatherer.candidates[members] = np.where(best < gatherer.tracks, best, MISSING)
-    gatherer.chances[members] = gatherer.chances[members, :1] * chances[best]
+    return True
 
 
 def _losers(gatherer: Gatherer, tracklet: Any, track: Any) -> np.ndarray:
@@ -56,31 +57,6 @@ def _losers(gatherer: Gatherer, tracklet: Any, track: Any) -> np.ndarray:
     rivals = _in_the_way(gatherer, tracklet, track)
     lengths = gatherer.tracklets.spans[2]
     return rivals if lengths[tracklet] > lengths[rivals].sum() else np.array([tracklet])
-
-
-def contest(gatherer: Gatherer) -> None:
-    """A ghost may have taken a track just before its marker came back. The one that fits better gets it."""
-    if not gatherer.tracks:
-        return
-    ties = gatherer.ties()
-    is_lasting = (gatherer.board.owner != MISSING).mean(0) > 0.5
-    is_lasting[gatherer.pinned] = True
-    is_homeless = (
-        gatherer.is_open & ~np.append(is_lasting, False)[gatherer.track_of] & (gatherer.tracklets.spans[2] > 1)
-    )
-    homeless = np.flatnonzero(is_homeless)
-    scores = np.where(is_lasting, continuation_scores(gatherer.board, ties, homeless, 0.0, True), -np.inf)
-    for tracklet, track, score in zip(homeless, scores.argmax(1), scores.max(1), strict=True):
-        if score < EVICTING:
-            continue
-        rivals = _in_the_way(gatherer, tracklet, track)
-        theirs = continuation_scores(gatherer.board, ties, rivals, 0.0, False)[:, track].clip(0).sum()
-        if score > theirs + EVICTING and _may_be_ghosts(gatherer, rivals):
-            _evict(gatherer, rivals)
-            gatherer.join(tracklet, track)
-            gatherer.candidates[tracklet] = track, MISSING
-            gatherer.chances[tracklet] = expit(score - theirs), 0
-    gatherer.drop_empty_tracks()
 
 
 def _in_the_way(gatherer: Gatherer, tracklet: Any, track: Any) -> np.ndarray:
@@ -95,23 +71,17 @@ def _may_be_ghosts(gatherer: Gatherer, tracklets: np.ndarray) -> bool:
 def _evict(gatherer: Gatherer, tracklets: Iterable[Any]) -> None:
     for tracklet in tracklets:
         gatherer.join(tracklet, MISSING)
-        gatherer.chances[tracklet] = 0
 
 
-def _may_join(gatherer: Gatherer, tracks: np.ndarray) -> np.ndarray:
-    """(one of these, any track): whether the two are seldom seen at once."""
-    shown = (gatherer.board.owner != MISSING).astype(np.float32)
-    sizes = shown.sum(0)
-    return shown[:, tracks].T @ shown < OVERLAP * np.minimum.outer(sizes[tracks], sizes)
+def _may_join(overlaps: np.ndarray) -> np.ndarray:
+    """(track, track): whether the two are seldom seen at once."""
+    return overlaps < OVERLAP * np.minimum.outer(overlaps.diagonal(), overlaps.diagonal())
 
 
 def _scores_as_others(gatherer: Gatherer, track: Any, ties: Ties, lasting: float) -> np.ndarray:
     """The log odds that a track continues each other one."""
     members = np.flatnonzero(gatherer.track_of == track)
-    may_join = _may_join(gatherer, np.array([track]))[0]
-    if not may_join.any():
-        return np.full(gatherer.tracks, -np.inf)
     lengths = gatherer.tracklets.spans[2][members]
     slacks = (0.0, APART) if lasting else (0.0,)
     scores = [continuation_scores(gatherer.board, ties, members, slack, True) for slack in slacks]
-    return np.where(may_join, np.logaddexp.reduce(np.average(scores, 1, lengths)) + lasting, -np.inf)
+    return np.logaddexp.reduce(np.average(scores, 1, lengths)) + lasting

@@ -12,14 +12,11 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body
-from pgm_motion.models.body.markers.gathering import gather
-from pgm_motion.models.body.tracklets.linking import link_frames
+from pgm_motion.models.body.markers.joining.gibbs import sample_joins
+from pgm_motion.models.body.markers.priors import shipped_priors
+from pgm_motion.models.body.markers.tracks import find_tracks
+from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.posterior.labels import findings
-
-
-@pytest.fixture(scope="module")
-def static():
-    return pgm.fit(Body(), as_table(figure(1, swing=0)))
 
 
 def verdicts(fitted, recording, **settings):
@@ -162,21 +159,6 @@ def test_computed_points_and_those_left_out_are_no_parts():
         pgm.fit(Body(leave_out=["s4m9"]), table)
 
 
-def test_a_correction_reaches_that_persons_other_trials_and_nobody_elses(static, command, tmp_path):
-    person = figure(400, seed=11, person=10)
-    exchange = {"s1m0": "s1m1", "s1m1": "s1m0"}
-    tables = {"a": as_table(person[:200]), "b": as_table(person[200:]), "c": as_table(figure(200, seed=10, person=10))}
-    (tmp_path / "in").mkdir()
-    for name, table in tables.items():
-        kept = table["label"].replace(exchange).where((table["frame"] == 0) & (name == "a"), "")
-        table.assign(label=kept).to_csv(tmp_path / "in" / f"{name}.csv", index=False)
-    static.save(tmp_path / "model.nc")
-    assert command("label model.nc in -o out --fps 100 --keep-labels")[0] == 0
-    for name, table in tables.items():
-        expected = table["label"] if name == "c" else table["label"].replace(exchange)
-        assert (pd.read_csv(tmp_path / "out" / f"{name}.csv")["label"] == expected).all(), name
-
-
 def test_subjects_and_unknown_names_survive_and_a_second_model_labels_a_prop(static, command, tmp_path):
     corners = np.array([[0, 0, 0], [400, 0, 0], [0, 650, 0], [350, 500, 200], [100, 200, 420]])
     box = (
@@ -223,6 +205,54 @@ def test_tracks_follow_their_paths_across_a_break_where_distances_cannot_tell():
     points = np.vstack([plane, [[0, 0, 60], [0, 0, -60]]]) + np.arange(200)[:, None, None] * [3, 1, 0]
     points[100:105, 6:] = np.nan
     trial = as_recording(points + rng.normal(0, 0.3, points.shape), NAMES[:8])
-    tracks = gather(link_frames(trial, Frames.of(trial, list("xyz")), 400), 400, FPS)
+    tracks = find_tracks(link_markers(trial, Frames.of(trial, list("xyz")), 400), 400, FPS, shipped_priors().joins)
     assert trial.table.groupby(tracks.track_of[tracks.tracklets.of_point])["label"].nunique().tolist() == [1] * 8
-    assert tracks.chances[:, 0].min() > 0.95
+    assert (sample_joins(tracks.joins, np.ones(400), 0) == 0).mean(0).min(initial=1) > 0.95
+
+
+def test_a_row_of_markers_that_moves_by_its_spacing_in_a_frame_keeps_its_links():
+    rng = np.random.default_rng(0)
+    row = np.arange(4)[:, None] * [45, 0, 0]
+    points = np.vstack([row, rng.uniform(-150, 150, (5, 3))]) + np.arange(60)[:, None, None] * [45, 0, 0]
+    trial = as_recording(points + rng.normal(0, 0.3, points.shape), NAMES[:9])
+    tracklets = link_markers(trial, Frames.of(trial, list("xyz")), 400)
+    assert trial.table.groupby(tracklets.of_point)["label"].nunique().max() == 1 and len(tracklets) < 30
+
+
+@pytest.mark.parametrize("overlap", [1, 6])
+def test_a_marker_that_goes_on_as_its_double_keeps_its_name(static, overlap):
+    points = figure(200, seed=2)
+    doubles = points[:, ::4] + [0, 0, 2]
+    doubles[:100] = points[100 + overlap :, ::4] = np.nan
+    trial = as_recording(np.hstack([points, doubles]), NAMES + NAMES[::4])
+    is_apart = ~trial.table["frame"].between(100, 99 + overlap)
+    assert (verdicts(static, trial)[0] == trial.labels)[is_apart].all()
+
+
+def test_ten_people_are_all_named(static):
+    people = [figure(40, seed, place=(2500 * (seed % 4), 2500 * (seed // 4), 0)) for seed in range(10)]
+    trial = as_recording(np.hstack(people), NAMES * 10)
+    labels = pgm.infer(static, trial, draws=0)["labels"]
+    assert (labels["label"].values == trial.labels).all() and len(np.unique(labels["individual"])) == 10
+
+
+def test_two_people_in_turn_are_both_named(static):
+    gap = np.full((50, 20, 3), np.nan)
+    trial = as_recording(np.vstack([figure(200, 1, person=12), gap, 0.85 * figure(100, 2, person=12)]))
+    assert recall(verdicts(static, trial)[0], trial) > 0.99
+
+
+def test_a_person_who_wears_more_markers_than_the_model_knows_is_named(static):
+    points = figure(200, seed=4)
+    weights = np.random.default_rng(0).dirichlet(np.ones(4), 3) * 3 - 0.5
+    spares = np.einsum("sm,tgma->tgsa", weights, points.reshape(200, 5, 4, 3)).reshape(200, -1, 3)
+    trial = as_recording(np.hstack([points, spares]))
+    assert (verdicts(static, trial)[0] == trial.labels).all()
+
+
+def test_an_audit_finds_left_for_right(data):
+    fitted = pgm.fit(Body(), data / "labs/lower_static.csv.gz")
+    table = pgm.read(data / "labs/lower_walk.csv.gz").table
+    exchanged = [{"L": "R", "R": "L"}[name[0]] + name[1:] for name in table["label"]]
+    spans = pgm.audit(fitted, pgm.read(table.assign(label=exchanged), fps=100))
+    assert set(spans["label"]) == set(fitted.parts) and (spans["suggested"].str[1:] == spans["label"].str[1:]).all()

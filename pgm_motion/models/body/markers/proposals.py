@@ -1,0 +1,282 @@
+"""Searching for likely states of the tracks' names. It returns states, and only the program's density ranks them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pgm_motion.models.body.markers import beam
+from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, TURN, log_densities
+from pgm_motion.models.body.markers.posture import best_turns
+from pgm_motion.models.body.markers.sampler import BETTER, neighbourhood, settled
+from pgm_motion.models.body.markers.spacing import growth_order, nearest
+from pgm_motion.models.body.markers.template import USUAL
+from pgm_motion.models.body.markers.terms import LEVELS, NO_TURN, SAME_SESSION, SIZES, TURNS, USUAL_SIZE, Target
+from pgm_motion.ops.indices import MISSING
+
+MARGIN = 11.0  # nats behind the best state, within which a rival gets a dart
+TIGHT, LOOSE = 1, LEVELS - 2  # the levels at which beams start
+WIDTH = 120
+REGIONAL_WIDTH = 40
+STARTS = 5  # beams at the loose level
+REGION = 9  # parts that are named anew together
+CORE = 4
+RESCORED = 12  # of a regional beam's hypotheses
+MOST_ROUNDS = 6
+BEAM_TIES = 10
+LEAST_TRACKS = 3  # fewer have no shape
+
+
+def blank_state(tracks: int, bodies: int) -> np.ndarray:
+    return np.append(np.full(tracks, MISSING), [0, USUAL_SIZE, 0, 0, *[NO_TURN] * 3] * bodies).astype(np.int64)
+
+
+def find_states(target: Target, most_bodies: int, seed: int, margin: float = MARGIN) -> tuple[np.ndarray, np.ndarray]:
+    """The best state that is found, and its rivals as rows. Each body is sought among the tracks that are left."""
+    tracks = len(target.distance)
+    rng = np.random.default_rng(seed)
+    best = blank_state(tracks, 0)
+    changes: list[tuple[np.ndarray, np.ndarray]] = []
+    for body in range(most_bodies):
+        is_left = best[:tracks] == MISSING
+        is_given = (target.subject >= body).any()
+        if body and not is_given and (target.alone[is_left, :-1].max(1) > -2).sum() < LEAST_TRACKS:
+            break
+        search = BodySearch(target, np.append(best, blank_state(0, 1)), body, rng, margin)
+        search.explore()
+        rivals = search.rivals()
+        is_there = (search.best[:tracks] != best[:tracks]).any()
+        if is_there or len(rivals) or not body:
+            best = search.best
+            changes += [(np.flatnonzero(rival != best), rival[rival != best]) for rival in rivals]
+        if not is_there and not is_given:
+            break
+    rivals = np.tile(best, (len(changes), 1))
+    for rival, (sites, values) in zip(rivals, changes, strict=True):
+        rival[sites] = values
+    return best, rivals
+
+
+@dataclass(eq=False)
+class BodySearch:
+    """Beams name the whole body from several starts. Then each region is named anew, while that helps."""
+
+    target: Target
+    without: np.ndarray  # the state in which this body is not there
+    body: int
+    rng: np.random.Generator
+    margin: float = MARGIN
+    found: dict[bytes, tuple[float, np.ndarray]] = field(default_factory=dict)  # by their names
+
+    def __post_init__(self) -> None:
+        self.tracks = len(self.target.distance)
+        self.parts = len(self.target.kind)
+        self.shape = self.tracks + SHAPE * self.body
+        self.free = np.flatnonzero(self.without[: self.tracks] == MISSING)
+        self.best = self.without
+        self.score = -np.inf
+        self.absent = float(log_densities(self.target, self.without[None])[0])
+
+    def explore(self, levels: Sequence[int] = (TIGHT, LOOSE)) -> None:
+        seeds = self.seeds
+        for level in levels:
+            starts = seeds[:2] if level == TIGHT else seeds[:STARTS]
+            scores = [self.grow(seed, level, False) for seed in starts]
+            if np.ptp(scores) < 1 and self._is_plain():
+                break
+        else:
+            for level in levels:
+                self.grow(seeds[0], level, True)
+            for seed in seeds[:3] if LOOSE in levels else ():
+                self.grow(seed, LEVELS - 1, bool(self.best[self.shape + MIRRORED]), is_turned=True)
+        self.refine()
+        self.keep(self.without[None], np.array([self.absent]))
+
+    def refine(self) -> None:
+        for _ in range(MOST_ROUNDS):
+            before = self.score
+            self.climb()
+            if self.score < self.absent - 3 * self.margin:
+                return
+            for region in self.regions():
+                self.regrow(region, REGIONAL_WIDTH)
+            for centre in () if self._is_plain() else self._worst_parts():
+                self.regrow(self._around(centre, int(self.parts * self.rng.uniform(0.3, 0.6))), WIDTH)
+            if self.score <= before + BETTER:
+                return
+        self.climb()
+
+    def rivals(self) -> list[np.ndarray]:
+        near = [state for score, state in self.found.values() if score > self.score - self.margin]
+        return [state for state in near if (state[: self.tracks] // 2 != self.best[: self.tracks] // 2).any()]
+
+    def keep(self, states: np.ndarray, scores: np.ndarray) -> None:
+        for state, score in zip(states, scores.tolist(), strict=True):
+            key = (state[: self.tracks] // 2).tobytes()
+            if score > self.found.get(key, (-np.inf,))[0]:
+                self.found[key] = score, state
+            if score > self.score + BETTER:
+                self.score = score
+                self.best = state
+
+    def grow(self, seed: int, level: int, mirrored: bool, *, is_turned: bool = False) -> float:
+        """Name the whole body. If it `is_turned` as the best state has it, the ties' directions count too."""
+        start = self.without.copy()
+        start[self.shape + TURN :] = self.best[self.shape + TURN :]
+        start[self.shape + np.array([LEVEL, MIRRORED])] = level, mirrored
+        order = growth_order(self.looseness, np.array([seed]))
+        size_variance = (0.01 if level < SAME_SESSION else 0.15) ** 2
+        score, state = self.settle(self._beam(start, order, 0, size_variance, is_turned, WIDTH, 1)[0])
+        self.keep(state[None], np.array([score]))
+        return score
+
+    def settle(self, state: np.ndarray) -> tuple[float, np.ndarray]:
+        """The same names with the turn, placements and other values that suit them, and their score."""
+        target = self.target
+        holders = self._holders(state)
+        one, slot = np.nonzero(
+            (target.neighbours != MISSING) & (np.minimum(holders[:, None], holders[target.neighbours]) >= 0)
+        )
+        other = target.neighbours[one, slot]
+        seen = target.direction[:, self.free[holders[one]], self.free[holders[other]]] * target.length[one, other]
+        hand = 1 - 2 * state[self.shape + MIRRORED]
+        turn = Rotation.from_matrix(best_turns(hand * seen @ target.bearing[:, one, other].T)).as_rotvec()
+        states = state[None].copy()
+        states[0, self.shape + TURN :] = np.abs(turn[:, None] - TURNS).argmin(1)
+        scores = settled(target, self.without, states, self.shape + np.array([SIZE, LEVEL, POSTURE]))
+        return float(scores[0]), states[0]
+
+    def regions(self) -> Iterator[np.ndarray]:
+        """Sets of parts, such that each part is in one together with its nearest few."""
+        regions = np.zeros((0, self.parts), bool)
+        for centre in self.seeds:
+            if not regions[:, self._around(centre, CORE)].all(1).any():
+                region = self._around(centre, REGION)
+                regions = np.vstack([regions, region])
+                yield region
+
+    def _around(self, centre: int, count: int) -> np.ndarray:
+        """A mask of the parts nearest to one. Those that are not in use hardly count."""
+        by_distance = np.argsort(self.target.length[centre] + self.target.tolerance[centre])
+        size = np.where(self._holders(self.best)[by_distance] == MISSING, 0.4, 1).cumsum()
+        region = np.zeros(self.parts, bool)
+        region[by_distance[:-1][size[:-1] <= count]] = True
+        return region
+
+    def regrow(self, region: np.ndarray, width: int) -> None:
+        """Name some parts anew, from the rest."""
+        outside = np.flatnonzero(~region)
+        states = self._beam(self.best, growth_order(self.looseness, outside), len(outside), 0.0, True, width, RESCORED)
+        states = states[[(state[: self.tracks] // 2).tobytes() not in self.found for state in states]]
+        if len(states):
+            self.keep(states, settled(self.target, self.best, states, np.empty(0, np.int64)))
+
+    def climb(self) -> None:
+        """By changes of one name or two, and of all that goes with the names."""
+        while True:
+            score, state = self.settle(self.best)
+            self.keep(state[None], np.array([score]))
+            before = self.score
+            changes, gains = neighbourhood(self.target, self.best, self.body, self.margin)
+            states = np.tile(self.best, (len(gains), 1))
+            np.put_along_axis(states, changes[:, ::2], changes[:, 1::2], 1)
+            together = self.best.copy()
+            for change in changes[np.argsort(gains)[np.sort(gains) > BETTER]]:
+                together[change[::2]] = change[1::2]
+            self.keep(states, before + gains)
+            if self.score <= before + BETTER:
+                return
+            self.keep(together[None], log_densities(self.target, together[None]))
+
+    @cached_property
+    def looseness(self) -> np.ndarray:
+        """(part, part). Names that are often unused, or displaced, come late."""
+        lateness = 1 + 0.5 * self.target.kind + 0.5 * np.exp(self.target.log_displaced[1])
+        return (self.target.length + self.target.tolerance) * np.outer(lateness, lateness)
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        """The parts, each as far from those before it as can be."""
+        is_usual = self.target.kind == self.target.kind.min()
+        gaps = self.target.length[self.rng.integers(self.parts)]
+        seeds: list[int] = []
+        for _ in range(is_usual.sum()):
+            seeds.append(int(np.where(is_usual, gaps, -1).argmax()))
+            gaps = np.minimum(gaps, self.target.length[seeds[-1]]) if len(seeds) > 1 else self.target.length[seeds[0]]
+        return seeds
+
+    @cached_property
+    def _options(self) -> beam.Options:
+        target = self.target
+        pairs = np.ix_(self.free, self.free)
+        variance = np.where(target.together[pairs] > 0, (target.priors.moving * target.spread[pairs]) ** 2, 1.0)
+        direction = np.ascontiguousarray(target.direction[:, *pairs])
+        poses = np.ascontiguousarray(target.poses[:, self.free])
+        return beam.Options(target.distance[pairs], variance, direction, poses, target.shown[self.free])
+
+    @cached_property
+    def _alone(self) -> np.ndarray:
+        """(part, free track)."""
+        target = self.target
+        odds = (target.alone[self.free, :-1] - target.alone[self.free, -1:]).clip(max=beam.MARGIN / 2)
+        odds[~np.isin(target.subject[self.free], (MISSING, self.body))] = -np.inf
+        return (odds + 1 - 1.5 * target.kind).T
+
+    def _holders(self, state: np.ndarray) -> np.ndarray:
+        """Each part's first track, as an index of the free ones, or MISSING."""
+        part = state[self.free] // 2 - self.body * self.parts
+        holders = np.full(self.parts, MISSING)
+        named = np.flatnonzero(part >= 0)[::-1]
+        holders[part[named]] = named
+        return holders
+
+    def _is_plain(self) -> bool:
+        """Whether the best state is of the training session, and leaves hardly a name or a lasting track over."""
+        is_unused = (self._holders(self.best) == MISSING) & (self.target.kind == USUAL)
+        spares = self.target.spareness[self.free][self.best[self.free] == MISSING].sum()
+        return bool(self.best[self.shape + LEVEL] < SAME_SESSION and min(is_unused.sum(), spares) < 1)
+
+    def _worst_parts(self) -> np.ndarray:
+        holders = self._holders(self.best)
+        is_poor = np.where(holders == MISSING, 2 * (self.target.kind == USUAL), self.best[self.free[holders]] % 2)
+        nearby = is_poor[np.argsort(self.looseness)[:, :4]].sum(1)
+        return np.argsort(-nearby - 3 * self.rng.random(self.parts))[:3]
+
+    def _beam(
+        self, start: np.ndarray, order: np.ndarray, given: int, size_variance: float, is_turned: bool, width: int, count: int
+    ) -> np.ndarray:
+        """The best few states in which all parts but the first `given` of this order are named anew."""
+        target = self.target
+        level, size, mirrored = start[self.shape + np.array([LEVEL, SIZE, MIRRORED])]
+        axes = Rotation.from_rotvec(TURNS[start[self.shape + TURN :]]).as_matrix() * (1 - 2 * mirrored)
+        holders = self._holders(start)[order]
+        earlier = nearest(np.where(np.tri(self.parts, dtype=bool), self.looseness[order][:, order], np.inf), BEAM_TIES)
+        ties = order[:, None], order[earlier]
+        displaced = np.exp(2 * target.log_displaced[1])
+        displaced[order[:given]] += start[self.free[holders[:given]]] % 2
+        offset = target.offset[level, 0] + displaced.clip(0.05, 1) * target.offset[level, 1]
+        corners = order.argsort()[target.corners]
+        by_latest = corners.max(1, initial=0).argsort(kind="stable")
+        items = beam.Items(
+            self._alone[order],
+            holders[:given],
+            earlier,
+            target.length[ties],
+            target.variance[level, start[self.shape + POSTURE]][ties] + offset[ties[0]] + offset[ties[1]],
+            0.05 + 0.4 * target.length[ties],
+            np.einsum("ab,bit->ita", axes[: 3 * is_turned], target.bearing[:, ties[1], ties[0]], order="C"),
+            corners[by_latest],
+            target.sharpness[level, by_latest] * (1 - 2 * mirrored),
+            float(SIZES[size]),
+            size_variance,
+        )
+        hypotheses = beam.search(items, self._options, width)[0][:count]
+        states = np.tile(start, (len(hypotheses), 1))
+        is_changed = hypotheses != holders
+        item = np.append(order.argsort(), 0)[(start[self.free] // 2 - self.body * self.parts).clip(MISSING)]
+        states[:, self.free] = np.where(is_changed[:, item], MISSING, start[self.free])
+        row, item = np.nonzero(is_changed & (hypotheses != MISSING))
+        states[row, self.free[hypotheses[row, item]]] = 2 * (self.body * self.parts + order[item])
+        return states

@@ -1,0 +1,115 @@
+"""One person's trials share their tracks. Each track is then named by all of its poses, and all that people said."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from pgm_motion.models.body.markers.density import LEVEL
+from pgm_motion.models.body.markers.evidence import LASTING, Evidence
+from pgm_motion.models.body.markers.naming import Naming, sample_names
+from pgm_motion.models.body.markers.priors import NamePriors
+from pgm_motion.models.body.markers.proposals import MARGIN, TIGHT, BodySearch, blank_state
+from pgm_motion.models.body.markers.sampler import neighbourhood
+from pgm_motion.models.body.markers.sets import MarkerSet
+from pgm_motion.models.body.markers.template import Template
+from pgm_motion.models.body.markers.terms import SAME_SESSION, target_of
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import checked
+
+UNSAID, KEPT, ANSWERED = range(3)  # who said what a track is
+CONTRADICTED = -300.0  # the log likelihood of an answer, or a trial's own kept name, if the track is something else
+SLIP = np.log(0.005)  # and of a name that is kept in another trial
+MATCHED = 0.95  # the share of draws in which a track is another trial's, for the two to be one
+MATCHING_DRAWS = 25
+MOST_UNANSWERED = 3  # further trials that are joined, beside all with answers
+
+
+class Said(NamedTuple):
+    """What people called some tracks."""
+
+    source: np.ndarray  # (track,)
+    part: np.ndarray  # (track,), or MISSING for no part
+
+    def log_likelihood(self, parts: int, if_kept: float) -> np.ndarray:
+        """(track, part + 1)."""
+        called = np.array([0, if_kept, CONTRADICTED])[self.source, None].repeat(parts + 1, 1)
+        called[np.arange(len(called)), self.part] = 0
+        return called
+
+
+class Peer(NamedTuple):
+    """One body of another trial, with its lasting tracks. Lengths are in radii."""
+
+    poses: np.ndarray  # (pose, track, axis)
+    said: Said
+    doubt: float  # the number of its names that are expected to be wrong
+
+
+def peers_in(posterior: xr.DataTree, parts: list[str]) -> list[Peer]:
+    """The bodies of a trial's posterior. One of unrelated frames has none."""
+    if "tracks" not in checked(posterior).children:
+        return []
+    tracks = posterior.children["tracks"].to_dataset()
+    chances = tracks["chance"].values
+    theirs = [*(parts.index(part) if part in parts else MISSING for part in tracks["part"].values), MISSING]
+    unsaid = np.full(len(chances), UNSAID)
+    source = tracks["said_by"].values if "said_by" in tracks else unsaid
+    part = np.array(theirs)[tracks["said"].values] if "said" in tracks else unsaid
+    is_lasting = (tracks["coverage"].values > LASTING) | (source != UNSAID)
+    is_spare = (chances.sum((1, 2)) < 0.5) & ((tracks["worn"].values > 0.5) | (source != UNSAID))
+    peers = []
+    for own in chances.swapaxes(0, 1):
+        is_named = own.sum(1) > 0.5
+        chosen = is_lasting & (is_named | is_spare)
+        if (chosen & is_named).sum() >= 3:
+            doubt = float((1 - own[is_named].max(1)).sum())
+            peers.append(Peer(tracks["pose"].values[:, chosen], Said(source[chosen], part[chosen]), doubt))
+    return peers
+
+
+def shared_with(evidence: Evidence, peers: Sequence[Peer], priors: NamePriors, seed: int) -> tuple[list, np.ndarray]:
+    """From the peers that wear their markers as these tracks do: (pose, track, axis) arrays, and what was said."""
+    ranked = sorted(peers, key=lambda peer: (-peer.said.source.max(), peer.doubt))
+    answered = sum(peer.said.source.max() == ANSWERED for peer in peers)
+    poses = []
+    called = np.zeros_like(evidence.called)
+    for peer in ranked[: answered + MOST_UNANSWERED]:
+        ours, theirs = _matches(evidence, peer, priors, seed)
+        if len(ours):
+            poses.append(np.full((len(peer.poses), *evidence.poses.shape[1:]), np.nan))
+            poses[-1][:, ours] = peer.poses[:, theirs]
+            called[ours] += peer.said.log_likelihood(called.shape[1] - 1, SLIP)[theirs]
+    return poses, called - called.max(1, keepdims=True)
+
+
+def doubted_names(naming: Naming, said: Said) -> np.ndarray:
+    """(track,): whether its kept name would be overruled, were it taken to be no surer than another trial's."""
+    is_kept = said.source == KEPT
+    is_doubted = np.zeros(len(is_kept), bool)
+    if is_kept.any():
+        parts = len(naming.target.kind)
+        relief = (said.log_likelihood(parts, SLIP) - said.log_likelihood(parts, CONTRADICTED)) * is_kept[:, None]
+        target = naming.target._replace(alone=naming.target.alone + relief)
+        for body in range(naming.shapes.shape[2]):
+            changes, gains = neighbourhood(target, naming.best, body, MARGIN)
+            is_doubted[changes[gains > 0, ::2]] = True
+    return is_doubted & is_kept & (said.part != MISSING)
+
+
+def _matches(evidence: Evidence, peer: Peer, priors: NamePriors, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same program names these tracks after the peer's. They are the same markers only in the same session."""
+    tracks = len(evidence.room)
+    count = peer.poses.shape[1]
+    template = Template.of(peer.poses, [str(track) for track in range(count)], MarkerSet())
+    anonymous = evidence._replace(called=np.zeros((tracks, count + 1)), subject=np.full(tracks, MISSING))
+    target = target_of(anonymous, template, priors)
+    search = BodySearch(target, blank_state(tracks, 1), 0, np.random.default_rng(seed))
+    search.explore((TIGHT,))
+    rivals = np.array(search.rivals(), np.int64).reshape(-1, len(search.best))
+    naming = sample_names(target, search.best, rivals, MATCHING_DRAWS, seed)
+    best = search.best[:tracks] // 2
+    holds = (naming.names == best) & (naming.shapes[..., :1, LEVEL] < SAME_SESSION)
+    ours = np.flatnonzero((best != MISSING) & (holds.mean((0, 1)) > MATCHED))
+    return ours, best[ours]
