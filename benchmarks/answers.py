@@ -12,7 +12,6 @@ from markers import trial as marker_trial
 from mishaps import MISHAPS
 from page import header
 from timing import milliseconds
-from trials import spoiled
 
 import pgm_motion as pgm
 from pgm_motion.models.body.results.questions import questions
@@ -21,6 +20,13 @@ from pgm_motion.review.server import open_session
 
 ENOUGH = 0.999
 MOST = 10
+
+
+def spoiled(poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    middle, size = (each(poses, axis=1, keepdims=True)[::60] for each in (np.nanmedian, np.nanstd))
+    ghosts = rng.normal(middle, size, (len(middle), 3, 3))
+    ghosts[rng.random(ghosts.shape[:2]) < 0.5] = np.nan
+    return np.hstack([hidden(poses, rng), ghosts.repeat(60, 0)[: len(poses)]])
 
 
 def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.random.Generator | None) -> str:

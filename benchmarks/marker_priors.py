@@ -36,13 +36,13 @@ from pgm_motion.models.body.markers.sampler import neighbourhood
 from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.markers.template import Template
 from pgm_motion.models.body.markers.terms import Target, target_of
-from pgm_motion.models.body.markers.tracks import Tracks, coverage_of, find_tracks, movable_tracklets, propose_tracks
+from pgm_motion.models.body.markers.tracks import Tracks, factors_of, find_tracks, movable_tracklets, propose_tracks
 from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.workers import cores
 
 ROUNDS = 3  # of finding the rivals
-STEPS = 3  # in each
+STEPS = 4  # in each
 MARGIN = 12.0  # nats behind the truth, within which a rival counts
 MOST_RIVALS = 60
 MOST_FRAMES = 500
@@ -132,6 +132,9 @@ class NamingCase:
         model = pairs.fitted(pair.training)
         if variant and rng.random() < 0.5:
             model = replace(model, markers=MarkerSet())
+        if pair.kind == "scattered":
+            scatter = rng.normal(0, rng.uniform(0.15, 0.3) * model.reach, model.poses.shape[1:])
+            model = replace(model, poses=model.poses + scatter, markers=MarkerSet())
         tracks, truth = tracks_of(pair.test, variant and int(rng.integers(1, 5)), joins)
         is_kept = np.ones(len(model.parts), bool)
         is_worn = np.ones(len(truth), bool)
@@ -158,7 +161,9 @@ class NamingCase:
         unit = 10 ** np.round(np.log10(pairs.fitted(pair.test).reach / model.reach))
         poses, travel = (lengths / (model.reach * unit) for lengths in (tracks.poses, tracks.travel))
         evidence = Evidence.of(poses, tracks.coverage, travel, tracks.clashes, len(model.parts))
-        names = pd.Index(model.parts).get_indexer(truth if pair.kind != "unlike" else [""] * len(truth))
+        names = pd.Index(model.parts).get_indexer(
+            truth if pair.kind not in ("unlike", "scattered") else [""] * len(truth)
+        )
         for track in np.argsort(tracks.coverage):
             if (tracks.clashes[track] & (names == names[track])).sum() > 1:
                 names[track] = MISSING
@@ -190,8 +195,9 @@ class NamingCase:
         np.put_along_axis(near, changes[:, ::2], changes[:, 1::2], 1)
         search = BodySearch(target, blank_state(tracks, 1), 0, np.random.default_rng(0))
         search.best, search.score = truth, np.inf
-        for region in search.regions() if (self.names != MISSING).any() else ():
+        for core, region in search.regions() if (self.names != MISSING).any() else ():
             search.regrow(region, REGIONAL_WIDTH)
+            search.regrow(region, REGIONAL_WIDTH, core)
         near = [*near, *(state for _, state in search.found.values())]
         best, rivals = find_states(target, 2, 0)
         far = [
@@ -216,7 +222,9 @@ class NamingCase:
             return scores[1:] - scores[0]
 
         is_local = np.arange(len(self.names) + 1) < len(self.names)
-        return linearised(self.labs, self.choice, is_local & (self.weight < 1), np.full(len(is_local), self.weight), leads, priors)
+        return linearised(
+            self.labs, self.choice, is_local & (self.weight < 1), np.full(len(is_local), self.weight), leads, priors
+        )
 
     def _is_named(self, state: np.ndarray) -> bool:
         """Whether a state has just the bodies that the truth has."""
@@ -239,9 +247,9 @@ class JoiningCase:
     def of(cls, path: str, variant: int) -> "JoiningCase":
         rng = random_for(path, variant, "joins")
         trial = pairs.damaged(
-            pairs.recording(path), rng, MOST_FRAMES * (1 + 2 * variant), severity=(1.5, 1.5, 0.5)[variant]
+            pairs.recording(path), rng, MOST_FRAMES * (1 + 2 * (variant % 3)), severity=(1.5, 1.5, 0.5, 0.1)[variant]
         )
-        trial = pairs.flickering(trial, rng) if variant == 0 else trial
+        trial = pairs.flickering(trial, rng) if variant % 3 == 0 else trial
         radius = pairs.fitted(path).reach
         gatherer = propose_tracks(linked(trial, radius), radius, trial.rate(), None)
         tracklets = gatherer.tracklets
@@ -249,8 +257,6 @@ class JoiningCase:
         of_track = true_labels(tracklets, gatherer.track_of, trial.labels)
         longest = {of_track[track]: track for track in np.argsort(gatherer.sizes()) if len(of_track[track]) > 1}
         track_of = np.array([longest.get(label, MISSING) for label in of_tracklet])
-        spacing = gatherer.spacing()
-        coverage = coverage_of(gatherer, spacing.median)
         movable = movable_tracklets(gatherer)
         is_ghost = (of_tracklet == "") & ~np.isin(gatherer.track_of, list(longest.values()))
         track_of[is_ghost] = gatherer.track_of[is_ghost]  # where they are proposed, and bear witness on others
@@ -269,7 +275,7 @@ class JoiningCase:
             is_taken = np.pad(are_taken(others, tracklets.spans, two, gatherer.tracks), ((0, 0), (0, 1)))
             if track_of[two[0]] != track_of[two[1]] and not is_taken[[0, 1], track_of[two[::-1]]].any():
                 swaps.append(tie)
-        factors = Factors(layout, spacing, coverage, JoinPriors())
+        factors = factors_of(gatherer, layout, JoinPriors())
         return cls((pairs.lab_of(path),), factors, track_of, movable, is_free, np.array(swaps, int))
 
     def choices(self, priors: JoinPriors) -> Choices:
@@ -334,13 +340,16 @@ def solved(choices: Sequence[Choices], present: NamedTuple, step_deviation: floa
 
 
 def naming_cases(joins: JoinPriors) -> list[NamingCase]:
-    given = set(pairs.listed("sessions") + pairs.listed("labs"))
-    return [NamingCase.of(pair, variant, joins) for pair in pairs.all_pairs() for variant in range(4 if pair in given else 2)]
+    """A scattered model has each marker far from its place, as another set on the same body would."""
+    given = pairs.listed("sessions") + pairs.listed("labs")
+    scattered = [pair._replace(kind="scattered") for pair in given if pair.kind == "static"]
+    counts = {pair: 4 if pair in given else 2 for pair in pairs.all_pairs() + scattered}
+    return [NamingCase.of(pair, variant, joins) for pair, count in counts.items() for variant in range(count)]
 
 
 def joining_cases() -> list[JoiningCase]:
     tests = sorted({pair.test for pair in pairs.all_pairs()})
-    return [JoiningCase.of(path, variant) for path in tests for variant in range(3)]
+    return [JoiningCase.of(path, variant) for path in tests for variant in range(4)]
 
 
 def in_processes(function: Callable, cases: Sequence, priors: Any) -> list:

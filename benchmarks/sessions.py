@@ -134,7 +134,8 @@ def gaps() -> None:
             misses.append(np.linalg.norm(offsets, axis=1) / both["sd"].to_numpy())
         covered[path] = np.mean(np.concatenate(misses) < 2)
     by_lab = pd.Series(covered).groupby(pairs.lab_of).mean()
-    print(f"{by_lab.mean():.1%} of filled points are within two deviations; by lab, {by_lab.min():.0%} to {by_lab.max():.0%}")
+    spread = f"from {by_lab.min():.0%} to {by_lab.max():.0%} by lab"
+    print(f"{by_lab.mean():.1%} of filled points are within two deviations, {spread}")
 
 
 if __name__ == "__main__":

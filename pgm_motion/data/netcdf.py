@@ -11,7 +11,7 @@ import xarray as xr
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SMALL = 1000  # values: compressing fewer would cost more than it saves
 _CHECKSUM = "pgm_motion_sha256"
 

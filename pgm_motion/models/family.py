@@ -80,7 +80,7 @@ class Family(ABC):
         """What to draw over each frame of the video."""
         raise InputError(f"a posterior of {self.declaration.kind} cannot be drawn over a video")
 
-    def program(self, posterior: xr.DataTree) -> Callable[[], Any]:
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], Any]:
         """The Pyro model of which this is the posterior, bound to its recording."""
         raise InputError(f"a posterior of {self.declaration.kind} does not give its program")
 

@@ -38,7 +38,7 @@ def program_of(posterior: xr.DataTree) -> Callable[[], Any]:
     family = _family(posterior)
     if family is None:
         raise InputError("this posterior is not of one of our models, so only you have its program")
-    return family.program(posterior)
+    return family.program_of(posterior)
 
 
 def _family(posterior: xr.DataTree) -> Family | None:

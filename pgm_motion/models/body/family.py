@@ -85,7 +85,7 @@ class BodyFamily(Family):
 
         return body_page(posterior)
 
-    def program(self, posterior: xr.DataTree) -> Callable[[], Any]:
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], Any]:
         from pgm_motion.models.body.results.bound_program import trial_program  # and so is torch
 
         return trial_program(posterior)

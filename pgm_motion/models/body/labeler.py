@@ -63,8 +63,7 @@ def _replaced(posterior: xr.DataTree, recording: Recording) -> str:
     """The input's names that the model does not know, and whose points it has named."""
     unknown = set(recording.parts) - {*group(posterior, "marginals")["part"].values, NO_PART}
     given = group(posterior, "labels")["label"].values
-    rows = np.flatnonzero(recording.table["label"].isin(unknown) & (given != "")) if unknown else []
-    if not len(rows):
+    if not unknown or not len(rows := np.flatnonzero(recording.table["label"].isin(unknown) & (given != ""))):
         return ""
     pairs = pd.DataFrame({"before": recording.table["label"].iloc[rows].astype(str), "after": given[rows]})
     changes = [f"{before} by {after}" for before, after in pairs.value_counts().index]
@@ -150,7 +149,7 @@ class Labeler:
         return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
 
     def companions_of(self, jobs: list[Job]) -> list[Job]:
-        """The trials beside these whose results are in the same folders, and that have answers or kept names to lend."""
+        """The trials beside these, with results in the same folders, that have answers or kept names to lend."""
         sources = {job.source.resolve() for job in jobs}
         folders = {(job.source.parent, path.parent) for job in jobs for path in job.outputs.values()}
         companions = {}

@@ -36,8 +36,7 @@ def computed_points(poses: np.ndarray, names: Sequence[str], physical: Collectio
     is_physical = np.array([name in physical for name in names])
     is_sorted = list(names) in (sorted(names), sorted(names, key=str.lower))
     is_earlier = np.tri(len(names), k=-1, dtype=bool)  # software appends what it computes, unless the file was sorted
-    may_be_appended = ~is_physical & (not is_sorted)
-    is_computed = _appended((is_rigid & is_earlier).any(1)) & may_be_appended
+    is_computed = _appended((is_rigid & is_earlier).any(1), is_sorted) & ~is_physical
     may_be_source = others & (is_earlier | is_sorted)
 
     def nearest(point: int) -> np.ndarray:
@@ -47,14 +46,14 @@ def computed_points(poses: np.ndarray, names: Sequence[str], physical: Collectio
     def is_mean(point: int) -> bool:
         return _miss_as_mean(sample, point, nearest(point)) < exact
 
-    suspects = list(np.flatnonzero(moves & ~is_physical & ~is_computed)[::-1])
+    suspects = np.flatnonzero(moves & ~is_physical & ~is_computed).tolist()[::-1]
     if is_sorted:
         suspects.sort(key=lambda point: (not is_rigid[point].any(), not is_mean(point), -len(names[point])))
     for point in suspects:
         is_computed[point] = is_mean(point) or _miss_as_function(sample, point, nearest(point)) < exact
-    for point in np.flatnonzero(moves & is_physical):
+    for point in np.flatnonzero(moves & is_physical).tolist():
         is_computed[point] = is_mean(point)
-    return is_computed | (_appended(is_computed) & may_be_appended)
+    return is_computed | (_appended(is_computed, is_sorted) & ~is_physical)
 
 
 def _noise(poses: np.ndarray, rounding: float) -> tuple[float, int]:
@@ -74,9 +73,9 @@ def _noise(poses: np.ndarray, rounding: float) -> tuple[float, int]:
     return (float(levels[for_each * sources - 1]), sources) if sources >= SOURCES[0] else (0.0, 0)
 
 
-def _appended(proven: np.ndarray) -> np.ndarray:
-    """Those in a final run of computed points are computed too."""
-    lead = np.append(np.where(proven, 1, -1)[::-1].cumsum()[::-1], 0)
+def _appended(proven: np.ndarray, is_sorted: bool) -> np.ndarray:
+    """Those in a final run of computed points are computed too. In a sorted file, such a run has no gaps."""
+    lead = np.append(np.where(proven, 1, -len(proven) if is_sorted else -1)[::-1].cumsum()[::-1], 0)
     return (np.arange(len(proven)) >= lead.argmax()) & (lead.max() >= LEAST_RUN)
 
 

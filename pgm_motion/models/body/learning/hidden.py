@@ -16,7 +16,8 @@ def hidden_markers(marker_set: MarkerSet, seen: dict[str, np.ndarray]) -> dict[s
         if name in seen or name in marker_set.calibration:
             continue
         if name in marker_set.under and set(marker_set.under[name]) <= set(seen):
-            placed[name] = _where_arms_meet(*(seen[arm] for arm in marker_set.under[name]), middle)
+            first, second, third = (seen[arm] for arm in marker_set.under[name])
+            placed[name] = _where_arms_meet(first, second, third, middle)
         elif name in marker_set.places and name not in marker_set.optional:
             placed[name] = _on_its_segment(name, marker_set, seen)
     return {name: path for name, path in placed.items() if np.isfinite(path).any()}

@@ -1,4 +1,4 @@
-"""A beam search that gives items distinct options, so that the items' distances match the options'. It only proposes."""
+"""A beam search that gives items distinct options, so that their distances match. It only proposes."""
 
 from typing import NamedTuple
 

@@ -153,10 +153,9 @@ def _use(target: Target, state: State, body: int, part: int, sign: int) -> float
     before = state.used[body, kind]
     state.used[body, kind] += sign
     change = target.log_used[kind, before + sign] - target.log_used[kind, before]
-    for other in target.bonded[part]:
-        if other != MISSING:
-            is_used = state.first[body * len(target.kind) + other] != MISSING
-            change += sign * target.log_parted[part, other] * (-1 if is_used else 1)
+    if target.twin[part] != part:
+        has_twin = state.first[body * len(target.kind) + target.twin[part]] != MISSING
+        change += sign * target.log_lopsided * (-1 if has_twin else 1)
     if state.used[body, 0] + state.used[body, 1] + state.used[body, 2] == max(sign, 0):
         others = int(state.counts[0]) + min(sign, 0)
         change += sign * target.log_body[min(others, 1)]
@@ -191,6 +190,7 @@ def _tie_up(target: Target, state: State, track: int, code: int, sign: int) -> f
                 turning = target.turning[posture, part, neighbour] + offset * (priors.turning_offset / length) ** 2
                 ratio += _direction(target, state, body, (track, other), (part, neighbour), turning)
                 steadiness = 1 / (1 + (spread / (priors.steady * length)) ** 2)
+                steadiness *= 1 + priors.rigid_weight / (1 + (spread / priors.rigid) ** 2)
                 own = steadiness * target.affinity[theirs, part, neighbour] * target.together[track, other]
                 total += own * ratio
                 weight += own

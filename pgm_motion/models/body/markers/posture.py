@@ -27,7 +27,9 @@ def mean_directions(poses: np.ndarray, spacing: Spacing) -> np.ndarray:
     directions = np.zeros((3, len(thing), len(thing)))
     for number in np.flatnonzero(np.bincount(thing) >= 3):
         members = np.flatnonzero(thing == number)
-        directions[:, members[:, None], members] = _mean_offsets(sample[:, members], looseness[np.ix_(members, members)])
+        directions[:, members[:, None], members] = _mean_offsets(
+            sample[:, members], looseness[np.ix_(members, members)]
+        )
     directions /= np.fmax(spacing.median, np.linalg.norm(directions, axis=0)) + 1e-9
     return directions
 

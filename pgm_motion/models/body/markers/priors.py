@@ -59,8 +59,9 @@ class NamePriors(NamedTuple):
     least_weight: float = 0.7
     nearness: float = 1.0  # the power by which a nearer neighbour weighs more
     shadowed: float = 0.5  # the weight of a neighbour that lies behind a nearer one
-    same_segment: float = 1.5
     steady: float = 0.15  # the spread, as a share of its length, at which a tie weighs half
+    rigid_weight: float = 1.0  # the further weight of a tie that is rigid in the trial
+    rigid: float = 0.01  # the spread at which half of that remains
     displaced_weight: float = 0.3
     # Which way round a corner of four markers is.
     corner_weight: float = 0.6
@@ -80,12 +81,9 @@ class NamePriors(NamedTuple):
     calibration_used: float = 0.05
     calibration_unused: float = 1.0
     lopsided_odds: float = 0.2  # that a name is in use and its twin on the other side is not
-    broken_odds: float = 0.4  # or its neighbour along the body is not
-    counting: float = 0.7  # the power at which the Beta priors count beside those two
     first_spare: float = 0.3  # a further spare has the odds (first_spare + spares) / (many_spares + spares)
     many_spares: float = 15.0
     spare_odds: float = 1.0  # times that
-    whole_odds: float = 1.5  # for each name, of a body that has most of its usual names against one with few
     body_odds: float = 1.0
     further_body_odds: float = 1e-5
 
@@ -108,12 +106,14 @@ class JoinPriors(NamedTuple):
     returning_odds: float = 0.5  # that a tracklet is in a track which is nearly always seen
     brevity: float = 1.5  # the power of that track's coverage
     length: float = 0.3  # the power of the tracklet's seconds
+    cleanness: float = 0.7  # the power by which those odds fall with the trial's clutter
     ghost_life: float = 1.0  # seconds
     least_miss: float = 0.015  # by which a marker misses its path after any gap
     drift: float = 0.2  # further radii for each second of the gap
     swerve: float = 0.4  # and a share of the way that it goes in them
     bridge: float = 0.3  # by which another point nearby misses that path
     bridge_weight: float = 0.7
+    ghost_bridge: float = 0.3  # how much less readily a ghost takes up its path
 
 
 class Priors(NamedTuple):

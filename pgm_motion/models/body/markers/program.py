@@ -3,7 +3,7 @@
 `density` scores the same names in compiled code. Here every table is worked out from the priors, which may be tensors.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyro
@@ -17,7 +17,7 @@ from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.factors import Field
 from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.spacing import mean_twist
-from pgm_motion.models.body.markers.template import USUAL, Template
+from pgm_motion.models.body.markers.template import Template
 from pgm_motion.models.body.markers.terms import LEVELS, MIRRORED_ODDS, POSTURES, SIZES, TURNS, USUAL_ROOM
 from pgm_motion.ops.indices import MISSING
 
@@ -42,9 +42,9 @@ class TrialProgram:
     def __init__(
         self, template: Template, evidence: Evidence, priors: NamePriors, bodies: int = 1, joins: Field | None = None
     ) -> None:
-        self.template = Template(*map(torch.as_tensor, template))  # type: ignore[arg-type]
-        self.evidence = Evidence(*map(torch.as_tensor, evidence))  # type: ignore[arg-type]
-        self.priors = NamePriors(*map(_tensor, priors))  # type: ignore[arg-type]
+        self.template: Any = Template(*map(torch.as_tensor, template))  # type: ignore[arg-type]
+        self.evidence: Any = Evidence(*map(torch.as_tensor, evidence))  # type: ignore[arg-type]
+        self.priors: Any = NamePriors(*map(_tensor, priors))  # type: ignore[arg-type]
         self.bodies = bodies
         self.joins = joins
         self.parts = len(template.kind)
@@ -102,10 +102,6 @@ class TrialProgram:
         count = in_use.double() @ kinds
         names = (_log_beta(used + count, unused + kinds.sum(0) - count) - _log_beta(used, unused)).sum(-1)
         lopsided = (in_use & ~in_use[..., self.template.twin]).sum(-1) * priors.lopsided_odds.log()
-        broken = (in_use[..., None] & ~in_use[..., None, :] & self.template.is_adjacent).sum((-1, -2))
-        each_body = priors.counting * names + lopsided + broken * priors.broken_odds.log()
-        share = count[..., USUAL] / kinds[:, USUAL].sum().clamp(min=1)
-        each_body = each_body + kinds[:, USUAL].sum() * share**2 * (3 - 2 * share) * priors.whole_odds.log()
         bodies = is_there.sum(-1)
         presence = bodies.clamp(max=1) * priors.body_odds.log()
         presence = presence + (bodies - 1).clamp(min=0) * priors.further_body_odds.log()
@@ -115,7 +111,11 @@ class TrialProgram:
         pyro.deterministic("bodies", bodies, event_dim=0)
         pyro.deterministic("in_use", in_use, event_dim=2)
         pyro.deterministic("spares", spares, event_dim=0)
-        return presence + (is_there * each_body).sum(-1) + ((spares[..., None] - before).clamp(0, 1) * each).sum(-1)
+        return (
+            presence
+            + (is_there * (names + lopsided)).sum(-1)
+            + ((spares[..., None] - before).clamp(0, 1) * each).sum(-1)
+        )
 
     def _offset(self, part: Tensor, displaced: Tensor | int, level: Tensor) -> Tensor:
         """The variance of a marker's place along a tie."""
@@ -158,7 +158,11 @@ class TrialProgram:
         ratio = ratio - priors.slackness * ((spread / tolerance) ** 2).log1p()
         ratio = ratio + self._directions(pair, (offset[..., None] + offset[..., None, :]) / length**2, shape)
         weight = (2 / (1 + length / template.room[part][..., None])) ** priors.nearness
-        weight = weight * priors.shadowed ** template.shadow[pair] * priors.same_segment ** is_rigid.double()
+        weight = (
+            weight
+            * priors.shadowed ** template.shadow[pair]
+            * (1 + priors.rigid_weight / (1 + (spread / priors.rigid) ** 2))
+        )
         for change in (trained, spread):
             weight = weight / (1 + (change / (priors.steady * length)) ** 2)
         weight = weight * priors.displaced_weight ** displaced[..., None, :] * evidence.together

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -25,12 +26,19 @@ REGION = 9  # parts that are named anew together
 CORE = 4
 RESCORED = 12  # of a regional beam's hypotheses
 MOST_ROUNDS = 6
+COMBINED = 16
+RESHAPED = 3  # rivals in a round
 BEAM_TIES = 10
+RIVAL_WIDTH = (0.05, 0.4)  # radii, and a share of a tie's length: a beam names a track that it places better
 LEAST_TRACKS = 3  # fewer have no shape
 
 
 def blank_state(tracks: int, bodies: int) -> np.ndarray:
     return np.append(np.full(tracks, MISSING), [0, USUAL_SIZE, 0, 0, *[NO_TURN] * 3] * bodies).astype(np.int64)
+
+
+def _on_grid(turn: Rotation) -> np.ndarray:
+    return np.abs(turn.as_rotvec()[:, None] - TURNS).argmin(1)
 
 
 def find_states(target: Target, most_bodies: int, seed: int, margin: float = MARGIN) -> tuple[np.ndarray, np.ndarray]:
@@ -53,10 +61,10 @@ def find_states(target: Target, most_bodies: int, seed: int, margin: float = MAR
             changes += [(np.flatnonzero(rival != best), rival[rival != best]) for rival in rivals]
         if not is_there and not is_given:
             break
-    rivals = np.tile(best, (len(changes), 1))
-    for rival, (sites, values) in zip(rivals, changes, strict=True):
-        rival[sites] = values
-    return best, rivals
+    states = np.tile(best, (len(changes), 1))
+    for state, (sites, values) in zip(states, changes, strict=True):
+        state[sites] = values
+    return best, states
 
 
 @dataclass(eq=False)
@@ -89,8 +97,10 @@ class BodySearch:
         else:
             for level in levels:
                 self.grow(seeds[0], level, True)
-            for seed in seeds[:3] if LOOSE in levels else ():
-                self.grow(seed, LEVELS - 1, bool(self.best[self.shape + MIRRORED]), is_turned=True)
+            for seed in seeds[STARTS : 3 * STARTS] if LOOSE in levels and self._is_poor() else ():
+                self.grow(seed, LEVELS - 1, False)
+            for seed, turn in zip(cycle(seeds), self._turns() if LOOSE in levels else ()):
+                self.grow(seed, LOOSE, bool(self.best[self.shape + MIRRORED]), turn)
         self.refine()
         self.keep(self.without[None], np.array([self.absent]))
 
@@ -100,13 +110,43 @@ class BodySearch:
             self.climb()
             if self.score < self.absent - 3 * self.margin:
                 return
-            for region in self.regions():
+            for core, region in self.regions():
                 self.regrow(region, REGIONAL_WIDTH)
+                if not self._is_plain():
+                    self.regrow(region, REGIONAL_WIDTH, core)
             for centre in () if self._is_plain() else self._worst_parts():
                 self.regrow(self._around(centre, int(self.parts * self.rng.uniform(0.3, 0.6))), WIDTH)
+            self.combine()
+            self.reshape()
             if self.score <= before + BETTER:
                 return
         self.climb()
+
+    def combine(self) -> None:
+        """Try the nearest rivals two at a time, as names come into use on both sides of a body at once."""
+        rivals = np.array([state for _, state in self._ranked()])
+        rivals = rivals[(rivals // 2 != self.best // 2)[:, : self.tracks].sum(1) > 2][:COMBINED]
+        changes = rivals != self.best
+        one, other = np.nonzero(np.triu(~(changes @ changes.T), 1))
+        if len(one):
+            states = np.where(changes[one], rivals[one], rivals[other])
+            scores = log_densities(self.target, states)
+            self.keep(states[scores > self.score - self.margin], scores[scores > self.score - self.margin])
+
+    def _ranked(self) -> list[tuple[float, np.ndarray]]:
+        return sorted(self.found.values(), key=lambda pair: -pair[0])
+
+    def reshape(self) -> None:
+        """Settle the best state at the levels beside its own, and its nearest rivals at theirs.
+
+        No single change gets there, since which markers are displaced changes with the level.
+        """
+        states = np.tile(self.best, (2, 1))
+        states[:, self.shape + LEVEL] = (states[:, self.shape + LEVEL] + (-1, 1)).clip(0, LEVELS - 1)
+        self.keep(states, settled(self.target, self.without, states, self.shape + np.array([SIZE, POSTURE])))
+        for _, rival in self._ranked()[1 : 1 + RESHAPED * (not self._is_plain())]:
+            score, state = self.settle(rival)
+            self.keep(state[None], np.array([score]))
 
     def rivals(self) -> list[np.ndarray]:
         near = [state for score, state in self.found.values() if score > self.score - self.margin]
@@ -121,14 +161,15 @@ class BodySearch:
                 self.score = score
                 self.best = state
 
-    def grow(self, seed: int, level: int, mirrored: bool, *, is_turned: bool = False) -> float:
-        """Name the whole body. If it `is_turned` as the best state has it, the ties' directions count too."""
+    def grow(self, seed: int, level: int, mirrored: bool, turn: Rotation | None = None) -> float:
+        """Name the whole body. Given a `turn`, the ties' directions count too."""
         start = self.without.copy()
-        start[self.shape + TURN :] = self.best[self.shape + TURN :]
+        is_turned = turn is not None
+        start[self.shape + TURN :] = _on_grid(turn) if turn is not None else NO_TURN
         start[self.shape + np.array([LEVEL, MIRRORED])] = level, mirrored
         order = growth_order(self.looseness, np.array([seed]))
         size_variance = (0.01 if level < SAME_SESSION else 0.15) ** 2
-        score, state = self.settle(self._beam(start, order, 0, size_variance, is_turned, WIDTH, 1)[0])
+        score, state = self.settle(self._beam(self._alone, start, order, 0, size_variance, is_turned, WIDTH, 1)[0])
         self.keep(state[None], np.array([score]))
         return score
 
@@ -142,20 +183,21 @@ class BodySearch:
         other = target.neighbours[one, slot]
         seen = target.direction[:, self.free[holders[one]], self.free[holders[other]]] * target.length[one, other]
         hand = 1 - 2 * state[self.shape + MIRRORED]
-        turn = Rotation.from_matrix(best_turns(hand * seen @ target.bearing[:, one, other].T)).as_rotvec()
+        turn = Rotation.from_matrix(best_turns(hand * seen @ target.bearing[:, one, other].T))
         states = state[None].copy()
-        states[0, self.shape + TURN :] = np.abs(turn[:, None] - TURNS).argmin(1)
+        states[0, self.shape + TURN :] = _on_grid(turn)
         scores = settled(target, self.without, states, self.shape + np.array([SIZE, LEVEL, POSTURE]))
         return float(scores[0]), states[0]
 
-    def regions(self) -> Iterator[np.ndarray]:
-        """Sets of parts, such that each part is in one together with its nearest few."""
+    def regions(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Cores of a few parts, each with a region around it, until every part's core is within some region."""
         regions = np.zeros((0, self.parts), bool)
         for centre in self.seeds:
-            if not regions[:, self._around(centre, CORE)].all(1).any():
+            core = self._around(centre, CORE)
+            if not regions[:, core].all(1).any():
                 region = self._around(centre, REGION)
                 regions = np.vstack([regions, region])
-                yield region
+                yield core, region
 
     def _around(self, centre: int, count: int) -> np.ndarray:
         """A mask of the parts nearest to one. Those that are not in use hardly count."""
@@ -165,10 +207,17 @@ class BodySearch:
         region[by_distance[:-1][size[:-1] <= count]] = True
         return region
 
-    def regrow(self, region: np.ndarray, width: int) -> None:
-        """Name some parts anew, from the rest."""
+    def regrow(self, region: np.ndarray, width: int, changing: np.ndarray | None = None) -> None:
+        """Name some parts anew, from the rest. Those that are `changing` may not keep their tracks."""
+        alone = self._alone.copy()
+        if changing is not None:
+            holders = self._holders(self.best)
+            barred = np.flatnonzero(changing & (holders != MISSING))
+            alone[barred, holders[barred]] = -np.inf
         outside = np.flatnonzero(~region)
-        states = self._beam(self.best, growth_order(self.looseness, outside), len(outside), 0.0, True, width, RESCORED)
+        states = self._beam(
+            alone, self.best, growth_order(self.looseness, outside), len(outside), 0.0, True, width, RESCORED
+        )
         states = states[[(state[: self.tracks] // 2).tobytes() not in self.found for state in states]]
         if len(states):
             self.keep(states, settled(self.target, self.best, states, np.empty(0, np.int64)))
@@ -212,7 +261,7 @@ class BodySearch:
         target = self.target
         pairs = np.ix_(self.free, self.free)
         variance = np.where(target.together[pairs] > 0, (target.priors.moving * target.spread[pairs]) ** 2, 1.0)
-        direction = np.ascontiguousarray(target.direction[:, *pairs])
+        direction = np.ascontiguousarray(target.direction[:, pairs[0], pairs[1]])
         poses = np.ascontiguousarray(target.poses[:, self.free])
         return beam.Options(target.distance[pairs], variance, direction, poses, target.shown[self.free])
 
@@ -234,9 +283,28 @@ class BodySearch:
 
     def _is_plain(self) -> bool:
         """Whether the best state is of the training session, and leaves hardly a name or a lasting track over."""
+        return bool(self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
+
+    def _turns(self) -> Iterator[Rotation]:
+        """That of the best state; that with front and back exchanged; and then twice that of the best so far.
+
+        By distances alone, a body looks much the same when it is turned half round its long axis.
+        """
+        offsets = (self.target.bearing * self.target.length).reshape(3, -1)
+        long_axis = np.linalg.eigh(offsets @ offsets.T)[1][:, -1]
+        for half_turns in (0, 1, 0, 0):
+            yield Rotation.from_rotvec(TURNS[self.best[self.shape + TURN :]]) * Rotation.from_rotvec(
+                half_turns * np.pi * long_axis
+            )
+
+    def _is_poor(self) -> bool:
+        """Whether the best state leaves both many names and many lasting tracks over, or is hardly better than none."""
+        return self._left_over() > 0.1 * self.parts or self.score < self.absent + self.margin
+
+    def _left_over(self) -> float:
+        """The unused names or the spares, whichever are fewer."""
         is_unused = (self._holders(self.best) == MISSING) & (self.target.kind == USUAL)
-        spares = self.target.spareness[self.free][self.best[self.free] == MISSING].sum()
-        return bool(self.best[self.shape + LEVEL] < SAME_SESSION and min(is_unused.sum(), spares) < 1)
+        return float(min(is_unused.sum(), self.target.spareness[self.free][self.best[self.free] == MISSING].sum()))
 
     def _worst_parts(self) -> np.ndarray:
         holders = self._holders(self.best)
@@ -245,7 +313,15 @@ class BodySearch:
         return np.argsort(-nearby - 3 * self.rng.random(self.parts))[:3]
 
     def _beam(
-        self, start: np.ndarray, order: np.ndarray, given: int, size_variance: float, is_turned: bool, width: int, count: int
+        self,
+        alone: np.ndarray,
+        start: np.ndarray,
+        order: np.ndarray,
+        given: int,
+        size_variance: float,
+        is_turned: bool,
+        width: int,
+        count: int,
     ) -> np.ndarray:
         """The best few states in which all parts but the first `given` of this order are named anew."""
         target = self.target
@@ -260,12 +336,12 @@ class BodySearch:
         corners = order.argsort()[target.corners]
         by_latest = corners.max(1, initial=0).argsort(kind="stable")
         items = beam.Items(
-            self._alone[order],
+            alone[order],
             holders[:given],
             earlier,
             target.length[ties],
             target.variance[level, start[self.shape + POSTURE]][ties] + offset[ties[0]] + offset[ties[1]],
-            0.05 + 0.4 * target.length[ties],
+            RIVAL_WIDTH[0] + RIVAL_WIDTH[1] * target.length[ties],
             np.einsum("ab,bit->ita", axes[: 3 * is_turned], target.bearing[:, ties[1], ties[0]], order="C"),
             corners[by_latest],
             target.sharpness[level, by_latest] * (1 - 2 * mirrored),

@@ -132,15 +132,25 @@ def run(target: Target, start: np.ndarray, darts: Darts, sweeps: int, seed: int)
 def _move_blindly(target: Target, state: State) -> float:
     """Give a track any code, or exchange its code with any other's."""
     track = _pick(len(target.distance))
-    other = _pick(len(target.distance))
     if _pick(2):
         return _try_value(target, state, track, _pick(2 * len(state.first) + 1) - 1, _threshold())
+    return _try_exchange(target, state, track, _pick(len(target.distance)), _threshold())
+
+
+@step
+def _try_exchange(target: Target, state: State, track: int, other: int, least: float) -> float:
     own = state.values[track]
     theirs = state.values[other]
-    change = assign(target, state, track, theirs) + assign(target, state, other, own)
-    if change > _threshold():
+    if own // 2 == theirs // 2:
+        return 0.0
+    change = assign(target, state, track, MISSING) + assign(target, state, other, own)
+    change += assign(target, state, track, theirs)
+    if change > least:
         return change
-    return change + assign(target, state, other, theirs) + assign(target, state, track, own)
+    assign(target, state, track, MISSING)
+    assign(target, state, other, theirs)
+    assign(target, state, track, own)
+    return 0.0
 
 
 @step
@@ -188,7 +198,7 @@ def neighbourhood(target: Target, values: np.ndarray, body: int, margin: float) 
     """
     state = state_of(target, values)[0]
     parts = len(target.kind)
-    pair = np.empty(2, np.int64)
+    pair: np.ndarray = np.empty(2, np.int64)
     changes = [(0, 0, 0, 0)]  # an example, from which Numba learns the type
     gains = [0.0]
     for track in range(len(target.distance)):

@@ -38,7 +38,7 @@ def _gathered(markers: list[_Marker]) -> MarkerSet:
     segments = defaultdict(list)
     for marker in markers:
         segments[marker.segment].append(marker.name)
-    return MarkerSet(
+    return MarkerSet().but(
         markers=segments.pop("", []),
         segments=segments,
         optional=[marker.name for marker in markers if marker.is_optional],

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -58,8 +58,8 @@ class MarkerSet(Declaration):
     def renamed(self, names: Mapping[str, str]) -> "MarkerSet":
         """With just these markers, under their new names."""
 
-        def kept(markers: Iterable[str]) -> list[str]:
-            return [names[marker] for marker in markers if marker in names]
+        def kept(markers: Iterable[str]) -> Any:
+            return tuple(names[marker] for marker in markers if marker in names)
 
         lists = {
             key: kept(getattr(self, key)) for key in ("markers", "calibration", "optional", "unanchored", "inferred")

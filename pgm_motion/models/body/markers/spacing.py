@@ -21,6 +21,14 @@ class Spacing(NamedTuple):
     frames: np.ndarray
 
 
+class TrackSpacing(NamedTuple):
+    """Of some tracks, as they are proposed."""
+
+    median: np.ndarray  # (track, track), NaN for two that are never seen together
+    deviation: np.ndarray
+    seconds: np.ndarray  # (track, track), together
+
+
 def spacing_of(poses: np.ndarray) -> Spacing:
     """From (frame, marker, axis) positions, with NaN for missing ones."""
     paths = np.ascontiguousarray(poses.transpose(1, 2, 0), np.float32)

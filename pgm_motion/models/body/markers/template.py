@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from pgm_motion.models.body.markers.posture import mean_directions
 from pgm_motion.models.body.markers.sets import MarkerSet, twins_of
@@ -32,7 +31,6 @@ class Template(NamedTuple):
     room: np.ndarray  # (part,): the distance to its neighbours
     kind: np.ndarray  # (part,)
     twin: np.ndarray  # (part,): that on the other side, or itself
-    is_adjacent: np.ndarray  # (part, part): neighbours in a tree that spans the usual markers
     is_unanchored: np.ndarray
     is_inferred: np.ndarray
     corners: np.ndarray  # (corner, 4) parts
@@ -58,7 +56,6 @@ class Template(NamedTuple):
         is_tied = np.zeros((len(parts), len(parts) + 1), bool)
         np.put_along_axis(is_tied, neighbours, True, 1)
         others = np.where(stays & ~np.eye(len(parts), dtype=bool), distance, np.inf)
-        tree = minimum_spanning_tree((distance + 2 * spread) * np.outer(stays, stays)).toarray() > 0
         return cls(
             distance,
             spread,
@@ -69,7 +66,6 @@ class Template(NamedTuple):
             np.sort(others)[:, : min(ROOM_NEIGHBOURS, len(parts) - 1)].mean(1),
             kind,
             np.array(twins_of(parts)),
-            tree | tree.T,
             np.isin(parts, markers.unanchored),
             np.isin(parts, markers.inferred),
             *_corners(np.array(poses[:: 1 + len(poses) // LOOKS], float), neighbours, distance, stays),

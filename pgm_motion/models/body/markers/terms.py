@@ -1,6 +1,6 @@
 """The tables that the compiled density reads: a template and a trial's evidence, under some priors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaln, log_softmax
@@ -8,7 +8,7 @@ from scipy.special import betaln, log_softmax
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.spacing import listed
-from pgm_motion.models.body.markers.template import USUAL, Template
+from pgm_motion.models.body.markers.template import Template
 
 LEVELS = 6  # of how closely the markers are placed as in training
 SAME_SESSION = 3  # the levels below it
@@ -43,8 +43,7 @@ class Target(NamedTuple):
     bearing: np.ndarray  # (axis, part, other): the unit vector from one to the other
     turning: np.ndarray  # (posture, part, other): the variance of its angle
     kind: np.ndarray
-    bonded: np.ndarray  # (part, slot): the names that tend to be in use with it
-    log_parted: np.ndarray  # (part, part): of one being in use without the other
+    twin: np.ndarray
     corners: np.ndarray
     corners_of: np.ndarray
     gain: np.ndarray  # (part, part)
@@ -63,6 +62,7 @@ class Target(NamedTuple):
     log_used: np.ndarray  # (kind, names in use), over that of none
     log_body: np.ndarray  # of the first body, and of each further one
     log_spares: np.ndarray  # (spares,)
+    log_lopsided: float
     log_returning: float
 
 
@@ -78,14 +78,19 @@ def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Tar
     log_used, log_none_used = _names_in_use(template, priors)
     apart = 1 - np.minimum(evidence.together, evidence.together.T)
     parts = np.arange(len(template.kind))
-    is_twin = (template.twin[:, None] == parts) & (template.twin != parts)
     spares = np.arange(len(evidence.room) + 1)
     further_spare = priors.spare_odds * (priors.first_spare + spares) / (priors.many_spares + spares)
     twist_variance = (priors.corner_offset / template.corner_size) ** 2 * offset[:, 0, template.corners].mean(2)
     twist_variance += template.twist_spread**2 + priors.corner_bending**2
     return Target(
         priors,
-        *(getattr(evidence, name) for name in Target._fields[1:8]),
+        distance=evidence.distance,
+        direction=evidence.direction,
+        together=evidence.together,
+        clashes=evidence.clashes,
+        poses=evidence.poses,
+        shown=evidence.shown,
+        subject=evidence.subject,
         spread=np.hypot(evidence.spread, priors.unseen * evidence.distance * apart),
         constancy=np.linalg.norm(evidence.direction, axis=0),
         crowding=0.5 * priors.crowding * np.log(evidence.room),
@@ -95,8 +100,7 @@ def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Tar
         length=template.distance,
         trained=template.spread,
         kind=template.kind,
-        bonded=listed(is_twin | template.is_adjacent),
-        log_parted=is_twin * np.log(priors.lopsided_odds) + template.is_adjacent * np.log(priors.broken_odds),
+        twin=template.twin,
         corners=template.corners,
         corners_of=listed((template.corners == parts[:, None, None]).any(2)),
         **_ties(template, priors),
@@ -111,6 +115,7 @@ def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Tar
         log_used=log_used,
         log_body=np.log([priors.body_odds, priors.further_body_odds]) + log_none_used,
         log_spares=np.append(0, np.log(further_spare).cumsum()),
+        log_lopsided=float(np.log(priors.lopsided_odds)),
         log_returning=float(np.log(priors.returning_odds)),
     )
 
@@ -126,13 +131,13 @@ def _offsets(template: Template, priors: NamePriors, level: np.ndarray) -> np.nd
     return np.stack([usual**2, displaced], 1) + template.is_inferred * priors.inferred_offset**2
 
 
-def _ties(template: Template, priors: NamePriors) -> dict[str, np.ndarray]:
+def _ties(template: Template, priors: NamePriors) -> dict[str, Any]:
     length = template.distance
     build = _between(priors.least_build, priors.most_build)[:, None, None, None]
     bending = _between(priors.least_bending, priors.most_bending, POSTURES)[:, None, None] * ~template.shares_segment
     share = np.where(template.shares_segment, priors.rigid_spread, priors.jointed_spread)
     affinity = (1 + length / template.room[:, None]) ** -priors.nearness * 2**priors.nearness
-    affinity *= priors.shadowed**template.shadow * priors.same_segment**template.shares_segment
+    affinity *= priors.shadowed**template.shadow
     affinity /= 1 + (template.spread / (priors.steady * length)) ** 2
     constancy = np.linalg.norm(template.direction, axis=0) + 1e-6
     wandering = priors.wandering * (1 / constancy - 1).clip(0)
@@ -152,7 +157,5 @@ def _names_in_use(template: Template, priors: NamePriors) -> tuple[np.ndarray, f
     unused = np.array([[priors.usual_unused], [priors.optional_unused], [priors.calibration_unused]])
     names = np.bincount(template.kind, minlength=3)[:, None]
     count = np.arange(len(template.kind) + 1).clip(max=names)
-    log_chance = priors.counting * (betaln(used + count, unused + names - count) - betaln(used, unused))
-    share = count[USUAL] / max(1, names[USUAL, 0])
-    log_chance[USUAL] += names[USUAL] * share**2 * (3 - 2 * share) * np.log(priors.whole_odds)
+    log_chance = betaln(used + count, unused + names - count) - betaln(used, unused)
     return log_chance - log_chance[:, :1], float(log_chance[:, 0].sum())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.markers.evidence import LEAST_COVERAGE
+from pgm_motion.models.body.markers.evidence import LASTING, LEAST_COVERAGE
 from pgm_motion.models.body.markers.gathering.gatherer import KEY_FRAMES, Gatherer
 from pgm_motion.models.body.markers.gathering.merging import merge
 from pgm_motion.models.body.markers.joining.factors import Factors, Field
@@ -45,10 +45,11 @@ def find_tracks(
     layout = Layout.of(gatherer.board, gatherer.tracklets.of_point, fps)
     for climb in range(CLIMBS + 1):
         gatherer.drop_empty_tracks()
-        spacing = gatherer.spacing()
-        factors = Factors(layout, spacing, coverage_of(gatherer, spacing.median), priors)
+        factors = factors_of(gatherer, layout, priors)
         movable = movable_tracklets(gatherer)
-        field = factors.field(gatherer.track_of, movable, gatherer.tracklets.spans, gatherer.reachable(movable, spacing))
+        field = factors.field(
+            gatherer.track_of, movable, gatherer.tracklets.spans, gatherer.reachable(movable, factors.spacing)
+        )
         if climb == CLIMBS or not _cool(gatherer, field, climb):
             break
     poses = gatherer.board.poses(gatherer.key_frames())
@@ -56,6 +57,14 @@ def find_tracks(
     np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
     coverage = factors.coverage
     return Tracks(gatherer.tracklets, gatherer.track_of, field, poses, coverage, travel[:-1], gatherer.overlaps() > 0)
+
+
+def factors_of(gatherer: Gatherer, layout: Layout, priors: JoinPriors) -> Factors:
+    spacing = gatherer.spacing()
+    coverage = _coverage(gatherer, spacing.median)
+    points = gatherer.tracklets.spans[2][~gatherer.is_scenery].sum()
+    clutter = 1 - gatherer.sizes()[coverage > LASTING].sum() / max(points, 1)
+    return Factors(layout, spacing, coverage, max(float(clutter), 0), priors)
 
 
 def _cool(gatherer: Gatherer, field: Field, seed: int) -> bool:
@@ -94,7 +103,7 @@ def movable_tracklets(gatherer: Gatherer) -> np.ndarray:
     return np.flatnonzero(~gatherer.is_scenery & ~gatherer.is_given & ~is_defining)
 
 
-def coverage_of(gatherer: Gatherer, distances: np.ndarray) -> np.ndarray:
+def _coverage(gatherer: Gatherer, distances: np.ndarray) -> np.ndarray:
     """A gap from which a track returns counts half, since a ghost does not return.
 
     It is not missed where its neighbours are unseen too, nor where its marker is seen to have come off.

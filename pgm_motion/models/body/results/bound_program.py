@@ -23,7 +23,8 @@ def trial_program(posterior: xr.DataTree) -> TrialProgram:
     if "constant_data" not in posterior.children:
         raise InputError("this posterior was saved without what its program is given; infer it again")
     given = group(posterior, "constant_data")
-    evidence, joins = (kind(*(_widened(given[name].values) for name in kind._fields)) for kind in (Evidence, Field))
+    evidence = Evidence(*(_widened(given[name].values) for name in Evidence._fields))
+    joins = Field(*(_widened(given[name].values) for name in Field._fields))
     priors = NamePriors(**json.loads(given.attrs["priors"]))
     return TrialProgram(fitted.template, evidence, priors, group(posterior, "tracks").sizes["body"], joins)
 

@@ -130,7 +130,7 @@ def _believe(frame: _Frame, point: int, scores: np.ndarray) -> None:
 @kernel
 def _hear_witnesses(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
     """Each witness adds the best that any of its own candidates says of a link."""
-    witnesses = np.empty(WITNESSES + 1, np.int64)
+    witnesses: np.ndarray = np.empty(WITNESSES + 1, np.int64)
     squares = np.empty(WITNESSES + 1)
     scores = np.empty(CANDIDATES + 1)
     for _ in range(PASSES):

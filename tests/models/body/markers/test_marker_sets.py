@@ -21,7 +21,7 @@ def words(name, unit=1):
 
 def opensim(tag):
     markers = (f'<Marker name="{n}">{tag.format(n[:2])}<location>{words(n, 1000)}</location></Marker>' for n in NAMES)
-    return f"<OpenSimDocument><Model><MarkerSet><objects>{''.join(markers)}</objects></MarkerSet></Model></OpenSimDocument>"
+    return f"<OpenSimDocument><MarkerSet><objects>{''.join(markers)}</objects></MarkerSet></OpenSimDocument>"
 
 
 def vicon(markers, targets="", parameters=""):

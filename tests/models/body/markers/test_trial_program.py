@@ -102,7 +102,7 @@ def test_the_program_scores_its_own_simulation_and_gradients_reach_every_prior()
 @pytest.mark.parametrize("seed", range(3))
 def test_the_draws_are_those_of_exact_inference(seed):
     """With priors under which the turn and size say nothing, all else can be enumerated."""
-    template, evidence = small_case(3, 3, seed, offset=0.05)
+    template, evidence = small_case(3, 3, seed, offset=0.08)
     evidence = evidence._replace(called=np.random.default_rng(seed).normal(0, seed, (3, 4)))
     priors = NamePriors(turn_weight=1e-9, least_size=1e-6, most_size=1e-6)
     fixed = dict(zip(SHAPE_SITES, (None, USUAL_SIZE, None, 0, *[NO_TURN] * 3), strict=True))

@@ -238,7 +238,7 @@ def test_ten_people_are_all_named(static):
 
 def test_two_people_in_turn_are_both_named(static):
     gap = np.full((50, 20, 3), np.nan)
-    trial = as_recording(np.vstack([figure(200, 1, person=12), gap, 0.85 * figure(100, 2, person=12)]))
+    trial = as_recording(np.vstack([figure(200, 1, person=6), gap, 0.85 * figure(100, 2, person=6)]))
     assert recall(verdicts(static, trial)[0], trial) > 0.99
 
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from pgm_motion.models.body.frames.program import BodyProgram
 
 SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
-KEPT_POSES = 120
+KEPT_POSES = 60
 BLOCK = 12  # frames. Each block starts with a full search, which ends any drift
 DRAWN_NOISE = 0.015  # radii: the size of a part in a picture
 _SHAPE_DIMS = {
@@ -54,7 +54,7 @@ def radius_of(poses: np.ndarray) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RigidBody(FittedBody):
-    """A trial is labeled by `poses`, a small centred sample of the training poses, and a lone frame by `shape`."""
+    """A trial is labeled by `poses`, a small, centred and shuffled sample of training, and a lone frame by `shape`."""
 
     has_globals = False
     passes_messages = False
@@ -68,7 +68,8 @@ class RigidBody(FittedBody):
         poses = poses - np.nanmean(poses, axis=1, keepdims=True)
         showing_each = (~np.isnan(poses[..., 0])).argmax(0)
         kept = np.union1d(np.linspace(0, len(poses) - 1, KEPT_POSES).astype(int), showing_each)
-        return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), poses[kept])
+        sample = np.random.default_rng(0).permutation(poses[kept]).astype(np.float32)
+        return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), sample)
 
     @property
     def weights(self) -> np.ndarray:

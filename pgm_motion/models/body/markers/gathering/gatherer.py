@@ -13,8 +13,7 @@ from pgm_motion.models.body.markers.densities import MOVES, STILL
 from pgm_motion.models.body.markers.gathering.board import Board
 from pgm_motion.models.body.markers.gathering.continuation import LAGGING, Ties, continuation_scores
 from pgm_motion.models.body.markers.gathering.falling import strays
-from pgm_motion.models.body.markers.joining.factors import TrackSpacing
-from pgm_motion.models.body.markers.spacing import growth_order, nearest, spacing_of
+from pgm_motion.models.body.markers.spacing import TrackSpacing, growth_order, nearest, spacing_of
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.ops.indices import MISSING
 

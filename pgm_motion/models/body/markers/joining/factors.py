@@ -5,24 +5,21 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.joining.layout import TIES, Layout
 from pgm_motion.models.body.markers.priors import JoinPriors
+from pgm_motion.models.body.markers.spacing import TrackSpacing
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 
 MARGIN = 12.0  # nats behind a tracklet's best track, beyond which another is no option
 _OPEN = -2  # the track of a tracklet that is left out
+LEAST_CLUTTER = 0.002
+USUAL_CLUTTER = 0.03
 OPTIONS = 5  # of a tracklet, with none and its present track
-
-
-class TrackSpacing(NamedTuple):
-    """As the tracks were proposed."""
-
-    median: np.ndarray  # (track, track), NaN for two that are never seen together
-    deviation: np.ndarray
-    seconds: np.ndarray  # (track, track), together
 
 
 class Field(NamedTuple):
@@ -49,7 +46,7 @@ class _Tables(NamedTuple):
     distance: np.ndarray  # (tie,)
     variance: np.ndarray  # (tie,)
     repetition: np.ndarray  # (tie,): how often the busier of its tracklets is tied, over the usual
-    bonus: np.ndarray  # (bridge,)
+    bonus: np.ndarray  # (bridge, in a track or in none)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +54,7 @@ class Factors:
     layout: Layout
     spacing: TrackSpacing
     coverage: np.ndarray  # (track,)
+    clutter: float  # the share of the points that are proposed to be in no lasting track
     priors: JoinPriors
 
     @cached_property
@@ -74,17 +72,16 @@ class Factors:
         degree = np.bincount(layout.ties.ravel(), minlength=len(layout.seconds))
         scale = priors.least_miss + priors.drift * layout.gap + priors.swerve * layout.way
         on_path = (priors.bridge / scale) ** 3 / (1 + (layout.miss / scale) ** 2 / 3) ** 3
+        by_tracks = {"median": spacing.median, "precision": 1 / variance, "rival_precision": 1 / rival}
+        by_tracks |= {"gain": gain, "weight": weight, "looseness": looseness}
         return _Tables(
             priors,
-            *(
-                np.pad(np.nan_to_num(table), (0, 1))
-                for table in (spacing.median, 1 / variance, 1 / rival, gain, weight, looseness)
-            ),
-            np.vstack([layout.ties, layout.bridges]),
-            layout.distance,
-            layout.variance,
-            (degree[layout.ties].max(1, initial=0) / TIES) ** priors.repetition,
-            priors.bridge_weight * np.log1p(on_path),
+            pairs=np.vstack([layout.ties, layout.bridges]),
+            distance=layout.distance,
+            variance=layout.variance,
+            repetition=(degree[layout.ties].max(1, initial=0) / TIES) ** priors.repetition,
+            bonus=priors.bridge_weight * np.log1p(on_path[:, None] * (1, priors.ghost_bridge)),
+            **{name: np.pad(np.nan_to_num(table), (0, 1)) for name, table in by_tracks.items()},
         )
 
     def given(self, track_of: np.ndarray, tracklets: np.ndarray, options: np.ndarray) -> np.ndarray:
@@ -117,7 +114,7 @@ class Factors:
         settled = track_of.copy()
         settled[tracklets] = MISSING
         leads[:, :-1][are_taken(settled, spans, tracklets, net.shape[1])] = -np.inf
-        best = np.argsort(-leads[:, :-1], axis=1)[:, : OPTIONS - 2]
+        best = np.argsort(-self._along_bridges(leads[:, :-1], tracklets, present[is_open]), axis=1)[:, : OPTIONS - 2]
         options = np.column_stack([present[is_open], np.full(len(best), MISSING), best])
         is_option = np.take_along_axis(leads, options, 1) > -MARGIN
         has_choice = is_option.any(1) | is_contested[is_open]
@@ -134,7 +131,9 @@ class Factors:
         tracks = track_of.astype(np.int64)
         ties = len(self.layout.ties)
         unbridged = _given(self._tables, tracks, movable, every, 0, ties)
-        scores = np.stack([unbridged, unbridged + _given(self._tables, tracks, movable, every, ties, len(self._tables.pairs))])
+        scores = np.stack(
+            [unbridged, unbridged + _given(self._tables, tracks, movable, every, ties, len(self._tables.pairs))]
+        )
         scores += self._alone(movable, every)
         own = scores[:, np.arange(len(movable)), track_of[movable]]
         worth = np.full(len(track_of), -10 * IMPOSSIBLE)
@@ -143,11 +142,26 @@ class Factors:
         leads[np.arange(len(movable)), track_of[movable]] = -np.inf
         return leads, worth.clip(0)
 
+    def _along_bridges(self, leads: np.ndarray, tracklets: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """With those of the tracklets that each is bridged to, so that they are offered the same tracks."""
+        site = np.full(len(self.layout.seconds), MISSING)
+        site[tracklets] = np.arange(len(tracklets))
+        one, other = site[self.layout.bridges[self._tables.bonus[:, 0] > MARGIN / 3]].T
+        is_open = np.minimum(one, other) != MISSING
+        links = coo_array((np.ones(is_open.sum()), (one[is_open], other[is_open])), shape=(len(tracklets),) * 2)
+        chain = connected_components(links)[1] if len(tracklets) else tracklets
+        own = leads.clip(-MARGIN, MARGIN)
+        own[np.flatnonzero(present != MISSING), present[present != MISSING]] = 0
+        totals = np.zeros_like(own)
+        np.add.at(totals, chain, own)
+        return leads + totals[chain] / np.sqrt(np.bincount(chain)[chain, None])
+
     def _alone(self, tracklets: np.ndarray, options: np.ndarray) -> np.ndarray:
         priors = self.priors
         seconds = self.layout.seconds[tracklets, None]
         of_track = np.log(priors.returning_odds * self.coverage**priors.brevity)
         odds = of_track[options] + priors.length * np.log(seconds) + seconds / priors.ghost_life
+        odds -= priors.cleanness * np.log((self.clutter + LEAST_CLUTTER) / USUAL_CLUTTER)
         return np.where(options == MISSING, 0, odds)
 
     def _field(
@@ -174,7 +188,7 @@ class Factors:
 def in_the_way(
     track_of: np.ndarray, weight: np.ndarray, spans: np.ndarray, asked: np.ndarray, tracks: int
 ) -> np.ndarray:
-    """(asked span, track): the total weight of the track's tracklets that overlap it. Spans are first and last frames."""
+    """(asked span, track): the weight of its tracklets that overlap the span, from a first frame to a last."""
     held = np.flatnonzero(track_of != MISSING)
     stride = int(max(spans[1].max(initial=0), asked[1].max(initial=0))) + 1
     origin = np.arange(tracks) * stride
@@ -218,7 +232,7 @@ def _summed(pairs: np.ndarray, tables: np.ndarray, sites: int) -> tuple[np.ndarr
 def _pair(tables: _Tables, row: int, one: int, other: int) -> float:
     """The log ratio of a tie or a bridge between tracklets in these two tracks."""
     if row >= len(tables.distance):
-        return tables.bonus[row - len(tables.distance)] if one == other else 0.0  # a ghost's path is smooth too
+        return tables.bonus[row - len(tables.distance), int(one == MISSING)] if one == other else 0.0
     priors = tables.priors
     squared = (tables.distance[row] - tables.median[one, other]) ** 2 + tables.variance[row]
     own = priors.freedom + squared * tables.precision[one, other]
@@ -228,7 +242,9 @@ def _pair(tables: _Tables, row: int, one: int, other: int) -> float:
 
 
 @kernel
-def _given(tables: _Tables, track_of: np.ndarray, tracklets: np.ndarray, options: np.ndarray, first: int, stop: int) -> np.ndarray:
+def _given(
+    tables: _Tables, track_of: np.ndarray, tracklets: np.ndarray, options: np.ndarray, first: int, stop: int
+) -> np.ndarray:
     """The sums over these rows of the pairs."""
     scores = np.zeros(options.shape)
     site = np.full(len(track_of), MISSING)

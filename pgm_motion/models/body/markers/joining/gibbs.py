@@ -75,8 +75,12 @@ def _chain_from(field: Field, walk: _Walk, first: int, option: int) -> int:
             after = MISSING if walk.is_chained[other] else _exchanged(field, walk, other, tracks)
             if after != MISSING and length < LONGEST_CHAIN:
                 before = walk.state[other]
-                coupling = _entry(field, end, walk.chain[done, 1], before) - _entry(field, end, walk.chain[done, 1], after)
-                coupling += _entry(field, end, walk.chain[done, 2], after) - _entry(field, end, walk.chain[done, 2], before)
+                coupling = _entry(field, end, walk.chain[done, 1], before) - _entry(
+                    field, end, walk.chain[done, 1], after
+                )
+                coupling += _entry(field, end, walk.chain[done, 2], after) - _entry(
+                    field, end, walk.chain[done, 2], before
+                )
                 if abs(coupling) > -IMPOSSIBLE / 2 or (abs(coupling) > COUPLED and _uniform() < PASSING):
                     length = _append(walk, length, other, after)
         done += 1
