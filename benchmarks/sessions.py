@@ -113,8 +113,8 @@ def speed_and_size() -> None:
             seconds.append(time.perf_counter() - start)
         ratios.append(len(trial.frames) / trial.rate() / min(seconds))
         with TemporaryDirectory() as folder:
-            write_netcdf(posterior, saved := Path(folder, "posterior.nc"))
             pgm.write(pgm.posterior.labeled_recording(posterior, trial), labeled := Path(folder, "a.c3d"), units="mm")
+            write_netcdf(pgm.infer(model, labeled), saved := Path(folder, "posterior.nc"))
             sizes.append(saved.stat().st_size / labeled.stat().st_size)
     print(f"the median trial runs at {np.median(ratios):.0f} times real time, and the slowest at {min(ratios):.1f}")
     print(f"a posterior is {np.median(sizes):.1f} times a C3D of its points alone, and at most {max(sizes):.1f}")

@@ -70,10 +70,8 @@ class Body(Model):
 
     def resolved(self, dimensions: int) -> "Body":
         """The declaration with its invariance settled."""
-        if self.marker_set and (
-            dimensions != 3 or self.invariance not in (None, "rigid") or isinstance(self.parts, int)
-        ):
-            raise InputError("marker_set is for a rigid body in 3D, whose markers have names")
+        if self.marker_set and (dimensions != 3 or self.invariance not in (None, "rigid")):
+            raise InputError("marker_set is for a rigid body in 3D")
         if self.invariance:
             return self
         if dimensions == 3 and (unused := self._not_for_rigid()):
@@ -106,6 +104,8 @@ class Body(Model):
             raise ValueError(f"parts: a body has from 2 to {MAX_PARTS} parts")
         if self.leave_out and (parts or self.parts):
             raise ValueError("leave_out: give the parts or those to leave out, not both")
+        if self.marker_set and self.parts:
+            raise ValueError("marker_set: give the parts or a set, not both; `leave_out` takes markers out of a set")
         if self.views and isinstance(self.parts, int):
             raise ValueError("views: parts that are yet to be learned cannot be matched between views")
         if self.graph and isinstance(self.parts, int):

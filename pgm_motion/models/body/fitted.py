@@ -165,7 +165,7 @@ class FittedBody(Fitted):
         graph = {
             new[part]: [new[parent] for parent in family] for part, family in (self.declaration.graph or {}).items()
         }
-        declaration = self.declaration.but(parts=list(new.values()), leave_out=(), graph=graph or None)
+        declaration = self.declaration.but(parts=list(new.values()), leave_out=(), marker_set=None, graph=graph or None)
         return replace(self, parts=list(new.values()), declaration=declaration)
 
     def program(self, scene: Scene | None = None, *, relaxed: bool = False, means: Any = None) -> "BodyProgram":

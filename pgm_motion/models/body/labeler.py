@@ -13,7 +13,7 @@ from pgm_motion import progress
 from pgm_motion.commands.outputs import Job, Paths
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
-from pgm_motion.data.formats.registry import format_to_write
+from pgm_motion.data.formats.registry import FORMATS, format_to_write, suffix_of
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import Recording
@@ -152,13 +152,14 @@ class Labeler:
         """The trials beside these, with results in the same folders, that have answers or kept names to lend."""
         sources = {job.source.resolve() for job in jobs}
         folders = {(job.source.parent, path.parent) for job in jobs for path in job.outputs.values()}
+        readable = {suffix for format_ in FORMATS.values() for suffix in format_.suffixes} - {".nc"}
         companions = {}
         for inputs, results in sorted(folders):
             for source in sorted(filter(Path.is_file, inputs.iterdir())):
                 answers = results / (source.stem + ANSWERS_SUFFIX)
                 labeled = results / usual_names(source, source.stem)["points"]
                 has_kept_names = self.models[0].settings.get("keeps_names") and labeled.is_file() and labeled != source
-                is_trial = source.suffix == jobs[0].source.suffix and source.resolve() not in sources
+                is_trial = suffix_of(source) in readable and source.resolve() not in sources
                 if (
                     is_trial
                     and (answers.is_file() or has_kept_names)

@@ -27,6 +27,7 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
 from pgm_motion.workers import in_parallel
 
+OTHER_UNIT = -20.0  # log odds against a unit that is not the model's. Among several, chance would find a body
 LINKED = 0.5  # with a smaller share of its points in tracklets, a recording's frames are unrelated
 
 
@@ -69,15 +70,18 @@ class TrialJob:
         """None if its frames do not follow one another. Other units are tried until one shows most of a body."""
         frames = self.fitted.frames_of(self.recording)
         best = None
+        highest = -np.inf
         for unit in self._units(frames):
             tracklets = link_markers(self.recording, frames, self.fitted.reach * unit)
             lengths = tracklets.spans[2]
             if lengths[lengths > 1].sum() <= LINKED * len(frames.points):
                 continue
             trial = self._in_unit(tracklets, unit)
-            if best is None or trial.naming.log_odds().sum() > best.naming.log_odds().sum():
+            score = trial.naming.log_odds().sum() + OTHER_UNIT * (unit != 1)
+            if score > highest:
                 best = trial
-            if 2 * best.chances.sum() > min(len(self.fitted.parts), np.median(frames.counts)):
+                highest = score
+            if score > 0 and 2 * trial.chances.sum() > min(len(self.fitted.parts), np.median(frames.counts)):
                 break
         return best
 
@@ -87,7 +91,8 @@ class TrialJob:
             yield self.given.unit
             return
         ratio = spacing_ratio(self.fitted, frames)
-        yield from dict.fromkeys([1.0] * (0.2 < ratio < 6) + [nearest_unit(ratio)] + [ratio] * (not 0.5 < ratio < 2))
+        is_near = 0.2 < ratio < 6
+        yield from dict.fromkeys([1.0] * is_near + [nearest_unit(ratio)] + [ratio] * (not 0.5 < ratio < 2) + [1.0])
 
     def _in_unit(self, tracklets: Tracklets, unit: float) -> Trial:
         fitted = self.fitted

@@ -51,12 +51,12 @@ def training_poses(body: Body, recordings: Sequence[Recording]) -> Training:
     features = features_of(body, recordings)
     dimensions = recordings[0].dimensions
     labels = {str(name) for recording in recordings for name in _own_labels(recording)} - {NO_PART}
-    if unknown := [name for name in body.leave_out if name not in labels]:
+    has_markers = body.invariance == "rigid" and dimensions == 3
+    sieve = Sieve.of(body, sorted(labels)) if has_markers else None
+    if unknown := [name for name in body.leave_out if name not in {*labels, *(sieve.known.names if sieve else ())}]:
         raise InputError(f"{names_of(recordings)}: no {unknown[0]!r} to leave out; {suggest(unknown[0], labels)}")
     parts = body.named_parts or sorted(labels - set(body.leave_out))
     _check_count(len(parts), MOST_LABELS, recordings)
-    has_markers = body.invariance == "rigid" and dimensions == 3
-    sieve = Sieve.of(body, sorted(labels)) if has_markers else None
     sets = []
     follows = []
     sizes = []

@@ -11,7 +11,7 @@ from pgm_motion.models.body.markers.spacing import nearest, spacing_of
 from pgm_motion.models.body.markers.template import ROOM_NEIGHBOURS
 from pgm_motion.ops.indices import MISSING
 
-CORNER_POSES = 63  # one for each bit of a mask
+CORNER_POSES = 31  # each has a bit in a mask
 LEAST_COVERAGE = 0.01
 LASTING = 0.5  # the coverage above which a track counts as a neighbour
 ROOMS = (0.01, 1.0)

@@ -8,37 +8,27 @@ from itertools import cycle
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pgm_motion.models.body.markers import beam
-from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, TURN, log_densities
-from pgm_motion.models.body.markers.posture import best_turns
+from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, log_densities
+from pgm_motion.models.body.markers.growing import WIDTH, Beams
 from pgm_motion.models.body.markers.sampler import BETTER, neighbourhood, settled
-from pgm_motion.models.body.markers.spacing import growth_order, nearest
 from pgm_motion.models.body.markers.template import USUAL
-from pgm_motion.models.body.markers.terms import LEVELS, NO_TURN, SAME_SESSION, SIZES, TURNS, USUAL_SIZE, Target
+from pgm_motion.models.body.markers.terms import LEVELS, NO_TURN, SAME_SESSION, USUAL_SIZE, Target
 from pgm_motion.ops.indices import MISSING
 
 MARGIN = 11.0  # nats behind the best state, within which a rival gets a dart
 TIGHT, LOOSE = 1, LEVELS - 2  # the levels at which beams start
-WIDTH = 120
 REGIONAL_WIDTH = 40
 STARTS = 5  # beams at the loose level
 REGION = 9  # parts that are named anew together
-CORE = 4
-RESCORED = 12  # of a regional beam's hypotheses
+CORE = 4  # of those, which must change
 MOST_ROUNDS = 6
-COMBINED = 16
+COMBINED = 16  # rivals
 RESHAPED = 3  # rivals in a round
-BEAM_TIES = 10
-RIVAL_WIDTH = (0.05, 0.4)  # radii, and a share of a tie's length: a beam names a track that it places better
 LEAST_TRACKS = 3  # fewer have no shape
 
 
 def blank_state(tracks: int, bodies: int) -> np.ndarray:
     return np.append(np.full(tracks, MISSING), [0, USUAL_SIZE, 0, 0, *[NO_TURN] * 3] * bodies).astype(np.int64)
-
-
-def _on_grid(turn: Rotation) -> np.ndarray:
-    return np.abs(turn.as_rotvec()[:, None] - TURNS).argmin(1)
 
 
 def find_states(target: Target, most_bodies: int, seed: int, margin: float = MARGIN) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +72,8 @@ class BodySearch:
         self.tracks = len(self.target.distance)
         self.parts = len(self.target.kind)
         self.shape = self.tracks + SHAPE * self.body
-        self.free = np.flatnonzero(self.without[: self.tracks] == MISSING)
+        self.beams = Beams(self.target, self.without, self.body)
+        self.free = self.beams.free
         self.best = self.without
         self.score = -np.inf
         self.absent = float(log_densities(self.target, self.without[None])[0])
@@ -97,12 +88,17 @@ class BodySearch:
         else:
             for level in levels:
                 self.grow(seeds[0], level, True)
-            for seed in seeds[STARTS : 3 * STARTS] if LOOSE in levels and self._is_poor() else ():
-                self.grow(seed, LEVELS - 1, False)
-            for seed, turn in zip(cycle(seeds), self._turns() if LOOSE in levels else ()):
-                self.grow(seed, LOOSE, bool(self.best[self.shape + MIRRORED]), turn)
+            if LOOSE in levels:
+                self._insist()
         self.refine()
         self.keep(self.without[None], np.array([self.absent]))
+
+    def _insist(self) -> None:
+        """Further beams, for a body that is unlike the training one."""
+        for seed in self.seeds[STARTS : 3 * STARTS] if self._is_poor() else ():
+            self.grow(seed, LEVELS - 1, False)
+        for seed, turn in zip(cycle(self.seeds), self._turns()):
+            self.grow(seed, LOOSE, bool(self.best[self.shape + MIRRORED]), turn)
 
     def refine(self) -> None:
         for _ in range(MOST_ROUNDS):
@@ -145,8 +141,7 @@ class BodySearch:
         states[:, self.shape + LEVEL] = (states[:, self.shape + LEVEL] + (-1, 1)).clip(0, LEVELS - 1)
         self.keep(states, settled(self.target, self.without, states, self.shape + np.array([SIZE, POSTURE])))
         for _, rival in self._ranked()[1 : 1 + RESHAPED * (not self._is_plain())]:
-            score, state = self.settle(rival)
-            self.keep(state[None], np.array([score]))
+            self._keep_settled(rival)
 
     def rivals(self) -> list[np.ndarray]:
         near = [state for score, state in self.found.values() if score > self.score - self.margin]
@@ -163,31 +158,18 @@ class BodySearch:
 
     def grow(self, seed: int, level: int, mirrored: bool, turn: Rotation | None = None) -> float:
         """Name the whole body. Given a `turn`, the ties' directions count too."""
-        start = self.without.copy()
-        is_turned = turn is not None
-        start[self.shape + TURN :] = _on_grid(turn) if turn is not None else NO_TURN
-        start[self.shape + np.array([LEVEL, MIRRORED])] = level, mirrored
-        order = growth_order(self.looseness, np.array([seed]))
-        size_variance = (0.01 if level < SAME_SESSION else 0.15) ** 2
-        score, state = self.settle(self._beam(self._alone, start, order, 0, size_variance, is_turned, WIDTH, 1)[0])
-        self.keep(state[None], np.array([score]))
-        return score
+        return self._keep_settled(self.beams.whole(seed, level, mirrored, turn))
 
     def settle(self, state: np.ndarray) -> tuple[float, np.ndarray]:
         """The same names with the turn, placements and other values that suit them, and their score."""
-        target = self.target
-        holders = self._holders(state)
-        one, slot = np.nonzero(
-            (target.neighbours != MISSING) & (np.minimum(holders[:, None], holders[target.neighbours]) >= 0)
-        )
-        other = target.neighbours[one, slot]
-        seen = target.direction[:, self.free[holders[one]], self.free[holders[other]]] * target.length[one, other]
-        hand = 1 - 2 * state[self.shape + MIRRORED]
-        turn = Rotation.from_matrix(best_turns(hand * seen @ target.bearing[:, one, other].T))
-        states = state[None].copy()
-        states[0, self.shape + TURN :] = _on_grid(turn)
-        scores = settled(target, self.without, states, self.shape + np.array([SIZE, LEVEL, POSTURE]))
+        states = self.beams.turned(state)[None]
+        scores = settled(self.target, self.without, states, self.shape + np.array([SIZE, LEVEL, POSTURE]))
         return float(scores[0]), states[0]
+
+    def _keep_settled(self, state: np.ndarray) -> float:
+        score, state = self.settle(state)
+        self.keep(state[None], np.array([score]))
+        return score
 
     def regions(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Cores of a few parts, each with a region around it, until every part's core is within some region."""
@@ -202,22 +184,14 @@ class BodySearch:
     def _around(self, centre: int, count: int) -> np.ndarray:
         """A mask of the parts nearest to one. Those that are not in use hardly count."""
         by_distance = np.argsort(self.target.length[centre] + self.target.tolerance[centre])
-        size = np.where(self._holders(self.best)[by_distance] == MISSING, 0.4, 1).cumsum()
+        size = np.where(self.beams.holders(self.best)[by_distance] == MISSING, 0.4, 1).cumsum()
         region = np.zeros(self.parts, bool)
         region[by_distance[:-1][size[:-1] <= count]] = True
         return region
 
     def regrow(self, region: np.ndarray, width: int, changing: np.ndarray | None = None) -> None:
         """Name some parts anew, from the rest. Those that are `changing` may not keep their tracks."""
-        alone = self._alone.copy()
-        if changing is not None:
-            holders = self._holders(self.best)
-            barred = np.flatnonzero(changing & (holders != MISSING))
-            alone[barred, holders[barred]] = -np.inf
-        outside = np.flatnonzero(~region)
-        states = self._beam(
-            alone, self.best, growth_order(self.looseness, outside), len(outside), 0.0, True, width, RESCORED
-        )
+        states = self.beams.regional(self.best, region, changing, width)
         states = states[[(state[: self.tracks] // 2).tobytes() not in self.found for state in states]]
         if len(states):
             self.keep(states, settled(self.target, self.best, states, np.empty(0, np.int64)))
@@ -225,8 +199,7 @@ class BodySearch:
     def climb(self) -> None:
         """By changes of one name or two, and of all that goes with the names."""
         while True:
-            score, state = self.settle(self.best)
-            self.keep(state[None], np.array([score]))
+            self._keep_settled(self.best)
             before = self.score
             changes, gains = neighbourhood(self.target, self.best, self.body, self.margin)
             states = np.tile(self.best, (len(gains), 1))
@@ -240,12 +213,6 @@ class BodySearch:
             self.keep(together[None], log_densities(self.target, together[None]))
 
     @cached_property
-    def looseness(self) -> np.ndarray:
-        """(part, part). Names that are often unused, or displaced, come late."""
-        lateness = 1 + 0.5 * self.target.kind + 0.5 * np.exp(self.target.log_displaced[1])
-        return (self.target.length + self.target.tolerance) * np.outer(lateness, lateness)
-
-    @cached_property
     def seeds(self) -> list[int]:
         """The parts, each as far from those before it as can be."""
         is_usual = self.target.kind == self.target.kind.min()
@@ -255,31 +222,6 @@ class BodySearch:
             seeds.append(int(np.where(is_usual, gaps, -1).argmax()))
             gaps = np.minimum(gaps, self.target.length[seeds[-1]]) if len(seeds) > 1 else self.target.length[seeds[0]]
         return seeds
-
-    @cached_property
-    def _options(self) -> beam.Options:
-        target = self.target
-        pairs = np.ix_(self.free, self.free)
-        variance = np.where(target.together[pairs] > 0, (target.priors.moving * target.spread[pairs]) ** 2, 1.0)
-        direction = np.ascontiguousarray(target.direction[:, pairs[0], pairs[1]])
-        poses = np.ascontiguousarray(target.poses[:, self.free])
-        return beam.Options(target.distance[pairs], variance, direction, poses, target.shown[self.free])
-
-    @cached_property
-    def _alone(self) -> np.ndarray:
-        """(part, free track)."""
-        target = self.target
-        odds = (target.alone[self.free, :-1] - target.alone[self.free, -1:]).clip(max=beam.MARGIN / 2)
-        odds[~np.isin(target.subject[self.free], (MISSING, self.body))] = -np.inf
-        return (odds + 1 - 1.5 * target.kind).T
-
-    def _holders(self, state: np.ndarray) -> np.ndarray:
-        """Each part's first track, as an index of the free ones, or MISSING."""
-        part = state[self.free] // 2 - self.body * self.parts
-        holders = np.full(self.parts, MISSING)
-        named = np.flatnonzero(part >= 0)[::-1]
-        holders[part[named]] = named
-        return holders
 
     def _is_plain(self) -> bool:
         """Whether the best state is of the training session, and leaves hardly a name or a lasting track over."""
@@ -293,9 +235,7 @@ class BodySearch:
         offsets = (self.target.bearing * self.target.length).reshape(3, -1)
         long_axis = np.linalg.eigh(offsets @ offsets.T)[1][:, -1]
         for half_turns in (0, 1, 0, 0):
-            yield Rotation.from_rotvec(TURNS[self.best[self.shape + TURN :]]) * Rotation.from_rotvec(
-                half_turns * np.pi * long_axis
-            )
+            yield self.beams.turn_of(self.best) * Rotation.from_rotvec(half_turns * np.pi * long_axis)
 
     def _is_poor(self) -> bool:
         """Whether the best state leaves both many names and many lasting tracks over, or is hardly better than none."""
@@ -303,56 +243,11 @@ class BodySearch:
 
     def _left_over(self) -> float:
         """The unused names or the spares, whichever are fewer."""
-        is_unused = (self._holders(self.best) == MISSING) & (self.target.kind == USUAL)
+        is_unused = (self.beams.holders(self.best) == MISSING) & (self.target.kind == USUAL)
         return float(min(is_unused.sum(), self.target.spareness[self.free][self.best[self.free] == MISSING].sum()))
 
     def _worst_parts(self) -> np.ndarray:
-        holders = self._holders(self.best)
+        holders = self.beams.holders(self.best)
         is_poor = np.where(holders == MISSING, 2 * (self.target.kind == USUAL), self.best[self.free[holders]] % 2)
-        nearby = is_poor[np.argsort(self.looseness)[:, :4]].sum(1)
+        nearby = is_poor[np.argsort(self.beams.looseness)[:, :4]].sum(1)
         return np.argsort(-nearby - 3 * self.rng.random(self.parts))[:3]
-
-    def _beam(
-        self,
-        alone: np.ndarray,
-        start: np.ndarray,
-        order: np.ndarray,
-        given: int,
-        size_variance: float,
-        is_turned: bool,
-        width: int,
-        count: int,
-    ) -> np.ndarray:
-        """The best few states in which all parts but the first `given` of this order are named anew."""
-        target = self.target
-        level, size, mirrored = start[self.shape + np.array([LEVEL, SIZE, MIRRORED])]
-        axes = Rotation.from_rotvec(TURNS[start[self.shape + TURN :]]).as_matrix() * (1 - 2 * mirrored)
-        holders = self._holders(start)[order]
-        earlier = nearest(np.where(np.tri(self.parts, dtype=bool), self.looseness[order][:, order], np.inf), BEAM_TIES)
-        ties = order[:, None], order[earlier]
-        displaced = np.exp(2 * target.log_displaced[1])
-        displaced[order[:given]] += start[self.free[holders[:given]]] % 2
-        offset = target.offset[level, 0] + displaced.clip(0.05, 1) * target.offset[level, 1]
-        corners = order.argsort()[target.corners]
-        by_latest = corners.max(1, initial=0).argsort(kind="stable")
-        items = beam.Items(
-            alone[order],
-            holders[:given],
-            earlier,
-            target.length[ties],
-            target.variance[level, start[self.shape + POSTURE]][ties] + offset[ties[0]] + offset[ties[1]],
-            RIVAL_WIDTH[0] + RIVAL_WIDTH[1] * target.length[ties],
-            np.einsum("ab,bit->ita", axes[: 3 * is_turned], target.bearing[:, ties[1], ties[0]], order="C"),
-            corners[by_latest],
-            target.sharpness[level, by_latest] * (1 - 2 * mirrored),
-            float(SIZES[size]),
-            size_variance,
-        )
-        hypotheses = beam.search(items, self._options, width)[0][:count]
-        states = np.tile(start, (len(hypotheses), 1))
-        is_changed = hypotheses != holders
-        item = np.append(order.argsort(), 0)[(start[self.free] // 2 - self.body * self.parts).clip(MISSING)]
-        states[:, self.free] = np.where(is_changed[:, item], MISSING, start[self.free])
-        row, item = np.nonzero(is_changed & (hypotheses != MISSING))
-        states[row, self.free[hypotheses[row, item]]] = 2 * (self.body * self.parts + order[item])
-        return states

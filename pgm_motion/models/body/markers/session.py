@@ -54,9 +54,11 @@ def peers_in(posterior: xr.DataTree, parts: list[str]) -> list[Peer]:
     tracks = posterior.children["tracks"].to_dataset()
     chances = tracks["chance"].values
     theirs = [*(parts.index(part) if part in parts else MISSING for part in tracks["part"].values), MISSING]
-    unsaid = np.full(len(chances), UNSAID)
-    source = tracks["said_by"].values if "said_by" in tracks else unsaid
-    part = np.array(theirs)[tracks["said"].values] if "said" in tracks else unsaid
+    unsaid = xr.DataArray(np.full(len(chances), UNSAID))  # in a posterior of format 2
+    said = tracks.get("said", unsaid).values
+    part = np.array(theirs)[said]
+    is_foreign = (said != MISSING) & (part == MISSING)
+    source = np.where(is_foreign, UNSAID, tracks.get("said_by", unsaid).values)
     is_lasting = (tracks["coverage"].values > LASTING) | (source != UNSAID)
     is_spare = (chances.sum((1, 2)) < 0.5) & ((tracks["worn"].values > 0.5) | (source != UNSAID))
     peers = []

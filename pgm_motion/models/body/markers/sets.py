@@ -20,7 +20,7 @@ _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 class MarkerSet(Declaration):
-    """Names match whatever their letter case.
+    """Its names match a file's whatever their letter case.
 
     Attributes:
         segments: The markers on each segment.
@@ -79,6 +79,7 @@ class MarkerSet(Declaration):
 
     def extended(self, other: "MarkerSet") -> "MarkerSet":
         """With another's markers too, and whatever more it says of these."""
+        other = other.spelled_as(self.names)
         added = other.renamed({name: name for name in other.names if name not in self.names})
         segments = {
             segment: self.segments.get(segment, ()) + added.segments.get(segment, ())

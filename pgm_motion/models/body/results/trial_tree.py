@@ -15,7 +15,7 @@ from pgm_motion.models.body.markers.terms import SAME_SESSION, SIZES, TURNS
 from pgm_motion.models.body.results.tree import labeled_tree
 from pgm_motion.models.body.trial import Trial
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.posterior.groups import SAMPLE, UNORDERED, untied
+from pgm_motion.posterior.groups import SAMPLE, UNORDERED
 
 KEPT_POSES = 24
 NOTHING_SEEN = -12.0  # the log odds of a body in a frame that shows none of it
@@ -101,6 +101,13 @@ def _states(trial: Trial) -> States:
     return States(log_odds, np.ones((*count.shape, 1)), mean, np.zeros_like(mean), best, np.ones(count.shape, bool))
 
 
+def _compactly_untied(scores: np.ndarray) -> np.ndarray:
+    """To 1/64, with a ramp over the draws below that. ArviZ's LOO fails on ties, and noise would not compress."""
+    draws = scores.shape[0] * scores.shape[1]
+    ramp = np.arange(draws).reshape(*scores.shape[:2], 1) / 2 ** np.ceil(np.log2(draws))
+    return ((np.floor(64 * scores) + ramp) / 64).astype(np.float32)
+
+
 def _samples(trial: Trial) -> dict[str, xr.Dataset]:
     naming = trial.naming
     shapes = naming.shapes
@@ -125,6 +132,6 @@ def _samples(trial: Trial) -> dict[str, xr.Dataset]:
     scores = track_scores(naming.target, naming.states.reshape(naming.scores.size, -1)).reshape(trial.names.shape)
     return {
         "posterior": xr.Dataset(posterior),
-        "log_likelihood": xr.Dataset({"ties": (by_track, untied(scores))}),
+        "log_likelihood": xr.Dataset({"ties": (by_track, _compactly_untied(scores))}),
         "sample_stats": xr.Dataset({"lp": (SAMPLE, naming.scores)}),
     }

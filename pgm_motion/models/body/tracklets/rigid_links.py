@@ -22,6 +22,7 @@ STRETCH = 0.003  # by which a rigid distance changes in a frame, and
 STRETCH_BY_STEP = 0.06  # this share of the step too
 SWING = 0.25  # radians by which it turns
 LOOSE = 0.15  # the chance that a witness is not on the same segment
+DOUBLE = 0.004  # no two markers are this near
 SURE = 4.0  # nats ahead of any other link, and of none
 PASSES = 2
 
@@ -39,7 +40,10 @@ class _Frame(NamedTuple):
 
 @kernel
 def link_rigidly(start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Each point's tracklet, in order of appearance. Frames begin at `start`, and are at these `ticks` in time."""
+    """Each point's tracklet, in order of appearance. Frames begin at `start`, and are at these `ticks` in time.
+
+    It spoils `places`.
+    """
     most = np.diff(start).max()
     slots = most, CANDIDATES + 1
     frame = _Frame(
@@ -91,6 +95,7 @@ def _find_nearest(points: np.ndarray, x: float, y: float, z: float, rows: np.nda
 def _propose(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
     order = np.argsort(later[:, 0])
     along = later[order, 0]
+    _hide_doubles(later, order)
     squares = np.empty(CANDIDATES)
     for point in range(len(earlier)):
         x = earlier[point, 0] + frame.velocity[point, 0]
@@ -116,6 +121,17 @@ def _propose(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
             if frame.candidates[point, slot] != MISSING:
                 frame.own[point, slot] = 3 * np.log(BIRTH / (scale + squares[slot] / (3 * scale)))
         _believe(frame, point, frame.own[point])
+
+
+@inlined
+def _hide_doubles(points: np.ndarray, order: np.ndarray) -> None:
+    """Of a marker that is seen twice, one point goes on and the other links to nothing. `order` is by x."""
+    for index, point in enumerate(order):
+        for other in order[index + 1 :]:
+            if points[other, 0] - points[point, 0] > DOUBLE:
+                break
+            if _squared(points, other, points[point, 0], points[point, 1], points[point, 2]) < DOUBLE**2:
+                points[other, 1] = np.nan
 
 
 @inlined

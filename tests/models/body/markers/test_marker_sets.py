@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.transform import Rotation
 from support.figures import NAMES, OFFSETS, as_recording, as_table, figure
 
 import pgm_motion as pgm
@@ -164,3 +165,20 @@ def test_a_stray_point_and_another_subject_are_reported_and_a_marker_seen_once_i
         "left out, as of another subject, Arm: M1, M2, M3",
         "left out, as far from every other marker: s0m3",
     ]
+
+
+def test_markers_with_no_noise_are_not_taken_for_computed_ones():
+    turns = Rotation.from_rotvec(
+        np.sin(np.arange(100)[:, None, None] / 9 * np.arange(1, 16).reshape(5, 3) / 9).reshape(-1, 3)
+    )
+    points = turns.as_matrix().reshape(100, 5, 3, 3) @ OFFSETS.swapaxes(1, 2) + 400 * np.arange(5)[:, None, None]
+    table = as_table(points.swapaxes(2, 3).reshape(100, 20, 3), NAMES[::-1])
+    assert pgm.fit(Body(), table).parts == NAMES
+
+
+@pytest.mark.filterwarnings("ignore:placed by the marker set")
+def test_a_set_in_another_case_or_without_the_knee_is_followed(data, tmp_path):
+    static = pgm.read(data / "sessions/mh_kad_static.c3d")
+    (tmp_path / "set.toml").write_text(f"[marker_set]\nmarkers = {[name.lower() for name in [*static.parts, 'SACR']]}")
+    assert pgm.fit(Body(marker_set=tmp_path / "set.toml"), static).parts == sorted(static.parts)
+    assert set(pgm.fit(Body(leave_out=["LKNE"]), static).parts) == {*static.parts, "RKNE"}

@@ -38,6 +38,7 @@ def test_an_answer_reaches_that_persons_other_trials_and_nobody_elses(tables, co
     answer(tables["a"], tmp_path / "out/a.answers.csv")
     for source in ("in", "in/b.csv", "in/c.csv"):
         assert command(f"label model.nc {source} -o out/ --fps 100")[0] == 0
+        next((tmp_path / "in").glob("a.*")).rename(tmp_path / "in/a.CSV")
         for name, table in tables.items():
             expected = table["label"] if name == "c" else table["label"].replace(EXCHANGE)
             assert (labels_in(tmp_path / "out" / f"{name}.csv") == expected).all(), (source, name)
@@ -86,3 +87,10 @@ def test_a_replaced_name_is_reported_and_an_ignored_setting_refused(tables, comm
     assert "were replaced: knee by s1m0." in command("label model.nc named.csv -o done.csv --fps 100")[1]
     code, _, error = command("label model.nc named.csv -o other.csv --fps 100 --clutter 3")
     assert code and "infers its own clutter" in error and not (tmp_path / "other.csv").exists()
+
+
+def test_a_peers_names_that_the_model_lacks_say_nothing(static):
+    trial = as_recording(figure(100, seed=1))
+    other = static.rename({name: name.upper() for name in NAMES})
+    peer = pgm.infer(other, as_recording(figure(100, seed=1), other.parts), keep_labels=True, draws=0)
+    assert (pgm.infer(static, trial, peers=[peer], draws=0)["labels"]["label"].values == trial.labels).all()

@@ -162,7 +162,7 @@ def test_draws_of_joins_are_those_of_exact_inference():
     tables[0] += IMPOSSIBLE * np.fliplr(np.eye(3))[[1, 0, 2]]
     tables[1] += IMPOSSIBLE * (1 - np.eye(3))  # which no change of one site can cross
     pairs = np.array([[0, 1], [2, 3], [1, 2], [0, 3]])
-    field = Field(np.arange(4), np.zeros((4, 3), int), rng.normal(0, 1, (4, 3)), pairs, tables)
+    field = Field(np.arange(4), np.tile(np.arange(3), (4, 1)), rng.normal(0, 1, (4, 3)), pairs, tables)
     template, evidence = small_case(3, 3, 0)
     program = TrialProgram(template, evidence, shipped_priors().names, 1, field)
     exact = exact_marginals(program, sites_of(np.array([-1, -1, -1, *[0] * SHAPE]), 3))

@@ -256,3 +256,19 @@ def test_an_audit_finds_left_for_right(data):
     exchanged = [{"L": "R", "R": "L"}[name[0]] + name[1:] for name in table["label"]]
     spans = pgm.audit(fitted, pgm.read(table.assign(label=exchanged), fps=100))
     assert set(spans["label"]) == set(fitted.parts) and (spans["suggested"].str[1:] == spans["label"].str[1:]).all()
+
+
+@pytest.mark.parametrize("count", [4, 8, 20])
+def test_reflections_alone_are_no_body_in_any_unit(static, count):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        points = rng.uniform(-3000, 3000, (count, 3)) + rng.normal(0, 0.3, (50, count, 3))
+        name, probability = verdicts(static, as_recording(points, []))
+        assert not (probability[name != ""] > 0.95).any()
+
+
+def test_a_marker_that_is_always_seen_twice_is_named_once(static):
+    points = figure(60, seed=2)
+    trial = as_recording(np.hstack([points, points[:, :1]]), [*NAMES, NAMES[0]])
+    name = verdicts(static, trial)[0]
+    assert (name == NAMES[0]).sum() == 60 and (name == trial.labels).sum() == 60 * 20
