@@ -257,7 +257,9 @@ class JoiningCase:
         of_track = true_labels(tracklets, gatherer.track_of, trial.labels)
         longest = {of_track[track]: track for track in np.argsort(gatherer.sizes()) if len(of_track[track]) > 1}
         track_of = np.array([longest.get(label, MISSING) for label in of_tracklet])
-        movable = movable_tracklets(gatherer)
+        layout = Layout.of(gatherer.board, tracklets.of_point, trial.rate())
+        factors = factors_of(gatherer, layout, JoinPriors())
+        movable = movable_tracklets(gatherer, factors.coverage)
         is_ghost = (of_tracklet == "") & ~np.isin(gatherer.track_of, list(longest.values()))
         track_of[is_ghost] = gatherer.track_of[is_ghost]  # where they are proposed, and bear witness on others
         is_judged = ~is_ghost[movable] | (rng.random(len(movable)) < 0.7)
@@ -267,7 +269,6 @@ class JoiningCase:
         movable = np.sort(movable[np.argsort(-tracklets.spans[2][movable] * rng.random(len(movable)) ** 3)[:150]])
         is_free = ~are_taken(track_of, tracklets.spans, movable, gatherer.tracks)
         is_free &= np.isin(np.arange(gatherer.tracks), list(longest.values()))
-        layout = Layout.of(gatherer.board, tracklets.of_point, trial.rate())
         swaps = []
         for tie in np.flatnonzero(np.isin(layout.ties, movable).all(1)):
             two = layout.ties[tie]
@@ -275,7 +276,6 @@ class JoiningCase:
             is_taken = np.pad(are_taken(others, tracklets.spans, two, gatherer.tracks), ((0, 0), (0, 1)))
             if track_of[two[0]] != track_of[two[1]] and not is_taken[[0, 1], track_of[two[::-1]]].any():
                 swaps.append(tie)
-        factors = factors_of(gatherer, layout, JoinPriors())
         return cls((pairs.lab_of(path),), factors, track_of, movable, is_free, np.array(swaps, int))
 
     def choices(self, priors: JoinPriors) -> Choices:

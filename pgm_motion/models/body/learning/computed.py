@@ -31,7 +31,7 @@ def computed_points(poses: np.ndarray, names: Sequence[str], physical: Collectio
     others = (spacing.frames >= LEAST_FRAMES) & ~np.eye(len(names), dtype=bool)
     moves = np.ma.masked_invalid(sample).std(0).filled(0).max(1) > LEAST_NOISE * rounding
     is_rigid = others & (spacing.deviation < exact) & np.outer(moves, moves)
-    if is_rigid[: 1 + len(names) // 4, : 1 + len(names) // 2].any(1).mean() > 0.7:  # all are simulated
+    if is_rigid.any(1)[: 1 + len(names) // 3].mean() > 0.9 and is_rigid.any(1).mean() > 0.9:  # all are simulated
         return np.zeros(len(names), bool)
     is_physical = np.array([name in physical for name in names])
     is_sorted = list(names) in (sorted(names), sorted(names, key=str.lower))

@@ -59,12 +59,8 @@ class Sieve:
     def with_hidden(self, parts: list[str], poses: np.ndarray, barred: Collection[str]) -> tuple[list[str], np.ndarray]:
         """With the markers that the set has and these poses lack, where their places can be worked out."""
         hidden = hidden_markers(self.known, dict(zip(parts, poses.swapaxes(0, 1), strict=True)))
-        barred = {*barred, *self.reasons}
-        hidden = {
-            name: path
-            for name, path in hidden.items()
-            if name not in barred and name in (self.declared or self.known).names
-        }
+        allowed = set((self.declared or self.known).names) - {*barred, *self.reasons}
+        hidden = {name: path for name, path in hidden.items() if name in allowed}
         self.known = self.known.but(inferred=list(hidden))
         if hidden:
             warnings.warn(f"placed by the marker set, as training lacks them: {', '.join(hidden)}", stacklevel=3)

@@ -14,10 +14,15 @@ from pgm_motion.models.body.markers.terms import SAME_SESSION, SIZES, TURNS, Tar
 from pgm_motion.ops.indices import MISSING
 
 WIDTH = 120
-RESCORED = 12  # of a regional beam's hypotheses
+RESCORED = 16  # of a regional beam's hypotheses
 BEAM_TIES = 10
 RIVAL_WIDTH = (0.05, 0.4)  # radii, and a share of a tie's length: a beam names a track that it places better
 SIZE_DEVIATIONS = (0.01, 0.15)  # at the start of a beam, in the training session and in another
+
+
+def _principal_axes(offsets: np.ndarray) -> np.ndarray:
+    axes = np.linalg.eigh(offsets @ offsets.T)[1]
+    return axes * np.sign(np.linalg.det(axes))
 
 
 @dataclass(eq=False)
@@ -31,12 +36,12 @@ class Beams:
         self.shape = len(self.without) - SHAPE
         self.free = np.flatnonzero(self.without[: len(self.target.distance)] == MISSING)
 
-    def whole(self, seed: int, level: int, mirrored: bool, turn: Rotation | None) -> np.ndarray:
-        """The best state of a beam that starts at one part."""
+    def whole(self, seed: int, level: int, mirrored: bool, turn: Rotation | None, eagerness: float) -> np.ndarray:
+        """The best state of a beam that starts at one part. `eagerness` is a further log odds for every name."""
         start = self.without.copy()
         start[self.shape + np.array([LEVEL, MIRRORED])] = level, mirrored
         order = growth_order(self.looseness, np.array([seed]))
-        items = self._items(self._alone, start, order, 0, turn)
+        items = self._items(self._alone + eagerness, start, order, 0, turn)
         items = items._replace(size_variance=SIZE_DEVIATIONS[level >= SAME_SESSION] ** 2)
         return self._states(start, order, beam.search(items, self._options, WIDTH)[0][:1])[0]
 
@@ -51,6 +56,23 @@ class Beams:
         order = growth_order(self.looseness, outside)
         items = self._items(alone, start, order, len(outside), self.turn_of(start))
         return self._states(start, order, beam.search(items, self._options, width)[0][:RESCORED])
+
+    def detached(self, start: np.ndarray, region: np.ndarray) -> np.ndarray:
+        """Likewise, but by the ties within the region alone, as for a prop that has been moved."""
+        outside = np.flatnonzero(~region)
+        order = growth_order(self.looseness, outside)
+        items = self._items(self._alone, start, order, len(outside), self.turn_of(start))
+        items.earlier[items.earlier < len(outside)] = MISSING
+        return self._states(start, order, beam.search(items, self._options, WIDTH)[0][:RESCORED])
+
+    def principal_turns(self) -> list[Rotation]:
+        """The four that lay the model's principal axes along those of the free tracks."""
+        target = self.target
+        pairs = np.ix_(self.free, self.free)
+        seen = target.direction[:, pairs[0], pairs[1]] * target.distance[pairs] * target.spareness[self.free]
+        ours, theirs = (_principal_axes(offsets.reshape(3, -1)) for offsets in (target.bearing * target.length, seen))
+        signs = (1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, -1)
+        return [Rotation.from_matrix(theirs * sign @ ours.T) for sign in signs]
 
     def turned(self, state: np.ndarray) -> np.ndarray:
         """The same names, with the turn that brings their ties' directions nearest to those in training."""
@@ -112,9 +134,9 @@ class Beams:
         holders = self.holders(start)[order[:given]]
         earlier = nearest(np.where(np.tri(self.parts, dtype=bool), self.looseness[order][:, order], np.inf), BEAM_TIES)
         ties = order[:, None], order[earlier]
-        displaced = np.exp(2 * target.log_displaced[1])
+        displaced = np.exp(3 * target.log_displaced[1])
         displaced[order[:given]] += np.append(start[self.free], MISSING)[holders] % 2
-        offset = target.offset[level, 0] + displaced.clip(0.05, 1) * target.offset[level, 1]
+        offset = target.offset[level, 0] + displaced.clip(max=1) * target.offset[level, 1]
         corners = order.argsort()[target.corners]
         by_latest = corners.max(1, initial=0).argsort(kind="stable")
         return beam.Items(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import cycle
+from itertools import compress, cycle
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -17,13 +17,13 @@ from pgm_motion.ops.indices import MISSING
 
 MARGIN = 11.0  # nats behind the best state, within which a rival gets a dart
 TIGHT, LOOSE = 1, LEVELS - 2  # the levels at which beams start
-REGIONAL_WIDTH = 40
+REGIONAL_WIDTH = 60
 STARTS = 5  # beams at the loose level
 REGION = 9  # parts that are named anew together
 CORE = 4  # of those, which must change
 MOST_ROUNDS = 6
-COMBINED = 16  # rivals
 RESHAPED = 3  # rivals in a round
+EAGERNESS = 3.0  # nats for each name, in the beams that follow a poor result
 LEAST_TRACKS = 3  # fewer have no shape
 
 
@@ -79,26 +79,29 @@ class BodySearch:
         self.absent = float(log_densities(self.target, self.without[None])[0])
 
     def explore(self, levels: Sequence[int] = (TIGHT, LOOSE)) -> None:
-        seeds = self.seeds
         for level in levels:
-            starts = seeds[:2] if level == TIGHT else seeds[:STARTS]
-            scores = [self.grow(seed, level, False) for seed in starts]
+            scores = [self.grow(seed, level, False) for seed in self.seeds[: 2 if level == TIGHT else STARTS]]
+            scores.append(self.grow(self.seeds[-1], level, False, self.beams.turn_of(self.best)))
             if np.ptp(scores) < 1 and self._is_plain():
                 break
         else:
             for level in levels:
-                self.grow(seeds[0], level, True)
+                self.grow(self.seeds[0], level, True)
             if LOOSE in levels:
                 self._insist()
         self.refine()
         self.keep(self.without[None], np.array([self.absent]))
 
     def _insist(self) -> None:
-        """Further beams, for a body that is unlike the training one."""
-        for seed in self.seeds[STARTS : 3 * STARTS] if self._is_poor() else ():
-            self.grow(seed, LEVELS - 1, False)
-        for seed, turn in zip(cycle(self.seeds), self._turns()):
-            self.grow(seed, LOOSE, bool(self.best[self.shape + MIRRORED]), turn)
+        """Further beams, for a body that is unlike the training one. Directions tell its front from its back."""
+        seeds = cycle(self.seeds)
+        for turn in self.beams.principal_turns():
+            self.grow(next(seeds), LOOSE, False, turn)
+        if self._is_poor():
+            for turn in [*self.beams.principal_turns() * 2, *[None] * STARTS]:
+                self.grow(next(seeds), LEVELS - 1, False, turn, EAGERNESS)
+        for level in range(SAME_SESSION - 1, LEVELS):
+            self.grow(next(seeds), level, bool(self.best[self.shape + MIRRORED]), self.beams.turn_of(self.best))
 
     def refine(self) -> None:
         for _ in range(MOST_ROUNDS):
@@ -106,26 +109,29 @@ class BodySearch:
             self.climb()
             if self.score < self.absent - 3 * self.margin:
                 return
+            champions = []
             for core, region in self.regions():
-                self.regrow(region, REGIONAL_WIDTH)
+                champions += self.regrow(region, REGIONAL_WIDTH)
                 if not self._is_plain():
-                    self.regrow(region, REGIONAL_WIDTH, core)
+                    champions += self.regrow(region, REGIONAL_WIDTH, core)
             for centre in () if self._is_plain() else self._worst_parts():
                 self.regrow(self._around(centre, int(self.parts * self.rng.uniform(0.3, 0.6))), WIDTH)
-            self.combine()
+            is_unused = (self.beams.holders(self.best) == MISSING) & (self.target.kind == USUAL)
+            if 1 < is_unused.sum() < self.parts and (self.best[self.free] == MISSING).sum() > 1:
+                self._weigh(self.beams.detached(self.best, is_unused))
+            self.combine(champions)
             self.reshape()
             if self.score <= before + BETTER:
                 return
         self.climb()
 
-    def combine(self) -> None:
-        """Try the nearest rivals two at a time, as names come into use on both sides of a body at once."""
-        rivals = np.array([state for _, state in self._ranked()])
-        rivals = rivals[(rivals // 2 != self.best // 2)[:, : self.tracks].sum(1) > 2][:COMBINED]
-        changes = rivals != self.best
+    def combine(self, rivals: list[np.ndarray]) -> None:
+        """Try the regions' best rivals two at a time, as names come into use on both sides of a body at once."""
+        states = np.reshape(rivals, (-1, len(self.best))).astype(np.int64)
+        changes = states // 2 != self.best // 2
         one, other = np.nonzero(np.triu(~(changes @ changes.T), 1))
         if len(one):
-            states = np.where(changes[one], rivals[one], rivals[other])
+            states = np.where(changes[one], states[one], np.where(changes[other], states[other], self.best))
             scores = log_densities(self.target, states)
             self.keep(states[scores > self.score - self.margin], scores[scores > self.score - self.margin])
 
@@ -156,9 +162,9 @@ class BodySearch:
                 self.score = score
                 self.best = state
 
-    def grow(self, seed: int, level: int, mirrored: bool, turn: Rotation | None = None) -> float:
+    def grow(self, seed: int, level: int, mirrored: bool, turn: Rotation | None = None, eagerness: float = 0) -> float:
         """Name the whole body. Given a `turn`, the ties' directions count too."""
-        return self._keep_settled(self.beams.whole(seed, level, mirrored, turn))
+        return self._keep_settled(self.beams.whole(seed, level, mirrored, turn, eagerness))
 
     def settle(self, state: np.ndarray) -> tuple[float, np.ndarray]:
         """The same names with the turn, placements and other values that suit them, and their score."""
@@ -189,12 +195,19 @@ class BodySearch:
         region[by_distance[:-1][size[:-1] <= count]] = True
         return region
 
-    def regrow(self, region: np.ndarray, width: int, changing: np.ndarray | None = None) -> None:
+    def regrow(self, region: np.ndarray, width: int, changing: np.ndarray | None = None) -> list[np.ndarray]:
         """Name some parts anew, from the rest. Those that are `changing` may not keep their tracks."""
-        states = self.beams.regional(self.best, region, changing, width)
-        states = states[[(state[: self.tracks] // 2).tobytes() not in self.found for state in states]]
-        if len(states):
-            self.keep(states, settled(self.target, self.best, states, np.empty(0, np.int64)))
+        return self._weigh(self.beams.regional(self.best, region, changing, width))
+
+    def _weigh(self, states: np.ndarray) -> list[np.ndarray]:
+        """Keep these, and return the best that changes several names and is not far behind, if there is one."""
+        keys = [(state[: self.tracks] // 2).tobytes() for state in states]
+        new = states[[key not in self.found for key in keys]]
+        is_large = (states // 2 != self.best // 2).sum(1) > 2
+        if len(new):
+            self.keep(new, settled(self.target, self.best, new, np.empty(0, np.int64)))
+        large = sorted((self.found[key] for key in compress(keys, is_large)), key=lambda pair: -pair[0])
+        return [state for score, state in large[:1] if score > self.score - 2 * self.margin]
 
     def climb(self) -> None:
         """By changes of one name or two, and of all that goes with the names."""
@@ -226,16 +239,6 @@ class BodySearch:
     def _is_plain(self) -> bool:
         """Whether the best state is of the training session, and leaves hardly a name or a lasting track over."""
         return bool(self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
-
-    def _turns(self) -> Iterator[Rotation]:
-        """That of the best state; that with front and back exchanged; and then twice that of the best so far.
-
-        By distances alone, a body looks much the same when it is turned half round its long axis.
-        """
-        offsets = (self.target.bearing * self.target.length).reshape(3, -1)
-        long_axis = np.linalg.eigh(offsets @ offsets.T)[1][:, -1]
-        for half_turns in (0, 1, 0, 0):
-            yield self.beams.turn_of(self.best) * Rotation.from_rotvec(half_turns * np.pi * long_axis)
 
     def _is_poor(self) -> bool:
         """Whether the best state leaves both many names and many lasting tracks over, or is hardly better than none."""

@@ -46,10 +46,10 @@ def find_tracks(
     for climb in range(CLIMBS + 1):
         gatherer.drop_empty_tracks()
         factors = factors_of(gatherer, layout, priors)
-        movable = movable_tracklets(gatherer)
-        field = factors.field(
-            gatherer.track_of, movable, gatherer.tracklets.spans, gatherer.reachable(movable, factors.spacing)
-        )
+        movable = movable_tracklets(gatherer, factors.coverage)
+        may_leave = ~_are_defining(gatherer)[movable]  # a track of its own is as good as none, and may yet be named
+        is_proposed = np.column_stack([gatherer.reachable(movable, factors.spacing), may_leave])
+        field = factors.field(gatherer.track_of, movable, gatherer.tracklets.spans, is_proposed)
         if climb == CLIMBS or not _cool(gatherer, field, climb):
             break
     poses = gatherer.board.poses(gatherer.key_frames())
@@ -95,12 +95,20 @@ def propose_tracks(tracklets: Tracklets, radius: float, fps: float, kept: Kept |
     return gatherer
 
 
-def movable_tracklets(gatherer: Gatherer) -> np.ndarray:
-    """Those whose track is a site. The others have a kept name, stand far from all that moves, or define a track."""
-    lengths = gatherer.tracklets.spans[2]
-    sizes = np.bincount(gatherer.track_of + 1, lengths)[gatherer.track_of + 1]
-    is_defining = (gatherer.track_of != MISSING) & (lengths > DEFINING * sizes)
-    return np.flatnonzero(~gatherer.is_scenery & ~gatherer.is_given & ~is_defining)
+def movable_tracklets(gatherer: Gatherer, coverage: np.ndarray) -> np.ndarray:
+    """Those whose track is a site. The others have a kept name, stand far from all that moves, or define a track.
+
+    So do those of one rich frame, or two whole tracks could exchange their numbers.
+    """
+    is_lasting = np.append(coverage > LASTING, False)[gatherer.track_of]
+    is_anchor = _are_defining(gatherer)
+    is_anchor[gatherer.alive(gatherer.richest_frame(is_lasting))] = True
+    return np.flatnonzero(~gatherer.is_scenery & ~gatherer.is_given & ~(is_anchor & is_lasting))
+
+
+def _are_defining(gatherer: Gatherer) -> np.ndarray:
+    sizes = np.append(gatherer.sizes(), np.inf)[gatherer.track_of]
+    return gatherer.tracklets.spans[2] > DEFINING * sizes
 
 
 def _coverage(gatherer: Gatherer, distances: np.ndarray) -> np.ndarray:

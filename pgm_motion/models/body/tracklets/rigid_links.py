@@ -22,7 +22,7 @@ STRETCH = 0.003  # by which a rigid distance changes in a frame, and
 STRETCH_BY_STEP = 0.06  # this share of the step too
 SWING = 0.25  # radians by which it turns
 LOOSE = 0.15  # the chance that a witness is not on the same segment
-DOUBLE = 0.004  # no two markers are this near
+DOUBLE = 0.01  # no two markers are this near
 SURE = 4.0  # nats ahead of any other link, and of none
 PASSES = 2
 

@@ -168,9 +168,8 @@ def test_a_stray_point_and_another_subject_are_reported_and_a_marker_seen_once_i
 
 
 def test_markers_with_no_noise_are_not_taken_for_computed_ones():
-    turns = Rotation.from_rotvec(
-        np.sin(np.arange(100)[:, None, None] / 9 * np.arange(1, 16).reshape(5, 3) / 9).reshape(-1, 3)
-    )
+    angles = np.sin(np.arange(100)[:, None] * np.arange(1, 16) / 81)
+    turns = Rotation.from_rotvec(angles.reshape(-1, 3))
     points = turns.as_matrix().reshape(100, 5, 3, 3) @ OFFSETS.swapaxes(1, 2) + 400 * np.arange(5)[:, None, None]
     table = as_table(points.swapaxes(2, 3).reshape(100, 20, 3), NAMES[::-1])
     assert pgm.fit(Body(), table).parts == NAMES

@@ -76,8 +76,8 @@ class Gatherer:
             left = self.is_open & (self.track_of == MISSING)
             if not left.any():
                 return
-            frame = self._richest_frame(left)
-            alive = self._alive(frame)
+            frame = self.richest_frame(left)
+            alive = self.alive(frame)
             self._start([[tracklet] for tracklet in alive[left[alive]]])
         self._continue_all()
 
@@ -174,7 +174,7 @@ class Gatherer:
         for tracklet in left[np.maximum(first[left] - centre, centre - last[left]).argsort(kind="stable")]:
             if waiting[tracklet]:
                 frame = self.board.best_frame(tracklet)
-                alive = self._alive(frame)
+                alive = self.alive(frame)
                 is_waiting = self.is_open[alive] & (self.track_of[alive] == MISSING)
                 if is_waiting.sum() > MOST_RETRIED:
                     is_waiting &= waiting[alive]
@@ -212,10 +212,10 @@ class Gatherer:
         self.board.move(tracklet, self.track_of[tracklet], track)
         self.track_of[tracklet] = track
 
-    def _alive(self, frame: int) -> np.ndarray:
+    def alive(self, frame: int) -> np.ndarray:
         return self.tracklets.of_point[self.board.start[frame] : self.board.start[frame + 1]]
 
-    def _richest_frame(self, left: np.ndarray) -> int:
+    def richest_frame(self, left: np.ndarray) -> int:
         worth = np.where(left, np.sqrt(self.tracklets.spans[2]), 0)[self.tracklets.of_point]
         return int(np.bincount(self.board.frame, worth).argmax())
 

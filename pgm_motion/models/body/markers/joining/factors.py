@@ -97,10 +97,10 @@ class Factors:
     def field(self, track_of: np.ndarray, movable: np.ndarray, spans: np.ndarray, is_proposed: np.ndarray) -> Field:
         """Over those of the `movable` tracklets that have a choice, among the tracks that are proposed for each.
 
-        `spans` has all first and last frames.
+        `is_proposed` has a last column for no track. `spans` has all first and last frames.
         """
         leads, worth = self._leads(track_of, movable)
-        leads[:, :-1][~is_proposed] = -np.inf
+        leads[~is_proposed] = -np.inf
         net = leads[:, :-1] - in_the_way(track_of, worth, spans, spans[:, movable], len(self.coverage))
         contender, track = np.nonzero(net > -MARGIN)
         contested = in_the_way(
@@ -119,7 +119,7 @@ class Factors:
         is_option = np.take_along_axis(leads, options, 1) > -MARGIN
         has_choice = is_option.any(1) | is_contested[is_open]
         is_option[:, 0] = True
-        is_option[:, 1] = options[:, 0] != MISSING
+        is_option[:, 1] = (options[:, 0] != MISSING) & is_proposed[is_open, -1]
         return self._field(track_of, tracklets[has_choice], options[has_choice], is_option[has_choice], spans)
 
     def _leads(self, track_of: np.ndarray, movable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,6 +38,9 @@ class Layout(NamedTuple):
         found = _bridges(board, by_start, board.frame[ends[by_start]], max(2, round(LONGEST_BRIDGE * fps)))
         is_near = found[..., 0] < WIDEST_BRIDGE
         successor = np.where(is_near, found[..., 1], 0).astype(int)
+        is_near &= (
+            board.is_astray[ends[successor]] == board.is_astray[ends][:, None]
+        )  # a falling marker's path is smooth
         begins = board.frame[ends[successor]]
         stops = board.frame[board.by_tracklet[board.first[1:] - 1]][successor]
         is_rival = (begins <= stops[:, :1]) & (stops >= begins[:, :1])  # of the best. Any other has its own bridge
