@@ -135,14 +135,11 @@ def test_simulated_bodies_can_be_labeled(rigid):
     assert recall(labels(rigid, shown, single_frames=True), shown) > 0.8
 
 
-def test_training_files_in_other_units_and_with_a_marker_never_seen(rigid):
+def test_training_files_in_other_units_and_with_a_marker_seen_once(rigid):
     first, second = figure(100), figure(100, seed=1) / 1000
     first[:, 3] = second[1:, 3] = np.nan
-    with pytest.warns(UserWarning, match=NAMES[3]):
-        fitted = pgm.fit(Body(), [as_table(first), as_table(second)])
-    assert fitted.parts == [name for name in NAMES if name != NAMES[3]] and fitted.radius == pytest.approx(
-        rigid.radius, rel=0.2
-    )
+    fitted = pgm.fit(Body(), [as_table(first), as_table(second)])
+    assert fitted.parts == NAMES and fitted.radius == pytest.approx(rigid.radius, rel=0.2)
 
 
 def test_it_saves_and_other_recipes_and_settings_are_refused(rigid, tmp_path):

@@ -14,6 +14,7 @@ from pgm_motion.ops.indices import MISSING
 CORNER_POSES = 31  # each has a bit in a mask
 LEAST_COVERAGE = 0.01
 LASTING = 0.5  # the coverage above which a track counts as a neighbour
+INSISTED = 100.0  # nats by which a name is likelier than none
 ROOMS = (0.01, 1.0)
 
 
@@ -62,6 +63,11 @@ class Evidence(NamedTuple):
             np.zeros((len(coverage), parts + 1)),
             np.full(len(coverage), MISSING),
         )
+
+
+def insisted_parts(evidence: Evidence) -> np.ndarray:
+    """(part,): whether a person has said which track it is. Its marker may then lie far from where the model has it."""
+    return (evidence.called[:, :-1] > evidence.called[:, -1:] + INSISTED).any(0)
 
 
 def _spread_order(count: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
-from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts
 from pgm_motion.models.body.markers.joining.factors import Field
 from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.spacing import mean_twist
@@ -45,6 +45,7 @@ class TrialProgram:
         self.template: Any = Template(*map(torch.as_tensor, template))  # type: ignore[arg-type]
         self.evidence: Any = Evidence(*map(torch.as_tensor, evidence))  # type: ignore[arg-type]
         self.priors: Any = NamePriors(*map(_tensor, priors))  # type: ignore[arg-type]
+        self.is_insisted = torch.as_tensor(insisted_parts(evidence))
         self.bodies = bodies
         self.joins = joins
         self.parts = len(template.kind)
@@ -125,6 +126,7 @@ class TrialProgram:
         further = (priors.displaced_offset * usual) ** 2 + (
             level.double() / (LEVELS - 1) * priors.displaced_room * room
         ) ** 2
+        further = further + self.is_insisted[part] * room**2
         inferred = self.template.is_inferred[part] * priors.inferred_offset**2
         return displaced * further + (1 - displaced) * usual**2 + inferred
 

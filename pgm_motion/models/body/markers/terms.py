@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, log_softmax
 
-from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts
 from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.spacing import listed
 from pgm_motion.models.body.markers.template import Template
@@ -69,6 +69,7 @@ class Target(NamedTuple):
 def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Target:
     level = np.linspace(0, 1, LEVELS)
     offset = _offsets(template, priors, level)
+    offset[:, 1] += insisted_parts(evidence) * template.room**2
     as_marker = priors.brevity * np.log(evidence.coverage) + evidence.stillness * np.log(priors.still_odds)
     as_marker += evidence.lags * np.log(priors.lagging_odds)
     is_part = np.arange(evidence.called.shape[1]) < len(template.kind)

@@ -74,7 +74,9 @@ def name_chances(marginals, tracks):
 def test_the_compiled_density_is_the_programs_log_joint_but_for_a_constant(seed):
     rng = np.random.default_rng(seed)
     template, evidence = small_case(7, 9, seed)
-    evidence = evidence._replace(called=rng.normal(size=(9, 8)), subject=np.array([1] + [-1] * 8))
+    evidence = evidence._replace(
+        called=rng.normal(size=(9, 8)) + 200 * (np.arange(72) == 2).reshape(9, 8), subject=np.array([1] + [-1] * 8)
+    )
     priors = NamePriors(*(NamePriors() * rng.uniform(0.7, 1.4, len(NamePriors._fields))))
     codes = [rng.integers(-1, 28, 9) for _ in range(3)] + [2 * (rng.permutation(9) % 7), np.full(9, -1)]
     states = np.array([[*own, *rng.integers(np.tile(RANGES, 2))] for own in codes])
