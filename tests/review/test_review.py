@@ -142,7 +142,7 @@ def test_the_page_in_a_browser(results):
         page.mouse.click(stage["x"] + x, stage["y"] + y)
         for key in ("[", "ArrowRight", "ArrowRight", "]"):
             page.keyboard.press(key)
-        page.get_by_text(re.compile("For frames . to . only")).wait_for()
+        page.get_by_text(re.compile(r"For frames \d+ to \d+ only")).wait_for()
         page.keyboard.press("c")
         page.get_by_text("3 points changed").wait_for()
         page.keyboard.press("u")

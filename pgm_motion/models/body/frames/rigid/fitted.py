@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from pgm_motion.models.body.frames.program import BodyProgram
 
 SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
-KEPT_POSES = 60
+KEPT_POSES = 120
+NEW_POSE = 0.01  # radii by which some marker must have moved, for a further pose to be kept
 BLOCK = 12  # frames. Each block starts with a full search, which ends any drift
 DRAWN_NOISE = 0.015  # radii: the size of a part in a picture
 _SHAPE_DIMS = {
@@ -52,6 +53,16 @@ def radius_of(poses: np.ndarray) -> float:
     return float(np.sqrt(np.nanmean(((poses - np.nanmean(poses, axis=1, keepdims=True)) ** 2).sum(-1))))
 
 
+def _distinct(poses: np.ndarray) -> list[int]:
+    """Some rows from all through the poses. Of a static trial, a few will do."""
+    least = NEW_POSE * radius_of(poses)
+    kept = [0]
+    for row in np.linspace(0, len(poses) - 1, KEPT_POSES).astype(int):
+        if (np.linalg.norm(poses[row] - poses[kept[-1]], axis=1) > least).any():
+            kept.append(row)
+    return kept
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class RigidBody(FittedBody):
     """A trial is labeled by `poses`, a small, centred and shuffled sample of training, and a lone frame by `shape`."""
@@ -67,7 +78,7 @@ class RigidBody(FittedBody):
         """From (pose, part, axis) positions, with NaN for missing ones."""
         poses = poses - np.nanmean(poses, axis=1, keepdims=True)
         showing_each = (~np.isnan(poses[..., 0])).argmax(0)
-        kept = np.union1d(np.linspace(0, len(poses) - 1, KEPT_POSES).astype(int), showing_each)
+        kept = np.union1d(_distinct(poses), showing_each)
         sample = np.random.default_rng(0).permutation(poses[kept]).astype(np.float32)
         return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), sample)
 
