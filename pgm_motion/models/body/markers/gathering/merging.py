@@ -14,7 +14,7 @@ SURE_OF_MERGING = (0.99, 0.85, 0.0)
 MUTUAL = -15.0  # the least log odds that the longer of two tracks continues the shorter, for them to be joined
 GHOST_SECONDS = 0.5  # a track that lasts much longer is seldom a ghost
 LONGEST_GHOST = 1.5  # seconds: a tracklet that lasts longer is never put out of its track
-OVERLAP = 0.25  # of the lesser of two tracks: what ghosts in either may hold of it, for the two still to be joined
+OVERLAP = 0.5  # of the lesser of two tracks: what ghosts in either may hold of it, for the two still to be joined
 
 
 def merge(gatherer: Gatherer) -> None:
