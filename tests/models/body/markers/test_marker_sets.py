@@ -10,8 +10,9 @@ from support.figures import NAMES, OFFSETS, as_recording, as_table, figure
 
 import pgm_motion as pgm
 from pgm_motion.models import Body
+from pgm_motion.models.body.learning.hidden import hidden_markers
 from pgm_motion.models.body.markers.set_files import read_marker_set
-from pgm_motion.models.body.markers.sets import conventions, recognised, twins_of
+from pgm_motion.models.body.markers.sets import MarkerSet, conventions, recognised, twins_of
 
 PLACES = dict(zip(NAMES, OFFSETS.reshape(-1, 3), strict=True))
 
@@ -125,6 +126,15 @@ def test_a_filtered_static_trial_keeps_its_markers_and_no_computed_point(data, i
     prefix = "" if is_known else "my"
     fitted = pgm.fit(Body(), table.assign(label=prefix + table["label"].astype(str)))
     assert fitted.parts == sorted(prefix + name for name in markers)
+
+
+@pytest.mark.parametrize("arms", [["a", "b", "c"], ["a", "c", "b"]])
+def test_a_devices_arms_meet_on_the_side_of_the_body(arms):
+    turn = Rotation.random(random_state=0).as_matrix()
+    seen = {name: (7 + 95 * axis)[None] for name, axis in zip("abc", turn, strict=True)}
+    seen["hip"] = (7 - 400 * turn.sum(0))[None]
+    device = MarkerSet(markers=[*seen, "knee"], under={"knee": arms})
+    assert hidden_markers(device, seen)["knee"] == pytest.approx(np.full((1, 3), 7))
 
 
 def unit(vectors):
