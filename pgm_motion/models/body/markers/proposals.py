@@ -101,7 +101,9 @@ class BodySearch:
             for turn in [*self.beams.principal_turns() * 2, *[None] * STARTS]:
                 self.grow(next(seeds), LEVELS - 1, False, turn, EAGERNESS)
         for level in range(SAME_SESSION - 1, LEVELS):
-            self.grow(next(seeds), level, bool(self.best[self.shape + MIRRORED]), self.beams.turn_of(self.best))
+            mirrored = bool(self.best[self.shape + MIRRORED])
+            for eagerness in (0, EAGERNESS) if self._left_over() >= 1 else (0,):
+                self.grow(next(seeds), level, mirrored, self.beams.turn_of(self.best), eagerness)
 
     def refine(self) -> None:
         for _ in range(MOST_ROUNDS):
