@@ -16,4 +16,5 @@ from .errors import InputError as InputError
 from .models.body.auditing import audit as audit
 from .models.declarations import declare as declare
 from .models.movemes.study.comparing import compare as compare
+from .models.movemes.study.of_bouts import compare_bouts as compare_bouts
 from .vision.tracking import track as track

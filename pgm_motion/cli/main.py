@@ -14,7 +14,19 @@ import typer
 import pgm_motion as pgm
 from pgm_motion import progress
 from pgm_motion.commands.console import complain, finish
-from pgm_motion.commands.options import Device, Fps, Output, Overwrite, Posterior, Scheduler, Seed, Tables, Units
+from pgm_motion.commands.options import (
+    ArenaFile,
+    Device,
+    Fps,
+    Output,
+    Overwrite,
+    Posterior,
+    Scheduler,
+    Seed,
+    Tables,
+    Units,
+    Up,
+)
 from pgm_motion.commands.outputs import Job, Writer
 from pgm_motion.commands.places import Wish, file_in, placed
 from pgm_motion.commands.registry import COMMANDS
@@ -49,6 +61,8 @@ def fit(
     labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="Labeled bouts of behaviours to learn.")] = None,
     keypoints: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use only these keypoints.")] = None,
     least_confidence: Annotated[float | None, typer.Option(help="Below it, a keypoint is missing.")] = None,
+    up: Up = None,
+    arena: ArenaFile = None,
     fps: Fps = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -72,6 +86,8 @@ def fit(
         labels=labels,
         keypoints=names_of(keypoints),
         least_confidence=least_confidence,
+        up=up,
+        arena=arena,
     )
     family = family_of(declaration)
     path = file_in(output, f"{Path(model).stem}.nc")
@@ -81,6 +97,7 @@ def fit(
         Path(model),
         labels or Path(model),
         Path(marker_set or model),
+        arena or Path(model),
         *sources,
         *(inner for source in sources for inner in source.glob("*/**/*")),
     ]
@@ -88,7 +105,7 @@ def fit(
     with Writer("fit", overwrite).writing(job, inputs) as scratch, progress.shown(), cluster(scheduler):
         fitted = family.fit(declaration, family.training_data(sources, fps), seed)
         fitted.save(scratch["model"])
-    typer.echo(f"Wrote {path}: {fitted.describe()}.")
+    typer.echo(f"Wrote {path}: {fitted.describe()}.\n{fitted.remarks()}".strip())
 
 
 for name, command in COMMANDS.items():

@@ -1,5 +1,6 @@
 """The options that several commands have. Importing them is instant."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -21,6 +22,8 @@ Units = Annotated[
     str | None, typer.Option(metavar="mm|cm|m", help="What the input's lengths are in, if C3D or TRC needs it said.")
 ]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, for files without times.")]
+Up = Annotated[str | None, typer.Option(metavar="x|y|z|-y|...", help="The vertical of 3D poses.")]
+ArenaFile = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Zones and objects, with a scale.")]
 Device = Annotated[str, typer.Option(metavar="cpu|cuda", help="For the recipes of `label` that pass messages.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,8 @@ class Series:
     Its rows are evenly spaced in time, and are the frames from `first` on. Where a file's times jump and its frame
     numbers do not, `rows` says which are those frames. `partners` are the other individuals of its recording.
     `tracked` has the values before those under `LEAST_CONFIDENCE` were made missing, and then their confidence.
-    `clock` is the time that the file gives for the first row.
+    `clock` is the time that the file gives for the first row. `landmarks` are the usual places of the points that
+    belong to no animal. `up` is the vertical of 3D poses, such as "z" or "-y", if it was given.
     """
 
     values: np.ndarray
@@ -42,6 +43,8 @@ class Series:
     tracked: np.ndarray | None = field(default=None, repr=False)
     partners: "tuple[Series, ...]" = field(default=(), repr=False)
     clock: float = 0.0
+    landmarks: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    up: str | None = None
 
     @property
     def start_time(self) -> float:
@@ -53,7 +56,13 @@ class Series:
         return np.arange(len(self.values)) if self.rows is None else self.rows
 
     def select(
-        self, names: Sequence[str], axes: int, least_confidence: float = LEAST_CONFIDENCE, *, warn: bool = True
+        self,
+        names: Sequence[str],
+        axes: int,
+        least_confidence: float = LEAST_CONFIDENCE,
+        rows: slice = slice(None),
+        *,
+        warn: bool = True,
     ) -> np.ndarray:
         """The values of a model's parts or channels, in its order. Case and separators in their names do not matter."""
         if self.values.shape[2] != axes:
@@ -69,28 +78,38 @@ class Series:
             raise InputError(f"{self.source} has no {lacking[0]!r}{hint}")
         if lacking and warn:
             warnings.warn(f"{self.source} lacks {', '.join(lacking)}; the other keypoints stand in", stacklevel=2)
-        values = self.values
+        values = self.values[rows]
         if self.tracked is not None and least_confidence != LEAST_CONFIDENCE:
-            values = np.where(self.tracked[..., -1:] < least_confidence, np.nan, self.tracked[..., :-1])
+            values = np.where(self.tracked[rows, :, -1:] < least_confidence, np.nan, self.tracked[rows, :, :-1])
         return np.pad(values, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, columns]
-
-    def partners_as(self, names: Sequence[str], least_confidence: float) -> list[np.ndarray]:
-        return [partner.select(names, self.values.shape[2], least_confidence, warn=False) for partner in self.partners]
 
 
 def spelling(name: str) -> str:
     return re.sub(r"[\s_.-]", "", name).casefold()
 
 
-def read_series(source: Any, *, fps: float | None = None) -> list[Series]:
-    """Read each individual, from anything that `read` takes, a channels table or a (frame, channel) array."""
+def checked_vertical(up: str) -> str:
+    if not (found := re.fullmatch(r"\+?(-?[xyz])", up.strip().lower())):
+        raise InputError(f"the vertical must be x, y or z, or one such as -y if that axis points down; not {up!r}")
+    return found[1]
+
+
+def read_series(source: Any, *, fps: float | None = None, up: str | None = None) -> list[Series]:
+    """Read each individual, from anything that `read` takes, a channels table or a (frame, channel) array.
+
+    `up` is the vertical of 3D poses, such as "z" or "-y".
+    """
     individuals = read_untimed(source, fps)
     if np.isnan(individuals[0].fps):
         raise InputError(
             f"{individuals[0].source} has no times, and durations are in seconds; "
             "give its frame rate with --fps, or to `read_series`"
         )
-    return individuals
+    if up is None:
+        return individuals
+    if individuals[0].values.shape[2] != 3:
+        raise InputError(f"{individuals[0].source} is not in 3D, so it has no vertical to give")
+    return _together([replace(individual, up=checked_vertical(up)) for individual in individuals])
 
 
 def read_untimed(source: Any, fps: float | None) -> list[Series]:
@@ -166,7 +185,10 @@ def _of_poses(recording: Recording) -> list[Series]:
         table = _with_box_axes(recording)
         parts = [*parts, *(f"{part} axis" for part in parts)]
     table = table[table["label"] != ""]
+    landmarks = {}
     if "individual" in table and (is_animal := table["individual"] != UNIQUE_PARTS).any():
+        places = table[~is_animal].groupby("label", observed=True)[axes].median()
+        landmarks = {str(name): place.to_numpy(float) for name, place in places.iterrows()}
         table = table[is_animal]
         parts = [part for part in parts if part in set(table["label"].unique())]
     frame_rows = _rows(recording)
@@ -180,10 +202,16 @@ def _of_poses(recording: Recording) -> list[Series]:
         values = np.where(tracked[..., -1:] < LEAST_CONFIDENCE, np.nan, tracked[..., :-1]) if is_rated else tracked
         names = [str(part) for part in parts]
         series = Series(values, names, first, rate, recording.name, str(individual), frame_rows, clock=clock)
-        series = replace(series, tracked=tracked if is_rated else None)
+        series = replace(series, tracked=tracked if is_rated else None, landmarks=landmarks)
         if len(parts) == 1:  # one point has no posture, so its coordinates are channels: acc_x and acc_y, say
             series = replace(series, values=values.mT, names=[f"{parts[0]}_{axis}" for axis in axes], tracked=None)
         individuals.append(series)
+    return _together(individuals)
+
+
+def _together(individuals: list[Series]) -> list[Series]:
+    if len(individuals) == 1:
+        return individuals
     return [
         replace(individual, partners=tuple(other for other in individuals if other is not individual))
         for individual in individuals

@@ -23,6 +23,10 @@ class Fitted(ABC):
     def describe(self) -> str:
         """What was learned, in a few words."""
 
+    def remarks(self) -> str:
+        """What `fit` has to say beyond that, in lines."""
+        return ""
+
     @abstractmethod
     def program(self) -> Any:
         """The model as a Pyro program, at these parameters."""

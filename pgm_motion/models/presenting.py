@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import xarray as xr
@@ -14,9 +14,17 @@ from pgm_motion.posterior.groups import checked
 from pgm_motion.posterior.page import general_page
 from pgm_motion.posterior.report import write_page
 
+if TYPE_CHECKING:
+    from pgm_motion.models.movemes.study.study import Study
 
-def write_report(posterior: xr.DataTree, path: PathLike) -> None:
-    """Write the page for a posterior from `infer` or `to_datatree`. It needs no network."""
+
+def write_report(posterior: "xr.DataTree | Study", path: PathLike) -> None:
+    """Write the page for a posterior from `infer` or `to_datatree`, or for a study. It needs no network."""
+    if isinstance(posterior, tuple):
+        from pgm_motion.models.movemes.study.page import study_page  # only a study needs Pyro
+
+        write_page(study_page(posterior), posterior.posterior, path)
+        return
     family = _family(posterior)
     with plt.rc_context({"text.parse_math": False}):
         write_page(family.page(posterior) if family else general_page(posterior), posterior, path)

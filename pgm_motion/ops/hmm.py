@@ -3,13 +3,18 @@
 `likelihood` is (step, state), on any scale. A step that `follows` the last is a transition; any other starts afresh.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pgm_motion.ops.compiled import kernel
 
 NEGLIGIBLE = 1e-200  # a state's weight, under which nothing is passed on from it
+BLOCK = 4096  # steps whose states are held at once
+KEPT_BLOCKS = 6  # a longer sequence is filtered twice
+Filtered = TypeVar("Filtered")
+LogLikelihood = Callable[[slice], np.ndarray]  # of some steps
 
 
 class Smoothed(NamedTuple):
@@ -49,10 +54,16 @@ def _forward(
 
 @kernel
 def _backward(
-    likelihood: np.ndarray, transition: np.ndarray, follows: np.ndarray, posterior: np.ndarray, totals: np.ndarray
+    likelihood: np.ndarray,
+    transition: np.ndarray,
+    follows: np.ndarray,
+    posterior: np.ndarray,
+    totals: np.ndarray,
+    backward: np.ndarray,
 ) -> np.ndarray:
+    """Smooth `posterior` in place. `backward` is the message to the last step, and is left as that to the first."""
     steps, states = likelihood.shape
-    backward = np.ones(states)
+    posterior[-1] *= backward
     weighted = np.empty(states)
     pairs = np.zeros((states, states))
     for step in range(steps - 1, 0, -1):
@@ -77,23 +88,81 @@ def forward_backward(
     likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray
 ) -> Smoothed:
     posterior, totals = _forward(likelihood, initial, transition, follows)
-    return Smoothed(
-        posterior, _backward(likelihood, transition, follows, posterior, totals), float(np.log(totals).sum())
-    )
+    pairs = _backward(likelihood, transition, follows, posterior, totals, np.ones(len(initial)))
+    return Smoothed(posterior, pairs, float(np.log(totals).sum()))
+
+
+def in_reverse(
+    forward: Callable[[slice, np.ndarray], Filtered], steps: int, initial: np.ndarray
+) -> Iterator[tuple[slice, Filtered]]:
+    """Each block's forward pass, the last first. `forward` takes its first step's prediction, and leaves the next's."""
+    blocks = [slice(first, min(first + BLOCK, steps)) for first in range(0, steps, BLOCK)]
+    predicted = np.array(initial, float)
+    starts = []
+    kept = {}
+    for number, rows in enumerate(blocks):
+        starts.append(predicted.copy())
+        kept[number] = forward(rows, predicted)
+        kept.pop(number - KEPT_BLOCKS, None)
+    for number, rows in reversed(list(enumerate(blocks))):
+        yield rows, kept.pop(number) if number in kept else forward(rows, starts[number])
+
+
+def posterior_blocks(
+    log_likelihood: LogLikelihood,
+    steps: int,
+    initial: np.ndarray,
+    transition: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each block's (step, state) posterior, (draw, step) paths, and each step's log likelihood given those before."""
+
+    def forward(rows: slice, predicted: np.ndarray) -> tuple[np.ndarray, ...]:
+        evidence = log_likelihood(rows)
+        likelihood = scaled(evidence)
+        filtered, totals = _forward(likelihood, predicted, transition, np.ones(len(evidence), bool))
+        predicted[:] = filtered[-1] @ transition
+        return likelihood, filtered, totals, np.log(totals) + evidence.max(1)
+
+    states = np.full(draws, -1)
+    later = np.ones(len(initial))
+    for rows, (likelihood, filtered, totals, evidence) in in_reverse(forward, steps, initial):
+        paths = _sample_back(filtered, np.ascontiguousarray(transition.T), rng.random((draws, len(totals))), states)
+        _backward(likelihood, transition, np.ones(len(totals), bool), filtered, totals, later)
+        later = transition @ (later * likelihood[0] / totals[0])
+        yield rows, filtered, paths, evidence
+
+
+def viterbi(
+    log_likelihood: LogLikelihood, initial: np.ndarray, transition: np.ndarray, follows: np.ndarray
+) -> np.ndarray:
+    """The most probable path."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(initial), np.log(transition)
+    came = np.empty((len(follows), len(initial)), np.int16)
+    best = np.zeros(len(initial))
+    follows = np.append(False, follows[1:])
+    for rows in (slice(first, first + BLOCK) for first in range(0, len(follows), BLOCK)):
+        best = _extend_paths(log_likelihood(rows), *logs, follows[rows], best, came[rows])
+    return _trace_back(came, int(best.argmax()))
 
 
 @kernel
-def viterbi(
-    log_likelihood: np.ndarray, log_initial: np.ndarray, log_transition: np.ndarray, follows: np.ndarray
+def _extend_paths(
+    log_likelihood: np.ndarray,
+    log_initial: np.ndarray,
+    log_transition: np.ndarray,
+    follows: np.ndarray,
+    best: np.ndarray,
+    came: np.ndarray,
 ) -> np.ndarray:
-    """The most probable path."""
+    """From the best paths' scores at the step before to those at the last. It fills in where each `came` from."""
     steps, states = log_likelihood.shape
-    came = np.zeros((steps, states), np.int16)
-    best = log_initial + log_likelihood[0]
     source = np.empty(states, np.int64)
     likeliest_move = log_transition.max()
-    for step in range(1, steps):
-        last = best.copy()
+    for step in range(steps):
+        last = best
         top = best.argmax()
         if not follows[step]:
             came[step] = top
@@ -111,27 +180,26 @@ def viterbi(
                     best[state] = max(value, best[state])
         came[step] = source
         best += log_likelihood[step]
-    path = np.full(steps, best.argmax())
-    for step in range(steps - 1, 0, -1):
+    return best
+
+
+@kernel
+def _trace_back(came: np.ndarray, last: int) -> np.ndarray:
+    path = np.full(len(came), last)
+    for step in range(len(came) - 1, 0, -1):
         path[step - 1] = came[step, path[step]]
     return path
 
 
 def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Draw a path from the posterior, with one `uniform` number for each step."""
-    return sample_paths(likelihood, initial, transition, uniform[None])[0][0]
-
-
-def sample_paths(
-    likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A path for each row of `uniform`, and each step's likelihood given those before it."""
-    filtered, totals = _forward(likelihood, initial, transition, np.ones(len(likelihood), bool))
-    return _sample_back(filtered, np.ascontiguousarray(transition.T), uniform), totals
+    filtered, _ = _forward(likelihood, initial, transition, np.ones(len(likelihood), bool))
+    return _sample_back(filtered, np.ascontiguousarray(transition.T), uniform[None], np.full(1, -1))[0]
 
 
 @kernel
-def _sample_back(filtered: np.ndarray, into: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+def _sample_back(filtered: np.ndarray, into: np.ndarray, uniform: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """`after` has each draw's state at the step beyond the last, or -1, and is left with that at the first."""
     steps, states = filtered.shape
     paths = np.empty(uniform.shape, np.int64)
     cumulative = np.empty(states)
@@ -139,7 +207,7 @@ def _sample_back(filtered: np.ndarray, into: np.ndarray, uniform: np.ndarray) ->
         for step in range(steps - 1, -1, -1):
             total = 0.0
             for state in range(states):
-                total += filtered[step, state] * (into[paths[draw, step + 1], state] if step + 1 < steps else 1.0)
+                total += filtered[step, state] * (into[after[draw], state] if after[draw] >= 0 else 1.0)
                 cumulative[state] = total
-            paths[draw, step] = np.searchsorted(cumulative, (1 - uniform[draw, step]) * total)
+            paths[draw, step] = after[draw] = np.searchsorted(cumulative, (1 - uniform[draw, step]) * total)
     return paths

@@ -17,7 +17,11 @@ from pgm_motion.models.movemes.plots import plot_usage as plot_usage
 from pgm_motion.models.movemes.results import bouts as bouts
 from pgm_motion.models.movemes.results import segment_table as segment_table
 from pgm_motion.models.movemes.results import spans_to_label as spans_to_label
-from pgm_motion.models.movemes.study.page import plot_study as plot_study
+from pgm_motion.models.movemes.study.plots import plot_differing as plot_differing
+from pgm_motion.models.movemes.study.plots import plot_measures as plot_measures
+from pgm_motion.models.movemes.study.plots import plot_study as plot_study
+from pgm_motion.models.movemes.study.plots import plot_transitions as plot_transitions
+from pgm_motion.models.movemes.zones import zone_table as zone_table
 from pgm_motion.models.presenting import program_of as program_of
 from pgm_motion.models.presenting import write_overlay as write_overlay
 from pgm_motion.models.presenting import write_report as write_report

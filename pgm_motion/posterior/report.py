@@ -30,6 +30,7 @@ class Sampling(NamedTuple):
 def write_page(page: Page, posterior: xr.DataTree, path: PathLike) -> None:
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
     environment.filters["cells"] = _cells
+    environment.globals["most_rows"] = MOST_TABLE_ROWS
     template = environment.get_template("report.html")
     text = template.render(page=page, recipe=posterior.attrs.get("recipe", ""), sampling=_sampling(posterior))
     with replacing(path) as scratch:
@@ -38,6 +39,8 @@ def write_page(page: Page, posterior: xr.DataTree, path: PathLike) -> None:
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
     def text(cell: object) -> str:
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
         if not isinstance(cell, float):
             return str(cell)
         return "" if np.isnan(cell) else f"{cell:.0f}" if abs(cell) >= 100 else f"{cell:.3g}"

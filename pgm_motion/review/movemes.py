@@ -15,9 +15,11 @@ from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.notes import read_sheet, require
 from pgm_motion.errors import InputError
-from pgm_motion.models.movemes.encoder import Steps
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.teaching.learning import behaviours_from
+from pgm_motion.models.movemes.inferring import steps_of
+from pgm_motion.models.movemes.teaching.bouts import STATE
+from pgm_motion.models.movemes.teaching.lessons import Source, flattened
+from pgm_motion.models.movemes.teaching.teaching import taught_from
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
 from pgm_motion.review.item import WRITER, Item
@@ -45,8 +47,8 @@ class Ethogram(Item):
         self.fitted = FittedMovemes.from_tree(posterior.children["model"])
         self.own = group(posterior, "steps").isel(individual=0)
         encoder = self.fitted.encoder
-        posture = ((self.own["posture"].values - encoder.template) / encoder.size).reshape(self.own.sizes["step"], -1)
-        self.steps = Steps(posture, *(self.own[name].values for name in Steps._fields[1:]))
+        self.animals = steps_of(posterior, encoder)
+        self.steps = self.animals[0].own
         self.first_frame = int(group(posterior, "segments")["frame"][0])
         self.frames_a_step = posterior.attrs["fps"] / encoder.rate
 
@@ -103,28 +105,31 @@ class Ethogram(Item):
         return dict(zip(named["moveme"], named["label"], strict=True))
 
     def _taught(self) -> FittedMovemes:
-        alike = self._alike
-        names = sorted({label for item in alike for label in item._bouts()["label"]})
-        if len(names) < 2:
+        """The answers add to the behaviours that the model has."""
+        items = {f"review {number}/": item for number, item in enumerate(self._alike)}
+        bouts = pd.concat([item._in_steps().assign(animal=animal) for animal, item in items.items()], ignore_index=True)
+        bouts = flattened(bouts).assign(kind=STATE, is_of_pair=False)
+        if bouts["label"].nunique() < 2:
             return self.fitted
-        lessons = [(item.steps, item._states(names)) for item in alike]
-        return replace(self.fitted, behaviours=behaviours_from(self.fitted.encoder, lessons, names, "the answers"))
+        sources = {animal: Source.of(item.animals[0]) for animal, item in items.items()}
+        behaviours = taught_from(self.fitted.encoder, bouts, sources, self.fitted.behaviours, "the answers")
+        return replace(self.fitted, behaviours=behaviours)
 
-    def _states(self, names: list[str]) -> np.ndarray:
-        state = np.full(len(self.steps.known), MISSING)
-        for start, stop, label in self._bouts()[COLUMNS[1:]].itertuples(index=False):
-            state[self._step(start) : self._step(stop)] = names.index(label)
-        return state
+    def _in_steps(self) -> pd.DataFrame:
+        bouts = self._bouts()
+        return bouts[["label"]].assign(first=bouts["start"].map(self._step), last=bouts["stop"].map(self._step))
 
     def _step(self, frame: float) -> int:
-        return round((frame - self.first_frame) / self.frames_a_step)
+        return max(0, round((frame - self.first_frame) / self.frames_a_step))
 
     def state(self) -> dict[str, Any]:
         fitted = self._taught()
         names = self._names()
-        shares = fitted.behaviours.shares(fitted.encoder, self.steps) if fitted.behaviours else None
-        sure = (self.own["moveme_probability"].values if shares is None else shares).max(1)
-        is_labeled = self._states(sorted(set(self._bouts()["label"]))) != MISSING
+        taught = fitted.behaviours.infer(fitted.encoder, self.animals)[0]["behaviour"] if fitted.behaviours else None
+        sure = taught.probability if taught else self.own["moveme_probability"].values.max(1)
+        is_labeled = np.zeros(len(sure), bool)
+        for _, first, last in self._in_steps().itertuples(index=False):
+            is_labeled[first:last] = True
         length = round(fitted.encoder.rate)
         starts = np.arange(0, len(sure), length)
         doubt = np.add.reduceat((1 - sure) * (self.steps.known & ~is_labeled), starts)
@@ -136,7 +141,7 @@ class Ethogram(Item):
             "movemes": [{"id": moveme, "name": names.get(moveme, moveme)} for moveme in movemes],
             "moveme": np.where(self.steps.known, self.own["moveme"].values, MISSING),
             "behaviours": fitted.behaviours.names if fitted.behaviours else [],
-            "behaviour": [] if shares is None else np.where(self.steps.known, shares.argmax(1), MISSING),
+            "behaviour": np.where(self.steps.known, taught.verdict, MISSING) if taught else [],
             "spans": [
                 [int(start), int(min(start + length, len(sure)))] for start in starts[np.argsort(-doubt)[:MOST_SPANS]]
             ],

@@ -18,6 +18,7 @@ VERDICTS = {
     "movemes": ["segments/moveme", "segments/action"],
     "actions": ["clips/verdict", "spans/verdict"],
 }
+CONSTANT = {("behaviours", "mean"), ("behaviours", "variance")}  # an identity and ones, in every file of format 2
 
 
 def saved(*kinds):
@@ -30,7 +31,8 @@ def assert_holds_all_of(tree, path):
         for name, node in stored.subtree_with_keys:
             kept = tree[name].to_dataset()
             for variable, values in node.to_dataset().variables.items():
-                xr.testing.assert_equal(kept.variables[variable], values)
+                if (name, variable) not in CONSTANT:
+                    xr.testing.assert_equal(kept.variables[variable], values)
 
 
 @saved()

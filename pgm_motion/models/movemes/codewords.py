@@ -9,6 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.movemes.alignment import energy_cuts, similarities
+from pgm_motion.models.movemes.markov import Decoded, Seed
 from pgm_motion.models.switching.filtering import System, run_filter
 from pgm_motion.models.switching.fitted import DIMS
 from pgm_motion.models.switching.smoothing import run_smoother
@@ -65,7 +66,7 @@ class Codewords:
 
     def evidence(self, posture: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each limb: its codewords' lengths, and how well each suits each moveme, in nats."""
-        coordinates = posture @ self.relative
+        coordinates = posture.astype(float) @ self.relative
         descriptors = self.descriptors(coordinates)
         by_limb = {}
         for limb, (columns, exemplars, exemplar_cuts, owner) in self.dictionaries.items():
@@ -75,19 +76,17 @@ class Codewords:
             by_limb[limb] = np.diff(cuts), SHARPNESS * nearest
         return by_limb
 
-    def decode(self, posture: np.ndarray) -> dict[str, np.ndarray]:
-        """For each limb, (step, moveme) shares."""
-        by_limb = self.evidence(posture).items()
-        return {limb: softmax(scores, axis=1).repeat(lengths, axis=0) for limb, (lengths, scores) in by_limb}
-
-    def sample(
-        self, posture: np.ndarray, known: np.ndarray, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(draw, step) movemes of the whole body, and each step's share of its codeword's evidence."""
-        lengths, scores = self.evidence(posture)["body"]
-        drawn = (scores + rng.gumbel(size=(count, *scores.shape))).argmax(-1)
-        evidence = logsumexp(scores, axis=1) - np.log(scores.shape[1])
-        return drawn.repeat(lengths, axis=1), (evidence / lengths).repeat(lengths)
+    def infer(self, posture: np.ndarray, draws: int = 0, seed: Seed = 0) -> dict[str, Decoded]:
+        """For each limb. A step has its share of its codeword's evidence."""
+        rng = np.random.default_rng(seed)
+        by_limb = {}
+        for limb, (lengths, scores) in self.evidence(posture).items():
+            drawn = (scores + rng.gumbel(size=(draws, *scores.shape))).argmax(-1)
+            evidence = (logsumexp(scores, axis=1) - np.log(scores.shape[1])) / lengths
+            word = np.arange(len(lengths)).repeat(lengths)
+            by_limb[limb] = Decoded.empty(len(word), scores.shape[1], draws)
+            by_limb[limb].fill(slice(None), softmax(scores, axis=1)[word], drawn[:, word], evidence[word])
+        return by_limb
 
     def program(self, posture: "Tensor | int") -> "Tensor":
         """Each codeword has a `moveme`, and a factor for its likeness. A simulation plays a moveme's first exemplar."""

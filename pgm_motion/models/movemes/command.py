@@ -2,17 +2,29 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pgm_motion import progress
 from pgm_motion.commands.console import finish
-from pgm_motion.commands.options import Device, Fps, Output, Overwrite, Posterior, Scheduler, Seed, Tables, path_option
+from pgm_motion.commands.options import (
+    ArenaFile,
+    Device,
+    Fps,
+    Output,
+    Overwrite,
+    Posterior,
+    Scheduler,
+    Seed,
+    Tables,
+    Up,
+    path_option,
+)
 from pgm_motion.commands.outputs import Job, Writer
 from pgm_motion.commands.places import file_in
 from pgm_motion.errors import InputError
-from pgm_motion.files import digest
+from pgm_motion.files import check_outputs, digest
 
 
 def segment(
@@ -21,7 +33,10 @@ def segment(
     output: Tables,
     bouts: Annotated[str | None, path_option("Also write a row for each run of a moveme.")] = None,
     ask: Annotated[str | None, path_option("Also list the spans whose labels would teach most.")] = None,
+    zones: Annotated[str | None, path_option("Also write the time, entries and distance in each zone.")] = None,
     posterior: Posterior = None,
+    arena: ArenaFile = None,
+    up: Up = None,
     fps: Fps = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -29,51 +44,70 @@ def segment(
 ) -> None:
     """Say which moveme and action each frame belongs to."""
     from pgm_motion.commands.batch import plan, run_batch
-    from pgm_motion.models.family import open_model
     from pgm_motion.models.movemes.segmenting import segment_file, usual_names
     from pgm_motion.workers import check_cpu
 
     check_cpu(device, "segmenting")
-    work = partial(segment_file, open_model(model, "segment"), fps)
+    work = partial(segment_file, _opened(model, arena), fps, up)
     writer = Writer("segment", overwrite)
-    jobs = plan(writer, files, {"table": output, "bouts": bouts, "posterior": posterior, "ask": ask}, usual_names)
-    finish(run_batch(writer, work, jobs, [model], f"{digest(model)} {fps}"), scheduler)
+    outputs = {"table": output, "bouts": bouts, "posterior": posterior, "ask": ask, "zones": zones}
+    jobs = plan(writer, files, outputs, usual_names)
+    inputs = [model, arena] if arena else [model]
+    finish(run_batch(writer, work, jobs, inputs, f"{' '.join(map(digest, inputs))} {fps} {up}"), scheduler)
+
+
+def _opened(model: Path, arena: Path | None) -> Any:
+    from pgm_motion.models.family import open_model
+
+    fitted = open_model(model, "segment")
+    return fitted.within(arena) if arena else fitted
 
 
 def compare(
-    model: Annotated[Path, typer.Argument(help="A model from `fit movemes`.")],
-    files: Annotated[list[Path], typer.Argument(help="The study's recordings, or a folder of them.")],
     groups: Annotated[Path, typer.Option(metavar="TABLE", help="Each recording's file, group and perhaps animal.")],
     output: Annotated[
         str, path_option("The table of differences. The other tables and the report go beside it.", "-o", "--output")
     ],
+    model: Annotated[Path | None, typer.Argument(help="A model from `fit movemes`.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="The study's recordings, or a folder of them.")] = None,
+    bouts: Annotated[Path | None, typer.Option(metavar="TABLE", help="Compare these bouts, with no model.")] = None,
+    reference: Annotated[str | None, typer.Option(metavar="GROUP", help="Compare the others with this one.")] = None,
+    covariates: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Adjust for only these of the sheet's further columns.")
+    ] = None,
+    bin_seconds: Annotated[float | None, typer.Option(help="Compare time bins of this length.")] = None,
+    arena: ArenaFile = None,
     fps: Fps = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Say which movemes are used more by one group of animals than by another."""
-    from pgm_motion.data.delimited_writer import write_delimited
-    from pgm_motion.data.netcdf import write_netcdf
-    from pgm_motion.models.family import family_of, open_model
-    from pgm_motion.models.movemes.study import comparing, page
-    from pgm_motion.posterior.report import write_page
+    """Say whether groups of animals differ, and in which movemes, transitions, behaviours and zones."""
+    from pgm_motion.data.formats.registry import recordings_in
+    from pgm_motion.models.movemes.study import comparing, of_bouts, page
 
-    fitted = open_model(model, "segment")
-    path = file_in(output, "comparison.csv")
-    beside = {"usage": ".usage.csv", "transitions": ".transitions.csv", "posterior": ".nc", "page": ".html"}
-    outputs = {"differences": path} | {role: path.with_name(path.stem + ending) for role, ending in beside.items()}
-    recordings = family_of(fitted.declaration).find(files)
-    sources = [source for source in recordings if source.resolve() != groups.resolve()]
-    with (
-        Writer("compare", overwrite).writing(Job(files, outputs), [model, groups, *sources]) as scratch,
-        progress.shown(),
-    ):
-        study = comparing.compare(fitted, sources, groups, fps=fps, seed=seed)
-        for role in ("differences", "usage", "transitions"):
-            write_delimited(getattr(study, role), scratch[role])
-        write_netcdf(study.posterior, scratch["posterior"])
-        write_page(page.study_page(study), study.posterior, scratch["page"])
-    typer.echo(f"Wrote {path} and {outputs['page']}: {page.verdict(study)}")
+    if bool(model or arena) if bouts else not files:
+        raise InputError("give a model and its recordings, or else --bouts alone")
+    names = None if covariates is None else [name for name in map(str.strip, covariates.split(",")) if name]
+    settings: Any = {"fps": fps, "reference": reference, "covariates": names, "bin_seconds": bin_seconds, "seed": seed}
+    sources = [source for source in recordings_in(files or []) if source.resolve() != groups.resolve()] if files else []
+    inputs = [groups, *sources, *filter(None, (model, arena))]
+    possible = page.paths_beside(file_in(output, "comparison.csv"))
+    writer = Writer("compare", overwrite)
+    job = Job(files or [Path(str(bouts))], possible)
+    check_outputs(list(possible.values()), [*job.sources, *inputs])
+    writer.check(job)
+    with progress.shown():
+        if model:
+            study = comparing.compare(_opened(model, arena), sources, groups, **settings)
+        else:
+            study = of_bouts.compare_bouts(job.source, groups, **settings)
+    with writer.writing(
+        job._replace(outputs={role: possible[role] for role in page.roles_of(study)}), inputs
+    ) as scratch:
+        page.write_study(study, scratch)
+    typer.echo(
+        "\n".join([*page.verdicts(study), f"Wrote {job.main_output}, with {possible['page']} and more beside it."])
+    )
 
 
 def rename(
@@ -112,7 +146,8 @@ def movies(
     from pgm_motion.data.series import read_series
     from pgm_motion.models.family import open_model
     from pgm_motion.models.movemes.grids import write_grids
-    from pgm_motion.models.movemes.results import bouts, segment_tree
+    from pgm_motion.models.movemes.inferring import segment_tree
+    from pgm_motion.models.movemes.results import bouts
 
     fitted = open_model(model, "segment")
     series = read_series(file, fps=fps)[0]

@@ -1,5 +1,6 @@
 """Movemes, as a kind of model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,8 @@ from pgm_motion.data.series import Series, read_series
 from pgm_motion.models.family import Family
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.results import segment_table, segment_tree
+from pgm_motion.models.movemes.inferring import bound_program, segment_tree
+from pgm_motion.models.movemes.results import segment_table
 from pgm_motion.posterior.page import Page
 
 
@@ -37,6 +39,9 @@ class MovemeFamily(Family):
 
     def table(self, posterior: xr.DataTree) -> pd.DataFrame:
         return segment_table(posterior)
+
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], None]:
+        return bound_program(posterior)
 
     def page(self, posterior: xr.DataTree) -> Page:
         from pgm_motion.models.movemes.page import moveme_page  # Matplotlib is slow to import

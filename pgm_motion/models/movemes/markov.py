@@ -1,26 +1,71 @@
-"""The hidden Markov chains behind movemes and actions, each of which is also a Pyro program."""
+"""Hidden Markov chains with a dense transition matrix, each of which is also a Pyro program."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
-from scipy.ndimage import convolve1d
-from scipy.special import softmax
 
 from pgm_motion.ops.gaussian import LOG_TWO_PI
-from pgm_motion.ops.hmm import forward_backward, sample_paths, scaled, viterbi
+from pgm_motion.ops.hmm import posterior_blocks, viterbi
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Seed = int | np.random.Generator
+
+
+class Decoded(NamedTuple):
+    """One posterior, in the forms in which it is used."""
+
+    verdict: np.ndarray  # (step,)
+    shares: np.ndarray  # (step, class)
+    draws: np.ndarray  # (draw, step)
+    log_likelihood: np.ndarray  # of each step, given those before it
+
+    @classmethod
+    def empty(cls, steps: int, classes: int, draws: int) -> "Decoded":
+        shares = np.zeros((steps, classes), np.float32)
+        return cls(np.zeros(steps, np.int16), shares, np.zeros((draws, steps), np.int8), np.zeros(steps))
+
+    def fill(self, rows: slice, shares: np.ndarray, draws: np.ndarray, log_likelihood: np.ndarray) -> None:
+        self.verdict[rows] = shares.argmax(1)
+        self.shares[rows] = shares
+        self.draws[:, rows] = draws
+        self.log_likelihood[rows] = log_likelihood
+
+    def renumbered(self, number: np.ndarray, classes: int) -> "Decoded":
+        """Classes that get one `number` are merged."""
+        shares = self.shares @ np.eye(classes, dtype=np.float32)[number]
+        return Decoded(number[self.verdict], shares, number[self.draws], self.log_likelihood)
+
+    @property
+    def probability(self) -> np.ndarray:
+        """Of each verdict."""
+        return np.take_along_axis(self.shares, self.verdict[:, None], 1)[:, 0].clip(0, 1)
+
 
 @dataclass(frozen=True, eq=False)
-class Chain:
-    """A chain whose observations count `temper` times each, since neighbouring steps say much the same.
+class Saved:
+    """Its fields are arrays with the dimensions `DIMS`, or numbers."""
 
-    Each state belongs to one class, its `owner`: a moveme, an action or an activity.
-    """
+    DIMS: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset(
+            {field.name: (self.DIMS.get(field.name, ()), getattr(self, field.name)) for field in fields(self)}
+        )
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        values = {field.name: dataset[field.name].values for field in fields(cls)}
+        return cls(**{name: value if value.ndim else value.item() for name, value in values.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Saved):
+    """Each state belongs to one class, its `owner`. An observation counts `temper` times."""
 
     DIMS: ClassVar[dict[str, tuple[str, ...]]] = {
         "initial": ("state",),
@@ -44,33 +89,26 @@ class Chain:
         """The same as a Pyro distribution."""
         raise NotImplementedError
 
-    def decode(
-        self, observed: np.ndarray, known: np.ndarray, follows: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's class on the best path, and (step, class) probabilities. Unknown steps give no evidence."""
-        follows = np.ones(len(known), bool) if follows is None else follows
-        evidence = self.temper * self.log_likelihood(observed) * known[:, None]
-        with np.errstate(divide="ignore"):
-            path = viterbi(evidence, np.log(self.initial), np.log(self.transition), follows)
-        return self.owner[path], self._smoothed(evidence, follows)
+    def best_path(self, observed: np.ndarray, seen: np.ndarray, follows: np.ndarray | None = None) -> np.ndarray:
+        """Its classes. A step that is not seen gives no evidence."""
+        follows = np.ones(len(seen), bool) if follows is None else follows
+        return self.owner[viterbi(partial(self._evidence, observed, seen), self.initial, self.transition, follows)]
 
-    def shares(self, observed: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """The probabilities alone."""
-        return self._smoothed(self.temper * self.log_likelihood(observed) * known[:, None], np.ones(len(known), bool))
+    def infer(self, observed: np.ndarray, seen: np.ndarray, draws: int = 0, seed: Seed = 0) -> Decoded:
+        """The verdict is each step's likeliest class."""
+        decoded = Decoded.empty(len(seen), self.classes, draws)
+        evidence = partial(self._evidence, observed, seen)
+        blocks = posterior_blocks(
+            evidence, len(seen), self.initial, self.transition, draws, np.random.default_rng(seed)
+        )
+        for rows, posterior, paths, log_likelihood in blocks:
+            decoded.fill(rows, posterior @ np.eye(self.classes)[self.owner], self.owner[paths], log_likelihood)
+        return decoded
 
-    def _smoothed(self, evidence: np.ndarray, follows: np.ndarray) -> np.ndarray:
-        posterior = forward_backward(scaled(evidence), self.initial, self.transition, follows).posterior
-        return posterior @ np.eye(self.classes)[self.owner]
+    def _evidence(self, observed: np.ndarray, seen: np.ndarray, rows: slice) -> np.ndarray:
+        return self.log_likelihood(observed[rows]) * (self.temper * seen[rows, None])
 
-    def sample(
-        self, observed: np.ndarray, known: np.ndarray, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(draw, step) classes from the program's posterior, and each step's log likelihood given those before it."""
-        evidence = self.temper * self.log_likelihood(observed) * known[:, None]
-        paths, totals = sample_paths(scaled(evidence), self.initial, self.transition, rng.random((count, len(known))))
-        return self.owner[paths], np.log(totals) + evidence.max(1)
-
-    def program(self, observed: "Tensor | int") -> "Tensor":
+    def program(self, observed: "Tensor | int", seen: np.ndarray | None = None) -> "Tensor":
         """The Pyro program, with the sites `state_t` and `observed_t`. Given a number of steps, it simulates them."""
         import pyro  # importing it takes seconds
         import torch
@@ -83,26 +121,17 @@ class Chain:
             )
             if isinstance(observed, int):
                 drawn.append(pyro.sample(f"observed_{step}", self.emission(state)))
-            else:
-                pyro.factor(f"observed_{step}", self.temper * self.emission(state).log_prob(observed[step]))
+            elif seen is None or seen[step]:
+                pyro.factor(f"observed_{step}", self.temper * self.log_factor(state, observed[step]))
             chances = torch.as_tensor(self.transition)[state]
         return torch.stack(drawn) if isinstance(observed, int) else observed
 
-    def to_dataset(self) -> xr.Dataset:
-        return xr.Dataset(
-            {field.name: (self.DIMS.get(field.name, ()), getattr(self, field.name)) for field in fields(self)}
-        )
-
-    @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> Self:
-        values = {field.name: dataset[field.name].values for field in fields(cls)}
-        return cls(**{name: value if value.ndim else value.item() for name, value in values.items()})  # type: ignore[arg-type]
+    def log_factor(self, state: "Tensor", value: "Tensor") -> "Tensor":
+        return self.emission(state).log_prob(value)
 
 
 @dataclass(frozen=True, eq=False)
-class Profiles(Chain):
-    """Movemes as profile HMMs (Fanti 5.5): a few Gaussian states in a row, each of which may repeat or be skipped."""
-
+class GaussianChain(Chain):
     DIMS: ClassVar[dict[str, tuple[str, ...]]] = Chain.DIMS | {
         "mean": ("state", "feature"),
         "variance": ("state", "feature"),
@@ -111,32 +140,13 @@ class Profiles(Chain):
     variance: np.ndarray
 
     def log_likelihood(self, observed: np.ndarray) -> np.ndarray:
-        constant = (self.mean**2 / self.variance + np.log(self.variance) + LOG_TWO_PI).sum(1)
-        return observed @ (self.mean / self.variance).T - 0.5 * (observed**2 @ (1 / self.variance).T + constant)
+        return log_normal(observed, self.mean, self.variance)
 
     def emission(self, state: "Tensor") -> Any:
         import torch
         from pyro.distributions import Normal
 
         return Normal(torch.as_tensor(self.mean)[state], torch.as_tensor(self.variance).sqrt()[state]).to_event(1)
-
-
-@dataclass(frozen=True, eq=False)
-class Phases(Profiles):
-    """Movemes as phases (Fanti 5.3): independent in the program, and smoothed by a triangle `reach` steps each way."""
-
-    reach: int
-
-    def shares(self, observed: np.ndarray, known: np.ndarray) -> np.ndarray:
-        independent = softmax(np.log(self.initial) + self.log_likelihood(observed) * known[:, None], axis=1)
-        triangle = 1 + self.reach - np.abs(np.arange(-self.reach, self.reach + 1))
-        return convolve1d(independent, triangle / triangle.sum(), axis=0, mode="nearest")
-
-    def decode(
-        self, observed: np.ndarray, known: np.ndarray, follows: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        shares = self.shares(observed, known)
-        return shares.argmax(1), shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,3 +164,10 @@ class Grouping(Chain):
         from pyro.distributions import Categorical
 
         return Categorical(torch.as_tensor(self.usage)[state])
+
+
+def log_normal(values: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """(step, state), from (step, feature) values and (state, feature) Gaussians."""
+    constant = (mean**2 / variance + np.log(variance) + LOG_TWO_PI).sum(1, keepdims=True)
+    powers = np.column_stack([values, np.square(values, dtype=float), np.ones(len(values))])
+    return powers @ np.hstack([mean / variance, -0.5 / variance, -0.5 * constant]).T

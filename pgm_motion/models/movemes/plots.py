@@ -6,57 +6,48 @@ import networkx as nx
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from PIL import Image
 from scipy.cluster.hierarchy import dendrogram, linkage
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
 
 from pgm_motion.files import PathLike
+from pgm_motion.models.movemes.examples import MOMENTS, Runs, seen_flat
+from pgm_motion.models.movemes.results import behaviour_columns
+from pgm_motion.models.movemes.teaching.bouts import NONE
 from pgm_motion.posterior.groups import group
 
 SHOWN = 12  # movemes, the most used
-MOMENTS = 12  # into which a bout is divided
 EXAMPLES = 3
 
 
-class _Runs:
-    """One individual's bouts, in the model's steps."""
-
-    def __init__(self, posterior: xr.DataTree, individual: int) -> None:
-        self.steps = group(posterior, "steps").isel(individual=individual)
-        self.labels = self.steps["moveme"].where(self.steps.get("known", True), -1).values  # -1 for no verdict
-        self.names = self.steps["moveme_name"].values
-        self.edges = np.flatnonzero(np.r_[True, np.diff(self.labels) != 0, True])
-        self.kind = self.labels[self.edges[:-1]]
-        self.seconds = np.diff(self.edges) / posterior.attrs["rate"]
-        self.usage = np.bincount(self.labels + 1, minlength=len(self.names) + 1)[1:] / max((self.labels >= 0).sum(), 1)
-        self.used = np.argsort(-self.usage, kind="stable")[: np.count_nonzero(self.usage)]
-        self.colours = colormaps["tab20"](np.arange(len(self.names)) % 20)
-        posture = self.steps["posture"].values
-        up = int(posterior.attrs["up"])
-        if posture.shape[2] == 3:  # as seen across the direction in which it moves most
-            across = max((axis for axis in range(3) if axis != up), key=lambda axis: posture[..., axis].var(0).sum())
-            posture = posture[..., [across, up]]
-        self.posture = posture
-
-    def examples(self, moveme: int) -> np.ndarray:
-        """Its bouts as (bout, moment, part, axis), those of the most typical length first."""
-        bouts = np.flatnonzero(self.kind == moveme)
-        bouts = bouts[np.abs(self.seconds[bouts] - np.median(self.seconds[bouts])).argsort(kind="stable")[:200]]
-        return self.posture[np.linspace(self.edges[bouts], self.edges[bouts + 1] - 1, MOMENTS).T.round().astype(int)]
+def _colours(numbers: np.ndarray) -> np.ndarray:
+    return colormaps["tab20"]((numbers % 20 + 0.5) / 20)
 
 
 def plot_ethogram(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw the actions and movemes through time, over each moveme's probability."""
-    runs = _Runs(posterior, individual)
+    runs = Runs(posterior, individual)
     segments = group(posterior, "segments").isel(individual=individual)
-    levels = [level for level in ("behaviour", "activity", "action", "moveme") if level in segments]
+    levels = [level for level in (*behaviour_columns(posterior), "activity", "action", "moveme") if level in segments]
     figure = Figure(figsize=(10, 4.5), layout="constrained")
     end = len(runs.labels) / posterior.attrs["rate"]
     *strips, chances = figure.subplots(len(levels) + 1, 1, sharex=True, height_ratios=[*[1] * len(levels), 7])
     for ax, level in zip(strips, levels, strict=True):
         shown = segments[level].where(segments["known"]).values[None, :: 1 + segments.sizes["frame"] // 20_000]
-        colours = colormaps["tab20"]((shown % 20 + 0.5) / 20)
+        colours = _colours(shown)
+        if level.startswith("behaviour"):
+            names = runs.steps["behaviour_name"].values
+            palette = _colours(2 * np.arange(len(names)) + np.arange(len(names)) // 10)
+            palette[names == NONE] = 0.92, 0.92, 0.92, 1
+            colours = palette[np.nan_to_num(shown).astype(int)] * np.isfinite(shown)[..., None]
+            if ax is strips[0]:
+                keys = [Patch(color=colour) for colour in palette]
+                figure.legend(keys, [f" {name}" for name in names], loc="outside upper center", ncols=7, frameon=False)
         ax.imshow(colours, aspect="auto", extent=(0, end, 0, 1), interpolation="nearest")
         ax.set_yticks([0.5], [level])
     probability = (runs.steps["moveme_probability"].values * (runs.labels >= 0)[:, None])[
@@ -78,10 +69,10 @@ def plot_ethogram(posterior: xr.DataTree, individual: int = 0) -> Figure:
 
 def plot_usage(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw each moveme's usage, the bouts' durations, the commonest transitions, and which movemes are alike."""
-    runs = _Runs(posterior, individual)
+    runs = Runs(posterior, individual)
     figure = Figure(figsize=(10, 7.5), layout="constrained")
     (usage, durations), (transitions, tree) = figure.subplots(2, 2)
-    usage.bar(range(len(runs.used)), 100 * runs.usage[runs.used], color=runs.colours[runs.used])
+    usage.bar(range(len(runs.used)), 100 * runs.usage[runs.used], color=_colours(runs.used))
     usage.set_xticks(range(len(runs.used)), runs.names[runs.used], fontsize=7, rotation=90, parse_math=False)
     usage.set(title="Usage", ylabel="% of the time")
     durations.hist(
@@ -97,7 +88,7 @@ def plot_usage(posterior: xr.DataTree, individual: int = 0) -> Figure:
     graph = nx.empty_graph(runs.used.tolist(), nx.DiGraph)
     common = np.argsort(-counts, kind="stable")[: 2 * len(runs.used)]
     graph.add_weighted_edges_from((*pairs[n].tolist(), 0.3 + 2.5 * counts[n] / counts.max()) for n in common)
-    style = {"node_color": runs.colours[runs.used], "node_size": 220, "font_size": 7, "edge_color": "0.45"}
+    style = {"node_color": _colours(runs.used), "node_size": 220, "font_size": 7, "edge_color": "0.45"}
     widths = list(nx.get_edge_attributes(graph, "weight").values())
     nx.draw_networkx(
         graph,
@@ -124,20 +115,32 @@ def plot_usage(posterior: xr.DataTree, individual: int = 0) -> Figure:
 
 def plot_trajectories(posterior: xr.DataTree, individual: int = 0) -> Figure:
     """Draw the mean trajectory of the most used movemes: each part's path to a dot, or each channel against time."""
-    runs = _Runs(posterior, individual)
+    runs = Runs(posterior, individual)
     figure, panels = _panels(runs)
-    for ax, moveme in zip(panels, runs.used, strict=False):
-        paths = _paths(runs.examples(moveme).mean(0))
-        ax.plot(paths[..., 0], paths[..., 1], lw=1.5)
-        ax.plot(paths[-1, :, 0], paths[-1, :, 1], "k.", ms=4)
+    means = seen_flat(np.array([runs.examples(moveme).mean(0) for moveme in runs.used[:SHOWN]]), runs.up)
+    for ax, moveme, paths in zip(panels, runs.used, means, strict=False):
+        draw_moveme(ax, paths, runs.names[moveme], runs.posture.shape[2])
     return figure
+
+
+def draw_moveme(ax: Axes, paths: np.ndarray, name: str, axes: int) -> None:
+    """From (moment, part, xy) paths. The shortest tree through a pose's parts stands for its skeleton."""
+    ax.plot(paths[..., 0], paths[..., 1], lw=1.5)
+    bones = np.argwhere(minimum_spanning_tree(cdist(paths.mean(0), paths.mean(0))).toarray() * (axes > 1))
+    for pose, shade in ((paths[0], "0.7"), (paths[-1], "0")):
+        ax.plot(*pose.T, ".", color=shade, ms=5)
+        for bone in bones:
+            ax.plot(*pose[bone].T, color=shade, lw=0.8)
+    ax.set_axis_off()
+    ax.set_aspect("equal" if axes > 1 else "auto")
+    ax.set_title(f"moveme {name}", fontsize=9, parse_math=False)
 
 
 def animate_examples(posterior: xr.DataTree, path: PathLike | IO[bytes], individual: int = 0) -> None:
     """Write a GIF in which a few typical bouts of each of the most used movemes play over one another."""
-    runs = _Runs(posterior, individual)
+    runs = Runs(posterior, individual)
     figure, panels = _panels(runs)
-    examples = [np.array([_paths(bout) for bout in runs.examples(moveme)[:EXAMPLES]]) for moveme in runs.used[:SHOWN]]
+    examples = [seen_flat(runs.examples(moveme)[:EXAMPLES], runs.up) for moveme in runs.used[:SHOWN]]
     dots = [
         [ax.plot(*bout.reshape(-1, 2).T, "o", ms=3)[0] for bout in bouts]
         for ax, bouts in zip(panels, examples, strict=False)
@@ -154,16 +157,7 @@ def animate_examples(posterior: xr.DataTree, path: PathLike | IO[bytes], individ
     images[0].save(path, "GIF", save_all=True, append_images=images[1:], duration=100, loop=0)
 
 
-def _paths(bout: np.ndarray) -> np.ndarray:
-    """(moment, part, xy); a channel's x is the moment."""
-    return (
-        bout
-        if bout.shape[2] > 1
-        else np.concatenate([np.broadcast_to(np.arange(MOMENTS)[:, None, None], bout.shape), bout], 2)
-    )
-
-
-def _panels(runs: _Runs) -> tuple[Figure, np.ndarray]:
+def _panels(runs: Runs) -> tuple[Figure, np.ndarray]:
     rows = -(-min(len(runs.used), SHOWN) // 6)
     figure = Figure(figsize=(10, 2.2 * rows), dpi=90, layout="constrained")
     panels = figure.subplots(rows, 6, sharex=True, sharey=True, squeeze=False).ravel()

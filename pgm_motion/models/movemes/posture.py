@@ -1,10 +1,20 @@
 """From raw poses to posture: glitches out, gaps bridged, and position and heading removed."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 JUMP = 0.5  # body radii from its recent median, beyond which a keypoint has jumped
 JUMP_SECONDS = 0.1
+TURNS = 0.7  # turning about an axis must leave less than this of the misfit of the other two, to show the vertical
+
+
+class Faced(NamedTuple):
+    poses: np.ndarray  # centred, and turned as the template is
+    movement: np.ndarray  # (frame, axis + 1): the middle's velocity in the body's own frame, and the rate of turning
+    middle: np.ndarray  # (frame, axis)
+    heading: np.ndarray  # (frame, 2): its cosine and sine
 
 
 def bridged(values: np.ndarray) -> np.ndarray:
@@ -27,19 +37,23 @@ def without_jumps(poses: np.ndarray, fps: float, radius: float) -> np.ndarray:
     )
 
 
-def resampled(values: np.ndarray, fps: float, rate: float) -> np.ndarray:
-    """(frame, column) values at `rate` steps a second, averaged over each step."""
-    values = uniform_filter1d(values, max(1, round(fps / rate)), axis=0, mode="nearest")
-    at = np.arange(int((len(values) - 1) * rate / fps) + 1) * fps / rate
-    return np.stack([np.interp(at, np.arange(len(values)), column) for column in values.T], 1)
+def resampled(values: np.ndarray, at: np.ndarray, width: int) -> np.ndarray:
+    """(frame, column) values at some fractional frames, each averaged over `width` of them."""
+    values = uniform_filter1d(values, width, axis=0, mode="nearest") if width > 1 else values
+    before = at.astype(int)
+    return values[before] + (at - before)[:, None] * (values[np.minimum(before + 1, len(values) - 1)] - values[before])
 
 
-def facing(poses: np.ndarray, template: np.ndarray, up: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the poses centred and turned about axis `up` to face as a centred template does, and how they moved.
+def frames_from_sight(is_missing: np.ndarray) -> np.ndarray:
+    """For each (frame, part), how far it is to the nearest frame that shows the part."""
+    frame = np.arange(len(is_missing), dtype=np.float32)[:, None]
+    last = np.maximum.accumulate(np.where(is_missing, -np.inf, frame))
+    following = np.minimum.accumulate(np.where(is_missing, np.inf, frame)[::-1])[::-1]
+    return np.minimum(frame - last, following - frame)
 
-    A missing part takes the template's place. The movement is (frame, axis + 1): the middle's velocity in the body's
-    own frame, and the rate of turning, each for one frame.
-    """
+
+def facing(poses: np.ndarray, template: np.ndarray, up: int) -> Faced:
+    """Turn poses about the axis `up` to face as a centred template does. A missing part takes the template's place."""
     ground = [axis for axis in range(poses.shape[2]) if axis != up][:2]
     seen = ~np.isnan(poses).any(2, keepdims=True)
     count = np.maximum(seen.sum(1), 1)
@@ -59,19 +73,24 @@ def facing(poses: np.ndarray, template: np.ndarray, up: int) -> tuple[np.ndarray
     velocity[:, ground] = np.column_stack([forward.real, forward.imag])
     movement = np.column_stack([velocity, turning])
     movement[np.isnan(velocity).any(1) | ~seen.any(1)[:, 0] | np.roll(~seen.any(1)[:, 0], 1)] = np.nan
-    return np.where(seen, centred + centre[:, None], np.nan), movement
+    whereabouts = np.where(seen.any(1), np.column_stack([middle, turn.real, turn.imag]), np.nan)
+    return Faced(np.where(seen, centred + centre[:, None], np.nan), movement, whereabouts[:, :-2], whereabouts[:, -2:])
 
 
-def mean_posture(poses: np.ndarray) -> tuple[np.ndarray, int]:
-    """A template for `facing`, and the vertical axis: that about which turning explains most. In 2D it is 2."""
+def mean_posture(poses: np.ndarray, up: int) -> tuple[np.ndarray, float]:
+    """A template for `facing`, and the poses' mean squared misfit to it."""
     centred = poses - np.nanmean(poses, axis=1, keepdims=True)
-    candidates = []
-    for up in range(3) if poses.shape[2] == 3 else [2]:
-        template = np.nan_to_num(centred[np.isnan(centred).sum((1, 2)).argmin()])
-        for _ in range(4):
-            turned = facing(poses, template, up)[0]
-            template = np.nanmedian(turned, axis=0)
-            template -= template.mean(0)
-        candidates.append((float(np.nanmean((turned - template) ** 2)), up, template))
-    _, up, template = min(candidates, key=lambda candidate: candidate[0])
-    return template, up
+    template = np.nan_to_num(centred[np.isnan(centred).sum((1, 2)).argmin()])
+    for _ in range(4):
+        turned = facing(poses, template, up).poses
+        template = np.nanmedian(turned, axis=0)
+        template -= template.mean(0)
+    return template, float(np.nanmean((turned - template) ** 2))
+
+
+def likely_vertical(poses: np.ndarray) -> int:
+    """The axis about which the body turns. One that never turns is taken to stand, as a person before a camera does."""
+    templates, misfits = zip(*(mean_posture(poses, up) for up in range(3)), strict=True)
+    if min(misfits) < TURNS * np.median(misfits):
+        return int(np.argmin(misfits))
+    return int(np.argmax([template[:, up].var() for up, template in enumerate(templates)]))

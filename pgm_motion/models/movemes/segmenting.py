@@ -7,15 +7,18 @@ from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.series import read_series
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.results import bouts, segment_table, segment_tree, spans_to_label
+from pgm_motion.models.movemes.inferring import segment_tree
+from pgm_motion.models.movemes.results import bouts, segment_table, spans_to_label
+from pgm_motion.models.movemes.zones import zone_table
 
 
 def usual_names(source: Path, stem: str) -> dict[str, str]:
-    return {"table": f"{stem}.csv", "bouts": f"{stem}.bouts.csv", "posterior": f"{stem}.nc", "ask": f"{stem}.ask.csv"}
+    side_tables = {role: f"{stem}.{role}.csv" for role in ("bouts", "ask", "zones")}
+    return {"table": f"{stem}.csv", "posterior": f"{stem}.nc"} | side_tables
 
 
-def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: Paths) -> str:
-    posterior = segment_tree(fitted, read_series(file, fps=fps), None if "posterior" in outputs else 0, seed=0)
+def segment_file(fitted: FittedMovemes, fps: float | None, up: str | None, file: Path, outputs: Paths) -> str:
+    posterior = segment_tree(fitted, read_series(file, fps=fps, up=up), None if "posterior" in outputs else 0, seed=0)
     table = segment_table(posterior)
     runs = bouts(posterior)
     write_delimited(table, outputs["table"])
@@ -23,6 +26,8 @@ def segment_file(fitted: FittedMovemes, fps: float | None, file: Path, outputs: 
         write_delimited(runs, outputs["bouts"])
     if "ask" in outputs:
         write_delimited(spans_to_label(posterior), outputs["ask"])
+    if "zones" in outputs:
+        write_delimited(zone_table(posterior), outputs["zones"])
     if "posterior" in outputs:
         write_netcdf(posterior, outputs["posterior"])
     if runs.empty:

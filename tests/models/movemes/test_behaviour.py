@@ -1,26 +1,20 @@
-"""From a researcher's recordings to a result: nuisances, teaching, groups and movies."""
+"""From a researcher's recordings to a result: nuisances, lapses, hidden keypoints and movies."""
 
 import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyro
 import pytest
-from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_t
-from sklearn.metrics import adjusted_mutual_info_score
+from scipy.spatial.transform import Rotation
+from sklearn.metrics import adjusted_mutual_info_score, homogeneity_score
 from support.clips import save
-from support.routines import FPS, PARTS, as_poses, routine
+from support.routines import FPS, PARTS, REST, as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.models import Movemes, SwitchingLinear
 from pgm_motion.models.movemes.learning.agreement import agreement_of
-from pgm_motion.models.movemes.setting import beyond_range
-from pgm_motion.models.movemes.study import model
-from pgm_motion.models.movemes.study.comparing import group_differences
-from pgm_motion.models.movemes.teaching import learning
-from pgm_motion.models.movemes.teaching.trees import scores
+from pgm_motion.models.movemes.setting import Setting
 from pgm_motion.vision.video import read_video
 
 
@@ -67,14 +61,84 @@ def test_landmarks_are_no_parts_and_a_partner_is_a_feature():
     assert near.shape[1] == 3 and (near < far).all()
 
 
-def test_seeds_agree_and_a_frames_doubt_includes_the_rival_fits(learned):
+def test_seeds_agree(learned):
     poses = routine()[0]
     assert (movemes(pgm.fit(Movemes(), as_poses(poses), seed=1), poses) == movemes(learned, poses)).all()
+
+
+def test_a_frames_doubt_includes_the_rival_fits(data):
+    mouse = pgm.read_series(data / "segments/freezing/mouse1_50fps.csv", fps=50)
+    learned = pgm.fit(Movemes(), mouse)
+    every = learned.dictionary
+    first = {name: getattr(every, name)[:1] for name in ("following", "moveme")}
+    kept = replace(every, mean=every.mean[:, :1], variance=every.variance[:, :1], **first)
     alone, together = (
-        pgm.infer(fitted, as_poses(poses), draws=0)["segments"]["moveme_probability"].mean()
-        for fitted in (replace(learned, rivals=[]), learned)
+        pgm.infer(fitted, mouse, draws=0)["segments"]["moveme_probability"].mean()
+        for fitted in (replace(learned, dictionary=kept), learned)
     )
     assert together < alone
+
+
+def test_the_vertical_is_given_or_reported():
+    poses = routine()[0]
+    upside_down = as_poses(poses[..., [0, 2, 1]] * [1, -1, 1])
+    with pytest.warns(UserWarning, match="vertical is taken to be z"):
+        fitted = pgm.fit(Movemes(restarts=1), as_poses(poses))
+    usual = movemes(fitted, poses)
+    with pytest.warns(UserWarning, match="its vertical is taken to be -y"):
+        assert (movemes(fitted, upside_down) == usual).mean() > 0.99
+    with warnings.catch_warnings(action="error"):
+        told = pgm.infer(fitted, pgm.read_series(upside_down, up="-Y"), draws=0)
+        declared = pgm.fit(Movemes(restarts=1, up="-y"), upside_down)
+    assert (pgm.posterior.segment_table(told)["moveme"] == usual).mean() > 0.99
+    assert declared.encoder.template[PARTS.index("head"), 1] > 0.3
+    with pytest.raises(pgm.InputError, match="not in 3D"):
+        pgm.fit(Movemes(up="z"), as_poses(poses[..., :2]))
+    with pytest.raises(pgm.InputError, match="x, y or z"):
+        Movemes(up="north")
+
+
+def test_height_tells_a_reared_body_from_a_level_one():
+    rng, reared = np.random.default_rng(0), np.arange(1200) // 60 % 2
+    turns = Rotation.from_euler("xz", np.column_stack([reared, rng.normal(0, 0.15, 1200).cumsum()])).as_matrix()
+    poses = REST[:, [0, 2, 1]] @ turns.mT + rng.normal(0, 0.01, (1200, 7, 3))
+    assert homogeneity_score(reared, movemes(pgm.fit(Movemes(restarts=1), as_poses(poses)), poses)) > 0.85
+
+
+@pytest.mark.parametrize("squeeze", [(1, 1, 0.3), (0.2, 1, 1)])
+def test_an_odd_posture_is_behaviour(learned, squeeze):
+    poses = routine(1)[0]
+    poses[400:700] *= squeeze
+    assert (movemes(learned, poses) != "").all()
+
+
+def test_a_keypoint_that_is_hidden_for_long_is_as_unknown_as_one_that_is_lacking(learned):
+    poses = routine(1)[0]
+    poses[200:1200, 4] = np.nan
+    with pytest.warns(UserWarning, match="lacks l_hand"):
+        lacking = movemes(learned, as_poses(poses).drop(columns=[f"l_hand_{axis}" for axis in "xyz"]))
+    assert (movemes(learned, poses) == lacking)[230:1170].mean() > 0.97
+    steps = learned.encoder.steps(pgm.read_series(as_poses(poses))[0])
+    observed = learned.encoder.observed(steps)
+    as_if_seen = observed._replace(hidden=0 & observed.hidden)
+    widened, narrow = (learned.dictionary.infer(given).probability[230:1170].mean() for given in (observed, as_if_seen))
+    assert steps.hidden[230:1170, 4].all() and widened < narrow
+
+
+def test_a_hidden_part_is_at_its_conditional_mean(learned):
+    encoder, posture = learned.encoder, np.random.default_rng(0).normal(size=(1, 21))
+    precision = np.linalg.inv(encoder.covariance)
+    expected = -np.linalg.solve(precision[:6, :6], precision[:6, 6:] @ posture[0, 6:])
+    assert encoder.completed(posture, np.arange(7)[None] < 2)[0] == pytest.approx([*expected, *posture[0, 6:]])
+
+
+def test_pieces_and_blocks_change_nothing(learned, monkeypatch):
+    poses = routine(1)[0]
+    poses[290:310, 4] = poses[500:540] = np.nan
+    whole = pgm.posterior.segment_table(pgm.infer(learned, as_poses(poses)))
+    for name in ("models.movemes.stepping.PIECE", "models.movemes.encoder.PIECE", "ops.hmm.BLOCK"):
+        monkeypatch.setattr(f"pgm_motion.{name}", 101)
+    pd.testing.assert_frame_equal(pgm.posterior.segment_table(pgm.infer(learned, as_poses(poses))), whole, atol=1e-4)
 
 
 def test_fewer_states_than_channels_see_all_channels():
@@ -82,106 +146,6 @@ def test_fewer_states_than_channels_see_all_channels():
     sequence = walk * [0.1, 1, -2] + np.random.default_rng(1).normal(0, 0.1, (300, 3))
     emission = pgm.fit(SwitchingLinear(regimes=1, states=1, restarts=1), sequence).system.emission.ravel()
     assert emission / emission[1] == pytest.approx([0.1, 1, -2], abs=0.05)
-
-
-@pytest.mark.parametrize("style", ["ours", "boris"])
-def test_a_few_bouts_teach_a_behaviour(style, command, tmp_path):
-    poses, truth = routine()
-    as_poses(poses).to_csv("mouse.csv", index=False)
-    as_poses(routine(1)[0]).to_csv("new.csv", index=False)
-    edges = np.flatnonzero(np.diff(truth, prepend=-1, append=-1))
-    bouts = pd.DataFrame(
-        {"start": edges[:-1], "stop": edges[1:], "label": np.array(["reach", "none", "kick"])[truth[edges[:-1]]]}
-    )
-    if style == "ours":
-        bouts.assign(File="mouse.csv").to_csv("labels.csv", sep=";", index=False)
-    else:
-        events = bouts.query("label != 'none'")
-        columns = {"Behavior": events["label"], "Start (s)": events["start"] / FPS, "Stop (s)": events["stop"] / FPS}
-        pd.DataFrame(columns | {"Media file name": r"C:\videos\mouse.mp4"}).to_csv("labels.csv", index=False)
-    assert command("fit movemes mouse.csv -o taught.nc --labels labels.csv")[0] == 0
-    assert command("rename taught.nc 0=rest 1=rest -o named.nc")[0] == 0
-    assert command("segment named.nc new.csv -o frames.csv --ask ask.csv")[0] == 0
-    frames, asked = pd.read_csv("frames.csv", dtype={"moveme": str}), pd.read_csv("ask.csv")
-    assert (frames["behaviour"] == np.array(["reach", "none", "kick"])[truth]).mean() > 0.9
-    assert "rest" in set(frames["moveme"]) and not {"0", "1"} & set(frames["moveme"])
-    assert np.abs(edges - asked["start"][0]).min() <= FPS
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        (("other.csv", 0, 9, "a"), "none of the recordings"),
-        (("m.csv", 9000, 9009, "b"), "outside"),
-        (("m.csv", 20, 30, "a"), "only the label"),
-        (("m.csv", 20, 30, "A"), "only the label"),
-        (("m.csv", 1.2, 30, "b"), "whole frames"),
-        (("m.csv", 20, np.inf, "b"), "whole frames"),
-    ],
-)
-def test_bad_labels_are_refused(row, message, learned):
-    series = replace(pgm.read_series(as_poses(routine()[0]))[0], source="m.csv")
-    with pytest.raises(pgm.InputError, match=message):
-        learned.teach([series], pd.DataFrame([("m.csv", 0, 10, "a"), row], columns=["file", "start", "stop", "label"]))
-
-
-def test_the_studys_evidence_is_a_dense_student_t():
-    design = model.Design.of(np.arange(9) % 3, np.arange(9))
-    observed = np.random.default_rng(0).normal(0, 0.05, (4, 8))
-    shape = np.eye(8) + 2.5**2 * design.groups @ design.groups.T
-    dense = [
-        multivariate_t.logpdf(observed, None, shape * b / model.NOISE_SHAPE, 2 * model.NOISE_SHAPE)
-        for b in model.NOISES
-    ]
-    assert np.ptp(model.log_evidence(design, observed, 2.5)[0] - dense) < 1e-9
-
-
-def test_the_studys_posterior_is_calibrated_under_its_program():
-    design, rng = model.Design.of(np.arange(10) % 2, np.arange(10)), np.random.default_rng(0)
-    pyro.set_rng_seed(0)
-    traces = [pyro.poutine.trace(model.program).get_trace(design, 12).nodes for _ in range(400)]
-    truth = np.array([nodes["differs"]["value"] for nodes in traces])
-    chance = np.array([model.sample(design, n["contrasts"]["value"].numpy(), 200, rng).differs.mean(0) for n in traces])
-    assert truth[chance > 0.5].mean() == pytest.approx(chance[chance > 0.5].mean(), abs=0.1)
-    assert truth.mean() == pytest.approx(chance.mean(), abs=0.01)
-
-
-def simulated_usage(rng, animals, shift=0.0, repeats=1):
-    """Animals differ along two traits that move many movemes together, and one's recordings differ less."""
-    traits = rng.normal(size=(animals, 2)) @ rng.normal(0, 0.3, (2, 25))
-    logits = rng.normal(size=25) + traits + rng.normal(0, 0.3, (animals, 25))
-    logits[1::2, 0] += shift
-    logits = logits.repeat(repeats, 0) + rng.normal(0, 0.1, (animals * repeats, 25))
-    table = pd.DataFrame(np.exp(logits - logsumexp(logits, 1, keepdims=True))).rename(columns=str)
-    animal = np.arange(animals).repeat(repeats)
-    return table.assign(animal=animal, group=animal % 2).melt(
-        ["animal", "group"], var_name="moveme", value_name="usage"
-    )
-
-
-def test_null_studies_stay_quiet_and_a_real_difference_shows():
-    rng = np.random.default_rng(0)
-    false = [
-        group_differences(simulated_usage(rng, 8 + n % 3 * 6, repeats=1 + n % 2), n)[0]["differs"].any()
-        for n in range(120)
-    ]
-    assert np.mean(false) <= 0.05
-    table = group_differences(simulated_usage(rng, 20, shift=2), 0)[0]
-    assert table["differs"][0] and table["low"][0] > 0
-
-
-def test_a_study_from_files_to_a_report(learned, command, tmp_path):
-    learned.save("model.nc")
-    (tmp_path / "study").mkdir()
-    for number in range(8):
-        as_poses(routine(number, [0, 1, 1 + number % 2])[0]).to_csv(f"study/m{number}.csv", index=False)
-    sheet = pd.DataFrame({"File": [f"m{number}.csv" for number in range(8)], "Group": ["<b>wild", "=KO"] * 4})
-    sheet.to_csv("study/groups.csv", index=False)
-    assert command("compare model.nc study --groups study/groups.csv -o out.csv")[0] == 0
-    assert pd.read_csv("out.csv")["differs"].any() and "<b>wild" not in (tmp_path / "out.html").read_text()
-    assert pd.read_csv("out.usage.csv").groupby("file")["usage"].sum().to_numpy() == pytest.approx(1)
-    sheet[1:].to_csv("study/groups.csv", index=False)
-    assert "has no row for study/m0.csv" in command("compare model.nc study --groups study/groups.csv -o out.csv")[2]
 
 
 def test_a_grid_movie_shows_the_animal_in_each_tile(command, tmp_path):
@@ -194,20 +158,10 @@ def test_a_grid_movie_shows_the_animal_in_each_tile(command, tmp_path):
     assert image.shape == (320, 480, 3) and image[40:120, 40:120].max() > 200
 
 
-@pytest.mark.parametrize("behaviours", [2, 3])
-def test_saved_trees_score_as_scikit_learn_does(behaviours, monkeypatch):
-    rng, models = np.random.default_rng(0), []
-    values = rng.normal(size=(300, 5)).astype(np.float32)
-    state = np.digitize(values[:, 0] * values[:, 1], [-0.5, 0.1][: behaviours - 1])
-    fit = learning.GradientBoostingClassifier.fit
-    monkeypatch.setattr(learning.GradientBoostingClassifier, "fit", lambda *args: models.append(fit(*args)) or args[0])
-    likelihood = scores(learning._boosted(values, state, 10), values, behaviours)
-    assert softmax(likelihood + np.log(np.bincount(state)), axis=1) == pytest.approx(models[0].predict_proba(values))
-
-
 def test_the_edge_of_the_ground_is_found_at_any_place_and_turn():
     middle = np.random.default_rng(0).uniform(-1, 1, (2000, 2)) @ [[0.8, 0.6], [-0.6, 0.8]] + 50
-    beyond = beyond_range(np.stack([middle, middle], 1), 2)[:, 0]
+    body = np.array([[1.0, 0], [-1, 0]])
+    beyond = Setting.of(middle[:, None] + body, body, 2, None, "").beyond_range(middle @ [1, 1j])
     inside = 1 - np.abs((middle - 50) @ [[0.8, -0.6], [0.6, 0.8]]).max(1)
     assert -beyond == pytest.approx(inside, abs=0.25)
 

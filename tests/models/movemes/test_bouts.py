@@ -1,6 +1,7 @@
 """Each label lands on its own recording, moment and animal."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import pgm_motion as pgm
 from pgm_motion.models.movemes.teaching.bouts import read_bouts
-from pgm_motion.models.movemes.teaching.learning import _states
+from pgm_motion.models.movemes.teaching.teaching import in_steps
 
 FPS = 10
 OBSERVATION = "obs,player #1:C:/v/a.mp4;C:/v/b.mp4|player #2:C:/v/side.mp4,100.000,10.000;10.000|20.000"
@@ -49,9 +50,10 @@ def animals(source, *names, **columns):
 def painted(sheet, series):
     """A letter for each row of each series, or a dot."""
     bouts = read_bouts(sheet, series)[0]
-    names = sorted(set(bouts["label"]))
-    states = [_states(bouts[bouts["series"] == number], np.arange(100), names) for number in range(len(series))]
-    return ["".join([*names, "."][state][0] for state in own) for own in states]
+    letters = np.full((len(series), 100), ".")
+    for number, first, last, label in bouts[["series", "first", "last", "label"]].itertuples(index=False):
+        letters[number, first:last] = label[0]
+    return ["".join(own) for own in letters]
 
 
 def events(*rows, **columns):
@@ -110,11 +112,13 @@ def test_each_subject_teaches_only_its_own_animal():
             painted(rows, animals("a.csv", *names))
 
 
-def test_states_that_overlap_are_refused_by_name_and_those_that_touch_are_not():
-    ours = pd.DataFrame({"file": "a", "start": [0, 20], "stop": [30, 40], "label": ["rear", "groom"]})
-    for sheet in (ours, events(("", "rear", 0, 3), ("", "groom", 2, 4))):
-        with pytest.raises(pgm.InputError, match="'rear' and 'groom' overlap"):
-            painted(sheet, animals("a.csv"))
+@pytest.mark.parametrize("subject", ["Pair", "both", "mouse2 + Mouse 1", "mouse1 and mouse2"])
+def test_a_bout_of_a_pair_is_of_both(subject):
+    states = painted(events((subject, "fight", 0, 1)), animals("a.csv", "mouse1", "mouse2"))
+    assert [own.rstrip(".") for own in states] == ["f" * 10] * 2
+
+
+def test_of_two_states_that_touch_the_later_has_the_frame():
     touching = events(("", "groom", 2.04, 4), ("", "rear", 0, 2.06))
     assert painted(touching, animals("a.csv"))[0].rstrip(".") == "r" * 20 + "g" * 20
 
@@ -132,4 +136,5 @@ def test_an_unpaired_state_is_named():
 
 def test_a_point_event_between_two_steps_is_still_taught():
     bouts = pd.DataFrame({"first": [5], "last": [6], "label": "jump"})
-    assert _states(bouts, np.arange(0, 16, 4), ["jump"]).tolist() == [-1, -1, 0, -1]
+    placed = in_steps(bouts, SimpleNamespace(fps=40), SimpleNamespace(rate=10, count=lambda _: 4))
+    assert placed[["first", "last"]].to_numpy().tolist() == [[2, 3]]

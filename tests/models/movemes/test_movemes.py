@@ -3,7 +3,6 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
@@ -11,7 +10,6 @@ from support import ROOT
 from support.routines import FPS, PARTS, SECONDS, as_poses, routine
 
 import pgm_motion as pgm
-from pgm_motion.inference import trace_model
 from pgm_motion.models import Movemes
 from pgm_motion.models.movemes.alignment import energy_cuts, graded, score_table, traceback
 from pgm_motion.models.movemes.learning.grouping import fit_grouping
@@ -56,28 +54,15 @@ def test_viterbi_and_expected_transitions_match_brute_force(seed):
     np.add.at(pairs, (np.roll(paths, 1, 1)[:, follows], paths[:, follows]), weights[:, None] / weights.sum())
     found = forward_backward(likelihood, initial, transition, follows)
     assert found.pairs == pytest.approx(pairs) and found.log_likelihood == pytest.approx(np.log(weights.sum()))
-    assert (
-        viterbi(*map(np.log, (likelihood, initial, transition)), follows).tolist() == paths[weights.argmax()].tolist()
-    )
-
-
-def test_decoding_is_exact_inference_in_each_levels_program(learned, double):
-    steps = learned.encoder.steps(pgm.read_series(as_poses(routine(1)[0][234:246]))[0])
-    observed = learned.encoder.features(steps)
-    for chain in (learned.dictionary, learned.groupings[0]):
-        exact = trace_model(chain.program, torch.as_tensor(observed)).exact()
-        observed, probability = chain.decode(observed, steps.known)
-        assert np.array(list(exact.marginals().values())) @ np.eye(probability.shape[1])[chain.owner] == pytest.approx(
-            probability, abs=1e-9
-        )
-        assert chain.owner[[state.item() for state in exact.map().values()]].tolist() == observed.tolist()
+    path = viterbi(lambda rows: np.log(likelihood[rows]), initial, transition, follows)
+    assert path.tolist() == paths[weights.argmax()].tolist()
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_grouping_finds_a_planted_number_of_states(count):
     rng, truth = np.random.default_rng(count), np.tile(np.arange(count), 3).repeat(60)
     symbols, follows = rng.multinomial(1, rng.dirichlet([0.3] * 15, count)[truth]).argmax(1), np.ones(len(truth), bool)
-    found = fit_grouping(symbols[None], follows, 15, 40, 1.0).decode(symbols, follows)[0]
+    found = fit_grouping(symbols[None], follows, 15, 40, 1.0).best_path(symbols, follows)
     assert len(set(found)) == count and adjusted_rand_score(truth, found) > 0.9
 
 
@@ -99,6 +84,11 @@ def test_the_seed_and_the_unit_change_nothing(learned):
     expected = segment_table(pgm.infer(learned, as_poses(poses)))[["moveme", "action"]]
     again = pgm.fit(Movemes(), as_poses(1000 * poses + 5000))
     assert segment_table(pgm.infer(again, as_poses(1000 * poses + 5000)))[["moveme", "action"]].equals(expected)
+
+
+def test_each_level_has_fewer_classes_than_the_one_below():
+    fitted = pgm.fit(Movemes(movemes=3, restarts=1, activity_duration=20), as_poses(routine(order=[0, 1, 2] * 3)[0]))
+    assert [grouping.classes for grouping in fitted.groupings] == [2, 1]
 
 
 def test_a_declared_limb_has_its_own_movemes():

@@ -7,8 +7,8 @@ REPRODUCED = 0.4  # the least overlap, as a Dice score, between a moveme and its
 
 
 def counterparts(rival: np.ndarray, kept: np.ndarray, count: int) -> np.ndarray:
-    """(rival's moveme, kept moveme): one for that with which each shares most steps."""
-    return np.eye(count)[_shared(rival, kept, count).argmax(1)]
+    """For each of the rival's movemes, the kept one with which it shares most steps."""
+    return _shared(rival, kept, count).argmax(1)
 
 
 def reproduced_groups(kept: np.ndarray, rivals: list[np.ndarray], count: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def reproduced_groups(kept: np.ndarray, rivals: list[np.ndarray], count: int) ->
         labels = group[kept]
         confusion = np.zeros((count, count))
         for rival in rivals:
-            confusion += _shared(labels, counterparts(rival, labels, count).argmax(1)[rival], count)
+            confusion += _shared(labels, counterparts(rival, labels, count)[rival], count)
         sizes = confusion.sum(0) + confusion.sum(1)
         overlap = np.where(sizes > 0, 2 * confusion.diagonal() / sizes.clip(1), np.inf)
         worst = overlap.argmin()

@@ -5,7 +5,7 @@ whose Dirichlet-multinomial evidence gains most, until no merge gains. A second 
 drops the states that never fill one typical length.
 """
 
-from functools import reduce
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
@@ -18,8 +18,10 @@ MOST_BLOCKS = 200
 STAGES = 4  # of a visit, which make its length negative binomial
 
 
-def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: float, temper: float) -> Grouping:
-    """`length` is a state's typical number of steps, and each step counts `temper` times.
+def fit_grouping(
+    symbols: np.ndarray, follows: np.ndarray, kinds: int, length: float, temper: float, most: int = MOST_BLOCKS
+) -> Grouping:
+    """`length` is a state's typical number of steps, and each step counts `temper` times. There are at `most` states.
 
     `symbols` is (view, step): the same steps as several fits spell them. Their evidence is averaged, so that one fit's
     accidents make no state. The result reads the first view.
@@ -30,21 +32,23 @@ def fit_grouping(symbols: np.ndarray, follows: np.ndarray, kinds: int, length: f
     for stages in (1, STAGES):
         for _ in range(200):
             size = len(counts)
-            counts = _merged(counts)
-            views = [_chain(usage, length, temper, stages) for usage in counts.swapaxes(0, 1)]
-            evidence = reduce(
-                np.add, (view.log_likelihood(spelled) for view, spelled in zip(views, symbols, strict=True))
-            ) / len(views)
-            with np.errstate(divide="ignore"):
-                path = viterbi(temper * evidence, np.log(views[0].initial), np.log(views[0].transition), follows)
+            counts = _merged(counts, most)
+            first = _chain(counts[:, 0], length, temper, stages)
+            usages = np.log(_usage(counts)).transpose(1, 2, 0)
+            evidence = temper * np.mean([usage[own] for usage, own in zip(usages, symbols, strict=True)], axis=0)
+            path = viterbi(partial(_of_stages, evidence, stages), first.initial, first.transition, follows)
             before = counts
-            counts = _counts(views[0].owner[path], symbols, kinds, temper)
+            counts = _counts(first.owner[path], symbols, kinds, temper)
             filled = counts[:, 0].sum(1) / temper
             if stages > 1 and 1 < len(counts) == size and filled.min() < length:
                 counts = np.delete(counts, filled.argmin(), axis=0)
             elif len(counts) == size and np.array_equal(before, counts):
                 break
     return _chain(counts[np.argsort(-counts[:, 0].sum(1), kind="stable"), 0], length, temper, STAGES)
+
+
+def _of_stages(evidence: np.ndarray, stages: int, rows: slice) -> np.ndarray:
+    return evidence[rows].repeat(stages, 1)
 
 
 def _evidence(counts: np.ndarray) -> np.ndarray:
@@ -58,10 +62,13 @@ def _chain(counts: np.ndarray, length: float, temper: float, stages: int) -> Gro
     leave = min(0.5, stages / length)
     inside = (1 - leave) * np.eye(stages) + leave * np.eye(stages, k=1)
     onward = np.kron(np.full((size, size), 1 / size), np.outer(1 - inside.sum(1), np.eye(stages)[0]))
-    usage = (counts + CONCENTRATION) / (counts + CONCENTRATION).sum(1, keepdims=True)
     owner = np.arange(size).repeat(stages)
     transition = np.kron(np.eye(size), inside) + onward.clip(0)
-    return Grouping(np.full(len(owner), 1 / len(owner)), transition, owner, temper, usage[owner])
+    return Grouping(np.full(len(owner), 1 / len(owner)), transition, owner, temper, _usage(counts)[owner])
+
+
+def _usage(counts: np.ndarray) -> np.ndarray:
+    return (counts + CONCENTRATION) / (counts + CONCENTRATION).sum(-1, keepdims=True)
 
 
 def _counts(path: np.ndarray, symbols: np.ndarray, kinds: int, temper: float) -> np.ndarray:
@@ -71,19 +78,19 @@ def _counts(path: np.ndarray, symbols: np.ndarray, kinds: int, temper: float) ->
     return temper * np.reshape(counts, (len(symbols), -1, kinds)).swapaxes(0, 1)
 
 
-def _merged(counts: np.ndarray) -> np.ndarray:
-    """Make the best merges that gain: up to a fifth of the states, each at most once."""
+def _merged(counts: np.ndarray, most: int) -> np.ndarray:
+    """Make the best merges that gain, or are needed to leave `most`: up to a fifth of the states, each at most once."""
     alone = _evidence(counts)
     first, second = np.triu_indices(len(counts), 1)
-    gain = np.zeros((len(counts), len(counts)))
+    gain = np.full((len(counts), len(counts)), -np.inf)
     gain[first, second] = _evidence(counts[first] + counts[second]) - alone[first] - alone[second]
     counts = counts.copy()
     kept = np.ones(len(counts), bool)
     for _ in range(max(1, len(counts) // 5)):
         one, two = np.unravel_index(gain.argmax(), gain.shape)
-        if gain[one, two] <= 0:
+        if gain[one, two] <= (0 if kept.sum() <= most else -np.inf):
             break
         counts[one] = counts[one] + counts[two]
         kept[two] = False
-        gain[[one, two]] = gain[:, [one, two]] = 0
+        gain[[one, two]] = gain[:, [one, two]] = -np.inf
     return counts[kept]

@@ -1,92 +1,103 @@
 """Fitting movemes, and then each level above them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.constants import golden
 
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
+from pgm_motion.models.movemes.codewords import Codewords
 from pgm_motion.models.movemes.declaration import Movemes
-from pgm_motion.models.movemes.encoder import Encoder, Steps
-from pgm_motion.models.movemes.fitted import FittedMovemes, Rival
+from pgm_motion.models.movemes.encoder import Observed
+from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.learning.agreement import agreement_of, counterparts, reproduced_groups
+from pgm_motion.models.movemes.learning.encoding import Training, learn_encoder
 from pgm_motion.models.movemes.learning.grouping import fit_grouping
-from pgm_motion.models.movemes.learning.profiles import fit_phases, fit_profiles
-from pgm_motion.models.movemes.markov import Profiles
+from pgm_motion.models.movemes.learning.profiles import fit_phases, fit_profiles, joined_phases, joined_profiles
+from pgm_motion.models.movemes.markov import Grouping
+from pgm_motion.models.movemes.phases import Committee
+from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.progress import steps as progress
 from pgm_motion.workers import spread
 
-# of a long study, pieces spread through it are enough to learn from
-MOST_STEPS = 30_000
-PIECE = 1000
 BLOCK = 5  # movemes' lengths: the stretches that the rival fits take turns to leave out
-MOST_MOVEMES = 40
+MOST_MOVEMES = 60
+MOST_ACTIONS = 20
 LEAST_BOUTS = 4
 BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
+
+
+class Learned(NamedTuple):
+    dictionary: Profiles | Committee | Codewords
+    classes: int
+    views: np.ndarray  # (view, step): the training steps' movemes, and then their profiles in each fit
+    agreement: float
 
 
 def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> FittedMovemes:
     if declaration.method == "codewords" and declaration.restarts not in (1, Movemes().restarts):
         raise InputError('restarts does not apply to method = "codewords", which makes one fit')
-    encoder = Encoder.learn(series, declaration.keypoints, declaration.least_confidence)
-    rng = np.random.default_rng(seed)
-    steps = [encoder.steps(individual) for individual in series]
-    length = max(declaration.duration * encoder.rate, 1.0)
-    joined = Steps(*map(np.concatenate, zip(*steps, strict=True)))
-    pieces = np.arange(len(joined.known)) // PIECE * golden % 1
-    known = np.flatnonzero(joined.known)
-    rows = known[pieces[known] <= np.sort(pieces[known])[:MOST_STEPS][-1]]
-    if (bouts := len(rows) / length) < LEAST_BOUTS or len(rows) < 10:
-        usable = f"{len(rows) / encoder.rate:.2g} s are usable"
+    training = learn_encoder(declaration, series)
+    rate = training.encoder.rate
+    length = max(declaration.duration * rate, 1.0)
+    steps = len(training.posture)
+    if (bouts := steps / length) < LEAST_BOUTS or steps < 10:
+        usable = f"{steps / rate:.2g} s are usable"
         raise InputError(f"{series[0].source} is too short: {usable}, for movemes of {declaration.duration:g} s")
-    follows = (np.diff(rows, prepend=-2) == 1) & ~np.isin(rows, np.cumsum([len(encoded.known) for encoded in steps]))
     count = min(declaration.movemes or min(MOST_MOVEMES, round(2 * np.sqrt(bouts))), int(bouts / 2))
     if declaration.method == "codewords":
-        from pgm_motion.models.movemes.learning.dictionaries import fit_codewords  # which the default does without
-
-        words = fit_codewords(encoder, joined.posture[rows], declaration.limbs, count, length, rng)
-        fitted = FittedMovemes(declaration, encoder, words, [], [], np.nan)
-        shares = words.decode(joined.posture[rows])["body"]
-        views = shares.argmax(1)[None]
-        groups = np.arange(shares.shape[1])
+        learned = _codewords(declaration, training, count, length, seed)
     else:
-        features = np.concatenate([encoder.features(encoded) for encoded in steps])[rows]
-        chains, (kept, *others) = zip(*_fits(declaration, features, follows, count, length), strict=True)
-        groups = reproduced_groups(kept, others, count)
-        maps = [counterparts(labels, groups[kept], count) for labels in others]
-        agreement = [
-            agreement_of(groups[kept], mapping.argmax(1)[labels], count)
-            for mapping, labels in zip(maps, others, strict=True)
-        ]
-        usual = np.array([np.bincount(kept[groups[kept] == group], minlength=count).argmax() for group in range(count)])
-        rivals = [Rival(chain, usual[mapping.argmax(1)]) for chain, mapping in zip(chains[1:], maps, strict=True)]
-        fitted = FittedMovemes(declaration, encoder, chains[0], [], [], float(np.mean(agreement or np.nan)), rivals)
-        views = np.array([kept, *others])
-    kinds = len(groups)
-    names = [str(number) for number in groups]
-    groupings = []
-    below = declaration.duration
-    for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):
-        temper = min(1.0, BOUT_WEIGHT / (below * encoder.rate))
-        groupings.append(fit_grouping(views, follows, kinds, seconds * encoder.rate, temper))
-        views = groupings[-1].decode(views[0], np.ones(len(rows), bool), follows)[0][None]
-        kinds = groupings[-1].classes
-        below = seconds
-    return replace(fitted, groupings=groupings, names=names)
+        learned = _chain(declaration, training, count, length)
+    names = [str(number) for number in range(learned.classes)]
+    groupings = _groupings(declaration, learned, training.sample.follows, rate)
+    return FittedMovemes(declaration, training.encoder, learned.dictionary, groupings, names, learned.agreement)
 
 
-def _fits(
-    declaration: Movemes, features: np.ndarray, follows: np.ndarray, count: int, length: float
-) -> list[tuple[Profiles, np.ndarray]]:
-    """The fit to all steps, and then rivals that each leave out a share. Each comes with its labels of all steps."""
-    fit = fit_phases if declaration.method == "phases" else fit_profiles
+def _codewords(declaration: Movemes, training: Training, count: int, length: float, seed: int) -> Learned:
+    from pgm_motion.models.movemes.learning.dictionaries import fit_codewords  # which the default does without
+
+    rng = np.random.default_rng(seed)
+    words = fit_codewords(training.encoder, training.posture, declaration.limbs, count, length, rng)
+    decoded = words.infer(training.posture)["body"]
+    return Learned(words, decoded.shares.shape[1], decoded.verdict[None].astype(int), np.nan)
+
+
+def _chain(declaration: Movemes, training: Training, count: int, length: float) -> Learned:
+    """A fit to all steps, and rivals that each leave out a share. Their profiles join the movemes that they match."""
+    features = training.sample.features
+    fit, join = (fit_phases, joined_phases) if declaration.method == "phases" else (fit_profiles, joined_profiles)
     turn = 1 + np.arange(len(features)) // round(BLOCK * length) % max(declaration.restarts - 1, 3)
 
-    def without(number: int) -> tuple[Profiles, np.ndarray]:
+    def without(number: int) -> tuple[Any, np.ndarray]:
         used = (turn != number) | ((turn != number).sum() < 2 * count)
-        chain = fit(features[used], (follows & np.roll(used, 1))[used], count, length)[0]
-        return chain, chain.decode(features, np.ones(len(features), bool), follows)[0]
+        chain: Any = fit(training.sample.subset(used), count, length)
+        return chain, join([chain], np.arange(count)[None]).infer(Observed.whole(features)).verdict.astype(int)
 
-    return list(progress(spread(without, range(declaration.restarts)), "Fitting movemes", declaration.restarts))
+    restarts = progress(spread(without, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
+    fits, (kept, *others) = zip(*restarts, strict=True)
+    groups = reproduced_groups(kept, others, count)
+    movemes = np.array([groups, *(counterparts(labels, groups[kept], count) for labels in others)])
+    agreement = [
+        agreement_of(groups[kept], own[labels], count) for own, labels in zip(movemes[1:], others, strict=True)
+    ]
+    dictionary = join(fits, movemes)
+    verdicts = dictionary.infer(Observed.whole(features)).verdict
+    return Learned(dictionary, dictionary.classes, np.array([verdicts, *others]), float(np.mean(agreement or np.nan)))
+
+
+def _groupings(declaration: Movemes, learned: Learned, follows: np.ndarray, rate: float) -> list[Grouping]:
+    """Each level has fewer classes than the one below it."""
+    views = learned.views
+    kinds = learned.classes
+    below = declaration.duration
+    groupings = []
+    for seconds in filter(None, (declaration.action_duration, declaration.activity_duration)):
+        temper = min(1.0, BOUT_WEIGHT / (below * rate))
+        most = int(np.clip(kinds - 1, 1, MOST_ACTIONS))
+        groupings.append(fit_grouping(views, follows, max(kinds, views.max() + 1), seconds * rate, temper, most))
+        views = groupings[-1].best_path(views[0], np.ones(len(follows), bool), follows)[None]
+        kinds = groupings[-1].classes
+        below = seconds
+    return groupings

@@ -1,1 +1,1 @@
-"""Comparing the movemes of groups of animals."""
+"""Comparing the movemes and behaviours of groups of animals."""

@@ -16,15 +16,18 @@ from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError
 
 NONE = "none"
-_OURS = {name: name for name in ("file", "start", "stop", "label", "individual")} | {"behaviour": "label"}
-_GAP, _STATE, _POINT = range(3)  # each lies over those before it
+COLUMNS = {name: name for name in ("file", "start", "stop", "label", "individual")} | {"behaviour": "label"}
+GAP, STATE, POINT = range(3)  # each lies over those before it
 _NO_NAME = re.compile(r"|poseestimation|(?:individual|ind|id|track|untracked)\d*")  # as trackers call any animal
-_SLACK = 1  # row by which two states may overlap: one's end and the next one's start are rounded
+_PAIR = ("pair", "both", "all", "dyad", "group")  # as the individual of a bout
 
 
 def read_bouts(labels: Sheet, series: Sequence[Series]) -> tuple[pd.DataFrame, str]:
-    """Rows of `series`, `label`, and its rows `first` up to `last`; and the table's name. A later one lies on top."""
-    table, sheet = read_sheet(labels, _OURS | boris.COLUMNS, ("start", "stop", *boris.NUMERIC))
+    """Rows of `series`, `label`, its rows `first` up to `last`, `kind` and `is_of_pair`; and the table's name.
+
+    A later one lies on top. A bout of a pair stands once for each of the recording's animals.
+    """
+    table, sheet = read_sheet(labels, COLUMNS | boris.COLUMNS, ("start", "stop", *boris.NUMERIC))
     if table.empty:
         raise InputError(f"{sheet} has no bouts")
     matcher = Matcher(list(dict.fromkeys(individual.source for individual in series)), sheet)
@@ -43,11 +46,10 @@ def read_bouts(labels: Sheet, series: Sequence[Series]) -> tuple[pd.DataFrame, s
     )
     timed = _by_seconds if is_boris else _by_frames
     whose = _whose(table.reset_index(drop=True), series, sheet, is_boris)
-    placed = [timed(own, series[number], sheet).assign(series=number) for number, own in whose]
+    placed = [timed(own, series[number], sheet).join(own["is_of_pair"]).assign(series=number) for number, own in whose]
     if not any(map(len, placed)):
         raise InputError(f"{sheet}: none of its events is within the time of its recording")
-    bouts = pd.concat(placed, ignore_index=True).sort_values(["series", "layer", "first", "last", "label"])
-    _refuse_overlaps(bouts, series, sheet)
+    bouts = pd.concat(placed, ignore_index=True).sort_values(["series", "kind", "first", "last", "label"])
     return bouts, sheet
 
 
@@ -59,12 +61,22 @@ def _whose(table: pd.DataFrame, series: Sequence[Series], sheet: str, is_boris: 
     every_subject = set(map(folded, table["subject"].unique())) - {""}
     found = []
     for source, rows in table.groupby("source", sort=False):
+        is_of_pair = rows["subject"].map(lambda subject, own=animals[str(source)]: _is_pair(subject, own))
+        found += [(number, rows[is_of_pair].assign(is_of_pair=True)) for number in animals[str(source)].values()]
+        rows = rows[~is_of_pair].assign(is_of_pair=False)
         subjects = [subject for subject in rows["subject"].unique() if subject]
         numbers = _numbers_of(subjects, animals[str(source)], every_subject, f"{sheet}: {source}")
         if len(subjects) < rows["subject"].nunique():
             numbers |= _for_nobody(subjects, animals[str(source)], is_boris, f"{sheet}: {source}")
         found += [(int(number), own) for number, own in rows.groupby(rows["subject"].map(numbers))]
-    return found
+    return [(number, rows) for number, rows in found if len(rows)]
+
+
+def _is_pair(subject: str, animals: dict[str, int]) -> bool:
+    """By a word such as "pair", or by all of their names, as in "a + b"."""
+    names = set(map(folded, animals))
+    is_all = folded(subject) in _PAIR or set(map(folded, re.split(r"[+&]| and ", subject))) == names
+    return len(animals) > 1 and folded(subject) not in names and is_all
 
 
 def _numbers_of(subjects: list[str], animals: dict[str, int], every_subject: set[str], where: str) -> dict[str, int]:
@@ -105,35 +117,19 @@ def _by_frames(bouts: pd.DataFrame, series: Series, sheet: str) -> pd.DataFrame:
         bout = f"{empty[0, 0]:g} to {empty[0, 1]:g}"
         span = f"{series.first} up to {series.first + len(rows) - 1}"
         raise InputError(f"{sheet}: the bout {bout} is empty, or outside {series.source}'s frames {span}")
-    return pd.DataFrame({"label": bouts["label"], "first": first, "last": last, "layer": _STATE})
+    return pd.DataFrame({"label": bouts["label"], "first": first, "last": last, "kind": STATE})
 
 
 def _by_seconds(events: pd.DataFrame, series: Series, sheet: str) -> pd.DataFrame:
     """BORIS lists only what happened, so the time between events is none."""
     first, last = ((events[["from", "to"]].to_numpy(float) - series.start_time) * series.fps).round().T
     is_gap = (events["label"] == "").to_numpy()
-    layer = np.select([is_gap, first == last], [_GAP, _POINT], _STATE)
+    kind = np.select([is_gap, first == last], [GAP, POINT], STATE)
     first, last = np.clip([first, np.maximum(last, first + 1)], 0, len(series.values)).astype(int)
     if outside := np.count_nonzero((first == last) & ~is_gap):
         span = f"{series.start_time:g} to {series.start_time + len(series.values) / series.fps:g} s"
         warnings.warn(
             f"{sheet}: {outside} event(s) lie outside {series.source}'s {span}, and are left out", stacklevel=2
         )
-    bouts = pd.DataFrame({"label": events["label"].mask(is_gap, NONE), "first": first, "last": last, "layer": layer})
+    bouts = pd.DataFrame({"label": events["label"].mask(is_gap, NONE), "first": first, "last": last, "kind": kind})
     return bouts[first < last]
-
-
-def _refuse_overlaps(bouts: pd.DataFrame, series: Sequence[Series], sheet: str) -> None:
-    """An animal has one behaviour at a time. The bouts are in the order of their starts."""
-    reach: dict[int, dict[str, int]] = defaultdict(dict)
-    states = bouts.loc[bouts["layer"] == _STATE, ["series", "label", "first", "last"]]
-    for number, label, first, last in states.itertuples(index=False):
-        for other, end in reach[number].items():
-            if other != label and end > first + _SLACK:
-                individual = series[number]
-                seconds = individual.start_time + first / individual.fps
-                raise InputError(
-                    f"{sheet}: {other!r} and {label!r} overlap in {individual.source}, at {seconds:.2f} s; "
-                    "teach them in two models, or give that time one label"
-                )
-        reach[number][label] = max(last, reach[number].get(label, 0))

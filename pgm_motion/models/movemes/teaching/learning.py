@@ -1,112 +1,98 @@
-"""Learning behaviours from labeled bouts."""
-
-from collections.abc import Sequence
+"""Learning one layer of behaviours from its lesson."""
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import GradientBoostingClassifier
 
-from pgm_motion.data.notes import Sheet
-from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
-from pgm_motion.models.movemes.encoder import Encoder, Steps
-from pgm_motion.models.movemes.markov import Profiles
-from pgm_motion.models.movemes.teaching.behaviours import Behaviours
-from pgm_motion.models.movemes.teaching.bouts import NONE, read_bouts
-from pgm_motion.models.movemes.teaching.descriptors import descriptors
-from pgm_motion.models.movemes.teaching.trees import LEAF, Trees
+from pgm_motion.models.movemes.encoder import Encoder
+from pgm_motion.models.movemes.teaching.behaviours import Taught
+from pgm_motion.models.movemes.teaching.boosting import boosted, mean_of, training_rows
+from pgm_motion.models.movemes.teaching.bouts import NONE
+from pgm_motion.models.movemes.teaching.calibration import (
+    HeldOut,
+    Rhythm,
+    calibrated,
+    precision_and_recall,
+    shares_of_kinds,
+)
+from pgm_motion.models.movemes.teaching.descriptors import are_basic, described
+from pgm_motion.models.movemes.teaching.lessons import Lesson
+from pgm_motion.models.movemes.teaching.trees import scores
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.workers import in_parallel
 
-INDEPENDENT = 1.5  # seconds after which a step says something new
-ROUNDS = 150
-DEPTH = 3
-RATE = 0.06
-LEAF_SECONDS = 1.0  # of steps that a leaf must hold, unless a behaviour has little more
-LOOKS = 3.0  # that the chain takes at the evidence in that time
-MOST_TAUGHT = 4000  # steps of each behaviour
+FOLDS = 4
+REMEMBERED = 30  # windows of each label
+MOST_BEHAVIOURS = 50
 
 
-def fit_behaviours(encoder: Encoder, series: Sequence[Series], labels: Sheet) -> Behaviours:
-    """The labeled steps are observed states of the chain. Its evidence is fitted by boosting."""
-    bouts, sheet = read_bouts(labels, series)
-    names = sorted(set(bouts["label"]))
-    lessons = []
-    for number, its_bouts in bouts.groupby("series"):
-        individual = series[number]
-        steps = encoder.steps(individual)
-        rows = np.round(np.arange(len(steps.known)) * individual.fps / encoder.rate).astype(int)
-        lessons.append((steps, _states(its_bouts, rows.clip(max=len(individual.values) - 1), names)))
-    return behaviours_from(encoder, lessons, names, sheet)
-
-
-def behaviours_from(
-    encoder: Encoder, lessons: list[tuple[Steps, np.ndarray]], names: list[str], sheet: str
-) -> Behaviours:
-    """Each lesson has some steps with their behaviours, or MISSING."""
-    described = []
-    states = []
-    for steps, state in lessons:
-        is_taught = (state != MISSING) & steps.known
-        described.append(descriptors(encoder, steps)[is_taught])
-        states.append(state[is_taught])
-    state = np.concatenate(states)
-    counts = np.bincount(state, minlength=len(names))
+def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, sheet: str) -> Taught:
+    """The trees of each fold score what the others were taught. `steps` is the length of all the recordings."""
+    names = lesson.names
     if len(names) < 2:
         raise InputError(f"{sheet} has only the label {names[0]!r}; add bouts of another, such as {NONE!r}")
-    if not counts.all():
-        raise InputError(f"{sheet}: the animal is not seen in any bout of {names[counts.argmin()]!r}")
-    trees = _boosted(np.concatenate(described), state, LEAF_SECONDS * encoder.rate)
-    return Behaviours(names, trees, _chain(state, counts / counts.sum(), INDEPENDENT * encoder.rate))
+    if len(names) > MOST_BEHAVIOURS:
+        raise InputError(f"{sheet} has {len(names)} labels, and at most {MOST_BEHAVIOURS} can be taught")
+    bouts = lesson.bouts.assign(state=pd.Index(names).get_indexer(lesson.bouts["label"]))
+    bouts["recording"] = bouts["animal"].str.partition("/")[0]
+    animals, excerpts, rows = zip(*lesson.excerpts(), strict=True)
+    seen = np.concatenate([company.own.known for company in excerpts])
+    bout = np.where(seen, np.concatenate(rows), MISSING)
+    state = np.append(bouts["state"], MISSING)[bout]
+    if absent := [name for number, name in enumerate(names) if number not in state]:
+        raise InputError(f"{sheet}: the animal is not seen in any bout of {absent[0]!r}")
+    recording = np.repeat([animal.partition("/")[0] for animal in animals], [len(own) for own in rows])
+    fold, held_out = _folds(bouts, bout, state, recording)
+    pieces = in_parallel(lambda company: described(encoder, company), excerpts)
+    values = [piece for own in pieces for piece in own]
+    ends = np.cumsum([len(piece) for piece in values])[:-1]
+    is_taught = np.isin(np.arange(len(state)), training_rows(state))
+    taught = np.concatenate([piece[own] for piece, own in zip(values, np.split(is_taught, ends), strict=True)])
+    bag = boosted(taught, state[is_taught], fold[is_taught], are_basic(encoder, excerpts[0]))
 
+    def held_out_scores(piece: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        own, folds = piece
+        found = np.zeros((len(own), len(bag[0]), len(names)))
+        for number in np.unique(folds):
+            rows = own[folds == number]
+            found[folds == number] = np.stack([scores(trees, rows, len(names)) for trees in bag[number % len(bag)]], 1)
+        return found
 
-def _boosted(values: np.ndarray, state: np.ndarray, leaf: float) -> Trees:
-    """Boosting starts from the behaviours' shares, so that the trees alone give log likelihoods."""
-    by_behaviour = [np.flatnonzero(state == number) for number in range(state.max() + 1)]
-    kept = [rows[:: 1 + len(rows) // MOST_TAUGHT] for rows in by_behaviour]
-    counts = np.array([len(rows) for rows in kept])
-    rows = np.concatenate(kept)
-    model = GradientBoostingClassifier(
-        n_estimators=ROUNDS,
-        learning_rate=RATE,
-        max_depth=DEPTH,
-        min_samples_leaf=int(np.clip(counts.min() / 4, 1, leaf)),
-        max_features="sqrt",
-        subsample=0.5,
-        random_state=0,
-    ).fit(values[rows], state[rows])
-
-    def padded(name: str, value: float = 0) -> np.ndarray:
-        arrays = [getattr(estimator.tree_, name).ravel() for estimator in model.estimators_.flat]
-        return np.array([np.pad(array, (0, 2 ** (DEPTH + 1) - len(array)), constant_values=value) for array in arrays])
-
-    with_trees = np.arange(len(counts))[-model.estimators_.shape[1] :]  # of two behaviours, only the second has any
-    return Trees(
-        behaviour=np.tile(with_trees, ROUNDS),
-        descriptor=padded("feature"),
-        threshold=padded("threshold"),
-        below=padded("children_left", LEAF),
-        above=padded("children_right", LEAF),
-        value=RATE * padded("value"),
+    counts = bouts.drop_duplicates(["recording", "first", "state"])["state"].value_counts().sort_index().to_numpy()
+    scored = np.concatenate(list(in_parallel(held_out_scores, zip(values, np.split(fold, ends), strict=True))))
+    worth = int(min(counts.sum(), len(np.unique(bout))))
+    shares = shares_of_kinds(scored[is_taught], state[is_taught], worth)
+    held = HeldOut(shares @ scored, seen, state, worth)
+    layer = calibrated(held, _rhythm(bouts, names, steps), encoder.rate)
+    figures = np.column_stack([counts, precision_and_recall(held, layer)])
+    zones = tuple(encoder.arena.zones) if encoder.arena else ()
+    return Taught(
+        names, mean_of(bag, shares), layer, figures, held_out, is_of_pair, zones, lesson.shortened(REMEMBERED)
     )
 
 
-def _chain(state: np.ndarray, shares: np.ndarray, alike: float) -> Profiles:
-    """With unit variances about the axes, a state's log likelihood is the observation's own entry for it."""
-    count = len(shares)
-    switches = np.zeros((count, count))
-    np.add.at(switches, (state[:-1], state[1:]), 1)
-    switches += shares
-    transition = switches / switches.sum(1, keepdims=True)
-    return Profiles(
-        shares, transition, np.arange(count), min(1.0, LOOKS / alike), np.eye(count), np.ones((count, count))
-    )
+def _folds(bouts: pd.DataFrame, bout: np.ndarray, state: np.ndarray, recording: np.ndarray) -> tuple[np.ndarray, str]:
+    """Each step's. Whole recordings are held out if every behaviour is then still in two folds, and otherwise bouts."""
+    is_labeled = state != MISSING
+    presence = pd.crosstab(recording[is_labeled], state[is_labeled]) > 0
+    rarest_first = presence[presence.sum().sort_values(kind="stable").index]
+    order = rarest_first.sort_values(list(rarest_first), ascending=False, kind="stable").index
+    fold_of = pd.Series(np.arange(len(order)) % FOLDS, order)
+    if (presence.groupby(fold_of).any().sum() > 2).all():
+        return fold_of.reindex(recording, fill_value=0).to_numpy(), "recordings"
+    fold = np.full(len(state), np.nan)
+    moment = bouts.groupby(["recording", "first", "state"]).ngroup().to_numpy()[bout]  # a pair's bout is one
+    for number in range(state.max() + 1):
+        own = np.flatnonzero(state == number)
+        turn = np.unique(moment[own], return_inverse=True)[1]
+        fold[own] = turn % FOLDS if turn.max() else np.arange(len(own)) * FOLDS // len(own)
+    return pd.Series(fold).ffill().bfill().to_numpy(int), "bouts"
 
 
-def _states(bouts: pd.DataFrame, rows: np.ndarray, names: list[str]) -> np.ndarray:
-    """Of the steps that stand at these rows. A bout that falls between two steps gets the next."""
-    state = np.full(len(rows), MISSING)
-    firsts = rows.searchsorted(bouts["first"]).clip(max=len(rows) - 1)
-    lasts = np.maximum(rows.searchsorted(bouts["last"]), firsts + 1)
-    for first, last, label in zip(firsts, lasts, bouts["label"], strict=True):
-        state[first:last] = names.index(label)
-    return state
+def _rhythm(bouts: pd.DataFrame, names: list[str], steps: int) -> Rhythm:
+    state = bouts["state"].to_numpy()
+    labeled = np.bincount(state, bouts["last"] - bouts["first"])
+    touches = (bouts["last"] == bouts["first"].shift(-1)) & (bouts["animal"] == bouts["animal"].shift(-1))
+    moves = np.zeros((len(labeled), len(labeled)))
+    np.add.at(moves, (state[touches], np.roll(state, -1)[touches]), 1)
+    return Rhythm(labeled, np.bincount(state), moves, max(steps - labeled.sum(), 0), np.equal(names, NONE))

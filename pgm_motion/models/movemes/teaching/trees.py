@@ -8,6 +8,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.ops.compiled import kernel
 
 LEAF = -1
+BATCH = 64
 
 
 class Trees(NamedTuple):
@@ -33,13 +34,15 @@ class Trees(NamedTuple):
 
 @kernel
 def scores(trees: Trees, values: np.ndarray, behaviours: int) -> np.ndarray:
-    """(step, behaviour), from (step, descriptor) values."""
+    """(step, behaviour), from (step, descriptor) values. Steps go in batches, which stay in the cache for all trees."""
     totals = np.zeros((len(values), behaviours))
-    for step in range(len(values)):
+    for first in range(0, len(values), BATCH):
         for tree in range(len(trees.behaviour)):
-            node = 0
-            while trees.below[tree, node] != LEAF:
-                is_below = values[step, trees.descriptor[tree, node]] <= trees.threshold[tree, node]
-                node = trees.below[tree, node] if is_below else trees.above[tree, node]
-            totals[step, trees.behaviour[tree]] += trees.value[tree, node]
+            below, above = trees.below[tree], trees.above[tree]
+            descriptor, threshold = trees.descriptor[tree], trees.threshold[tree]
+            for step in range(first, min(first + BATCH, len(values))):
+                node = 0
+                while below[node] != LEAF:
+                    node = below[node] if values[step, descriptor[node]] <= threshold[node] else above[node]
+                totals[step, trees.behaviour[tree]] += trees.value[tree, node]
     return totals
