@@ -184,7 +184,8 @@ def _of_poses(recording: Recording) -> list[Series]:
     if set(BOX) <= set(table) and len(axes) == 2:
         table = _with_box_axes(recording)
         parts = [*parts, *(f"{part} axis" for part in parts)]
-    table = table[table["label"] != ""]
+    if not (is_named := table["label"] != "").all():
+        table = table[is_named]
     landmarks = {}
     if "individual" in table and (is_animal := table["individual"] != UNIQUE_PARTS).any():
         places = table[~is_animal].groupby("label", observed=True)[axes].median()
@@ -194,10 +195,12 @@ def _of_poses(recording: Recording) -> list[Series]:
     frame_rows = _rows(recording)
     columns = [*axes, "confidence"] if "confidence" in table else axes
     for individual, rows in _by_individual(table):
-        if (twice := rows.duplicated(["frame", "label"])).any():
-            raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][twice].iloc[0]}")
         tracked = _blank(recording, len(parts), len(columns))
-        tracked[frame_rows[rows["frame"] - first], pd.Index(parts).get_indexer(rows["label"])] = rows[columns]
+        cell = frame_rows[rows["frame"].to_numpy() - first] * len(parts) + pd.Index(parts).get_indexer(rows["label"])
+        if (is_twice := np.bincount(cell) > 1).any():
+            raise InputError(f"{recording.name}: a name stands twice in frame {rows['frame'][is_twice[cell]].iloc[0]}")
+        for number, column in enumerate(columns):
+            tracked.reshape(-1, len(columns))[cell, number] = rows[column]
         is_rated = "confidence" in table
         values = np.where(tracked[..., -1:] < LEAST_CONFIDENCE, np.nan, tracked[..., :-1]) if is_rated else tracked
         names = [str(part) for part in parts]

@@ -33,7 +33,7 @@ def from_table(table: pd.DataFrame, name: str, fps: float | None) -> Recording:
     if "frame" not in table and (poses or "time" in table):
         one_row_each = poses and "individual" not in table
         table = table.copy().assign(frame=frames_by_time(table, name, fps, one_row_each=one_row_each))
-    listed = table["frame"].to_numpy() if poses else np.empty(0)
+    listed = table["frame"].to_numpy(copy=True) if poses else np.empty(0)
     if poses:
         table = _with_numbers(_points_of_poses(table, name), name)
     if "label" in table:
@@ -154,9 +154,9 @@ def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def _as_names(column: pd.Series) -> pd.Series:
     is_numbers_with_blanks = column.dtype.kind == "f" and not (column % 1 > 0).any()
-    return (
-        column.astype("Int64" if is_numbers_with_blanks else object).astype(object).fillna("").astype(str).str.strip()
-    )
+    codes, values = pd.factorize(column.astype("Int64") if is_numbers_with_blanks else column)
+    names = pd.array([*(str(value).strip() for value in values), ""], "str")
+    return pd.Series(names.take(codes), column.index, name=column.name)
 
 
 def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -168,14 +168,17 @@ def _points_of_poses(table: pd.DataFrame, name: str) -> pd.DataFrame:
     wanted = [f"{part}_{axis}" for part in parts for axis in axes]
     if missing := [column for column in wanted if column not in table]:
         raise InputError(f"{name}: no column {missing[0]!r}")
-    rest = table.drop(columns=wanted)
-    points = rest[["frame", *rest.columns.drop("frame")]].iloc[np.repeat(np.arange(len(table)), len(parts))]
-    values = table[wanted].to_numpy().reshape(-1, len(axes))
-    individuals, _, labels = zip(*(part.rpartition(":") for part in parts), strict=True)
-    points = points.assign(**dict(zip(axes, values.T, strict=True)), label=np.tile(labels, len(table)))
-    if any(individuals):
-        points["individual"] = pd.Categorical(np.tile(individuals, len(table)), list(dict.fromkeys(individuals)))
-    seen = points[["x", "y"]].notna().any(axis=1)
+    values = {axis: table[[f"{part}_{axis}" for part in parts]].to_numpy() for axis in axes}
+    seen = pd.notna(values["x"]) | pd.notna(values["y"])
     if "confidence" in axes:  # trackers write a missing point as zeros, or with a confidence of -1
-        seen &= ~((points["confidence"] < 0) | (points[["x", "y", "confidence"]] == 0).all(axis=1))
-    return points[seen]
+        seen &= ~((values["confidence"] < 0) | ((values["x"] == 0) & (values["y"] == 0) & (values["confidence"] == 0)))
+    row, part = (index.astype(np.int32) for index in np.nonzero(seen))
+    rest = table.drop(columns=wanted)
+    points = rest[["frame", *rest.columns.drop("frame")]].iloc[row]
+    for axis in axes:
+        points[axis] = values.pop(axis)[seen]
+    individuals, _, labels = zip(*(name.rpartition(":") for name in parts), strict=True)
+    points["label"] = pd.array(labels, "str").take(part)
+    if any(individuals):
+        points["individual"] = pd.Categorical(individuals, list(dict.fromkeys(individuals))).take(part)
+    return points

@@ -11,8 +11,8 @@ import numpy as np
 from pgm_motion.ops.compiled import kernel
 
 NEGLIGIBLE = 1e-200  # a state's weight, under which nothing is passed on from it
-BLOCK = 4096  # steps whose states are held at once
-KEPT_BLOCKS = 6  # a longer sequence is filtered twice
+BLOCK = 1024  # steps whose states are held at once
+KEPT_BLOCKS = 24  # a longer sequence is filtered twice
 Filtered = TypeVar("Filtered")
 LogLikelihood = Callable[[slice], np.ndarray]  # of some steps
 
@@ -103,7 +103,8 @@ def in_reverse(
     for number, rows in enumerate(blocks):
         starts.append(predicted.copy())
         kept[number] = forward(rows, predicted)
-        kept.pop(number - KEPT_BLOCKS, None)
+        if len(blocks) > KEPT_BLOCKS:
+            del kept[number]
     for number, rows in reversed(list(enumerate(blocks))):
         yield rows, kept.pop(number) if number in kept else forward(rows, starts[number])
 
@@ -140,7 +141,7 @@ def viterbi(
     """The most probable path."""
     with np.errstate(divide="ignore"):
         logs = np.log(initial), np.log(transition)
-    came = np.empty((len(follows), len(initial)), np.int16)
+    came = np.empty((len(follows), len(initial)), np.min_scalar_type(len(initial)))
     best = np.zeros(len(initial))
     follows = np.append(False, follows[1:])
     for rows in (slice(first, first + BLOCK) for first in range(0, len(follows), BLOCK)):

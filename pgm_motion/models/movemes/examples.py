@@ -61,11 +61,12 @@ def mean_bouts(posterior: xr.DataTree) -> xr.Dataset:
 
 
 def seen_flat(bouts: np.ndarray, up: int) -> np.ndarray:
-    """(..., moment, part, axis) as (..., xy). 3D is seen across its widest side, and a channel's x is the moment."""
+    """(..., moment, part, axis) as (..., xy). 3D is seen across its main motion, and a channel's x is the moment."""
     if bouts.shape[-1] == 1:
         return np.concatenate([np.broadcast_to(np.arange(MOMENTS)[:, None, None], bouts.shape), bouts], -1)
     if bouts.shape[-1] == 2:
         return bouts
     flat = np.delete(bouts, up, -1)
-    widest = np.linalg.svd(flat.reshape(-1, 2), full_matrices=False)[2][0]
-    return np.stack([flat @ widest, bouts[..., up]], -1)
+    motion = flat - flat[..., :1, :, :]
+    across = np.linalg.svd(motion.reshape(-1, 2), full_matrices=False)[2][0]
+    return np.stack([flat @ across, bouts[..., up]], -1)

@@ -46,11 +46,10 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
     draws = usual_draws(len(series) * encoder.count(first)) if draws is None else draws
     rng = np.random.default_rng(seed)
     steps = [encoder.steps(individual) for individual in series]
-    levels = [_levels(fitted, own, CHAINS * draws, rng) for own in steps]
+    taught: list[dict[str, Decoded]] = [{}] * len(series)
     if fitted.behaviours:
-        company = encoder.in_company(series, steps)
-        for own, taught in zip(levels, fitted.behaviours.infer(encoder, company, CHAINS * draws, rng), strict=True):
-            own |= taught
+        taught = fitted.behaviours.infer(encoder, encoder.in_company(series, steps), CHAINS * draws, rng)
+    levels = [_levels(fitted, one, CHAINS * draws, rng) | own for one, own in zip(steps, taught, strict=True)]
     individuals = {"individual": pd.Index([individual.individual for individual in series], dtype=object)}
     at = np.minimum((first.frame_rows * encoder.rate / first.fps).round().astype(int), encoder.count(first) - 1)
     by_frame = [_by_frame(own, one, at) for own, one in zip(levels, steps, strict=True)]
@@ -112,7 +111,7 @@ def _levels(fitted: FittedMovemes, steps: Steps, draws: int, rng: np.random.Gene
 
 
 def _by_frame(levels: dict[str, Decoded], steps: Steps, at: np.ndarray) -> dict[str, tuple]:
-    columns = {level: decoded.verdict.astype(int) for level, decoded in levels.items()}
+    columns = {level: decoded.verdict.astype(np.int16) for level, decoded in levels.items()}
     columns |= {f"{level}_probability": decoded.probability.astype(float) for level, decoded in levels.items()}
     return {name: (("frame",), values[at]) for name, values in (columns | {"known": steps.known}).items()}
 
@@ -123,7 +122,7 @@ def _by_step(movemes: Decoded, steps: Steps, encoder: Encoder) -> dict[str, tupl
     posture *= encoder.size
     return arrays | {
         "posture": (("step", "name", "axis"), posture),
-        "moveme": (("step",), movemes.verdict.astype(int)),
+        "moveme": (("step",), movemes.verdict.astype(np.int16)),
         "features": (("step", "feature"), encoder.features(steps)),
         "moveme_probability": (("step", "moveme_name"), movemes.shares),
     }

@@ -25,6 +25,7 @@ def segment_table(posterior: xr.DataTree) -> pd.DataFrame:
     columns: dict[Hashable, Any] = {"frame": np.tile(segments["frame"].values, len(individuals))}
     for level in segments.drop_vars("known").data_vars:
         values = segments[level].values.ravel()
+        values = values if values.dtype.kind == "f" else values.astype(int)
         if values.dtype.kind == "f":
             columns[level] = np.where(known, values.round(6), np.nan)
         elif level in ("moveme", "behaviour", *behaviour_columns(posterior)):
@@ -32,7 +33,7 @@ def segment_table(posterior: xr.DataTree) -> pd.DataFrame:
                 np.where(known, values, -1), allow_fill=True
             )
         else:
-            columns[level] = values if known.all() else pd.arrays.IntegerArray(values.copy(), ~known)
+            columns[level] = values if known.all() else pd.arrays.IntegerArray(values, ~known)
     if len(individuals) > 1:
         columns["individual"] = pd.array(individuals, "str").repeat(segments.sizes["frame"])
     return pd.DataFrame(columns)

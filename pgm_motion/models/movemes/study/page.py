@@ -16,9 +16,9 @@ from pgm_motion.posterior.report import write_page
 MOST_SAID = 8  # findings of one kind in a sentence
 TABLES = [name for name in Study._fields if name != "posterior"]
 CAPTIONS = {
-    "differing": "Each moveme that differs. Its mean motion runs from the grey dots to the black ones.",
+    "differing": "Each moveme that differs. Where its mean motion is drawn, that runs from grey to black.",
     "usage": "Each animal's usage of each moveme. A bar is the group's mean, and a star marks one that differs.",
-    "behaviours": "Each animal's behaviours. A star marks a measure that differs.",
+    "behaviours": "Each animal's behaviours; of many, those that differ most. A star marks a measure that differs.",
     "zones": "Each animal's use of the zones. A star marks a measure that differs.",
     "transitions": "Which moveme follows which. A wider arrow is more frequent.",
 }
@@ -82,8 +82,10 @@ def verdicts(study: Study) -> list[str]:
             lines.append(f"{len(moves)} transition(s) differ.")
         elif differs and movemes.empty:
             lines.append("No single moveme or transition stands out; many may differ a little.")
-        lines += _findings(behaviours.assign(what=behaviours["behaviour"] + " " + behaviours["measure"]), first, second)
-        lines += _findings(zones.assign(what=zones["zone"] + " " + zones["measure"]), first, second)
+        lines += _findings(
+            behaviours.assign(what=behaviours["measure"] + " of " + behaviours["behaviour"]), first, second
+        )
+        lines += _findings(zones.assign(what=zones["measure"] + " in " + zones["zone"]), first, second)
     return lines
 
 
@@ -108,7 +110,10 @@ def study_page(study: Study, figures: dict[str, Figure] | None = None) -> Page:
         pictures = (images[picture],) if picture in images else ()
         return Section(title, NOTE, table[table["differs"]].sort_values("p_value").drop(columns="differs"), pictures)
 
-    sections = [section("Movemes that differ", study.differences, "differing")]
+    shares = ["first_usage", "second_usage", "difference", "low", "high"]
+    percent = study.differences.assign(**dict(100 * study.differences[shares]))
+    percent = percent.rename(columns={name: f"{name} (%)" for name in shares})
+    sections = [section("Movemes that differ, in their share of the time", percent, "differing")]
     for name in ("behaviours", "zones"):
         if name in images:
             sections.append(section(f"{name.title()} that differ", getattr(study, name), name))
@@ -121,7 +126,7 @@ def study_page(study: Study, figures: dict[str, Figure] | None = None) -> Page:
         verdict=[*verdicts(study), _design(study)],
         pictures=[images["usage"]],
         sections=sections,
-        estimates=study.differences,
+        estimates=percent,
     )
 
 

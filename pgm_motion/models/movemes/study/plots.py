@@ -15,7 +15,7 @@ from pgm_motion.posterior.groups import group
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for any eyes
 MORE, LESS = "#b2182b", "#2166ac"
 COLUMNS = 4
-MOST_PANELS = 48
+MOST_PANELS = 24
 MOST_PAIRS = 6
 ARROWS = 40
 
@@ -43,6 +43,7 @@ def plot_measures(study: Study, table: str = "behaviours") -> Figure:
         p=("p_value", "min"), star=("differs", "any")
     )
     panels = panels[panels["p"].fillna(1).rank(method="first") <= MOST_PANELS]
+    panels = panels.iloc[np.argsort(pd.factorize(panels.index.get_level_values("name"))[0], kind="stable")]
     values = study.measures[study.measures["table"] == table].groupby(["name", "measure"])
     figure, axes = _grid(len(panels), 5 if table == "zones" else COLUMNS, 2.1)
     for ax, ((name, measure, unit), star) in zip(axes, panels["star"].items(), strict=False):
@@ -96,11 +97,12 @@ def plot_transitions(study: Study) -> Figure:
             ax.text(
                 *place, moveme, ha="center", va="center", fontsize=8, bbox={"boxstyle": "round", "fc": "w", "ec": "0.5"}
             )
-        keys = [Line2D([], [], color=colour) for colour in (MORE, LESS, "0.75")]
-        words = [f"more often in {second}", f"more often in {first}", "common, no difference found"]
-        ax.legend(keys, words, frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=3)
+        ax.set_title(f"{second} against {first}")
         ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal")
         ax.set_axis_off()
+    keys = [Line2D([], [], color=colour) for colour in (MORE, LESS, "0.75")]
+    words = ["more often", "less often", "common, and not found to differ"]
+    figure.legend(keys, words, frameon=False, loc="outside lower center", ncols=3)
     return _as_text(figure)
 
 

@@ -161,4 +161,6 @@ def _judged(rows: pd.DataFrame, gate: pd.DataFrame | None) -> pd.DataFrame:
     is_asked = True if gate is None else rows[PAIR].merge(gate, how="left")["differs"]
     differs = (rows["p_value"] < LEVEL) & (np.sign(rows["low"]) == np.sign(rows["high"])) & is_asked
     first = ["table", "name", "next_name"]
-    return rows[[*first, *rows.columns.drop(first)]].assign(differs=differs).round(DIGITS)
+    return (
+        rows[[*first, *rows.columns.drop(first)]].assign(differs=differs).round(DIGITS).assign(p_value=rows["p_value"])
+    )
