@@ -1,25 +1,18 @@
-"""keypoint-MoSeq's model with its default settings: its speed beside our whole fit, and its F1 on the same animals.
+"""keypoint-MoSeq's model with its default settings: its speed beside our whole fit.
 
 Neither its initialisation nor its compilation is timed. Our time is the command's, from start to exit.
 """
 
-import sys
 import warnings
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from animals import SETS, left_out, named_afterwards, recordings, series
 from jax_moseq.models import keypoint_slds
 from movemes import study, ten_keypoints
 from timing import milliseconds
 
-import pgm_motion as pgm
-
 SWEEPS = 200
-AR_SWEEPS, FULL_SWEEPS, FULL_KAPPA = 50, 50, 1e4  # its tutorial's two stages, with a tenth of the second's sweeps
 LAGS = 3
 
 
@@ -50,33 +43,7 @@ def speed() -> None:
     print(f"a sweep of jax-moseq: {sweep:.2f} s ({SWEEPS * sweep / seconds:.0f}x for {SWEEPS})")
 
 
-def score(name: str) -> float:
-    """It is fitted once, to all recordings, on the keypoints that ours uses. Its syllables are named on the others."""
-    paths = recordings(name)
-    parts = pgm.fit(pgm.models.Movemes(restarts=1), [*map(series, paths)]).encoder.names
-    tables = [pd.DataFrame(series(path)[0].select(parts, 2).reshape(-1, 2 * len(parts))) for path in paths]
-    poses = np.stack(
-        [table.interpolate(limit_direction="both").to_numpy().reshape(-1, len(parts), 2) for table in tables]
-    )
-    back = next(number for number, part in enumerate(parts) if part.startswith("tail"))
-    data, model = started(poses + np.random.default_rng(0).uniform(-0.1, 0.1, poses.shape), parts.index("nose"), back)
-    for sweep in range(AR_SWEEPS + FULL_SWEEPS):
-        if sweep == AR_SWEEPS:
-            model["hypparams"]["trans_hypparams"]["kappa"] = FULL_KAPPA
-        model = keypoint_slds.resample_model(data, **model, ar_only=sweep < AR_SWEEPS)
-    syllables = dict(zip(paths, np.pad(model["states"]["z"], ((0, 0), (LAGS, 0)), "edge"), strict=True))
-
-    def guess(training: list[Path], path: Path) -> np.ndarray:
-        return named_afterwards(training, [syllables[one] for one in training], syllables[path])
-
-    return left_out(name, guess)
-
-
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
     warnings.simplefilter("ignore")
-    if "score" not in sys.argv:
-        speed()
-    if "speed" not in sys.argv:
-        for name, title in SETS.items():
-            print(f"{title}: F1 {score(name):.2f} from its syllables, named afterwards", flush=True)
+    speed()

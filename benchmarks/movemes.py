@@ -63,26 +63,25 @@ def study(frames: int) -> float:
     return seconds
 
 
-def comparison(recordings: int = 200, minutes: int = 4) -> None:
-    table = ten_keypoints()
-    rng = np.random.default_rng(0)
+def long_recording(hours: int = 12, fps: int = 30) -> None:
+    """The mouse's eight keypoints as DeepLabCut saved them, again and again, with its freezing labeled."""
+    tracks = pd.read_csv(data_folder() / MOUSE, header=[0, 1, 2], index_col=0).round(2)
+    bouts = pd.read_csv((data_folder() / MOUSE).with_suffix(".truth.csv")).assign(file="long.csv")
+    copies = range(hours * 3600 * fps // len(tracks))
     with TemporaryDirectory() as folder:
-        Path(folder, "study").mkdir()
-        for number in range(recordings):
-            rows = table[rng.integers(8000) :][: minutes * 60 * MOUSE_FPS]
-            rows.to_csv(Path(folder, f"study/{number}.csv"), index=False, float_format="%.2f")
-        groups = {"file": [f"{number}.csv" for number in range(recordings)], "group": ["a", "b"] * (recordings // 2)}
-        pd.DataFrame(groups).to_csv(Path(folder, "groups.csv"), index=False)
-        lines = "fit movemes study -o model.nc", "compare model.nc study --groups groups.csv -o out.csv"
-        seconds, gigabytes = np.transpose([peak_of(f"{line} --fps {MOUSE_FPS}", folder) for line in lines])
-    print(f"{recordings} recordings of {minutes} minutes, compared: {seconds.sum():.0f} s, {gigabytes.max():.2f} GB")
+        pd.concat([tracks] * len(copies), ignore_index=True).to_csv(Path(folder, "long.csv"))
+        labels = [bouts.eval(f"start = start + {n * len(tracks)}\nstop = stop + {n * len(tracks)}") for n in copies]
+        pd.concat(labels).to_csv(Path(folder, "labels.csv"), index=False)
+        for line in ("fit movemes long.csv -o model.nc --labels labels.csv", "segment model.nc long.csv -o out.csv"):
+            seconds, gigabytes = peak_of(f"{line} --fps {fps}", folder)
+            print(f"`{line.split()[0]}` on {hours} hours, taught: {seconds:.0f} s, {gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":
     print(header("Method", "CMU 86, channels", "CMU 86, skeletons", "Exercises", "Freezing F1", "Seconds"))
     for job in sys.argv[1:] or ["joint", "phases", "codewords", "study"]:
         if job == "study":
-            comparison()
+            long_recording()
         else:
             start = time.perf_counter()
             figures = [*(agreement(job, 0, name) for name in ("cmu86", "skeletons", "exercises")), freezing(job, 0)]

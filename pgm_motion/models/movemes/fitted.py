@@ -68,7 +68,8 @@ class FittedMovemes(Fitted):
     def teach(self, recordings: Any, labels: Sheet) -> "FittedMovemes":
         """The same movemes, with the behaviours that a table of labeled bouts shows in these recordings.
 
-        The bouts add to those that it was taught before. Where they are of the same frames, they replace them.
+        The bouts add to those that it was taught before. Those of known behaviours replace any on the same
+        frames, and a table of only new behaviours may overlap them all.
         """
         from pgm_motion.models.movemes.teaching.teaching import teach  # LightGBM is slow to import
 

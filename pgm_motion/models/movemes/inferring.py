@@ -15,6 +15,7 @@ from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
 from pgm_motion.models.movemes.lapses import LEAST_STRETCH
 from pgm_motion.models.movemes.markov import Decoded
+from pgm_motion.models.movemes.setting import sampled
 from pgm_motion.models.movemes.stepping import Company, Steps
 from pgm_motion.posterior.groups import (
     CHAINS,
@@ -63,7 +64,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         evidence = xr.DataArray([own["moveme"].log_likelihood for own in levels], dims=("individual", "step"))
         groups["log_likelihood"] = constant_likelihood("features", evidence, draws)
     facts: dict[str, Any] = {"agreement": fitted.agreement, "fps": first.fps, "rate": encoder.rate, "up": encoder.up}
-    facts |= {"reach": reach_of(first.values)} if encoder.axes == 2 else {}
+    facts |= {"reach": reach_of(first.values[sampled(len(first.values), 100_000)])} if encoder.axes == 2 else {}
     facts |= {"unit": encoder.arena.unit} if encoder.arena else {}
     return posterior_tree(
         {**groups, "model": _without_lessons(fitted).to_tree()},

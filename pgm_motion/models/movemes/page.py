@@ -88,7 +88,7 @@ def _behaviours(posterior: xr.DataTree) -> pd.DataFrame:
 def _held_out(posterior: xr.DataTree, warnings: list[str]) -> list[Section]:
     """Adds to the warnings. A model of format 2 has no such figures."""
     behaviours = model_of(posterior).behaviours
-    if not behaviours or (table := behaviours.table().dropna()).empty:
+    if not behaviours or (table := behaviours.table().dropna(subset="bouts")).empty:
         return []
     if short := ", ".join(table["behaviour"][table["needs_more_labels"]]):
         warnings.append(f"More labels are needed before you rely on: {short}.")

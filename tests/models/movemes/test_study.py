@@ -1,5 +1,7 @@
 """A study: its model against dense oracles, its promises in simulation, and its tables against sums by hand."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyro
@@ -160,6 +162,36 @@ def test_a_persons_bouts_are_measured_in_each_bin():
     assert study.behaviours.query("measure == 'time'")["difference"].tolist() == pytest.approx([-14, -15])
 
 
+def freezing(stops, **columns):
+    return pd.DataFrame({"file": sheet_of(stops)["file"], "start": 0, "stop": stops, "label": "freeze"} | columns)
+
+
+@pytest.mark.parametrize("pair", ["pair", "a + b"])
+def test_one_bout_is_no_whole_recording_and_a_pairs_bout_adds_no_animal(pair):
+    fights = freezing([7, 9], individual=pair, label="fight")
+    bouts = pd.concat([freezing([10, 12, 50, 52], individual="a"), fights])
+    study = pgm.compare_bouts(bouts, sheet_of("aabb", seconds=200), fps=1)
+    time = study.behaviours.query("measure == 'time'").set_index("behaviour")[["first_mean", "second_mean"]]
+    assert time.loc["freeze"].tolist() == pytest.approx([5.5, 25.5]) and time.loc["fight"].tolist() == [4, 0]
+
+
+def test_cages_dates_and_notes_are_not_adjusted_for():
+    columns = {"cage": np.arange(8) // 2, "date": 20240130 + np.array([0, 0, 1, 1, 71, 71, 72, 72])}
+    sheet = sheet_of("aaaabbbb", notes=["ok"] * 7 + ["limp"], **columns)
+    with pytest.warns(UserWarning, match="not adjusted for") as caught:
+        study = pgm.compare_bouts(freezing([10, 12, 11, 13, 50, 52, 51, 49]), sheet, fps=1)
+    assert len(caught) == 3 and study.covariates.empty and study.behaviours["differs"].any()
+
+
+@pytest.mark.parametrize(
+    ("stops", "message"),
+    [([5, 5, 5, 5], "exactly alike"), ([5, 6, 7], "did nothing"), ([5, 1.039, 7, 8], "whole frames")],
+)
+def test_bouts_that_cannot_be_compared_are_named(stops, message):
+    with pytest.raises(pgm.InputError, match=message):
+        pgm.compare_bouts(freezing(stops), sheet_of("aabb"), fps=10)
+
+
 def test_boris_bouts_need_no_frame_rate_and_others_do():
     times = {"Start (s)": [1, 2, 3, 4, 50], "Stop (s)": [2, 4, 6, 8, 60]}
     events = pd.DataFrame({"Behavior": "rear", **times, "Media file name": [f"m{n}.mp4" for n in (0, 1, 2, 3, 3)]})
@@ -194,7 +226,7 @@ def test_a_study_from_files_to_a_report(learned, command, tmp_path):
     sheet.to_csv("study/groups.csv", index=False)
     line = "compare model.nc study --groups study/groups.csv -o out.csv --arena arena.toml"
     status, said, _ = command(line)
-    assert status == 0 and "Higher in =KO than in <b>wild: $bow^$" in said
+    assert status == 0 and re.search(r"Higher in =KO than in <b>wild: .*time of \$bow", said)
     assert pd.read_csv("out.csv")["differs"].any() and "<b>wild" not in (tmp_path / "out.html").read_text()
     assert pd.read_csv("out.usage.csv").groupby("file")["usage"].sum().to_numpy() == pytest.approx(1)
     time = pd.read_csv("out.behaviours.csv").set_index("measure").loc["time"]

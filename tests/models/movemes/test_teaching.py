@@ -50,7 +50,7 @@ def test_a_few_bouts_teach_a_behaviour(style, command, tmp_path):
         columns = {"Behavior": events["label"], "Start (s)": events["start"] / FPS, "Stop (s)": events["stop"] / FPS}
         pd.DataFrame(columns | {"Media file name": r"C:\videos\mouse.mp4"}).to_csv("labels.csv", index=False)
     status, said, _ = command("fit movemes mouse.csv -o taught.nc --labels labels.csv")
-    assert status == 0 and "on held-out bouts, from 2 bout(s). Label more" in said
+    assert status == 0 and "on held-out bouts, from 2 bouts. Label more" in said
     assert command("rename taught.nc 0=rest 1=rest -o named.nc")[0] == 0
     assert command("segment named.nc new.csv -o frames.csv --ask ask.csv --posterior p.nc")[0] == 0
     frames, asked = pd.read_csv("frames.csv", dtype={"moveme": str}), pd.read_csv("ask.csv")
@@ -129,6 +129,17 @@ def test_teaching_again_adds_and_corrects(learned, tmp_path):
     assert (verdicts(more, new)["behaviour"] == np.where(truth == 0, "reach", "none")).mean() > 0.9
     corrected = taught.teach([first], bouts_of(np.where(truth == 1, "reach", "")))
     assert (verdicts(corrected, new)["behaviour"] == np.where(truth < 2, "reach", "none")).mean() > 0.9
+
+
+def test_what_cannot_be_taught_is_said(learned):
+    series, truth = [animal(routine()[0])], routine()[1]
+    taught = learned.teach(series, bouts_of(NAMES[truth]))
+    labels = pd.DataFrame({"file": "m.csv", "start": [0, 0], "stop": [240, 240], "label": ["reach", "kick"]})
+    with pytest.raises(pgm.InputError, match="were taught as excluding each other"):
+        taught.teach(series, labels)
+    with pytest.raises(pgm.InputError, match="only one step"):
+        learned.teach(series, labels.assign(start=[10, 300], stop=[11, 301]))
+    assert "none was held out" in learned.teach(series, labels.assign(start=[10, 300], stop=[15, 305])).remarks()
 
 
 def test_a_model_of_format_2_keeps_its_behaviours_when_it_is_taught_more(tmp_path):

@@ -14,6 +14,7 @@ import torch
 from pyro.infer import MCMC
 from scipy.special import ndtri, stdtr, stdtrit
 
+from pgm_motion.errors import InputError
 from pgm_motion.inference.mcmc import SamplePropagation
 from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Fits
 from pgm_motion.models.sites import ENUMERATE, seeded
@@ -96,6 +97,8 @@ def program(fits: Fits, kind: np.ndarray, kinds: int) -> None:
 
 def pooled_draws(fits: Fits, kind: np.ndarray, seed: int) -> Pooled:
     varies = fits.squares[:, 0] > NO_VARIANCE
+    if not varies.any():
+        raise InputError("the animals of each group are exactly alike, so there is nothing to judge a difference by")
     kernel = SamplePropagation(program, sum_out=["share"] * (fits.squares.shape[1] > 1))
     chains = []
     with seeded(seed):

@@ -11,10 +11,11 @@ from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.study.plan import read_plan
 from pgm_motion.models.movemes.study.study import Bouts, Scored, Study, study_of
-from pgm_motion.models.movemes.teaching.bouts import COLUMNS, NONE
+from pgm_motion.models.movemes.teaching.bouts import COLUMNS, NONE, is_of_all
 
 MOST_LABELS = 200
 SEGMENTED = 0.9  # of the time: bouts that cover more have gaps only where nothing was seen
+NO_BOUTS = f". If that animal did nothing, give it a bout from 0 to 0 with the label {NONE!r}"
 WHOSE = ["recording", "individual"]
 
 
@@ -37,7 +38,7 @@ def compare_bouts(
     """
     table, name = _read(bouts, fps)
     sources = list(table["file"].unique())
-    plan = read_plan(groups, sources, reference, covariates)
+    plan = read_plan(groups, sources, reference, covariates, NO_BOUTS)
     table = table.assign(recording=pd.Index(sources).get_indexer(table["file"]))
     if plan.seconds is not None:
         if (is_late := table["start"] > plan.seconds[table["recording"]] + 1).any():
@@ -45,12 +46,13 @@ def compare_bouts(
                 f"{name}, row {is_late.idxmax()}: it starts after the recording's seconds; is --fps right?"
             )
         table = table.assign(stop=np.minimum(table["stop"], plan.seconds[table["recording"]])).query("start <= stop")
-    spans = _united(table[table["label"] != ""], [*WHOSE, "label"])
+    spans, animals = _for_each_animal(_united(table[table["label"] != ""], [*WHOSE, "label"]))
     labels = sorted(set(spans["label"]), key=lambda label: label.zfill(9) if label.isdigit() else label)
     if not 0 < len(labels) <= MOST_LABELS:
         raise InputError(f"{name} has {len(labels)} labels, and a study takes 1 to {MOST_LABELS}")
     behaviours = Bouts(spans, [label for label in labels if folded(label) != NONE])
-    return study_of(Scored(_watched(spans, plan.seconds), Bouts(spans, labels), behaviours), plan, bin_seconds, seed)
+    watched = _watched(spans, plan.seconds, animals)
+    return study_of(Scored(watched, Bouts(spans, labels), behaviours), plan, bin_seconds, seed)
 
 
 def _read(bouts: Sheet, fps: float | None) -> tuple[pd.DataFrame, str]:
@@ -59,7 +61,7 @@ def _read(bouts: Sheet, fps: float | None) -> tuple[pd.DataFrame, str]:
     table, name = read_sheet(bouts, headings, ("start", "stop", *boris.NUMERIC))
     if table.empty:
         raise InputError(f"{name} has no bouts")
-    individual = animals_in(table, name, "subject" if "subject" in table else "individual")
+    individual = as_first_spelled(animals_in(table, name, "subject" if "subject" in table else "individual"))
     if boris.is_export(table):
         events = boris.events_in(table.assign(subject=individual), bouts, name, lambda _: True)
         table = events.rename(columns={"from": "start", "to": "stop", "subject": "individual"}).reset_index(drop=True)
@@ -70,6 +72,10 @@ def _read(bouts: Sheet, fps: float | None) -> tuple[pd.DataFrame, str]:
         times = table[["start", "stop"]].apply(pd.to_numeric, errors="coerce") / fps
         if not (is_span := (times["start"] >= 0) & (times["start"] <= times["stop"]) & (times["stop"] < np.inf)).all():
             raise InputError(f"{name}, row {is_span.idxmin()}: it must start at a frame from 0, and stop no earlier")
+        if fps != 1 and (is_odd := ((times * fps - (times * fps).round()).abs() > 1e-6).any(axis=1)).any():
+            raise InputError(
+                f"{name}, row {is_odd.idxmax()}: not whole frames; use no thousands mark, or --fps 1 for seconds"
+            )
         table = table.assign(**dict(times), individual=individual)
     return table.assign(label=as_first_spelled(table["label"])), name
 
@@ -83,10 +89,23 @@ def _united(spans: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return spans.loc[is_new, [*keys, "start"]].assign(stop=stops.to_numpy())
 
 
-def _watched(spans: pd.DataFrame, seconds: np.ndarray | None) -> pd.DataFrame:
+def _watched(spans: pd.DataFrame, seconds: np.ndarray | None, animals: int) -> pd.DataFrame:
     """A person lists only what happened, so the last bout is not a recording's end. All are then equally long."""
-    covered = _united(spans, WHOSE)
-    whole = covered.groupby(WHOSE, as_index=False).agg(start=("start", "min"), stop=("stop", "max"))
-    if (covered["stop"] - covered["start"]).sum() > SEGMENTED * (whole["stop"] - whole["start"]).sum():
+    own = spans[~spans["individual"].map(is_of_all)]
+    covered = _united(own, WHOSE)
+    extents = own.groupby(WHOSE).agg(start=("start", "min"), stop=("stop", "max"), labels=("label", "nunique"))
+    lengths = extents["stop"] - extents["start"] if seconds is None else seconds[extents.index.get_level_values(0)]
+    is_whole = (covered["stop"] - covered["start"]).sum() > SEGMENTED * lengths.sum()
+    if is_whole and extents["labels"].median() > 1 and own["recording"].nunique() == spans["recording"].nunique():
         return covered
-    return whole.assign(start=0.0, stop=whole["stop"].max() if seconds is None else seconds[whole["recording"]])
+    recording = spans["recording"].unique().repeat(animals)
+    stop = spans["stop"].max() if seconds is None else seconds[recording]
+    return pd.DataFrame({"recording": recording, "start": 0.0, "stop": stop})
+
+
+def _for_each_animal(spans: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """A bout of a pair counts for both. Every recording is taken to have as many animals as the fullest names."""
+    is_shared = spans["individual"].map(is_of_all)
+    animals = max(spans[~is_shared].groupby("recording")["individual"].nunique(), default=1)
+    copies = [spans[is_shared].assign(individual=f"+{number}") for number in range(animals)]
+    return pd.concat([spans[~is_shared], *copies], ignore_index=True), animals

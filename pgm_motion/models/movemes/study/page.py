@@ -66,7 +66,7 @@ def _figures(study: Study) -> dict[str, Figure]:
 
 
 def verdicts(study: Study) -> list[str]:
-    """For each pair of groups, in words."""
+    """For each pair of groups, in words; and then what they rest on."""
     lines = []
     for first, second, _, p_value, differs in study.overall.itertuples(index=False):
         chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
@@ -86,7 +86,7 @@ def verdicts(study: Study) -> list[str]:
             behaviours.assign(what=behaviours["measure"] + " of " + behaviours["behaviour"]), first, second
         )
         lines += _findings(zones.assign(what=zones["measure"] + " in " + zones["zone"]), first, second)
-    return lines
+    return [*lines, _design(study)]
 
 
 def _findings(rows: pd.DataFrame, first: str, second: str) -> list[str]:
@@ -123,7 +123,7 @@ def study_page(study: Study, figures: dict[str, Figure] | None = None) -> Page:
         sections.append(section("What the covariates change", study.covariates, "")._replace(note=note))
     return Page(
         title="Behaviour by group",
-        verdict=[*verdicts(study), _design(study)],
+        verdict=verdicts(study),
         pictures=[images["usage"]],
         sections=sections,
         estimates=percent,

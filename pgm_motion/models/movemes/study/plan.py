@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
 from pgm_motion.data.delimited import NUMBER
 from pgm_motion.data.matching import Matcher
@@ -17,6 +18,7 @@ from pgm_motion.errors import InputError, suggest
 
 OWN_COLUMNS = ("file", "group", "animal", "reference", "seconds")
 LEAST_ANIMALS = 2  # in a group
+MOST_CONFOUNDED = 0.5  # of a column's variance that the groups may explain, unless it is asked for
 _NO = ("", "0", "0.0", "no", "n", "false")
 _MISSING = ("", "na", "n/a", "nan", "?", "-")
 
@@ -34,16 +36,18 @@ class Plan(NamedTuple):
         return list(dict.fromkeys(name for pair in self.pairs for name in pair))
 
 
-def read_plan(groups: Sheet, sources: Sequence[str], reference: str | None, covariates: Sequence[str] | None) -> Plan:
-    """Without `covariates`, every further column is one if it can be."""
+def read_plan(
+    groups: Sheet, sources: Sequence[str], reference: str | None, covariates: Sequence[str] | None, advice: str = ""
+) -> Plan:
+    """Without `covariates`, every further column is one if it can be. `advice` is for a file that is no source."""
     table, name = read_sheet(groups, {column: column for column in OWN_COLUMNS}, ("seconds",))
     require(table, name, ["file", "group", *table.columns.intersection(["seconds"])])
     animal = animals_in(table, name, "animal")
     further = [str(column) for column in table if column not in (*OWN_COLUMNS, animal.name)]
     table = table.assign(animal=as_first_spelled(animal).mask(animal == "", table["file"]))
-    table = _in_order_of(sources, table, name)
+    table = _in_order_of(sources, table, name, advice)
     table["group"] = _groups(table, name)
-    numbers = _covariates(table, further, covariates, name)
+    numbers = _covariates(table, further, [covariates] if isinstance(covariates, str) else covariates, name)
     seconds = table["seconds"].to_numpy(float) if "seconds" in table else None
     if seconds is not None and not (np.isfinite(seconds) & (seconds > 0)).all():
         raise InputError(f"{name}: the seconds of each recording must be a positive number")
@@ -51,8 +55,11 @@ def read_plan(groups: Sheet, sources: Sequence[str], reference: str | None, cova
     return Plan(table[shown], numbers, _pairs(table, reference, name), seconds)
 
 
-def _in_order_of(sources: Sequence[str], table: pd.DataFrame, name: str) -> pd.DataFrame:
-    table = table.set_axis(table["file"].map(Matcher(sources, name).sources_of(table["file"])).to_numpy())
+def _in_order_of(sources: Sequence[str], table: pd.DataFrame, name: str, advice: str) -> pd.DataFrame:
+    try:
+        table = table.set_axis(table["file"].map(Matcher(sources, name).sources_of(table["file"])).to_numpy())
+    except InputError as error:
+        raise InputError(f"{error}{advice}") from None
     if table.index.has_duplicates:
         raise InputError(f"{name}: {table['file'][table.index.duplicated()].iloc[0]} stands twice")
     if absent := [source for source in sources if source not in table.index]:
@@ -99,7 +106,8 @@ def _covariates(table: pd.DataFrame, further: list[str], wanted: Sequence[str] |
     accepted = pd.DataFrame(index=table.index, columns=pd.MultiIndex.from_arrays([[], []]), dtype=float)
     for column in further if wanted is None else [headings[folded(column)] for column in wanted]:
         numbers = pd.concat({column: _as_numbers(table[column])}, axis=1)
-        if not (cause := _why_not(table[column], numbers, accepted, table)):
+        cause = _why_not(table[column], numbers, accepted, table)
+        if not (cause := cause or (_why_unwise(table[column], numbers, table) if wanted is None else "")):
             accepted = pd.concat([accepted, numbers], axis=1)
         elif wanted is not None:
             raise InputError(f"{name}: the column {column!r} cannot be a covariate, as {cause}")
@@ -123,4 +131,15 @@ def _why_not(cells: pd.Series, numbers: pd.DataFrame, accepted: pd.DataFrame, ta
         return "it cannot be told apart from the groups and the other columns"
     if numbers.shape[1] >= len(table) / 2 or columns.shape[1] + LEAST_ANIMALS > table["animal"].nunique():
         return "there are too few animals for it"
+    return ""
+
+
+def _why_unwise(cells: pd.Series, numbers: pd.DataFrame, table: pd.DataFrame) -> str:
+    """Such a column is most likely a date, a cage or a note, and adjusting for it would hide what the groups do."""
+    members = pd.get_dummies(table["group"], dtype=float)
+    shared = np.linalg.svd(orth(members - members.mean()).T @ orth(numbers - numbers.mean()), compute_uv=False)
+    if shared.max() ** 2 > MOST_CONFOUNDED:
+        return "it nearly repeats the groups; name it in --covariates if you mean it"
+    if numbers.columns[0][1] and table["animal"].groupby(cells.map(folded)).nunique().min() < LEAST_ANIMALS:
+        return "one of its values has a single animal; name it in --covariates if you mean it"
     return ""

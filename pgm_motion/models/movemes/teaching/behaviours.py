@@ -103,11 +103,12 @@ class Behaviours:
         return table[["behaviour", "column", "share", *FIGURES, "held_out"]].assign(needs_more_labels=is_short)
 
     def summary(self) -> str:
-        lines = [
-            f"{row.behaviour}: precision {row.precision:.2f} and recall {row.recall:.2f} on held-out {row.held_out}, "
-            f"from {row.bouts:.0f} bout(s)." + " Label more of it, and of what it is taken for." * row.needs_more_labels
-            for row in self.table().dropna().itertuples()
-        ]
+        lines = []
+        for row in self.table().dropna(subset="bouts").itertuples():
+            figures = f"precision {row.precision:.2f} and recall {row.recall:.2f} on held-out {row.held_out}"
+            found = f"{figures}, from {row.bouts:.0f} bouts." if row.bouts > 1 else "one bout, so none was held out."
+            advice = " Label more of it, and of what it is taken for." * row.needs_more_labels
+            lines.append(f"{row.behaviour}: {found}{advice}")
         return "\n".join(lines)
 
     def evidence(self, encoder: Encoder, animals: Sequence[Company]) -> list[dict[str, Evidence]]:

@@ -19,6 +19,7 @@ NONE = "none"
 COLUMNS = {name: name for name in ("file", "start", "stop", "label", "individual")} | {"behaviour": "label"}
 GAP, STATE, POINT = range(3)  # each lies over those before it
 _NO_NAME = re.compile(r"|poseestimation|(?:individual|ind|id|track|untracked)\d*")  # as trackers call any animal
+_AND = r"[+&]| and "
 _PAIR = ("pair", "both", "all", "dyad", "group")  # as the individual of a bout
 
 
@@ -72,10 +73,15 @@ def _whose(table: pd.DataFrame, series: Sequence[Series], sheet: str, is_boris: 
     return [(number, rows) for number, rows in found if len(rows)]
 
 
+def is_of_all(subject: str) -> bool:
+    """Whether an individual's name seems to be that of a pair."""
+    return folded(subject) in _PAIR or bool(re.search(_AND, subject))
+
+
 def _is_pair(subject: str, animals: dict[str, int]) -> bool:
     """By a word such as "pair", or by all of their names, as in "a + b"."""
     names = set(map(folded, animals))
-    is_all = folded(subject) in _PAIR or set(map(folded, re.split(r"[+&]| and ", subject))) == names
+    is_all = folded(subject) in _PAIR or set(map(folded, re.split(_AND, subject))) == names
     return len(animals) > 1 and folded(subject) not in names and is_all
 
 

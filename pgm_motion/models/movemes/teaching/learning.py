@@ -43,6 +43,8 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
         raise InputError(f"{sheet}: the animal is not seen in any bout of {absent[0]!r}")
     recording = np.repeat([animal.partition("/")[0] for animal in animals], [len(own) for own in rows])
     fold, held_out = _folds(bouts, bout, state, recording)
+    if not fold.any():
+        raise InputError(f"{sheet} labels only one step of each behaviour; label more")
     pieces = in_parallel(lambda company: described(encoder, company), excerpts)
     values = [piece for own in pieces for piece in own]
     ends = np.cumsum([len(piece) for piece in values])[:-1]
@@ -65,6 +67,7 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
     held = HeldOut(shares @ scored, seen, state, worth)
     layer = calibrated(held, _rhythm(bouts, names, steps), encoder.rate)
     figures = np.column_stack([counts, precision_and_recall(held, layer)])
+    figures[counts < 2, 1:] = np.nan  # a single bout was cut into folds, so none was held out
     zones = tuple(encoder.arena.zones) if encoder.arena else ()
     return Taught(
         names, mean_of(bag, shares), layer, figures, held_out, is_of_pair, zones, lesson.shortened(REMEMBERED)

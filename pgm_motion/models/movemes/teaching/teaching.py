@@ -50,6 +50,12 @@ def taught_from(
     bouts = bouts.assign(label=bouts["label"].map(lambda label: spelled.get(folded(label), label)))
     known = [set(taught.names) - {NONE} if taught.lesson else set() for taught in layers]
     groups = _apart(bouts, known, sheet) or [names for names in known if names] or [set()]
+    for earlier_names in known:
+        if len(split := [min(names & earlier_names) for names in groups if names & earlier_names]) > 1:
+            raise InputError(
+                f"{sheet}: {split[0]!r} and {split[1]!r} overlap, but were taught as excluding each other; "
+                "teach the untaught model all the labels at once"
+            )
     added = []
     for names in groups:
         place = next((number for number, earlier in enumerate(known) if earlier & names), None)
