@@ -85,9 +85,10 @@ def test_tosses_of_a_coin_teach_nothing_sure(learned):
     wandering = [animal(routine(n, [0] * 9)[0] + rng.normal(0, 0.003, (2160, 7, 3)).cumsum(0)) for n in (0, 1)]
     starts = 100 * np.arange(20)
     labels = pd.DataFrame({"file": "m.csv", "start": starts, "stop": starts + 60})
-    taught = learned.teach(wandering[:1], labels.assign(label=rng.permutation(["heads", "tails"] * 10)))
-    assert verdicts(taught, wandering[1])["behaviour_probability"].mean() < 0.65
-    assert taught.behaviours.table()["needs_more_labels"].all()
+    tosses = [labels.assign(label=rng.permutation(["heads", "tails"] * 10)) for _ in range(4)]
+    taught = [learned.teach(wandering[:1], own) for own in tosses]
+    assert np.mean([verdicts(own, wandering[1])["behaviour_probability"].mean() for own in taught]) < 0.6
+    assert taught[0].behaviours.table()["needs_more_labels"].all()
 
 
 def test_unlabeled_frames_say_how_common_a_behaviour_is(learned):

@@ -50,7 +50,7 @@ def learn_encoder(declaration: Movemes, series: Sequence[Series]) -> Training:
     encoder = replace(encoder, hidden_variance=_hidden_variance(encoder, steps))
     features = np.concatenate([encoder.features(run)[run.known] for run in runs]).astype(float)
     follows = np.concatenate([np.append(False, run.known[:-1])[run.known] for run in runs])
-    true_shapes = encoder.shape(posture[:1]).shape[1] if encoder.axes == 3 else 0
+    true_shapes = encoder.shape(posture[:1]).shape[1] if encoder.axes != 2 else 0
     return Training(encoder, posture, Sample(features, follows, true_shapes))
 
 
@@ -195,13 +195,13 @@ def _with_components(encoder: Encoder, posture: np.ndarray) -> Encoder:
 
 
 def _with_scales(encoder: Encoder, runs: list[Steps]) -> Encoder:
-    """Within a block the larger components count more. The shape counts half, but in 3D, where no view distorts it."""
+    """Within a block the larger components count more. In 2D, where the view distorts it, the shape counts half."""
     by_run = [[block[run.known] for block in (*encoder.blocks(run), run.company)] for run in runs]
     shape, velocity, speed, company = (np.concatenate(blocks).astype(float) for blocks in zip(*by_run, strict=True))
     least = max(0.1 * float(np.median(speed)), 1e-6)
     blocks = [shape, velocity, np.log(speed + least), company]
     scale = np.concatenate([np.full(block.shape[1], max(np.sqrt(block.var(0).sum()), 1e-6)) for block in blocks])
-    scale[: shape.shape[1]] *= 1 if encoder.axes == 3 else 2
+    scale[: shape.shape[1]] *= 2 if encoder.axes == 2 else 1
     return replace(encoder, least_speed=least, centre=np.hstack(blocks).mean(0), scale=scale)
 
 

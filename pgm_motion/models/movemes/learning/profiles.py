@@ -112,7 +112,7 @@ def _first_stages(labels: np.ndarray, count: int) -> np.ndarray:
 def fit_profiles(training: Sample, count: int, steps: float) -> Profiles:
     """As `fit_phases`. The Gaussians learn from a stride around every step, so that no choice of steps decides them.
 
-    All states have the same variance in a 3D shape. Otherwise some would take any, and differ in speed alone.
+    All states have the same variance in a true shape. Otherwise some would take any, and differ in speed alone.
     """
     features, follows, shapes = training
     blank = _blank_profiles(count, steps)

@@ -19,6 +19,7 @@ NO_BIAS = 30.0
 EACH_UNLABELED = 3.0  # of each behaviour, among the unlabeled frames
 NONE_UNLABELED = 0.5  # further ones of `none`, for each behaviour
 BIAS_STEPS = 8
+DESCRIPTORS_A_BOUT = 8.0  # that a bout can bear
 
 
 class HeldOut(NamedTuple):
@@ -61,16 +62,21 @@ class Rhythm(NamedTuple):
         return leaving + np.diag(1 - leaving.sum(1))
 
 
-def shares_of_kinds(scores: np.ndarray, state: np.ndarray, bouts: int) -> np.ndarray:
-    """How much each kind of tree counts, by a logistic regression on (row, kind, behaviour) scores."""
+def shares_of_kinds(scores: np.ndarray, state: np.ndarray, bouts: int, further: int) -> np.ndarray:
+    """How much the broad and the plain trees count, by a logistic regression on (row, kind, behaviour) scores.
+
+    A priori the broad ones count less, the more `further` descriptors they have for each bout.
+    """
     _, kinds, behaviours = scores.shape
+    expected = np.zeros(kinds + behaviours)
+    expected[0] = -further / (DESCRIPTORS_A_BOUT * bouts)
     weights = bouts / (behaviours * np.bincount(state))[state]
 
     def loss(values: np.ndarray) -> float:
         log_shares = log_softmax(np.exp(values[:kinds]) / kinds @ scores + values[kinds:], axis=1)
-        return -weights @ log_shares[np.arange(len(state)), state] + values @ values / 2
+        return -weights @ log_shares[np.arange(len(state)), state] + ((values - expected) ** 2).sum() / 2
 
-    return softmax(minimize(loss, np.zeros(kinds + behaviours), tol=1e-2).x[:kinds])
+    return softmax(minimize(loss, expected, tol=1e-2).x[:kinds])
 
 
 def calibrated(held: HeldOut, rhythm: Rhythm, rate: float) -> Layer:

@@ -50,7 +50,8 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
     ends = np.cumsum([len(piece) for piece in values])[:-1]
     is_taught = np.isin(np.arange(len(state)), training_rows(state))
     taught = np.concatenate([piece[own] for piece, own in zip(values, np.split(is_taught, ends), strict=True)])
-    bag = boosted(taught, state[is_taught], fold[is_taught], are_basic(encoder, excerpts[0]))
+    is_basic = are_basic(encoder, excerpts[0])
+    bag = boosted(taught, state[is_taught], fold[is_taught], is_basic)
 
     def held_out_scores(piece: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         own, folds = piece
@@ -63,7 +64,7 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
     counts = bouts.drop_duplicates(["recording", "first", "state"])["state"].value_counts().sort_index().to_numpy()
     scored = np.concatenate(list(in_parallel(held_out_scores, zip(values, np.split(fold, ends), strict=True))))
     worth = int(min(counts.sum(), len(np.unique(bout))))
-    shares = shares_of_kinds(scored[is_taught], state[is_taught], worth)
+    shares = shares_of_kinds(scored[is_taught], state[is_taught], worth, int((~is_basic).sum()))
     held = HeldOut(shares @ scored, seen, state, worth)
     layer = calibrated(held, _rhythm(bouts, names, steps), encoder.rate)
     figures = np.column_stack([counts, precision_and_recall(held, layer)])
@@ -75,7 +76,7 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
 
 
 def _folds(bouts: pd.DataFrame, bout: np.ndarray, state: np.ndarray, recording: np.ndarray) -> tuple[np.ndarray, str]:
-    """Each step's. Whole recordings are held out if every behaviour is then still in two folds, and otherwise bouts."""
+    """Each step's. Whole recordings are held out if every behaviour is then still in two folds, or else runs of bouts."""
     is_labeled = state != MISSING
     presence = pd.crosstab(recording[is_labeled], state[is_labeled]) > 0
     rarest_first = presence[presence.sum().sort_values(kind="stable").index]
@@ -88,7 +89,11 @@ def _folds(bouts: pd.DataFrame, bout: np.ndarray, state: np.ndarray, recording: 
     for number in range(state.max() + 1):
         own = np.flatnonzero(state == number)
         turn = np.unique(moment[own], return_inverse=True)[1]
-        fold[own] = turn % FOLDS if turn.max() else np.arange(len(own)) * FOLDS // len(own)
+        fold[own] = (
+            turn * min(FOLDS, turn.max() + 1) // (turn.max() + 1)
+            if turn.max()
+            else np.arange(len(own)) * FOLDS // len(own)
+        )
     return pd.Series(fold).ffill().bfill().to_numpy(int), "bouts"
 
 
