@@ -71,6 +71,7 @@ def test_the_log_likelihood_is_the_density_that_the_program_simulates(fitted, do
     scored = pyro.poutine.trace(pyro.condition(fitted.program(), states)).get_trace(features)
     assert float(scored.log_prob_sum()) == pytest.approx(float(simulation.log_prob_sum()))
     observed = fitted.observe(fitted.simulate(22))._replace(features=features.numpy())
+    observed.hidden[10:, 6] = True
     evidence = trace_model(fitted.program(), observed).exact().log_evidence()
     assert fitted.dictionary.infer(observed).log_likelihood.sum() == pytest.approx(float(evidence), abs=1e-4)
 

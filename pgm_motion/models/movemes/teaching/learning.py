@@ -76,7 +76,7 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
 
 
 def _folds(bouts: pd.DataFrame, bout: np.ndarray, state: np.ndarray, recording: np.ndarray) -> tuple[np.ndarray, str]:
-    """Each step's. Whole recordings are held out if every behaviour is then still in two folds, or else runs of bouts."""
+    """Each step's. Recordings are held out if every behaviour is then still in two folds, or else runs of bouts."""
     is_labeled = state != MISSING
     presence = pd.crosstab(recording[is_labeled], state[is_labeled]) > 0
     rarest_first = presence[presence.sum().sort_values(kind="stable").index]
