@@ -20,6 +20,7 @@ EACH_UNLABELED = 3.0  # of each behaviour, among the unlabeled frames
 NONE_UNLABELED = 0.5  # further ones of `none`, for each behaviour
 BIAS_STEPS = 8
 DESCRIPTORS_A_BOUT = 8.0  # that a bout can bear
+MOST_DISTRUST = 3.0  # nats; held-out bouts that only the broad trees explain can overcome it
 
 
 class HeldOut(NamedTuple):
@@ -69,12 +70,13 @@ def shares_of_kinds(scores: np.ndarray, state: np.ndarray, bouts: int, further: 
     """
     _, kinds, behaviours = scores.shape
     expected = np.zeros(kinds + behaviours)
-    expected[0] = -further / (DESCRIPTORS_A_BOUT * bouts)
+    expected[0] = -min(further / (DESCRIPTORS_A_BOUT * bouts), MOST_DISTRUST)
+    spread = 1 - expected / 2
     weights = bouts / (behaviours * np.bincount(state))[state]
 
     def loss(values: np.ndarray) -> float:
         log_shares = log_softmax(np.exp(values[:kinds]) / kinds @ scores + values[kinds:], axis=1)
-        return -weights @ log_shares[np.arange(len(state)), state] + ((values - expected) ** 2).sum() / 2
+        return -weights @ log_shares[np.arange(len(state)), state] + (((values - expected) / spread) ** 2).sum() / 2
 
     return softmax(minimize(loss, expected, tol=1e-2).x[:kinds])
 

@@ -50,7 +50,7 @@ def learn_layer(encoder: Encoder, lesson: Lesson, steps: int, is_of_pair: bool, 
     ends = np.cumsum([len(piece) for piece in values])[:-1]
     is_taught = np.isin(np.arange(len(state)), training_rows(state))
     taught = np.concatenate([piece[own] for piece, own in zip(values, np.split(is_taught, ends), strict=True)])
-    is_basic = are_basic(encoder, excerpts[0])
+    is_basic = are_basic(encoder, excerpts[0]) | is_of_pair  # of whom each is as telling as the other
     bag = boosted(taught, state[is_taught], fold[is_taught], is_basic)
 
     def held_out_scores(piece: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
