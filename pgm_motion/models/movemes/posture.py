@@ -88,9 +88,10 @@ def mean_posture(poses: np.ndarray, up: int) -> tuple[np.ndarray, float]:
     return template, float(np.nanmean((turned - template) ** 2))
 
 
-def likely_vertical(poses: np.ndarray) -> int:
-    """The axis about which the body turns. One that never turns is taken to stand, as a person before a camera does."""
-    templates, misfits = zip(*(mean_posture(poses, up) for up in range(3)), strict=True)
-    if min(misfits) < TURNS * np.median(misfits):
-        return int(np.argmin(misfits))
+def likely_vertical(poses: np.ndarray, together: np.ndarray) -> int:
+    """The axis about which one body turns, or else all `together` do. If none turns, it is taken to stand upright."""
+    for sample in (poses, together):
+        templates, misfits = zip(*(mean_posture(sample, up) for up in range(3)), strict=True)
+        if min(misfits) < TURNS * np.median(misfits):
+            return int(np.argmin(misfits))
     return int(np.argmax([template[:, up].var() for up, template in enumerate(templates)]))

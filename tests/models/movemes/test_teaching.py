@@ -163,9 +163,12 @@ def two_animals(seed, order, moving="b"):
 
 @pytest.mark.parametrize("individual", ["a", "pair"])
 def test_a_partners_motion_is_taught_of_one_animal_or_of_the_pair(individual):
-    seen, truth = two_animals(0, [0, 1, 0, 1])
-    labels = bouts_of(NAMES[truth], "the data frame", individual=individual)
-    taught = pgm.fit(Movemes(restarts=1, movemes=3), [seen]).teach([seen], labels)
+    """In one recording, how the two happen to face and drift would tell the labels as well."""
+    recordings = [two_animals(seed, [seed % 2, 1 - seed % 2]) for seed in (2, 3, 4, 5)]
+    seen = [[replace(one, source=f"{n}.csv") for one in both] for n, (both, _) in enumerate(recordings)]
+    labels = pd.concat(bouts_of(NAMES[recordings[n][1]], f"{n}.csv", individual=individual) for n in range(4))
+    taught = pgm.fit(Movemes(restarts=1, movemes=3), seen).teach(seen, labels)
+    assert taught.encoder.up == 2
     new, truth = two_animals(1, [1, 0], "b" if individual == "a" else "a")
     said = {name: own["behaviour"].to_numpy() for name, own in verdicts(taught, new).groupby("individual")}
     assert (said["a"] == NAMES[truth]).mean() > 0.9

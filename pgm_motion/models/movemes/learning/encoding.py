@@ -16,7 +16,7 @@ from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.lapses import BONE_ERROR, bones_of, stretch_of
 from pgm_motion.models.movemes.learning.profiles import Sample
 from pgm_motion.models.movemes.posture import likely_vertical, mean_posture
-from pgm_motion.models.movemes.setting import AXES, Setting, landmarks_in, sampled, turn_between, zoom_of
+from pgm_motion.models.movemes.setting import AXES, Setting, landmarks_in, radius_of, sampled, turn_between, zoom_of
 from pgm_motion.models.movemes.stepping import Reader, Steps
 
 FASTEST = 30.0  # steps a second
@@ -128,7 +128,8 @@ def _alike(samples: list[np.ndarray], series: Sequence[Series], declared: str | 
         up = AXES.index(vertical[-1])
         poses = poses @ turn_between(vertical, up)
     elif poses.shape[2] == 3:
-        up = likely_vertical(poses)
+        scaled = [own / (np.nanmedian(radius_of(own)) or 1) for own in samples if len(own)]
+        up = likely_vertical(poses, np.concatenate(scaled))
         warnings.warn(f"the vertical is taken to be {AXES[up]}; if it is not, give it with --up", stacklevel=2)
     if np.isnan(poses).all(0).any():
         return np.concatenate(samples), up
