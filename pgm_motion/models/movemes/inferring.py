@@ -10,6 +10,7 @@ import xarray as xr
 
 from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
+from pgm_motion.data.spelling import in_order
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
@@ -87,7 +88,7 @@ def _without_lessons(fitted: FittedMovemes) -> FittedMovemes:
 
 
 def moveme_names(fitted: FittedMovemes) -> list[str]:
-    return sorted(set(fitted.names), key=lambda name: name.zfill(9) if name.isdigit() else name)
+    return in_order(fitted.names)
 
 
 def _names(fitted: FittedMovemes) -> dict[str, Any]:

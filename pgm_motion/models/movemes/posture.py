@@ -77,6 +77,12 @@ def facing(poses: np.ndarray, template: np.ndarray, up: int) -> Faced:
     return Faced(np.where(seen, centred + centre[:, None], np.nan), movement, whereabouts[:, :-2], whereabouts[:, -2:])
 
 
+def ends_of(template: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which parts lie at each end of the body's longest axis."""
+    along = template @ np.linalg.svd(template)[2][0]
+    return along >= np.quantile(along, 0.8), along <= np.quantile(along, 0.2)
+
+
 def mean_posture(poses: np.ndarray, up: int) -> tuple[np.ndarray, float]:
     """A template for `facing`, and the poses' mean squared misfit to it."""
     centred = poses - np.nanmean(poses, axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from pgm_motion.data.series import LEAST_CONFIDENCE, Series, spelling
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.movemes.arena import Arena, Floor
 from pgm_motion.models.movemes.lapses import BONE_ERROR, LEAST_STRETCH, Lapses, own_bones, stretch_of
-from pgm_motion.models.movemes.posture import bridged, facing, frames_from_sight, resampled, without_jumps
+from pgm_motion.models.movemes.posture import bridged, ends_of, facing, frames_from_sight, resampled, without_jumps
 from pgm_motion.models.movemes.setting import Setting, on_ground, sampled
 from pgm_motion.workers import in_parallel
 
@@ -276,12 +276,11 @@ def by_pattern(marks: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _company(poses: np.ndarray, partners: list[np.ndarray], template: np.ndarray) -> np.ndarray:
     """The log distance to any partner's nearest part: from each end of the body, and from its own nearest part."""
-    along = template @ np.linalg.svd(template)[2][0]
     filled = np.ascontiguousarray(bridged(poses).T)
     squares = np.full(filled.shape[1:], np.inf)
     for partner in partners:
         for part in bridged(partner).transpose(1, 2, 0):
             squares = np.fmin(squares, ((filled - part[:, None]) ** 2).sum(0))
     nearest = np.sqrt(squares / (template**2).sum(1).mean()).clip(max=ALONE)
-    ends = [nearest[side].min(0) for side in (along >= np.quantile(along, 0.8), along <= np.quantile(along, 0.2))]
+    ends = [nearest[side].min(0) for side in ends_of(template)]
     return np.log(np.column_stack([*ends, nearest.min(0)]) + TOUCHING)

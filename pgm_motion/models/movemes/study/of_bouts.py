@@ -7,7 +7,7 @@ import pandas as pd
 
 from pgm_motion.data import boris
 from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
-from pgm_motion.data.spelling import as_first_spelled, folded
+from pgm_motion.data.spelling import as_first_spelled, folded, in_order
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.study.plan import read_plan
 from pgm_motion.models.movemes.study.study import Bouts, Scored, Study, study_of
@@ -47,7 +47,7 @@ def compare_bouts(
             )
         table = table.assign(stop=np.minimum(table["stop"], plan.seconds[table["recording"]])).query("start <= stop")
     spans, animals = _for_each_animal(_united(table[table["label"] != ""], [*WHOSE, "label"]))
-    labels = sorted(set(spans["label"]), key=lambda label: label.zfill(9) if label.isdigit() else label)
+    labels = in_order(spans["label"])
     if not 0 < len(labels) <= MOST_LABELS:
         raise InputError(f"{name} has {len(labels)} labels, and a study takes 1 to {MOST_LABELS}")
     behaviours = Bouts(spans, [label for label in labels if folded(label) != NONE])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgm_motion.models.movemes.encoder import Encoder
+from pgm_motion.models.movemes.posture import ends_of
 from pgm_motion.models.movemes.setting import on_ground
 from pgm_motion.models.movemes.stepping import ALONE, PIECE, TOUCHING, Company, Steps
 from pgm_motion.ops.windows import summarise
@@ -58,7 +59,7 @@ def _windows(encoder: Encoder, steps: Steps, partner: Steps | None) -> list[tupl
     speeds = _speeds(encoder, steps)
     distances = [encoder.log_distances(steps.posture)] if encoder.axes > 1 else []
     body = np.hstack([features, np.abs(steps.movement), steps.edge, *distances, speeds], dtype=np.float32)
-    extra = [_pose(encoder, steps)] + ([_social(encoder, steps, partner)] if partner else [])
+    extra = [_pose(encoder, steps)] + ([_social(encoder, steps, speeds, partner)] if partner else [])
     further = np.hstack(extra, dtype=np.float32)
     main = np.hstack([features, np.abs(steps.movement), speeds.mean(1, keepdims=True), further], dtype=np.float32)
     windows = [(body, WINDOWS[0]), (body, WINDOWS[1]), (further, WINDOWS[1]), (main, MOMENT), (main, LONG)]
@@ -76,8 +77,7 @@ def _speeds(encoder: Encoder, steps: Steps) -> np.ndarray:
 
 def _ends(encoder: Encoder) -> np.ndarray:
     """(part, 3) weights of one end of the body, its middle and its other end."""
-    along = encoder.template @ np.linalg.svd(encoder.template)[2][0]
-    one, other = along >= np.quantile(along, 0.8), along <= np.quantile(along, 0.2)
+    one, other = ends_of(encoder.template)
     if (one * np.arange(len(one))).sum() / one.sum() > (other * np.arange(len(one))).sum() / other.sum():
         one, other = other, one
     weights = np.column_stack([one, ~(one | other) | (one | other).all(), other]).astype(np.float32)
@@ -96,7 +96,7 @@ def _pose(encoder: Encoder, steps: Steps) -> np.ndarray:
     return np.hstack(columns)
 
 
-def _social(encoder: Encoder, steps: Steps, other: Steps) -> np.ndarray:
+def _social(encoder: Encoder, steps: Steps, speeds: np.ndarray, other: Steps) -> np.ndarray:
     """The partner's posture and motion, and how the two lie to each other."""
     ends = _ends(encoder).T
     mine, theirs = (ends @ encoder.positions(one.posture, one.middle, one.heading) for one in (steps, other))
@@ -106,11 +106,12 @@ def _social(encoder: Encoder, steps: Steps, other: Steps) -> np.ndarray:
     looking = np.column_stack([facing[0] * _unit(apart).conj(), -facing[1] * _unit(apart).conj()]).real
     relative = np.diff(apart, prepend=apart[:1]) * encoder.rate
     between = [(facing[0] * facing[1].conj()).real, (relative * _unit(apart).conj()).real, np.abs(relative)]
-    speed = np.column_stack([_speeds(encoder, one).mean(1) for one in (steps, other)])
+    other_speeds = _speeds(encoder, other)
+    speed = np.column_stack([speeds.mean(1), other_speeds.mean(1)])
     nose_to = [gaps[:, [0, part], [part, 0]] for part in (1, 2)]
     turning = np.abs(np.column_stack([steps.movement[:, -1], other.movement[:, -1]]))
     of_either = [np.sort(two, axis=1) for two in (speed, turning, looking, *nose_to)]  # for what a pair does
-    own = [encoder.shape(other.posture), np.abs(other.movement), _speeds(encoder, other) @ ends.T]
+    own = [encoder.shape(other.posture), np.abs(other.movement), other_speeds @ ends.T]
     return np.column_stack([*own, gaps.reshape(len(gaps), -1), looking, *between, *of_either])
 
 
