@@ -6,26 +6,31 @@ import xarray as xr
 
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
+from pgm_motion.models.estimation.recipes import FitRecipe
 from pgm_motion.models.family import family_of, open_saved
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.schema import Model
 from pgm_motion.workers import cluster
 
 
-def fit(model: Model, recordings: Any, *, seed: int = 0, scheduler: Any = None) -> Any:
+def fit(
+    model: Model, recordings: Any, *, recipe: FitRecipe | PathLike | None = None, seed: int = 0, scheduler: Any = None
+) -> Any:
     """Learn a declared model, and return it fitted.
 
     Args:
         model: From `pgm.models` or `declare`.
         recordings: One or several, of what this kind of model [takes](python.md#the-kinds-of-model).
+        recipe: "em" for one best estimate; "svi" or "nuts" for [a posterior](priors.md). Or its class or TOML file.
         seed: The same seed gives the same model.
         scheduler: A Dask client, or its scheduler's address, to do the E-steps on.
     """
     if not isinstance(model, Model):
         raise InputError(f"fit takes a declaration from pgm.models, not a {type(model).__name__}")
     family = family_of(model)
+    chosen = family.checked_recipe(model, recipe)
     with cluster(scheduler):
-        return family.fit(model, family.training_data(recordings, None), seed)
+        return family.learn(model, family.training_data(recordings, None), chosen, seed)
 
 
 def infer(
@@ -49,7 +54,7 @@ def infer(
     family = family_of(fitted.declaration)
     checked = family.checked_settings(fitted, settings)
     with cluster(scheduler):
-        return family.infer(fitted, family.read(recording, None), draws=draws, seed=seed, **checked)
+        return family.apply(fitted, family.read(recording, None), draws=draws, seed=seed, **checked)
 
 
 def load(path: PathLike) -> Any:

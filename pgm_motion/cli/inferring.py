@@ -14,9 +14,9 @@ def usual_names(source: Path, stem: str) -> dict[str, str]:
     return {"table": f"{stem}.csv", "posterior": f"{stem}.nc"}
 
 
-def infer_file(fitted: Fitted, fps: float | None, seed: int, file: Path, outputs: Paths) -> str:
+def infer_file(fitted: Fitted, recipe: str | None, fps: float | None, seed: int, file: Path, outputs: Paths) -> str:
     family = family_of(fitted.declaration)
-    posterior = pgm.infer(fitted, family.read(file, fps), seed=seed)
+    posterior = pgm.infer(fitted, family.read(file, fps), recipe=recipe, seed=seed)
     table = family.table(posterior)
     write_delimited(table, outputs["table"])
     if "posterior" in outputs:

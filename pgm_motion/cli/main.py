@@ -63,6 +63,12 @@ def fit(
     least_confidence: Annotated[float | None, typer.Option(help="Below it, a keypoint is missing.")] = None,
     up: Up = None,
     arena: ArenaFile = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="em|svi|nuts|TOML", help="One best estimate, or the parameters' posterior.")
+    ] = None,
+    posterior: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Also write that posterior, for ArviZ.")
+    ] = None,
     fps: Fps = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -71,6 +77,7 @@ def fit(
 ) -> None:
     """Learn a model from recordings."""
     from pgm_motion.cli.fitting import check_model_name, names_of, with_options
+    from pgm_motion.data.netcdf import write_netcdf
     from pgm_motion.models.declarations import declaration_of
     from pgm_motion.models.family import family_of
     from pgm_motion.workers import check_cpu, cluster
@@ -90,21 +97,29 @@ def fit(
         arena=arena,
     )
     family = family_of(declaration)
+    chosen = family.checked_recipe(declaration, recipe)
+    if posterior and not (chosen and chosen.gives_draws):
+        raise InputError("--posterior needs --recipe svi or nuts")
     path = file_in(output, f"{Path(model).stem}.nc")
-    check_model_name(path)
+    outputs = {"model": path} | ({"posterior": posterior} if posterior else {})
+    for each in outputs.values():
+        check_model_name(each)
     sources = [source for source in family.find(files) if not labels or source.resolve() != labels.resolve()]
     inputs = [
         Path(model),
         labels or Path(model),
         Path(marker_set or model),
         arena or Path(model),
+        Path(recipe or model),
         *sources,
         *(inner for source in sources for inner in source.glob("*/**/*")),
     ]
-    job = Job(files, {"model": path})
+    job = Job(files, outputs)
     with Writer("fit", overwrite).writing(job, inputs) as scratch, progress.shown(), cluster(scheduler):
-        fitted = family.fit(declaration, family.training_data(sources, fps), seed)
+        fitted = family.learn(declaration, family.training_data(sources, fps), chosen, seed)
         fitted.save(scratch["model"])
+        if posterior:
+            write_netcdf(fitted.posterior, scratch["posterior"])
     typer.echo(f"Wrote {path}: {fitted.describe()}.\n{fitted.remarks()}".strip())
 
 
@@ -118,20 +133,22 @@ def infer(
     files: Annotated[list[Path], typer.Argument(help="Recordings, or a folder of them.")],
     output: Tables,
     posterior: Posterior = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME|TOML", help="Another way to infer it.")] = None,
     fps: Fps = None,
     seed: Seed = 0,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Apply any model with its default settings, and write its main table."""
+    """Apply any model and write its main table."""
     from pgm_motion.cli.inferring import infer_file, usual_names
     from pgm_motion.commands.batch import plan, run_batch
     from pgm_motion.models.family import open_model
 
-    work = partial(infer_file, open_model(model), fps, seed)
+    work = partial(infer_file, open_model(model), recipe, fps, seed)
+    settings = digest(Path(recipe)) if recipe and Path(recipe).is_file() else recipe
     writer = Writer("infer", overwrite)
     jobs = plan(writer, files, {"table": output, "posterior": posterior}, usual_names)
-    finish(run_batch(writer, work, jobs, [model], f"{digest(model)} {fps} {seed}"), scheduler)
+    finish(run_batch(writer, work, jobs, [model], f"{digest(model)} {settings} {fps} {seed}"), scheduler)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from pathlib import Path
 from pgm_motion import progress
 from pgm_motion.commands.outputs import Job, Paths, Writer, staging
 from pgm_motion.commands.places import Options, Wish, placed_together
+from pgm_motion.data.formats.companions import covariates_beside
 from pgm_motion.data.formats.registry import recordings_in
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.files import check_outputs, digest, sweep
@@ -59,7 +60,7 @@ def run_batch(
     `prepare` makes the work anew, if there proves to be any.
     """
     outputs = [path for job in jobs for path in job.outputs.values()]
-    check_outputs(outputs, [*(job.source for job in jobs), *inputs])
+    check_outputs(outputs, [*(path for job in jobs for path in (job.source, covariates_beside(job.source))), *inputs])
     sweep(outputs)
     origins = {job.source: _origin(job, settings) if len(jobs) > 1 else "" for job in jobs}
     left = []
@@ -82,7 +83,8 @@ def run_batch(
 
 
 def _origin(job: Job, settings: str) -> str:
-    content = attempt(digest, job.source)
+    beside = covariates_beside(job.source)
+    content = attempt(digest, job.source), beside.is_file() and attempt(digest, beside)
     facts = version("pgm-motion"), settings, job.source.name, str(content), list(job.outputs)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_motion.data.delimited import read_delimited
+from pgm_motion.data.formats.companions import covariates_beside
 from pgm_motion.data.measurements import BOX, measurements
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording, individuals_of
@@ -31,6 +32,7 @@ class Series:
     `tracked` has the values before those under `LEAST_CONFIDENCE` were made missing, and then their confidence.
     `clock` is the time that the file gives for the first row. `landmarks` are the usual places of the points that
     belong to no animal. `up` is the vertical of 3D poses, such as "z" or "-y", if it was given.
+    `covariates` is a table by `frame` or `time`, or with a row for each frame.
     """
 
     values: np.ndarray
@@ -45,6 +47,7 @@ class Series:
     clock: float = 0.0
     landmarks: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     up: str | None = None
+    covariates: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def start_time(self) -> float:
@@ -54,6 +57,25 @@ class Series:
     @property
     def frame_rows(self) -> np.ndarray:
         return np.arange(len(self.values)) if self.rows is None else self.rows
+
+    def covariates_at(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Each holds from its row of the table until its next."""
+        if self.covariates is None:
+            return {}
+        table = self.covariates
+        frames = self.first + self.frame_rows.searchsorted(rows, "right") - 1
+        if "frame" in table or "time" in table:
+            key, wanted = ("frame", frames) if "frame" in table else ("time", self.start_time + (rows + 0.5) / self.fps)
+            table = table.dropna(subset=key).sort_values(key, kind="stable")
+            latest = (table[key].searchsorted(wanted, "right") - 1).clip(0)
+        elif len(table) == len(self.frame_rows):
+            latest = frames - self.first
+        else:
+            raise InputError(
+                f"the covariates of {self.source} have {len(table):,} rows for {len(self.frame_rows):,} frames; "
+                "give them a column `frame` or `time`"
+            )
+        return dict(table.drop(columns=["frame", "time"], errors="ignore").ffill().iloc[latest].items())
 
     def select(
         self,
@@ -94,12 +116,19 @@ def checked_vertical(up: str) -> str:
     return found[1]
 
 
-def read_series(source: Any, *, fps: float | None = None, up: str | None = None) -> list[Series]:
+def read_series(
+    source: Any, *, fps: float | None = None, up: str | None = None, covariates: Any = None
+) -> list[Series]:
     """Read each individual, from anything that `read` takes, a channels table or a (frame, channel) array.
 
-    `up` is the vertical of 3D poses, such as "z" or "-y".
+    `up` is the vertical of 3D poses, such as "z" or "-y". `covariates` is a table or its path; by default, any
+    `NAME.covariates.csv` beside the file.
     """
     individuals = read_untimed(source, fps)
+    if covariates is None and isinstance(source, str | Path) and covariates_beside(Path(source)).is_file():
+        covariates = covariates_beside(Path(source))
+    if covariates is not None:
+        individuals = _together([replace(own, covariates=_covariate_table(covariates)) for own in individuals])
     if np.isnan(individuals[0].fps):
         raise InputError(
             f"{individuals[0].source} has no times, and durations are in seconds; "
@@ -124,6 +153,19 @@ def read_untimed(source: Any, fps: float | None) -> list[Series]:
         if isinstance(source, pd.DataFrame):
             return [_of_channels(source, "the data frame", fps)]
         return [_of_channels(read_delimited(Path(source), _channel_name, list), str(source), fps)]
+
+
+def _covariate_table(source: Any) -> pd.DataFrame:
+    is_file = isinstance(source, str | Path)
+    table = read_delimited(Path(source), _channel_name, list) if is_file else pd.DataFrame(source)
+    table = with_synonyms(table.rename(columns=lambda column: _channel_name(str(column))))
+    if (
+        table.empty
+        or table.select_dtypes(["number", "bool"]).shape != table.shape
+        or np.isinf(table.astype(float)).any(axis=None)
+    ):
+        raise InputError(f"{source if is_file else 'the covariates'} must have columns of finite numbers")
+    return table.astype(float)
 
 
 def _channel_name(cell: str) -> str:

@@ -1,23 +1,45 @@
 """A switching linear dynamical system with its switches and states summed out."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from pyro.distributions import Categorical, MultivariateNormal, TorchDistribution, constraints
 from torch import Tensor
 from torch.distributions import Distribution, Independent
+from torch.nn.functional import pad
 
-from pgm_motion.distributions.gpb2 import LogLikelihood
+from pgm_motion.distributions.filtering import step_log_likelihoods
 
-_INITIAL = (0, 4, 5)  # among the tensors: the first regime's chances, and the first state's moments
+
+class _Tensors(NamedTuple):
+    """As in `System`, where vectors are columns. Each begins (*batch, time, regime), with a time of one if it may."""
+
+    log_initial: Tensor
+    log_transition: Tensor
+    initial_mean: Tensor
+    initial_covariance: Tensor
+    dynamics: Tensor
+    drift: Tensor
+    state_noise: Tensor
+    emission: Tensor
+    observation_noise: Tensor
+    offset: Tensor
+
+
+_RANKS = 0, 1, 1, 2, 2, 1, 2, 2, 2, 1  # after the regime
 
 
 def _moments(distribution: Distribution) -> tuple[Tensor, Tensor]:
     """Of a multivariate normal, or of independent ones."""
     if isinstance(distribution, Independent):
         return distribution.mean, distribution.variance.diag_embed()
-    return distribution.mean, distribution.covariance_matrix  # type: ignore[attr-defined]
+    covariance = distribution.covariance_matrix  # type: ignore[attr-defined]
+    return distribution.mean, (covariance + covariance.mT) / 2
+
+
+def _timeless(tensor: Tensor, rank: int) -> Tensor:
+    return tensor.unsqueeze(-rank - 2) if tensor.dim() > rank else tensor
 
 
 class SwitchingLinearHMM(TorchDistribution):
@@ -61,96 +83,89 @@ class SwitchingLinearHMM(TorchDistribution):
         duration: int = 1,
     ) -> None:
         states, channels = observation_matrix.shape[-2:]
-        ranked = [(initial_logits.log_softmax(-1), 0), (transition_logits.log_softmax(-1), 1)]
-        ranked += [(transition_matrix, 2), (observation_matrix, 2)]
         for distribution, size in (initial_dist, states), (transition_dist, states), (observation_dist, channels):
             if distribution.event_shape != (size,):
                 raise ValueError(f"expected a normal distribution over {size} values, got {distribution.event_shape}")
-            ranked += zip(_moments(distribution), (1, 2), strict=True)
-        for index in _INITIAL:  # they have no time
-            tensor, rank = ranked[index]
-            ranked[index] = tensor.unsqueeze(-rank - 2) if tensor.dim() > rank else tensor, rank
-        shape = torch.broadcast_shapes((1, 1), *(tensor.shape[: tensor.dim() - rank] for tensor, rank in ranked))
-        if shape[-2] > 1 and duration not in (1, shape[-2]):
-            raise ValueError(f"the parameters have {shape[-2]} steps, not {duration}; a batch needs a time of size one")
-        self._tensors = [tensor.expand(*shape, *tensor.shape[tensor.dim() - rank :]) for tensor, rank in ranked]
-        super().__init__(shape[:-2], torch.Size((max(duration, shape[-2]), channels)), validate_args=False)
+        initial_mean, initial_covariance = _moments(initial_dist)
+        offset, observation_noise = _moments(observation_dist)
+        given = _Tensors(
+            _timeless(initial_logits.log_softmax(-1), 0),
+            transition_logits.log_softmax(-1),
+            _timeless(initial_mean, 1),
+            _timeless(initial_covariance, 2),
+            transition_matrix.mT,
+            *_moments(transition_dist),
+            observation_matrix.mT,
+            observation_noise,
+            offset,
+        )
+        fronts = [tensor.shape[: tensor.dim() - rank] for tensor, rank in zip(given, _RANKS, strict=True)]
+        *batch, self._steps, regimes = torch.broadcast_shapes((1, 1), *fronts)
+        if self._steps > 1 and duration not in (1, self._steps):
+            raise ValueError(
+                f"the parameters have {self._steps} steps, not {duration}; a batch needs a time of size one"
+            )
+        self._tensors = _Tensors._make(
+            tensor.expand(*batch, (1, 1, *front)[-2], regimes, *tensor.shape[len(front) :])
+            for tensor, front in zip(given, fronts, strict=True)
+        )
+        super().__init__(torch.Size(batch), torch.Size((max(duration, self._steps), channels)), validate_args=False)
 
-    def _at(self, step: int) -> list[Tensor]:
-        time = len(self.batch_shape)
-        return [tensor.select(time, step if tensor.shape[time] > 1 else 0) for tensor in self._tensors]
+    def _expanded(self, batch: tuple[int, ...]) -> _Tensors:
+        return _Tensors._make(tensor.expand(*batch, *tensor.shape[len(self.batch_shape) :]) for tensor in self._tensors)
+
+    def _in_rows(self, batch: tuple[int, ...]) -> _Tensors:
+        """With the batch as one dimension."""
+        return _Tensors._make(
+            each.reshape(math.prod(batch), *each.shape[len(batch) :]) for each in self._expanded(batch)
+        )
 
     def expand(self, batch_shape: tuple[int, ...], _instance: object = None) -> "SwitchingLinearHMM":  # type: ignore[override]
         new = type(self).__new__(type(self))
-        new._tensors = [tensor.expand(*batch_shape, *tensor.shape[len(self.batch_shape) :]) for tensor in self._tensors]
+        new._tensors = self._expanded(batch_shape)
+        new._steps = self._steps
         TorchDistribution.__init__(new, torch.Size(batch_shape), self.event_shape, validate_args=False)
         return new
 
     @torch.no_grad()
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:  # type: ignore[override]
         shape = (*sample_shape, *self.batch_shape)
-        expanded = self.expand(shape)
-        rows = torch.arange(math.prod(shape), device=self._tensors[0].device)
+        tensors = self._in_rows(shape)
+        rows = torch.arange(math.prod(shape), device=tensors.drift.device)
 
-        def of_regime(step: int, regime: Tensor | slice) -> list[Tensor]:
-            return [
-                tensor.reshape(len(rows), *tensor.shape[len(shape) :])[rows, regime] for tensor in expanded._at(step)
-            ]
+        def at(step: int, regime: Tensor) -> _Tensors:
+            return _Tensors._make(tensor[rows, min(step, tensor.shape[1] - 1), regime] for tensor in tensors)
 
-        regime = Categorical(logits=of_regime(0, slice(None))[0]).sample()
-        now = of_regime(0, regime)
-        state = MultivariateNormal(now[4], now[5]).sample()[:, None]
+        regime = Categorical(logits=tensors.log_initial[:, 0]).sample()
+        now = at(0, regime)
+        state = MultivariateNormal(now.initial_mean, now.initial_covariance).sample()[..., None]
         values = []
         for step in range(self.event_shape[0]):
-            regime = Categorical(logits=of_regime(step, regime)[1]).sample()
-            now = of_regime(step, regime)
-            state = state @ now[2] + MultivariateNormal(now[6], now[7]).sample()[:, None]
-            values.append(state @ now[3] + MultivariateNormal(now[8], now[9]).sample()[:, None])
-        return torch.cat(values, 1).reshape(*shape, *self.event_shape)
+            regime = Categorical(logits=at(step, regime).log_transition).sample()
+            now = at(step, regime)
+            state = now.dynamics @ state + MultivariateNormal(now.drift, now.state_noise).sample()[..., None]
+            values.append(
+                (now.emission @ state)[..., 0] + MultivariateNormal(now.offset, now.observation_noise).sample()
+            )
+        return torch.stack(values, 1).reshape(*shape, *self.event_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        if self._tensors[0].shape[len(self.batch_shape)] not in (1, value.shape[-2]):
-            raise ValueError(f"the parameters have {self.event_shape[0]} steps, and the value {value.shape[-2]}")
+        if self._steps not in (1, value.shape[-2]):
+            raise ValueError(f"the parameters have {self._steps} steps, and the value {value.shape[-2]}")
         batch = torch.broadcast_shapes(self.batch_shape, value.shape[:-2])
-        shaped = [value.expand(*batch, *value.shape[-2:]), *self.expand(batch)._tensors]
-        tensors = [tensor.reshape(batch.numel(), *tensor.shape[len(batch) :]) for tensor in shaped]
-        if value.device.type == "cpu" and not torch.jit.is_tracing():
-            return LogLikelihood.apply(filtered_by_torch, *tensors).reshape(batch)
-        return filtered_by_torch(*tensors).reshape(batch)
+        tensors = self._in_rows(batch)
+        rows = value.expand(*batch, *value.shape[-2:]).reshape(batch.numel(), *value.shape[-2:])
+        # The filter's first step has no transition before it, so it is given one at which nothing is seen.
+        seen = pad(rows[:, :, None] - tensors.offset, (0, 0, 0, 0, 1, 0), value=torch.nan)
+        system = (
+            tensors.log_initial[:, 0],
+            _one_step_longer(tensors.log_transition),
+            tensors.initial_mean[:, 0],
+            tensors.initial_covariance[:, 0],
+            *map(_one_step_longer, tensors[4:-1]),
+        )
+        return step_log_likelihoods(system, seen, torch.zeros_like(tensors.log_initial)).sum(1).reshape(batch)
 
 
-def filtered_by_torch(value: Tensor, *tensors: Tensor) -> Tensor:
-    """As `LogLikelihood`, on any device."""
-    log_regime, mean, covariance = (tensors[index][:, 0] for index in _INITIAL)
-    mean = mean.unsqueeze(-2)
-    total = value.new_zeros(())
-    floor = math.log(torch.finfo(value.dtype).tiny) * 1e3  # keeps gradients finite where a regime is impossible
-    for step, seen in enumerate(value[..., None, None, None, :].unbind(-5)):
-        if step == 0 or tensors[0].shape[1] > 1:
-            _, transition, dynamics, emission, _, _, *normals = (tensor[:, step] for tensor in tensors)
-            # Pairs of regimes are laid out as (before, now), and vectors as rows.
-            dynamics = dynamics.unsqueeze(-4)
-            emission = emission.unsqueeze(-4)
-            drift, offset = (moment[..., None, :, None, :] for moment in normals[::2])
-            state_noise, observation_noise = (moment.unsqueeze(-4) for moment in normals[1::2])
-        mean = mean.unsqueeze(-3) @ dynamics + drift
-        covariance = dynamics.mT @ covariance.unsqueeze(-3) @ dynamics + state_noise
-        present = (~seen.isnan()).to(value.dtype)  # a missing channel gets unit noise and no residual
-        residual = (seen.nan_to_num() - mean @ emission - offset) * present
-        cross = covariance @ emission * present
-        spread = (emission.mT @ cross + observation_noise) * present * present.mT + (
-            1 - present[..., 0, :]
-        ).diag_embed()
-        root = torch.linalg.cholesky(spread)
-        white, gain = (torch.linalg.solve_triangular(root, rows.mT, upper=False) for rows in (residual, cross))
-        mean = mean + white.mT @ gain
-        covariance = covariance - gain.mT @ gain
-        density = -0.5 * (white.square() + present.mT * math.log(2 * math.pi)).sum((-2, -1))
-        pairs = (log_regime[..., None] + transition).clamp(min=floor) + density - root.diagonal(0, -2, -1).log().sum(-1)
-        evidence = pairs.logsumexp((-2, -1))
-        share = pairs.softmax(-2)[..., None, None]
-        total = total + evidence
-        log_regime = pairs.logsumexp(-2) - evidence[..., None]
-        gap = mean - (mean := (share * mean).sum(-4)).unsqueeze(-4)
-        covariance = (share * (covariance + gap.mT @ gap)).sum(-4)
-    return total
+def _one_step_longer(tensor: Tensor) -> Tensor:
+    return torch.cat([tensor[:, :1], tensor], 1) if tensor.shape[1] > 1 else tensor

@@ -16,4 +16,7 @@ from pgm_motion.models.body.frames.recipe import Problem as Problem
 from pgm_motion.models.body.frames.recipe import Recipe as Recipe
 from pgm_motion.models.body.frames.recipe import Search as Search
 from pgm_motion.models.body.frames.recipes import RECIPES as RECIPES
+from pgm_motion.models.estimation.recipes import EMRecipe as EMRecipe
+from pgm_motion.models.estimation.recipes import NUTSRecipe as NUTSRecipe
+from pgm_motion.models.estimation.recipes import SVIRecipe as SVIRecipe
 from pgm_motion.models.switching.gibbs import SwitchingGibbs as SwitchingGibbs

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgm_motion.errors import ImpossibleEvidence
-from pgm_motion.inference.compiling.calls import flattened
-from pgm_motion.inference.compiling.replay import Replay, Run
-from pgm_motion.inference.continuous import ContinuousSites
+from pgm_motion.compiling.calls import flattened
+from pgm_motion.compiling.replay import Replay, Run
+from pgm_motion.inference.continuous import ContinuousSites, potential_of
 from pgm_motion.inference.discrete_sites import DiscreteSites
 from pgm_motion.inference.draws import Draw, Stacking, places_in
 from pgm_motion.inference.nuts import Nuts
@@ -162,9 +161,4 @@ class ReplayedChain(ABC):
         return [-stretch - log_density, flattened(list(values.values())), *rest]
 
     def _potential(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        """Infinite after a step too far, which NUTS counts as a divergence."""
-        try:
-            run = self.replay(np.concatenate([position, self._others]))
-        except (ImpossibleEvidence, torch.linalg.LinAlgError):
-            return np.inf, position
-        return float(run.output(0)[0]), run.gradient()[: len(position)]
+        return potential_of(self.replay, position, self._others)

@@ -14,8 +14,8 @@ from pyro.poutine.trace_messenger import TraceMessenger
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from pgm_motion.inference.compiling.calls import are_same
-from pgm_motion.inference.compiling.replay import Path, Replay
+from pgm_motion.compiling.calls import are_same
+from pgm_motion.compiling.replay import Path, Replay
 from pgm_motion.inference.probe import uncollected
 from pgm_motion.inference.surroundings import outline
 from pgm_motion.inference.tracing import Tracing

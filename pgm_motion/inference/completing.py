@@ -9,9 +9,9 @@ import torch
 from pyro.distributions import Unit
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
+from pgm_motion.compiling.replay import Replay
 from pgm_motion.errors import InputError
-from pgm_motion.inference.compiling.calls import flattened
-from pgm_motion.inference.compiling.replay import Replay
 from pgm_motion.inference.discrete_sites import DiscreteSites
 from pgm_motion.inference.engines.blocks import Block
 from pgm_motion.inference.likelihood import left_out_of

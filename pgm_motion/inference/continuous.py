@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
+from pgm_motion.compiling.calls import flattened
+from pgm_motion.compiling.replay import Replay
 from pgm_motion.errors import ImpossibleEvidence, InputError, Untraceable
-from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.nuts import Nuts, NutsSettings, Potential
 from pgm_motion.inference.tracing import Tracing, bounds_of
 
@@ -61,20 +62,32 @@ class ContinuousSites:
             assert strategy
             return self.transforms[name].inv(strategy({**self.sites[name], "value": None}))
 
-        def evenly(name: str) -> Tensor:
-            return SPREAD * (2 * torch.rand(self.shapes[name], device=self.vector.device) - 1)
+        draws = [by_strategy] if strategy else [self._evenly, self._from_prior]
+        return [self._start(given, draw) for draw in draws for _ in range(STARTS)]
 
-        def from_prior(name: str) -> Tensor:
-            try:
-                return self.transforms[name].inv(self.sites[name]["fn"].sample()).expand(self.shapes[name])
-            except NotImplementedError:  # an improper one
-                return evenly(name)
+    @torch.no_grad()
+    def positions_around(self, given: Mapping[str, Tensor]) -> list[np.ndarray]:
+        """Those of the given values that lie inside their ranges, with several draws of the other sites' priors."""
+        known = {name: value for name, value in given.items() if name in self.sites}
+        inside = {
+            name: value
+            for name, value in known.items()
+            if self.sites[name]["fn"].support.check(value).all() and self.transforms[name].inv(value).isfinite().all()
+        }
+        return [self._start(inside, self._from_prior) for _ in range(1 if len(inside) == len(self.sites) else STARTS)]
 
-        def start(draw: Callable[[str], Tensor]) -> np.ndarray:
-            pieces = [self.transforms[name].inv(given[name]) if name in given else draw(name) for name in self.sites]
-            return flattened(pieces).cpu().numpy()
+    def _start(self, given: Mapping[str, Tensor], draw: Callable[[str], Tensor]) -> np.ndarray:
+        pieces = [self.transforms[name].inv(given[name]) if name in given else draw(name) for name in self.sites]
+        return flattened(pieces).cpu().numpy()
 
-        return [start(draw) for draw in ([by_strategy] if strategy else [evenly, from_prior]) for _ in range(STARTS)]
+    def _evenly(self, name: str) -> Tensor:
+        return SPREAD * (2 * torch.rand(self.shapes[name], device=self.vector.device) - 1)
+
+    def _from_prior(self, name: str) -> Tensor:
+        try:
+            return self.transforms[name].inv(self.sites[name]["fn"].sample()).expand(self.shapes[name])
+        except NotImplementedError:  # an improper one
+            return self._evenly(name)
 
     def sampler(
         self, potential: Potential, starts: list[np.ndarray], warmup: int, nuts: Mapping[str, Any], rng: Any
@@ -98,6 +111,15 @@ class ContinuousSites:
 
     def _pieces(self, vector: Tensor) -> Sequence[Tensor]:
         return vector.split(self.sizes) if self.sizes else ()
+
+
+def potential_of(replay: Replay, position: np.ndarray, others: np.ndarray) -> tuple[float, np.ndarray]:
+    """A replay's first output and its gradient. It is infinite after a step too far, which NUTS calls a divergence."""
+    try:
+        run = replay(np.concatenate([position, others]))
+    except (ImpossibleEvidence, torch.linalg.LinAlgError):
+        return np.inf, position
+    return float(run.output(0)[0]), run.gradient()[: len(position)]
 
 
 def _ranges_move(tracing: Tracing, names: list[str]) -> bool:

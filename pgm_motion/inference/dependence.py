@@ -7,9 +7,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from pgm_motion.inference.compiling.program import Program
-from pgm_motion.inference.compiling.replay import sketch
-from pgm_motion.inference.compiling.sources import sources_of
+from pgm_motion.compiling.program import Program
+from pgm_motion.compiling.replay import sketch
+from pgm_motion.compiling.sources import sources_of
 
 Values = Mapping[str, Tensor]
 

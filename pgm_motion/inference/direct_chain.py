@@ -8,10 +8,10 @@ from scipy.sparse import csc_array
 from scipy.special import softmax
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
+from pgm_motion.compiling.replay import NUDGE
 from pgm_motion.errors import ImpossibleEvidence, InputError
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
-from pgm_motion.inference.compiling.calls import flattened
-from pgm_motion.inference.compiling.replay import NUDGE
 from pgm_motion.inference.counts import Counts
 from pgm_motion.inference.dependence import elementwise
 from pgm_motion.inference.tracing import Tracing

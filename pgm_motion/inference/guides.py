@@ -14,10 +14,10 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
+from pgm_motion.compiling.replay import Path
 from pgm_motion.distributions.choice import Choice, index_in
 from pgm_motion.errors import InputError
 from pgm_motion.inference.compiled_loss import CompiledLoss
-from pgm_motion.inference.compiling.replay import Path
 from pgm_motion.inference.discrete import TracedModel
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT
 from pgm_motion.inference.engines.loopy import Convergence, LoopySettings
@@ -200,10 +200,14 @@ class JunctionTreeGuide(DiscreteGuide):
         if self.continuous is None:
             raise InputError("this guide is exact, so there is nothing to diagnose")
         losses = torch.stack([self.loss(self.model, self, *args, **kwargs) for _ in range(draws)]).double()
-        largest = (
-            (losses.min() - losses).clamp(min=-700).exp().sort().values[-int(min(draws / 5, 3 * draws**0.5)) - 1 :]
-        )
-        return float(fit_generalized_pareto((largest[1:] - largest[0]).clamp(min=1e-300))[0])
+        return pareto_shape(-losses)
+
+
+def pareto_shape(log_weights: Tensor) -> float:
+    """Of the tail of some importance weights."""
+    tail = int(min(len(log_weights) / 5, 3 * len(log_weights) ** 0.5))
+    largest = (log_weights - log_weights.max()).clamp(min=-700).exp().sort().values[-tail - 1 :]
+    return float(fit_generalized_pareto((largest[1:] - largest[0]).clamp(min=1e-300))[0])
 
 
 class LoopyGuide(DiscreteGuide):

@@ -67,6 +67,11 @@ class Nuts:
         """Call this when the potential has changed."""
         self._potential, self._gradient = self.potential(self.position)
 
+    @property
+    def height(self) -> float:
+        """The potential at its position."""
+        return self._potential
+
     def advance(self) -> None:
         with np.errstate(all="ignore"):
             chosen = self._trajectory()

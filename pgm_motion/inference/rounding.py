@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pgm_motion.inference.compiling.hooks import paused, varies_with_data
+from pgm_motion.compiling.hooks import paused, varies_with_data
 
 _EXACT_AT_ZERO = {"exp", "expm1", "tanh", "erf", "erfc", "special_erf", "special_erfc"}
 _SATURATING = {"sigmoid", "softmax", "special_expit", "special_ndtr", *_EXACT_AT_ZERO}

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
 from pgm_motion.distributions.choice import index_in
 from pgm_motion.errors import Intractable
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
-from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.engines.blocks import Block, Slices, covering_blocks
 from pgm_motion.inference.engines.elimination import narrow_plan
 from pgm_motion.inference.engines.factors import FactorGraph, check_possible, with_zeros
@@ -66,7 +66,7 @@ class TableChain(ReplayedChain):
         graph = self.tracing.graph_at(values)
         tables = flattened([factor.table for factor in graph.factors])
         if self.is_summed_out:
-            return [JunctionTree(graph).log_evidence() if graph.variables else graph.score({}), tables]
+            return [summed_out(graph), tables]
         return [(tables.where(self.counts != 0, 0) * self.counts).sum(), tables]
 
 
@@ -122,6 +122,11 @@ class Walking:
 
     def marginals(self) -> dict[str, np.ndarray]:
         return {name: marginal.cpu().numpy() for name, marginal in self.walk.marginals().items()}
+
+
+def summed_out(graph: FactorGraph) -> Tensor:
+    """The log of its total weight. It need have no variables."""
+    return JunctionTree(graph).log_evidence() if graph.variables else graph.score({})
 
 
 def starting_indices(tracing: Tracing, graph: FactorGraph, start: Values) -> Values:

@@ -23,8 +23,8 @@ from torch.distributions import (
 )
 from torch.distributions.utils import clamp_probs
 
+from pgm_motion.compiling.hooks import as_one_draw, varies
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference.compiling.hooks import as_one_draw, varies
 from pgm_motion.inference.rounding import Rounding
 
 # Distributions that these attributes define. Of probabilities and logits, each has the one that it was given.

@@ -24,6 +24,7 @@ from pgm_motion.models.pyro_family import PyroFamily as PyroFamily
 from pgm_motion.models.scene import Scene as Scene
 from pgm_motion.models.schema import Model as Model
 from pgm_motion.models.switching.declaration import SwitchingLinear as SwitchingLinear
+from pgm_motion.models.switching.emissions import EMISSIONS as EMISSIONS
 from pgm_motion.models.switching.fitted import FittedSwitching as FittedSwitching
 
 KINDS: tuple[str, ...]

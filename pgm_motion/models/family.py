@@ -3,21 +3,26 @@
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.formats.registry import recordings_in
+from pgm_motion.data.marks import marks_of_points
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
+from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
 from pgm_motion.models import KINDS
+from pgm_motion.models.estimation.recipes import FitRecipe, as_fit_recipe
 from pgm_motion.models.fitted import Fitted
+from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
 from pgm_motion.plugins import Registry
 from pgm_motion.posterior.page import Page, estimates, general_page
@@ -25,6 +30,7 @@ from pgm_motion.progress import steps
 from pgm_motion.workers import check_cpu
 
 if TYPE_CHECKING:
+    from pgm_motion.models.estimation.joint import Joint
     from pgm_motion.vision.overlay import Film
 
 
@@ -34,10 +40,12 @@ class Family(ABC):
     Attributes:
         declaration: The class of its settings, whose `kind` is this family's name in `FAMILIES`.
         command: The one that applies it to files.
+        samples_all: Whether its `joint` has all of its parameters.
     """
 
     declaration: type[Model]
     command = "infer"
+    samples_all = True
 
     def find(self, sources: Sequence[Path]) -> list[Path]:
         """What a command is to read, of these files and folders."""
@@ -55,6 +63,40 @@ class Family(ABC):
     @abstractmethod
     def fit(self, declaration: Any, data: Any, seed: int) -> Fitted: ...
 
+    def joint(self, fitted: Any, data: Any, seed: int) -> "Joint":
+        """The parameters and the training data as one Pyro program, given what `fit` made of them."""
+        raise NotImplementedError
+
+    def needs_joint(self, declaration: Any) -> bool:
+        """Whether it declares anything that `fit` does not know of."""
+        return bool(declaration.priors)
+
+    def marks(self, data: Any) -> Iterable[np.ndarray]:
+        """Hashes of what `read` gave, by which a model knows its training data again."""
+        return [marks_of_points(data)] if isinstance(data, Recording) else []
+
+    def training_marks(self, data: Any) -> Iterable[np.ndarray]:
+        return (marks for recording in data for marks in self.marks(recording))
+
+    def checked_recipe(self, declaration: Model, recipe: FitRecipe | PathLike | None) -> FitRecipe | None:
+        chosen = None if recipe is None else as_fit_recipe(recipe)
+        if type(self).joint is Family.joint and (declaration.priors or (chosen and chosen.gives_draws)):
+            raise InputError(
+                f"a model of {declaration.kind} takes no priors, and only the recipe 'em'; "
+                "to give it priors, put its `program()` in a Pyro model of your own"
+            )
+        return chosen
+
+    def learn(self, declaration: Model, data: Any, recipe: FitRecipe | None, seed: int) -> Fitted:
+        """`fit`, and then the recipe."""
+        fitted = self.fit(declaration, data, seed)
+        posterior = None
+        if self.needs_joint(declaration) or (recipe and recipe.gives_draws):
+            from pgm_motion.models.estimation.estimating import estimate  # importing Pyro takes seconds
+
+            fitted, posterior = estimate(self.joint(fitted, data, seed), recipe, seed)
+        return fitted.with_origin(Origin.of(self.training_marks(data))._replace(posterior=posterior))
+
     @abstractmethod
     def restore(self, tree: xr.DataTree) -> Fitted:
         """The model that was saved as this tree."""
@@ -67,6 +109,18 @@ class Family(ABC):
     @abstractmethod
     def infer(self, fitted: Any, data: Any, *, draws: int | None, seed: int) -> xr.DataTree:
         """The posterior, with draws and a log likelihood unless `draws` is zero. Its attribute `kind` is ours."""
+
+    def apply(self, fitted: Fitted, data: Any, **settings: Any) -> xr.DataTree:
+        """`infer`, less a log likelihood that would be the training score of one estimate, and so no prediction."""
+        posterior = self.infer(fitted, data, **settings)
+        is_estimate = fitted.origin.posterior is None or not self.samples_all
+        if is_estimate and "log_likelihood" in posterior.children and fitted.origin.has_seen(self.marks(data)):
+            del posterior["log_likelihood"]
+        return posterior
+
+    def predictions(self, posterior: xr.DataTree, draws: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        """`posterior_predictive`, for the first `draws` of each chain, and any `observed_data` that it lacks."""
+        raise InputError(f"a posterior of {self.declaration.kind} cannot predict")
 
     def table(self, posterior: xr.DataTree) -> pd.DataFrame:
         """What the command `infer` writes."""
@@ -122,7 +176,7 @@ def open_saved(path: PathLike) -> Fitted | xr.DataTree:
     if kind not in FAMILIES:
         raise InputError(f"{path} holds a model of {kind!r}; install the package that adds that kind")
     try:
-        return FAMILIES[kind].restore(tree)
+        return FAMILIES[kind].restore(tree).with_origin(Origin.from_tree(tree))
     except (LookupError, ValueError, TypeError, StopIteration) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from error
 

@@ -2,12 +2,15 @@
 
 import json
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any, Self
 
 import xarray as xr
 
 from pgm_motion.data.netcdf import stamp, write_netcdf
+from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike
+from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
 
 
@@ -15,9 +18,22 @@ class Fitted(ABC):
     """A declared model with its learned parameters."""
 
     declaration: Model
+    origin = Origin()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.describe()}>"
+
+    @property
+    def posterior(self) -> xr.DataTree:
+        """Of the parameters, as an ArviZ tree. The recipes "svi" and "nuts" give one."""
+        if self.origin.posterior is None:
+            raise InputError('this model has one estimate of each parameter; fit it with the recipe "nuts" or "svi"')
+        return self.origin.posterior
+
+    def with_origin(self, origin: Origin) -> Self:
+        same = copy(self)
+        object.__setattr__(same, "origin", origin)  # most are frozen
+        return same
 
     @abstractmethod
     def describe(self) -> str:
@@ -37,7 +53,9 @@ class Fitted(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the model as NetCDF, for `pgm_motion.load`."""
-        write_netcdf(stamp(self.to_tree(), self.declaration.kind), path)
+        tree = self.to_tree()
+        tree.update(self.origin.groups())
+        write_netcdf(stamp(tree, self.declaration.kind), path)
 
     def to_tree(self) -> xr.DataTree:
         tree = self.parameters()

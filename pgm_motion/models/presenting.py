@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
 from pgm_motion.files import PathLike, check_outputs
 from pgm_motion.models.family import FAMILIES, Family
-from pgm_motion.posterior.groups import checked
+from pgm_motion.posterior.groups import checked, group, numbered
 from pgm_motion.posterior.page import general_page
 from pgm_motion.posterior.report import write_page
 
 if TYPE_CHECKING:
     from pgm_motion.models.movemes.study.study import Study
+
+PREDICTED = 15  # of each chain, which is enough for ArviZ's plots
 
 
 def write_report(posterior: "xr.DataTree | Study", path: PathLike) -> None:
@@ -47,6 +50,25 @@ def program_of(posterior: xr.DataTree) -> Callable[[], Any]:
     if family is None:
         raise InputError("this posterior is not of one of our models, so only you have its program")
     return family.program_of(posterior)
+
+
+def predict(posterior: xr.DataTree, *, draws: int = PREDICTED, seed: int = 0) -> xr.DataTree:
+    """The same posterior with the group `posterior_predictive`, for the first few `draws` of each chain."""
+    from pgm_motion.models.sites import seeded  # importing torch takes seconds
+
+    family = _family(posterior)
+    if "posterior_predictive" in posterior.children:
+        return posterior
+    if family is None:
+        raise InputError("this posterior is not of one of our models, so only you have its program")
+    if draws < 1:
+        raise InputError(f"draws must be one or more, not {draws}")
+    count = min(draws, group(posterior, "posterior").sizes["draw"])
+    with seeded(seed):
+        groups = family.predictions(posterior, count, np.random.default_rng(seed))
+    predicted = posterior.copy()
+    predicted.update({name: xr.DataTree(numbered(dataset)) for name, dataset in groups.items()})
+    return predicted
 
 
 def _family(posterior: xr.DataTree) -> Family | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -11,25 +11,27 @@ import pyro
 import torch
 import xarray as xr
 from pyro import poutine
-from pyro.infer import MCMC
 from pyro.infer.autoguide import AutoNormal
 from pyro.nn import PyroModule
 from torch import Tensor
 
 from pgm_motion.data.channels import Channels, as_channels, read_channels
+from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
-from pgm_motion.inference.mcmc import SamplePropagation
+from pgm_motion.models.engines import Engine, Exact, Sampled, as_engine
+from pgm_motion.models.estimation.programs import ProgramJoint
 from pgm_motion.models.family import FAMILIES, Family
 from pgm_motion.models.fitted import Fitted, saved_settings
+from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
 from pgm_motion.models.sites import seeded
-from pgm_motion.posterior.convert import to_datatree
-from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
+from pgm_motion.posterior.convert import Run, to_datatree
+from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS, group, numbered
 from pgm_motion.progress import steps
 
-WARMUP = 200  # draws in which NUTS adapts
+VARIANTS = 2  # draws of the parameters from each chain, where an engine must run for each
 FINAL_RATE = 0.01  # of the first, to which the learning rate falls so that noisy gradients settle
 
 
@@ -42,12 +44,16 @@ class FittedProgram(Fitted):
     values: dict[str, Tensor]
     channels: list[str]
     width: int | None = None  # the number of channels
+    origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:
         return f"{sum(value.numel() for value in self.values.values())} parameters ({', '.join(self.values)})"
 
     def program(self) -> Callable[[Tensor | int], Any]:
         return poutine.substitute(partial(self.function, self.declaration), data=self.values)
+
+    def observe(self, data: Channels) -> Tensor:
+        return _as_tensor(data.select(self.channels), self.width)
 
     def simulate(self, size: int, /, *, seed: int = 0) -> np.ndarray:
         with seeded(seed):
@@ -67,8 +73,8 @@ class FittedProgram(Fitted):
         )
 
     @classmethod
-    def from_tree(cls, tree: xr.DataTree) -> Self:
-        family: Any = FAMILIES[tree.attrs["pgm_motion_kind"]]
+    def from_tree(cls, tree: xr.DataTree, kind: str = "") -> Self:
+        family: Any = FAMILIES[kind or tree.attrs["pgm_motion_kind"]]
         values = {array.attrs["name"]: torch.tensor(array.values) for array in tree.to_dataset().data_vars.values()}
         channels = [str(name) for name in tree.coords["channel"].values] if "channel" in tree.coords else []
         return cls(
@@ -136,19 +142,65 @@ class PyroFamily(Family):
     def restore(self, tree: xr.DataTree) -> FittedProgram:
         return FittedProgram.from_tree(tree)
 
-    def infer(self, fitted: FittedProgram, data: Channels, *, draws: int | None, seed: int) -> xr.DataTree:
-        model = fitted.program()
-        tensor = _as_tensor(data.select(fitted.channels), fitted.width)
+    def joint(self, fitted: FittedProgram, data: list[Channels], seed: int) -> ProgramJoint:
+        return ProgramJoint(fitted, [fitted.observe(channels) for channels in data])
+
+    def marks(self, data: Channels) -> list[np.ndarray]:
+        return [marks_of_steps(data.values)]
+
+    def settings(self, fitted: Any, *, recipe: Any = None, device: str = "cpu") -> dict[str, Any]:
+        return super().settings(fitted, device=device) | {"engine": as_engine(recipe)}
+
+    def infer(
+        self, fitted: FittedProgram, data: Channels, *, draws: int | None, seed: int, engine: Engine | None = None
+    ) -> xr.DataTree:
+        tensor = fitted.observe(data)
         draws = draws or USUAL_DRAWS  # its estimates are made of draws
         with seeded(seed), _validating([data]):
-            traced = trace_model(model, tensor)
-            if traced.tracing.free:
-                tree = _chains_in_turn(SamplePropagation(model), tensor, draws)
+            has_continuous = bool(trace_model(fitted.program(), tensor).tracing.free)
+            engine = engine or (Sampled() if has_continuous else Exact())
+            if fitted.origin.posterior is None:
+                tree = _solved(engine, fitted, tensor, draws)
+            elif isinstance(engine, Exact) and not has_continuous:
+                tree = _exactly_for_each_draw(fitted, tensor, draws)
             else:
-                tree = to_datatree(traced.exact(), draws=draws)
+                tree = _for_some_draws(engine, fitted, tensor, draws)
         tree["model"] = fitted.to_tree()
+        tree["constant_data"] = xr.Dataset({"sequence": (("row", "column"), tensor.numpy())})
         tree.attrs.update(kind=fitted.declaration.kind, source=data.source)
         return tree
+
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], Any]:
+        """At the parameters' best estimate."""
+        fitted = FittedProgram.from_tree(posterior.children["model"], posterior.attrs["kind"])
+        return partial(fitted.program(), torch.tensor(group(posterior, "constant_data")["sequence"].values))
+
+
+def _solved(engine: Engine, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
+    return to_datatree(engine.run(partial(fitted.program(), data), draws), draws=draws)
+
+
+def _exactly_for_each_draw(fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
+    """Each draw of the discrete sites is given one of the parameters."""
+    variants = fitted.origin.draws(draws)
+    stacked = {name: torch.tensor(np.array([own[name] for own in variants])) for name in variants[0]}
+    return to_datatree(
+        Run.of(ProgramJoint(fitted, [data]), {name: own.unflatten(0, (CHAINS, draws)) for name, own in stacked.items()})
+    )
+
+
+def _for_some_draws(engine: Engine, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
+    """The engine runs once for each. They are too few for LOO, so there is no log likelihood."""
+    joint = ProgramJoint(fitted, [data])
+    variants = [
+        {name: torch.as_tensor(values) for name, values in own.items()} for own in fitted.origin.draws(VARIANTS)
+    ]
+    trees = [_solved(engine, joint.fitted_at(joint.start | own), data, -(-draws // len(variants))) for own in variants]
+    tree = trees[0].drop_nodes(["log_likelihood", "marginals"], errors="ignore")
+    for name in [name for name, node in tree.children.items() if "draw" in node.dims]:
+        joined = xr.concat([own[name].to_dataset() for own in trees], "draw")
+        tree[name] = numbered(joined.isel(draw=np.arange(draws) * joined.sizes["draw"] // draws))
+    return tree
 
 
 def _guides(model: Callable[..., Any], recordings: int, has_continuous: bool) -> list[JunctionTreeGuide]:
@@ -159,15 +211,6 @@ def _guides(model: Callable[..., Any], recordings: int, has_continuous: bool) ->
     for number in range(recordings):
         setattr(parent, str(number), AutoNormal(hide_discrete(model)))
     return [JunctionTreeGuide(model, continuous=guide, compiled=True) for guide in parent.children()]
-
-
-def _chains_in_turn(kernel: Any, data: Tensor, draws: int) -> xr.DataTree:
-    """In this process, since a library cannot ask its caller for a main guard."""
-    mcmc = MCMC(kernel, draws, WARMUP, disable_progbar=True)
-    mcmc.num_chains = mcmc.sampler.num_chains = CHAINS
-    mcmc._diagnostics = [None] * CHAINS
-    mcmc.run(data)
-    return to_datatree(mcmc)
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """Declarations: a TOML table and its Python class are one schema, with one-line errors."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.files import PathLike
+from pgm_motion.models.priors import Prior
 
 
 class Declaration(BaseModel):
@@ -26,6 +27,8 @@ class Declaration(BaseModel):
             first = max(error.errors(), key=lambda problem: len(problem["loc"]))
             cause = first["msg"].removeprefix("Value error, ")
             key = first["loc"][:1]
+            if key == ("priors",) and len(first["loc"]) > 1:
+                raise InputError(f"priors: {first['loc'][1]}: {cause}") from None
             raise InputError(f"{key[0]} = {settings.get(str(key[0]))!r}: {cause}" if key else cause) from None
 
     def but(self, **changes: Any) -> Self:
@@ -34,9 +37,14 @@ class Declaration(BaseModel):
 
 
 class Model(Declaration):
-    """The declaration of a model. `kind` names its family, its table in TOML and its word in `pgm-motion fit`."""
+    """The declaration of a model. `kind` names its family, its table in TOML and its word in `pgm-motion fit`.
+
+    Attributes:
+        priors: For any of its parameters, a Pyro distribution, or that as text, or the value at which it is fixed.
+    """
 
     kind: ClassVar[str]
+    priors: dict[str, Prior] = Field(default={})
 
 
 Kind = TypeVar("Kind", bound=Declaration)
@@ -55,3 +63,13 @@ def from_toml(path: PathLike, kinds: Sequence[str], class_of: Callable[[str], ty
         raise InputError(f"{path}: no such file") from None
     except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def chosen(what: str, choice: PathLike, kinds: Mapping[str, type[Kind]]) -> Kind:
+    """The settings in a TOML file, or the defaults of the kind with this name."""
+    name = str(choice)
+    if name.lower().endswith(".toml"):
+        return from_toml(choice, list(kinds), kinds.__getitem__)
+    if name.lower() not in kinds:
+        raise InputError(f"unknown {what} {name!r}; {suggest(name, kinds)}")
+    return kinds[name.lower()]()

@@ -27,6 +27,11 @@ def inlined(function: Function) -> Function:
     return _compiled(function, _OPTIONS | {"forceinline": True, "_nrt": False})
 
 
+def view(function: Function) -> Function:
+    """One that returns part of an array, which an inner step may do only if its source is copied into the caller's."""
+    return _compiled(function, _OPTIONS | {"inline": "always"})
+
+
 def step(function: Function) -> Function:
     """An inner step that is too long to copy into each of its callers. It may not allocate either."""
     return _compiled(function, _OPTIONS | {"_nrt": False})

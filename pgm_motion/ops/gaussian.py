@@ -47,6 +47,20 @@ def whiten(matrix: np.ndarray, size: int) -> float:
 
 
 @inlined
+def factorise(matrix: np.ndarray, size: int) -> None:
+    """Replace the lower triangle of a covariance by its Cholesky factor. It may be singular."""
+    for row in range(size):
+        for column in range(row + 1):
+            value = matrix[row, column]
+            for inner in range(column):
+                value -= matrix[row, inner] * matrix[column, inner]
+            if column == row:
+                matrix[row, row] = np.sqrt(max(value, 0.0))
+            else:
+                matrix[row, column] = value / matrix[column, column] if matrix[column, column] > 0 else 0.0
+
+
+@inlined
 def whitened(whitener: np.ndarray, point: np.ndarray | tuple[float, ...], mean: np.ndarray, axis: int) -> float:
     """One coordinate of a point's residual, in deviations."""
     total = 0.0

@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.rows import row_of
+
+LEAST_PULL = 1e-30
 
 
 class Moves(NamedTuple):
@@ -16,6 +19,18 @@ class Moves(NamedTuple):
     following: np.ndarray  # (fit, profile, next profile)
     fresh: np.ndarray  # (fit * profile,): how a chain begins, and how it goes on after a change of fit
     change: float  # the chance of that, on leaving a profile
+    pull: np.ndarray = np.ones((1, 1))  # (step, fit * profile): a factor on the odds of entering, after that step
+    share: np.ndarray = np.ones((1, 1))  # likewise on leaving, by which the chances again add up to one
+
+    def tilted(self, log_pull: np.ndarray) -> "Moves":
+        pull = np.exp(log_pull - log_pull.max(1, keepdims=True)).clip(LEAST_PULL)
+        return self._replace(pull=np.ascontiguousarray(pull), share=1 / (pull @ self.onward().T))
+
+    def onward(self) -> np.ndarray:
+        """The chance of entering each profile on leaving each, with no tilt."""
+        fits, profiles, _ = self.following.shape
+        same_fit = np.einsum("fpq,fg->fpgq", self.following, np.eye(fits)).reshape(fits * profiles, -1)
+        return (1 - self.change) * same_fit + self.change * self.fresh
 
     def initial(self) -> np.ndarray:
         """Any stage is as likely as another."""
@@ -23,11 +38,11 @@ class Moves(NamedTuple):
 
     def transition(self) -> np.ndarray:
         """The same chain as a dense matrix."""
-        fits, profiles, _ = self.following.shape
-        same_fit = np.einsum("fpq,fg->fpgq", self.following, np.eye(fits)).reshape(fits * profiles, -1)
-        onward = (1 - self.change) * same_fit + self.change * self.fresh
-        leaving = np.outer(1 - self.inside.sum(1), self.entry)
-        return np.kron(self.inside, np.eye(len(onward))) + np.kron(leaving, onward)
+        return np.kron(self.inside, np.eye(len(self.fresh))) + np.kron(self.leaving(), self.onward())
+
+    def leaving(self) -> np.ndarray:
+        """(stage, next stage), through the end of a profile."""
+        return np.outer(1 - self.inside.sum(1), self.entry)
 
 
 @kernel
@@ -57,7 +72,9 @@ def forward(
             for profile in range(width):
                 filtered[step, stage, profile] *= 1 / total
                 leaving[profile] += leave[stage] * filtered[step, stage, profile]
+        _scale(leaving, row_of(moves.share, step))
         _enter(moves, leaving, entering[step])
+        _scale(entering[step], row_of(moves.pull, step))
         for stage in range(stages):
             for profile in range(width):
                 predicted[stage, profile] = moves.entry[stage] * entering[step, profile]
@@ -70,6 +87,13 @@ def forward(
 def _add(total: np.ndarray, weight: float, values: np.ndarray) -> None:
     for index in range(len(total)):
         total[index] += weight * values[index]
+
+
+@inlined
+def _scale(values: np.ndarray, factors: np.ndarray) -> None:
+    """A lone factor stands for no tilt."""
+    for index in range(len(values) if len(factors) > 1 else 0):
+        values[index] *= factors[index]
 
 
 @inlined
@@ -121,12 +145,15 @@ def backward(
         for stage in range(stages):
             _add(entered[step], moves.entry[stage], later[stage])
             _add(left[step], leave[stage] * (not is_last), filtered[step, stage])
+        _scale(entered[step], row_of(moves.pull, step))
+        _scale(left[step], row_of(moves.share, step))
         changed = moves.change * _dot(moves.fresh, entered[step])
         for fit in range(fits):
             own = entered[step, fit * profiles : (fit + 1) * profiles]
             for profile in range(profiles):
                 stayed = _dot(moves.following[fit, profile], own)
                 onward[fit * profiles + profile] = changed + (1 - moves.change) * stayed
+        _scale(onward, row_of(moves.share, step))
         message[:] = 0.0
         for stage in range(stages):
             _add(message[stage], leave[stage], onward)
@@ -168,6 +195,7 @@ def sample_back(
                     chance += (1 - moves.change) * moves.following[
                         other // profiles, other % profiles, profile % profiles
                     ]
+                chance *= row_of(row_of(moves.pull, step), profile) * row_of(row_of(moves.share, step), other)
                 for before in range(stages):
                     weight = 1.0 if states[draw] < 0 else leave[before] * chance * moves.entry[stage]
                     if rest >= 0 and weight > 0:

@@ -22,6 +22,7 @@ from pgm_motion.models.movemes.study.plots import plot_measures as plot_measures
 from pgm_motion.models.movemes.study.plots import plot_study as plot_study
 from pgm_motion.models.movemes.study.plots import plot_transitions as plot_transitions
 from pgm_motion.models.movemes.zones import zone_table as zone_table
+from pgm_motion.models.presenting import predict as predict
 from pgm_motion.models.presenting import program_of as program_of
 from pgm_motion.models.presenting import write_overlay as write_overlay
 from pgm_motion.models.presenting import write_report as write_report

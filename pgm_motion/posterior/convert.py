@@ -29,7 +29,7 @@ _HIDING = (BlockMessenger, InitMessenger)
 Arrays = dict[str, np.ndarray]
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     call: Callable[[], Any]  # the model with its arguments
     method: str
     chains: int
@@ -38,10 +38,17 @@ class _Run(NamedTuple):
     statistics: Arrays
     marginals: Arrays
 
+    @classmethod
+    def of(cls, call: Callable[[], Any], draws: Mapping[str, Tensor]) -> "Run":
+        """From (chain, draw, ...) values of all its continuous sites."""
+        chains, count = next(iter(draws.values())).shape[:2]
+        samples = {name: values.flatten(0, 1) for name, values in draws.items()}
+        return cls(call, "given draws", chains, chains * count, samples, {}, {})
+
 
 @torch.no_grad()
 def to_datatree(
-    source: MCMC | DiscretePosterior | Model,
+    source: MCMC | DiscretePosterior | Model | Run,
     *args: Any,
     kwargs: Mapping[str, Any] | None = None,
     model: Model | None = None,
@@ -122,11 +129,13 @@ def _dataset(group: str, arrays: Arrays, names: Mapping[str, Sequence[str]], lab
     return xr.Dataset(variables, {dim: np.asarray(labels.get(dim, range(size))) for dim, size in sizes.items()})
 
 
-def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Model | None, draws: int) -> _Run:
+def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Model | None, draws: int) -> Run:
+    if isinstance(source, Run):
+        return source
     if isinstance(source, DiscretePosterior):
         marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
         samples = source.sample(CHAINS * draws)
-        return _Run(source.tracing.call, type(source).__name__, CHAINS, CHAINS * draws, samples, {}, marginals)
+        return Run(source.tracing.call, type(source).__name__, CHAINS, CHAINS * draws, samples, {}, marginals)
     if not callable(source) and not isinstance(source, MCMC):
         raise InputError(f"to_datatree takes an MCMC, a guide or a discrete posterior, not a {type(source).__name__}")
     model = model or getattr(source.kernel if isinstance(source, MCMC) else source, "model", None)
@@ -139,8 +148,8 @@ def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Mod
             raise InputError("run the MCMC first")
         call = partial(model, *source._args, **source._kwargs)
         count = source.num_chains * source.num_samples
-        return _Run(
-            call, type(source.kernel).__name__, source.num_chains, count, source.get_samples(), *_chain_reports(source)
+        return Run(
+            call, type(source.kernel).__name__, source.num_chains, count, source.get_samples(), *chain_reports(source)
         )
     if isinstance(source, DiscreteGuide) and source.continuous is None:
         return _open(source.posterior(*args, **kwargs), args, kwargs, model, draws)._replace(
@@ -150,10 +159,10 @@ def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Mod
     drawn = source.continuous or source if isinstance(source, JunctionTreeGuide) else source
     traces = [_trace(partial(drawn, *args, **kwargs)) for _ in range(CHAINS * draws)]
     samples = {name: torch.stack([sites[name]["value"] for sites in traces]) for name in traces[0]}
-    return _Run(partial(model, *args, **kwargs), type(source).__name__, CHAINS, CHAINS * draws, samples, {}, {})
+    return Run(partial(model, *args, **kwargs), type(source).__name__, CHAINS, CHAINS * draws, samples, {}, {})
 
 
-def _chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+def chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Sampler statistics and Rao-Blackwellised marginals, where the kernel gave them."""
     reports = mcmc._diagnostics
     stats = {}

@@ -13,6 +13,8 @@ from pgm_motion.posterior.groups import SAMPLE, group
 
 MOST_QUANTITIES = 2000
 DISAGREEMENT = 1.1  # the R-hat above which chains have not mixed
+MOST_DIVERGING = 0.01
+HEAVY_TAIL = 0.7  # the Pareto shape above which importance weights show a guide to be poor
 LEAST_DRAWS = 4  # for split R-hat
 
 
@@ -49,6 +51,23 @@ def diagnose(posterior: xr.DataTree, *, most: int = MOST_QUANTITIES) -> pd.DataF
             counts = {"varying": len(ess), "disagreeing": int((r_hat > DISAGREEMENT).sum())}
             rows[name] = counts | {"r_hat": r_hat.max(), "ess": np.nanmin(ess), "worst": worst}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("site")
+
+
+def doubts_about(posterior: xr.DataTree) -> list[str]:
+    """Sentences that say why not to trust the posterior of a fit's parameters."""
+    doubts = []
+    table = diagnose(posterior)
+    if (table["r_hat"] > DISAGREEMENT).any():
+        worst = f"{table['r_hat'].idxmax()} has an R-hat of {table['r_hat'].max():.2f}"
+        doubts.append(f"the chains disagree ({worst}); the model may have more to learn than the data can tell apart")
+    statistics = group(posterior, "sample_stats")
+    if "diverging" in statistics and (share := float(statistics["diverging"].mean())) > MOST_DIVERGING:
+        doubts.append(f"{share:.0%} of the draws diverged; raise target_accept_prob, or narrow the priors")
+    if (shape := posterior.attrs.get("pareto_k", 0)) > HEAVY_TAIL:
+        doubts.append(
+            f"the posterior is not Gaussian (Pareto k is {shape:.1f}), so its intervals may be short; use nuts"
+        )
+    return doubts
 
 
 def _varying(site: xr.DataArray, most: int) -> xr.DataArray:

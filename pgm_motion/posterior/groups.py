@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
@@ -28,21 +29,30 @@ def posterior_tree(
     groups: Mapping[str, xr.Dataset | xr.DataTree], kind: str, source: str, recipe: str, **attributes: object
 ) -> xr.DataTree:
     """A model's posterior, with its chains and draws numbered. A report is shared, so `source` loses its folders."""
-    numbered = {
-        name: group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in SAMPLE if dim in group.dims})
-        if isinstance(group, xr.Dataset)
-        else group
-        for name, group in groups.items()
-    }
-    tree = xr.DataTree.from_dict(numbered)
+    tree = xr.DataTree.from_dict(
+        {name: numbered(own) if isinstance(own, xr.Dataset) else own for name, own in groups.items()}
+    )
     tree.attrs.update(attributes, kind=kind, source=PurePath(source).name, recipe=recipe)
     return stamp(tree, "posterior")
+
+
+def numbered(group: xr.Dataset) -> xr.Dataset:
+    return group.assign_coords({dim: np.arange(group.sizes[dim]) for dim in SAMPLE if dim in group.dims})
 
 
 def constant_likelihood(name: str, values: xr.DataArray, draws: int) -> xr.Dataset:
     """The group `log_likelihood` where every latent site is summed out, so that all draws have the same."""
     repeated = values.expand_dims(chain=CHAINS, draw=draws)
     return xr.Dataset({name: repeated.copy(data=untied(repeated.values))})
+
+
+def held_out_likelihood(name: str, values: xr.DataArray) -> xr.Dataset:
+    """From (chain, draw, ...) log likelihoods of data that the draws never saw: their mean likelihood, in each draw.
+
+    Leaving such data out changes nothing, and ArviZ's LOO of this is their predictive density.
+    """
+    mean = values.reduce(logsumexp, SAMPLE) - np.log(values.sizes["chain"] * values.sizes["draw"])
+    return constant_likelihood(name, mean, values.sizes["draw"])
 
 
 def checked(posterior: object) -> xr.DataTree:

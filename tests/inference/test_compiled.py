@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgm_motion.distributions import SwitchingLinearHMM, gpb2, switching
+from pgm_motion.distributions import SwitchingLinearHMM
 from pgm_motion.inference.engines import flat, junction, loopy
 from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.variables import Variable
@@ -84,19 +84,17 @@ def test_the_exponential_has_twelve_digits(value):
 
 
 @pytest.mark.parametrize("steps", [1, 6])
-def test_a_switching_hmms_density_and_gradient(steps, monkeypatch):
-    shapes = [(3,), (3, 2), (3, 3), (4, steps, 3, 2, 2), (3, 2), (3, 2, 2), (3, 2, 3), (3,), (4, 6, 3)]
+def test_a_switching_hmms_first_and_second_derivatives_are_its_differences(steps):
+    shapes = [(3,), (3, 2), (steps, 3, 3), (2, steps, 3, 2, 2), (3, 2), (3, 2, 2), (3, 2, 3), (3, 3), (2, 6, 3)]
     leaves = [torch.randn(shape, dtype=float, requires_grad=True) for shape in shapes]
+    is_missing = torch.rand(shapes[-1]) < 0.2
 
-    def answers():
-        initial, start, moves, dynamics, drift, root, emission, noise, values = leaves
+    def density(initial, start, moves, dynamics, drift, root, emission, noise, values):
         moving = dist.MultivariateNormal(drift, root @ root.mT + torch.eye(2))
-        seeing = dist.Normal(noise, noise.exp()).to_event(1)
+        seeing = dist.MultivariateNormal(noise, noise.exp().diag_embed() + noise.mT @ noise)
         first = dist.Normal(start, start.exp()).to_event(1)
         chain = SwitchingLinearHMM(initial, first, moves, dynamics / 2, moving, emission, seeing)
-        density = chain.log_prob(values.masked_fill(values > 1, torch.nan))
-        return density, *torch.autograd.grad(density @ torch.arange(4.0).double(), leaves)
+        return chain.log_prob(values.masked_fill(is_missing, torch.nan))
 
-    compiled = answers()
-    monkeypatch.setattr(gpb2.LogLikelihood, "apply", lambda _, *tensors: switching.filtered_by_torch(*tensors))
-    torch.testing.assert_close(compiled, answers())
+    assert torch.autograd.gradcheck(density, leaves)
+    assert torch.autograd.gradgradcheck(density, leaves, fast_mode=True)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numba import njit
 from torch.nn import functional
 
-from pgm_motion.inference.compiling import nodes
-from pgm_motion.inference.compiling.replay import Replay
-from pgm_motion.inference.compiling.sources import sources_of
+from pgm_motion.compiling import nodes
+from pgm_motion.compiling.replay import Replay
+from pgm_motion.compiling.sources import sources_of
 from pgm_motion.ops import elementary
 
 pytestmark = pytest.mark.usefixtures("double")

@@ -93,8 +93,12 @@ def test_other_settings_apply_or_are_refused(walks):
         pgm.fit(Body(graph={"head": ["neck"]}, fan_in=3), walks)
     with pytest.raises(pgm.InputError, match="speed_sd is for a body that uses velocities"):
         pgm.fit(Body(velocity=False, speed_sd=0.3), walks)
-    with pytest.raises(pgm.InputError, match="recipe does not apply"):
-        pgm.infer(pgm.load(SAVED[0].parent / "switching/model.nc"), np.zeros(5), recipe="loopy")
+    with pytest.raises(pgm.InputError, match="single_frames does not apply"):
+        pgm.infer(pgm.load(SAVED[0].parent / "switching/model.nc"), np.zeros(5), single_frames=True)
+    with pytest.raises(pgm.InputError, match="unknown recipe for this model 'search'"):
+        pgm.infer(pgm.load(SAVED[0].parent / "switching/model.nc"), np.zeros(5), recipe="search")
+    with pytest.raises(pgm.InputError, match="takes no priors"):
+        pgm.fit(Body(priors={"mean": "Normal(0, 1)"}), walks)
 
 
 def test_a_program_with_continuous_sites_is_fitted_and_leaves_the_users_parameters_alone():

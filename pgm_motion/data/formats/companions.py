@@ -7,9 +7,11 @@ from pathlib import Path
 from pgm_motion.data.delimited import HEADER_WITHIN_LINES, SEPARATORS, read_head, split_cells
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError
+from pgm_motion.folders import stem_of
 
 FILLED_SUFFIX = ".filled.csv"  # of the list of modelled points beside a trial
 ANSWERS_SUFFIX = ".answers.csv"
+COVARIATES_SUFFIX = ".covariates.csv"
 _TABLES = (".csv", ".tsv")
 _HEADINGS = (  # a table that has all of one line's, as `folded` spells them, is no recording
     {"frame", "logodds", "phase"},  # scores
@@ -30,7 +32,7 @@ _ABOUT_FILES = ({"file", "group"}, {"file", "action"})  # likewise, unless it ha
 
 def is_companion(path: Path) -> bool:
     """By its name or its headings. What is wrong with a damaged file is said when it is read."""
-    if path.name.endswith((FILLED_SUFFIX, ANSWERS_SUFFIX)):
+    if path.name.endswith((FILLED_SUFFIX, ANSWERS_SUFFIX, COVARIATES_SUFFIX)):
         return True
     if path.suffix.lower() not in _TABLES or not path.is_file():
         return False
@@ -40,6 +42,10 @@ def is_companion(path: Path) -> bool:
         return False
     worded = (line for line in islice(lines, HEADER_WITHIN_LINES) if not line[:1].isdigit())
     return any(_heads_a_sheet(split_cells(line, separator)) for line in worded for separator in SEPARATORS[:-1])
+
+
+def covariates_beside(recording: Path) -> Path:
+    return recording.parent / (stem_of(recording) + COVARIATES_SUFFIX)
 
 
 def _heads_a_sheet(cells: list[str]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgm_motion.inference.compiling.hooks import as_one_step
+from pgm_motion.compiling.hooks import as_one_step
 from pgm_motion.inference.engines.elimination import Plan
 from pgm_motion.inference.engines.factors import Factor, FactorGraph, check_possible
 from pgm_motion.inference.engines.flat import end_to_end

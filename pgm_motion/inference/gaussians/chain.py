@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
+from pgm_motion.compiling.hooks import through
 from pgm_motion.errors import InputError
 from pgm_motion.inference.chain import ReplayedChain, Request, Values
-from pgm_motion.inference.compiling.calls import flattened
-from pgm_motion.inference.compiling.hooks import through
 from pgm_motion.inference.draws import Stacking
 from pgm_motion.inference.gaussians.model import LinearGaussian, Sources, linear_gaussian, normal_sources
 from pgm_motion.inference.gaussians.tree import GaussianTree

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.dependence import always_zero
 from pgm_motion.inference.engines.blocks import elements_of
 from pgm_motion.inference.gaussians.forms import Expansion, Form, Values, is_normal, spread_of

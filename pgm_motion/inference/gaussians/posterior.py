@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened
 from pgm_motion.errors import Intractable
-from pgm_motion.inference.compiling.calls import flattened
 from pgm_motion.inference.engines.elimination import gibibytes
 from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.junction import JunctionTree

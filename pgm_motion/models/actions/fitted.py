@@ -1,6 +1,6 @@
 """The action recogniser (Filipovych and Ribeiro 4.2): for each action, a constellation of dynamics and poses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from pgm_motion.models.actions.declaration import Actions
 from pgm_motion.models.actions.repertoire import Repertoire
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.fitted import Fitted, saved_settings
+from pgm_motion.models.origin import Origin
 
 if TYPE_CHECKING:
     from pgm_motion.models.actions.program import ActionProgram
@@ -39,6 +40,7 @@ class FittedActions(Fitted):
     softness: np.ndarray
     worth: np.ndarray
     repertoire: Repertoire | None
+    origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:
         return f"{len(self.names)} actions ({', '.join(self.names)})"

@@ -18,6 +18,7 @@ from pgm_motion.models.body.graphs import Parents, directed
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.fitted import Fitted, saved_settings
+from pgm_motion.models.origin import Origin
 from pgm_motion.models.scene import CompleteScene, Scene
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class FittedBody(Fitted):
     parts: list[str]
     dimensions: int
     lapses: Lapses = field(default=Lapses(), kw_only=True)
+    origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:
         phases = f", {len(self.weights)} phases" * (len(self.weights) > 1)

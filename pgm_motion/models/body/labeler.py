@@ -131,7 +131,7 @@ class Labeler:
 
     def _infer(self, model: Named, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
         family = family_of(model.fitted.declaration)
-        return family.infer(model.fitted, recording, draws=draws, seed=self.seed, **model.settings | further)
+        return family.apply(model.fitted, recording, draws=draws, seed=self.seed, **model.settings | further)
 
     def _answered(self, file: Path, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
         first = self.models[0]

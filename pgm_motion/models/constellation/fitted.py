@@ -1,7 +1,7 @@
 """Constellations in multiple projection spaces (Filipovych and Ribeiro 2 and 3): as fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.constellation.declaration import Constellation, Points
 from pgm_motion.models.constellation.messages import Cloud, Part
 from pgm_motion.models.fitted import Fitted, saved_settings
+from pgm_motion.models.origin import Origin
 from pgm_motion.ops.looks import Looks
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class FittedConstellation(Fitted):
     looks: list[Looks]
     parts: list[Part]
     deviation: np.ndarray
+    origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:
         return f"{len(self.parts)} parts in {len({part.model for part in self.parts})} partial models"

@@ -28,6 +28,10 @@ class Movemes(Model):
         least_confidence: The tracker's confidence below which a keypoint counts as missing.
         up: The vertical of 3D poses, such as "z" or "-y". By default it is found from the motion, and reported.
         arena: Zones and objects, or the path of their TOML file.
+        covariates: On which the choice of the next moveme depends: "time", "partner", a zone or a channel, or a column
+            of the recording's table of covariates.
+        individuals: Whether each animal of each recording chooses in a way of its own, around that of all. Or, for
+            each individual, a pattern such as "mouse1_*" that the names of its files match.
     """
 
     kind = "movemes"
@@ -43,6 +47,8 @@ class Movemes(Model):
     least_confidence: float = Field(default=0.5, ge=0, le=1)
     up: str | None = None
     arena: Arena | None = None
+    covariates: tuple[str, ...] = ()
+    individuals: bool | dict[str, str] = False
 
     @field_validator("up")
     @classmethod
@@ -58,6 +64,8 @@ class Movemes(Model):
     def _check(self) -> Self:
         if self.limbs is not None and self.method != "codewords":
             raise ValueError('limbs applies only to method = "codewords"')
+        if self.method != "joint" and (self.covariates or self.individuals or self.priors):
+            raise ValueError('covariates, individuals and priors apply only to method = "joint"')
         if bad := [
             limb for limb, chain in (self.limbs or {}).items() if len(set(chain)) < max(len(chain), 2) or limb == "body"
         ]:

@@ -1,9 +1,11 @@
 """Movemes and the actions above them (Fanti chapter 5): the dictionary that fitting returns."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import xarray as xr
 
 from pgm_motion.data.notes import Sheet
@@ -21,6 +23,8 @@ from pgm_motion.models.movemes.phases import Committee
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.stepping import Steps
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours
+from pgm_motion.models.movemes.tilting import Tilt, Tilting
+from pgm_motion.models.origin import Origin
 
 LEVELS = ("moveme", "action", "activity")
 
@@ -40,6 +44,8 @@ class FittedMovemes(Fitted):
     names: list[str]
     agreement: float
     behaviours: Behaviours | None = None
+    tilting: Tilting | None = None
+    origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:
         counts = len(set(self.names)), *(grouping.classes for grouping in self.groupings)
@@ -77,15 +83,24 @@ class FittedMovemes(Fitted):
         series = [individual for recording in read for individual in recording]
         return replace(self, behaviours=teach(self.encoder, series, labels, self.behaviours))
 
-    def movemes(self, steps: Steps, draws: int = 0, seed: Seed = 0) -> dict[str, Decoded]:
-        """The posterior of the learned movemes, for the "body" and any limbs."""
-        if isinstance(self.dictionary, Codewords):
-            return self.dictionary.infer(steps.posture, draws, seed)
-        return {"body": self.dictionary.infer(self.encoder.observed(steps), draws, seed)}
+    def movemes(self, steps: Steps, draws: int = 0, seed: Seed = 0, tilts: Sequence[Tilt] = ()) -> dict[str, Decoded]:
+        """The posterior of the learned movemes, for the "body" and any limbs. Each tilt gives a share of it."""
+        dictionary = self.dictionary
+        if isinstance(dictionary, Codewords):
+            return dictionary.infer(steps.posture, draws, seed)
+        observed = self.encoder.observed(steps)
+        if not tilts or not isinstance(dictionary, Profiles):
+            return {"body": dictionary.infer(observed, draws, seed)}
+        rng = np.random.default_rng(seed)
+        variants = (dictionary.infer(observed, -(-draws // len(tilts)), rng, tilt) for tilt in tilts)
+        return {"body": Decoded.mixed(variants, draws, are_given_data=bool(self.declaration.individuals))}
 
-    def program(self) -> Callable[..., Any]:
-        """The Pyro program of the movemes. Call it with `observe(series)`, or with a number of steps."""
-        return self.dictionary.program
+    def program(self, tilts: Sequence[Tilt] = ()) -> Callable[..., Any]:
+        """The Pyro program of the movemes. Call it with `observe(series)`, or with a number of steps.
+
+        Without `tilts`, its transitions are those of all training recordings, whatever their covariates.
+        """
+        return partial(self.dictionary.program, tilts=tilts) if tilts else self.dictionary.program  # type: ignore[call-arg]
 
     def observe(self, series: Series) -> Any:
         """One individual, in the form that the program takes."""
@@ -114,6 +129,7 @@ class FittedMovemes(Fitted):
         groups |= {"encoder": self.encoder.to_dataset(), "names": xr.Dataset({"names": ("moveme", self.names)})}
         groups |= {level: grouping.to_dataset() for level, grouping in zip(LEVELS[1:], self.groupings, strict=False)}
         groups |= self.behaviours.to_datasets() if self.behaviours else {}
+        groups |= {"tilting": self.tilting.to_dataset()} if self.tilting else {}
         tree = xr.DataTree.from_dict(groups)
         tree.attrs.update(agreement=self.agreement)
         return tree
@@ -135,4 +151,5 @@ class FittedMovemes(Fitted):
             [str(name) for name in groups["names"]["names"].values],
             float(tree.attrs["agreement"]),
             Behaviours.from_datasets(groups) if "behaviours" in groups else None,
+            Tilting.from_dataset(groups["tilting"]) if "tilting" in groups else None,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,21 @@ from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import in_order
 from pgm_motion.errors import InputError
+from pgm_motion.models.engines import Engine
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
 from pgm_motion.models.movemes.lapses import LEAST_STRETCH
 from pgm_motion.models.movemes.markov import Decoded
+from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.setting import sampled
 from pgm_motion.models.movemes.stepping import Company, Steps
+from pgm_motion.models.movemes.tilting import Tilt
+from pgm_motion.models.movemes.variants import as_dataset, saved_tilts, tilts_of
 from pgm_motion.posterior.groups import (
     CHAINS,
     SAMPLE,
     UNORDERED,
+    USUAL_DRAWS,
     constant_likelihood,
     group,
     posterior_tree,
@@ -40,7 +46,9 @@ COLUMNS = {  # the second dimension of each of the steps' arrays that has one
 }
 
 
-def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int) -> xr.DataTree:
+def segment_tree(
+    fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int, engine: Engine | None = None
+) -> xr.DataTree:
     """Segment the individuals of one recording, which share its frames."""
     _check_together(series)
     encoder = fitted.encoder
@@ -51,7 +59,9 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
     taught: list[dict[str, Decoded]] = [{}] * len(series)
     if fitted.behaviours:
         taught = fitted.behaviours.infer(encoder, encoder.in_company(series, steps), CHAINS * draws, rng)
-    levels = [_levels(fitted, one, CHAINS * draws, rng) | own for one, own in zip(steps, taught, strict=True)]
+    tilts = [tilts_of(fitted, *own, np.random.default_rng([seed, 1])) for own in zip(series, steps, strict=True)]
+    movemes = (_movemes(fitted, *own, engine, draws, rng) for own in zip(steps, tilts, strict=True))
+    levels = [_levels(fitted, one, limbs, rng) | own for one, limbs, own in zip(steps, movemes, taught, strict=True)]
     individuals = {"individual": pd.Index([individual.individual for individual in series], dtype=object)}
     at = np.minimum((first.frame_rows * encoder.rate / first.fps).round().astype(int), encoder.count(first) - 1)
     by_frame = [_by_frame(own, one, at) for own, one in zip(levels, steps, strict=True)]
@@ -60,6 +70,8 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         "segments": _stacked(by_frame, individuals | {"frame": first.first + np.arange(len(at))}),
         "steps": _stacked(by_step, individuals | _names(fitted)),
     }
+    if fitted.tilting:
+        groups["constant_data"] = as_dataset(tilts)
     if draws:
         groups["posterior"] = _draws(levels, steps, encoder, rng).assign_coords(individuals)
         evidence = xr.DataArray([own["moveme"].log_likelihood for own in levels], dims=("individual", "step"))
@@ -71,7 +83,7 @@ def segment_tree(fitted: FittedMovemes, series: Sequence[Series], draws: int | N
         {**groups, "model": _without_lessons(fitted).to_tree()},
         "movemes",
         first.source,
-        fitted.declaration.method,
+        engine.name if engine else fitted.declaration.method,
         **facts,
     )
 
@@ -97,10 +109,29 @@ def _names(fitted: FittedMovemes) -> dict[str, Any]:
     return names | ({"zone": list(fitted.encoder.arena.zones)} if fitted.encoder.arena else {})
 
 
-def _levels(fitted: FittedMovemes, steps: Steps, draws: int, rng: np.random.Generator) -> dict[str, Decoded]:
+def _movemes(
+    fitted: FittedMovemes, steps: Steps, tilts: list[Tilt], engine: Engine | None, draws: int, rng: np.random.Generator
+) -> dict[str, Decoded]:
+    """By the model's own passes. An engine of the general ones then puts its answers in their place."""
+    limbs = fitted.movemes(steps, CHAINS * draws, rng, tilts)
+    if engine and isinstance(profiles := fitted.dictionary, Profiles):
+        program = partial(fitted.program(tilts), fitted.given(steps))
+        chances, states = engine.solve(program, draws or USUAL_DRAWS, int(rng.integers(2**31))).in_time(
+            "state_", len(steps.seen)
+        )
+        drawn = profiles.owner[states[:, :draws]].reshape(-1, len(chances))
+        limbs["body"].fill(
+            slice(None), chances @ np.eye(profiles.classes)[profiles.owner], drawn, limbs["body"].log_likelihood
+        )
+    return limbs
+
+
+def _levels(
+    fitted: FittedMovemes, steps: Steps, limbs: dict[str, Decoded], rng: np.random.Generator
+) -> dict[str, Decoded]:
     """Each level above the movemes is given the verdicts of the one below it, and has its best path for its own."""
-    limbs = fitted.movemes(steps, draws, rng)
     levels = {"moveme": limbs.pop("body")}
+    draws = len(levels["moveme"].draws)
     symbols = levels["moveme"].verdict
     for level, grouping in zip(LEVELS[1:], fitted.groupings, strict=False):
         path = grouping.best_path(symbols, steps.known)
@@ -183,8 +214,8 @@ def bound_program(posterior: xr.DataTree) -> Callable[[], None]:
     chains: dict[str, tuple] = {}
     for number, (steps, _) in enumerate(company):
         chains[f"{number}/lapse"] = fitted.encoder.lapses.program, torch.as_tensor(steps.stretch).double(), steps.seen
-        chains[f"{number}/moveme"] = fitted.program(), fitted.given(steps)
-        symbols = fitted.movemes(steps)["body"].verdict
+        chains[f"{number}/moveme"] = fitted.program(tilts := saved_tilts(posterior, number)), fitted.given(steps)
+        symbols = fitted.movemes(steps, tilts=tilts)["body"].verdict
         for level, grouping in zip(LEVELS[1:], fitted.groupings, strict=False):
             chains[f"{number}/{level}"] = grouping.program, torch.as_tensor(symbols).long(), steps.known
             symbols = grouping.best_path(symbols, steps.known)

@@ -1,11 +1,13 @@
 """Hidden Markov chains with a dense transition matrix, each of which is also a Pyro program."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.hmm import posterior_blocks, viterbi
@@ -34,6 +36,22 @@ class Decoded(NamedTuple):
         self.shares[rows] = shares
         self.draws[:, rows] = draws
         self.log_likelihood[rows] = log_likelihood
+
+    @classmethod
+    def mixed(cls, variants: Iterable["Decoded"], draws: int, *, are_given_data: bool) -> "Decoded":
+        """Of equally likely variants. If those were drawn given these data, a step's own pull on them is taken out."""
+        shares: Any = 0.0
+        drawn = []
+        likelihoods = []
+        for variant in variants:
+            shares += variant.shares
+            drawn.append(variant.draws)
+            likelihoods.append(variant.log_likelihood)
+        sign = -1 if are_given_data else 1
+        log_likelihood = sign * logsumexp(sign * np.array(likelihoods), axis=0, b=1 / len(drawn))
+        joined = np.concatenate(drawn)
+        kept = joined[np.arange(draws) * len(joined) // max(draws, 1)]
+        return cls(shares.argmax(1).astype(np.int16), shares / len(drawn), kept, log_likelihood)
 
     def renumbered(self, number: np.ndarray, classes: int) -> "Decoded":
         """Classes that get one `number` are merged."""

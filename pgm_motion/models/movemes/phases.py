@@ -9,6 +9,7 @@ from scipy.ndimage import convolve1d
 
 from pgm_motion.models.movemes.encoder import Observed
 from pgm_motion.models.movemes.markov import Decoded, GaussianChain, Seed
+from pgm_motion.ops.hmm import sample_path
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -73,6 +74,16 @@ class Committee:
         if not isinstance(first, Phases):
             decoded.verdict[:] = first.best_path(observed.features, observed.seen)
         return decoded
+
+    def as_modelled(self, observed: Observed) -> np.ndarray:
+        return observed.features
+
+    def replicate(self, observed: Observed, tilt: object, rng: np.random.Generator) -> np.ndarray:
+        """The features of a new run of the first chain, which has no tilt."""
+        chain = self.chains[0]
+        nothing = np.ones((len(observed.seen), len(chain.initial)))
+        states = sample_path(nothing, chain.initial, chain.transition, rng.random(len(nothing)))
+        return rng.normal(chain.mean[states], np.sqrt(chain.variance[states]))
 
     def to_datasets(self) -> dict[str, xr.Dataset]:
         rivals = enumerate(zip(self.chains[1:], self.counterparts, strict=True))

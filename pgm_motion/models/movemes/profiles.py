@@ -1,5 +1,6 @@
 """Movemes as profile HMMs (Fanti 5.5): a few Gaussian stages in a row, each of which may repeat or be skipped."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -10,6 +11,7 @@ import xarray as xr
 from pgm_motion.models.movemes.encoder import Observed
 from pgm_motion.models.movemes.markov import Decoded, Saved, Seed, log_normal
 from pgm_motion.models.movemes.stepping import by_pattern
+from pgm_motion.models.movemes.tilting import Tilt
 from pgm_motion.ops import profile_hmm
 from pgm_motion.ops.hmm import in_reverse
 from pgm_motion.ops.profile_hmm import Moves
@@ -85,37 +87,72 @@ class Profiles(Saved):
             likelihood[step[own]] = np.exp(below.clip(LEAST_LOG_LIKELIHOOD))
         return likelihood.reshape(len(largest), len(self.entry), -1), largest
 
-    def infer(self, observed: Observed, draws: int = 0, seed: Seed = 0) -> Decoded:
+    def infer(self, observed: Observed, draws: int = 0, seed: Seed = 0, tilt: Tilt | None = None) -> Decoded:
         """Exactly, a block at a time."""
-        rng = np.random.default_rng(seed)
-        steps = len(observed.seen)
-        decoded = Decoded.empty(steps, self.classes, draws)
-        states = np.full(draws, -1)
+        decoded = Decoded.empty(len(observed.seen), self.classes, draws)
         later = np.ones_like(self.moves.initial())
         members = np.eye(self.classes)[self.moveme.ravel()]
-        for rows, block in in_reverse(partial(self._filtered, self.looks(observed)), steps, self.moves.initial()):
-            likelihood, largest, filtered, totals, entering = block
-            paths = profile_hmm.sample_back(self.moves, filtered, entering, states, rng.random((draws, len(totals))))
-            profile_hmm.backward(self.moves, likelihood, filtered, totals, np.ones(len(totals), bool), later)
+        for rows, block, paths in self._backwards(observed, tilt, draws, np.random.default_rng(seed)):
+            moves, likelihood, largest, filtered, totals, _ = block
+            profile_hmm.backward(moves, likelihood, filtered, totals, np.ones(len(totals), bool), later)
             decoded.fill(rows, filtered.sum(1) @ members, self.owner[paths], largest + np.log(totals))
         return decoded
 
-    def _filtered(self, looks: "Looks", rows: slice, predicted: np.ndarray) -> tuple[np.ndarray, ...]:
+    def draw_states(self, observed: Observed, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
+        return np.concatenate([paths[0] for *_, paths in self._backwards(observed, tilt, 1, rng)][::-1])
+
+    def bouts_in(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last step of each bout but the last, its profile, and the profile that follows."""
+        stage, profile = np.divmod(states, self.moveme.size)
+        step = np.flatnonzero((np.diff(profile) != 0) | (np.diff(stage) < 0))
+        return step, profile[step], profile[step + 1]
+
+    def _backwards(
+        self, observed: Observed, tilt: Tilt | None, draws: int, rng: np.random.Generator
+    ) -> Iterator[tuple[slice, tuple, np.ndarray]]:
+        """Each block's forward pass, and the (draw, step) states in it."""
+        states = np.full(draws, -1)
+        forward = partial(self._filtered, self.looks(observed), tilt)
+        for rows, block in in_reverse(forward, len(observed.seen), self.moves.initial()):
+            moves, _, _, filtered, totals, entering = block
+            yield (
+                rows,
+                block,
+                profile_hmm.sample_back(moves, filtered, entering, states, rng.random((draws, len(totals)))),
+            )
+
+    def _filtered(self, looks: "Looks", tilt: Tilt | None, rows: slice, predicted: np.ndarray) -> tuple:
+        moves = self.moves.tilted(tilt.at(rows)[:, self.moveme.ravel()]) if tilt else self.moves
         likelihood, largest = self.likelihood(looks, rows)
         follows = np.ones(len(largest), bool)
-        return likelihood, largest, *profile_hmm.forward(self.moves, likelihood, predicted, predicted, follows)
+        return moves, likelihood, largest, *profile_hmm.forward(moves, likelihood, predicted, predicted, follows)
+
+    def as_modelled(self, observed: Observed) -> np.ndarray:
+        """Each step's features, at its stride's mean."""
+        means = self.looks(Observed.whole(observed.features)).mean
+        return means.repeat(self.stride, 0)[: len(observed.seen)]
+
+    def replicate(self, observed: Observed, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
+        """The same, of a new run of the chain."""
+        steps = len(observed.seen)
+        states = self.draw_states(observed._replace(seen=np.zeros(steps, bool)), tilt, rng)[self._middles(steps)]
+        mean, variance = (values.reshape(-1, values.shape[-1])[states] for values in (self.mean, self.variance))
+        return rng.normal(mean, np.sqrt(variance)).repeat(self.stride, 0)[:steps]
 
     def to_datasets(self) -> dict[str, xr.Dataset]:
         return {"profiles": self.to_dataset()}
 
-    def program(self, observed: "Tensor | Observed | int") -> "Tensor":
+    def program(self, observed: "Tensor | Observed | int", tilts: Sequence[Tilt] = ()) -> "Tensor":
         """The Pyro program, with a site `state_t` for each step and `observed_t` for each look.
 
         It takes (step, feature) features. Given a number of steps, it simulates them, each at its stride's mean.
+        With several `tilts`, the site `variant` chooses one.
         """
         import pyro  # importing it takes seconds
         import pyro.distributions as dist
         import torch
+
+        from pgm_motion.models.sites import sample_variant
 
         mean, variance = (torch.as_tensor(values).flatten(0, 2) for values in (self.mean, self.variance))
         given: dict[int, tuple[Tensor | None, Tensor | float]]
@@ -130,18 +167,32 @@ class Profiles(Saved):
                 torch.as_tensor(looks.mean), torch.as_tensor(looks.hidden @ looks.hidden_variance), strict=True
             )
             given = dict(zip(looks.step.tolist(), values, strict=True))
-        transition = torch.as_tensor(self.moves.transition())
+        variant = sample_variant(
+            len(tilts) or 1, None if isinstance(observed, int) else partial(self._evidence, observed, tilts)
+        )
+        width = self.moveme.size
+        inside, leaving = (torch.as_tensor(array) for array in (self.inside, self.moves.leaving()))
+        log_onward = torch.as_tensor(self.moves.onward()).log()
+        pulls = torch.as_tensor(np.array([tilt.at(slice(steps))[:, self.moveme.ravel()] for tilt in tilts]))
         chances = torch.as_tensor(self.moves.initial().ravel())
         features = mean.new_full((steps, mean.shape[1]), torch.nan)
         for step in pyro.markov(range(steps)):
             state = pyro.sample(f"state_{step}", dist.Categorical(chances), infer={"enumerate": "parallel"})
-            chances = transition[state]
+            stage, profile = state // width, state % width
+            onward = (log_onward[profile] + (pulls[variant, step] if tilts else 0.0)).softmax(-1)
+            same = torch.eye(width, dtype=torch.float64)[profile]
+            chances = (
+                inside[stage][..., None] * same[..., None, :] + leaving[stage][..., None] * onward[..., None, :]
+            ).flatten(-2)
             if step in given:
                 value, unseen = given[step]
                 normal = dist.Normal(mean[state], (variance[state] + unseen).sqrt()).to_event(1)
                 first = step - step % self.stride
                 features[first : first + self.stride] = pyro.sample(f"observed_{step}", normal, obs=value)
         return features
+
+    def _evidence(self, observed: Observed, tilts: Sequence[Tilt]) -> list[float]:
+        return [self.infer(observed, tilt=tilt).log_likelihood.sum() for tilt in tilts]
 
 
 class Looks(NamedTuple):

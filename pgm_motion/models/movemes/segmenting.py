@@ -6,8 +6,8 @@ from pgm_motion.commands.outputs import Paths
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.series import read_series
+from pgm_motion.models.family import family_of
 from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.inferring import segment_tree
 from pgm_motion.models.movemes.results import bouts, segment_table, spans_to_label
 from pgm_motion.models.movemes.zones import zone_table
 
@@ -18,7 +18,8 @@ def usual_names(source: Path, stem: str) -> dict[str, str]:
 
 
 def segment_file(fitted: FittedMovemes, fps: float | None, up: str | None, file: Path, outputs: Paths) -> str:
-    posterior = segment_tree(fitted, read_series(file, fps=fps, up=up), None if "posterior" in outputs else 0, seed=0)
+    series = read_series(file, fps=fps, up=up)
+    posterior = family_of(fitted.declaration).apply(fitted, series, draws=None if "posterior" in outputs else 0, seed=0)
     table = segment_table(posterior)
     runs = bouts(posterior)
     write_delimited(table, outputs["table"])

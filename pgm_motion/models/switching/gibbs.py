@@ -10,11 +10,14 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
 
 from pgm_motion.data.channels import as_channels
-from pgm_motion.models.switching.filtering import System, run_filter
+from pgm_motion.errors import InputError
 from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
 from pgm_motion.models.switching.learning import Learner, sums_of_path
-from pgm_motion.models.switching.paths import first_switches, sweep
+from pgm_motion.models.switching.sampling import sample_paths
 from pgm_motion.ops.gaussian import condition
+from pgm_motion.ops.gpb2 import System, run_filter
+from pgm_motion.ops.hmm import sample_path, scaled
+from pgm_motion.ops.incomplete import log_density
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, posterior_tree, untied
 
 MATRICES = ("dynamics", "drift", "state_noise", "emission", "observation_noise")
@@ -28,6 +31,8 @@ class SwitchingGibbs(MCMCKernel):
     """
 
     def __init__(self, fitted: FittedSwitching, *, learn: bool = True) -> None:
+        if fitted.further or fitted.declaration.priors:
+            raise InputError("SwitchingGibbs has only its conjugate priors; fit this model with the recipe 'nuts'")
         self.fitted = fitted
         self.learn = learn
         self.transforms: dict[str, Any] = {}
@@ -36,8 +41,8 @@ class SwitchingGibbs(MCMCKernel):
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
         self._learner = Learner.of(self.fitted.declaration, sequences)
         self._system = self.fitted.system
-        chances = [self.fitted.smooth(data)["regime_probability"].values for data in self._learner.sequences]
-        self._switches = [first_switches(smoothed, self._rng) for smoothed in chances]
+        beliefs = [run_filter(self._system, data)[0] for data in self._learner.sequences]
+        self._switches = [sample_paths(self._system, belief, 1, 1, self._rng).regimes[0] for belief in beliefs]
         self._params = self.sample({})
         if hasattr(self, "save_params"):
             self.save_params: list[str] = sorted(self.save_params)  # MCMC unpacks them in sorted order
@@ -56,7 +61,7 @@ class SwitchingGibbs(MCMCKernel):
         all_states = []
         sums = []
         for number, data in enumerate(self._learner.sequences):
-            switches, states = sweep(system, data, self._switches[number], rng)
+            switches, states = _sweep(system, data, self._switches[number], rng)
             self._switches[number] = switches
             all_states.append(states)
             if self.learn:
@@ -94,6 +99,29 @@ class SwitchingGibbs(MCMCKernel):
         system = self.fitted.system
         shapes = {name: getattr(system, name).shape for name in matrices}
         return system._replace(**{name: np.broadcast_to(matrices[name], shapes[name]).copy() for name in matrices})
+
+
+def _sweep(
+    system: System, data: np.ndarray, switches: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the states given the switches, and then the switches given those. Returns the switches first."""
+    known = np.where(switches[:, None] == np.arange(len(system.initial)), 0, -np.inf)
+    states = sample_paths(system, run_filter(system, data, known)[0], 1, 1, rng).states[0]
+    likelihood = scaled(_log_densities(system, data, states))
+    return sample_path(likelihood, system.initial, system.transition, rng.random(len(data))), states
+
+
+def _log_densities(system: System, data: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Of each step's state and observation, as (step, regime)."""
+    columns = []
+    for regime in range(len(system.initial)):
+        first = log_density(states[:1], system.initial_mean[regime], system.initial_covariance[regime])
+        moves = states[1:] - states[:-1] @ system.dynamics[regime].T
+        later = log_density(moves, system.drift[regime], system.state_noise[regime])
+        errors = data - states @ system.emission[regime].T
+        seen = log_density(errors, np.zeros(data.shape[1]), system.observation_noise[regime])
+        columns.append(np.append(first, later) + seen)
+    return np.transpose(columns)
 
 
 def _completed(

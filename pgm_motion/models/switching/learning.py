@@ -12,12 +12,12 @@ from scipy.cluster.vq import vq
 from pgm_motion.data.channels import as_channels
 from pgm_motion.errors import InputError
 from pgm_motion.models.switching.declaration import SwitchingLinear
-from pgm_motion.models.switching.filtering import Belief, System, run_filter
 from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.models.switching.regression import Prior, Regression, regress
 from pgm_motion.models.switching.smoothing import PairSums, run_smoother
 from pgm_motion.ops.em import Climb, run_em
 from pgm_motion.ops.gaussian import condition
+from pgm_motion.ops.gpb2 import Belief, System, run_filter
 from pgm_motion.progress import steps
 from pgm_motion.workers import spread
 
@@ -156,8 +156,8 @@ class Learner:
             dynamics = dynamics / np.maximum(radius / MOST_GROWTH ** (1 / self.longest_gap), 1)[:, None, None]
         return System(chances[0], chances[1:], *system[2:4], dynamics, drift, motion.noise, *sight)
 
-    def start(self, rng: np.random.Generator) -> System:
-        """Fit to regimes that cluster how the guessed states move, over a window of random length."""
+    def start(self, rng: np.random.Generator, *, by_level: bool = False) -> System:
+        """Fit to regimes that cluster where the guessed states are, or how they move in a window of random length."""
         window = int(rng.integers(2, 16))
         regimes = self.declaration.regimes
         moves = [
@@ -165,6 +165,7 @@ class Learner:
             for guess in self.guesses
         ]
         features = np.vstack([np.hstack([rolling.mean(), rolling.std(ddof=0)]) for rolling in moves])
+        features = np.vstack(self.guesses) if by_level else features
         features = features / np.where(features.std(0) > 0, features.std(0), 1)
         centres = features[rng.choice(len(features), regimes, replace=False)]
         for _ in range(5):
@@ -190,9 +191,10 @@ class Learner:
     def fit(self, seed: int) -> FittedSwitching:
         declaration = self.declaration
         count = sum(map(len, self.sequences))
+        may_settle = declaration.dynamics not in ("fixed", 1)  # each regime at a level of its own
 
         def climb(number: int) -> Climb[System]:
-            start = self.start(np.random.default_rng([seed, number]))
+            start = self.start(np.random.default_rng([seed, number]), by_level=number % 3 == 1 and may_settle)
             return run_em(self.step, start, iterations=declaration.iterations, tolerance=declaration.tolerance)
 
         climbs = list(steps(spread(climb, range(declaration.restarts)), "Fitting dynamics", declaration.restarts))

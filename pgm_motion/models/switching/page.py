@@ -1,5 +1,7 @@
 """What the report says of a switching system."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,7 +9,7 @@ from matplotlib.figure import Figure
 
 from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.posterior.groups import DOUBT, group
-from pgm_motion.posterior.page import Page, as_image
+from pgm_motion.posterior.page import Page, Section, as_image
 
 MOST_CHANNELS = 8
 SAME_OPTIMUM = 3.0  # nats between two restarts
@@ -24,12 +26,30 @@ def switching_page(posterior: xr.DataTree) -> Page:
         verdict=[
             f"{len(set(regime))} regimes are used, with {np.count_nonzero(np.diff(regime)):,} switches.",
             f"{(chances.max(1) < DOUBT).sum():,} of {len(regime):,} steps are under {DOUBT:.0%} sure.",
-            f"{agreeing} of {len(fitted.restarts)} restarts of the fit reached its likelihood.",
+            *[f"{agreeing} of {len(fitted.restarts)} restarts of the fit reached its likelihood."] * bool(agreeing),
             *([] if fitted.converged else ["The fit had not converged; give it more iterations."]),
         ],
         pictures=[as_image(plot_regimes(posterior), "The channels, over each regime's probability.")],
         estimates=pd.DataFrame(shares | {"chance of staying": fitted.system.transition.diagonal()}),
+        sections=_further(fitted, posterior),
     )
+
+
+def _further(fitted: FittedSwitching, posterior: xr.DataTree) -> list[Section]:
+    """The parameters beyond the system, with intervals where they have draws."""
+    drawn = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
+    switches = [f"regime {one} to {other}" for one, other in permutations(range(fitted.declaration.regimes), 2)]
+    regimes = [f"regime {regime}" for regime in range(fitted.declaration.regimes)]
+    rows = []
+    for name, values in fitted.further.items():
+        labels = (fitted.declaration.covariates, switches) if name == "effects" else (regimes, fitted.observed_names)
+        for place in np.ndindex(values.shape):
+            of = [str(own[index] if len(own) else index) for own, index in zip((*labels, ()), place, strict=False)]
+            interval = np.quantile(drawn[name].values[:, *place], [0.05, 0.95]) if name in drawn else ()
+            rows.append((name, ", ".join(of), values[place], " to ".join(f"{end:.3g}" for end in interval)))
+    note = "An effect is what one unit of a covariate adds to the log odds of a switch, against staying."
+    table = pd.DataFrame(rows, columns=["parameter", "of", "estimate", "90% within"])
+    return [Section("Parameters", note * ("effects" in fitted.further), table)] if rows else []
 
 
 def plot_regimes(posterior: xr.DataTree) -> Figure:

@@ -1,12 +1,12 @@
-"""The backward passes of a switching linear dynamical system: smoothing, and drawing the states (Fanti 5.4.1.2)."""
+"""Smoothing in a switching linear dynamical system (Fanti 5.4.1.2)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.switching.filtering import Axes, Belief, System, collapse, predict
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.gaussian import whiten
+from pgm_motion.ops.gpb2 import Axes, Belief, System, at_step, collapse, predict
 
 
 class PairSums(NamedTuple):
@@ -21,32 +21,8 @@ def run_smoother(system: System, filtered: Belief) -> tuple[Belief, PairSums]:
     regimes, states = system.drift.shape
     smoothed = Belief(*(array.copy() for array in filtered))
     pairs = PairSums(np.zeros((regimes, regimes)), np.zeros((regimes, 2 * states + 1, 2 * states + 1)))
-    _smooth(System(*(np.ascontiguousarray(array, float) for array in system)), filtered, (0,) * states, smoothed, pairs)
+    _smooth(system.in_time(), filtered, (0,) * states, smoothed, pairs)
     return smoothed, pairs
-
-
-def sample_states(system: System, filtered: Belief, switches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw (step, state) given the switches, backwards from a belief that was filtered with them."""
-    steps = np.arange(len(switches))
-    mean = filtered.mean[steps, switches]
-    covariance = filtered.covariance[steps, switches]
-    following = switches[1:]
-    cross = system.dynamics[following] @ covariance[:-1]
-    gain = np.linalg.solve(cross @ system.dynamics[following].mT + system.state_noise[following], cross).mT
-    predicted = np.einsum("tab,tb->ta", system.dynamics[following], mean[:-1]) + system.drift[following]
-    covariance[:-1] -= gain @ cross
-    variances, axes = np.linalg.eigh(covariance)
-    states = mean + np.einsum("tab,tb->ta", axes, np.sqrt(variances.clip(0)) * rng.normal(size=mean.shape))
-    _pull_back(states, np.ascontiguousarray(gain), predicted)
-    return states
-
-
-@kernel
-def _pull_back(states: np.ndarray, gain: np.ndarray, predicted: np.ndarray) -> None:
-    for step in range(len(gain) - 1, -1, -1):
-        for a in range(states.shape[1]):
-            for b in range(states.shape[1]):
-                states[step, a] += gain[step, a, b] * (states[step + 1, b] - predicted[step, b])
 
 
 @kernel
@@ -65,15 +41,16 @@ def _smooth(system: System, filtered: Belief, state_axes: Axes, smoothed: Belief
 
 @inlined
 def _smooth_steps(
-    system: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums, work: tuple[np.ndarray, ...]
+    in_time: System, filtered: Belief, state_axes: Axes, smoothed: Belief, pairs: PairSums, work: tuple[np.ndarray, ...]
 ) -> None:
-    regimes = len(system.initial)
+    regimes = len(in_time.initial)
     n = len(state_axes)
     means, covariances, rows, matrices, z = work
     weights = rows[0]
     ratio = rows[1]
     lagged = matrices[3]
     for step in range(len(filtered.regime) - 2, -1, -1):
+        system = at_step(in_time, step + 1)
         for later in range(regimes):
             predicted = 0.0
             for now in range(regimes):
@@ -87,7 +64,7 @@ def _smooth_steps(
                     spread = smoothed.covariance[step + 1, later]
                     mean = means[later]
                     covariance = covariances[later]
-                    _step_back(
+                    step_back(
                         system,
                         later,
                         filtered.mean[step, now],
@@ -120,7 +97,7 @@ def _smooth_steps(
 
 
 @inlined
-def _step_back(
+def step_back(
     system: System,
     regime: int,
     mean: np.ndarray,
@@ -133,7 +110,8 @@ def _step_back(
     out_mean: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The Rauch-Tung-Striebel step. The last of `matrices` becomes the state's covariance with the next."""
+    """The Rauch-Tung-Striebel step. After the first, `matrices` become the next state's whitener, the gain, and
+    the state's covariance with the next."""
     cross = matrices[0]
     root = matrices[1]
     gain = matrices[2]

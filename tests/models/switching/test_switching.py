@@ -22,7 +22,7 @@ import pgm_motion as pgm
 from pgm_motion.distributions import SwitchingLinearHMM
 from pgm_motion.inference import SwitchingGibbs
 from pgm_motion.models import FittedSwitching, SwitchingLinear
-from pgm_motion.models.switching.filtering import System, run_filter
+from pgm_motion.ops.gpb2 import System, run_filter
 
 pytestmark = [pytest.mark.usefixtures("double"), pytest.mark.filterwarnings("ignore:num_chains")]
 SIZES = st.sampled_from([(1, 1), (2, 3), (3, 2)])

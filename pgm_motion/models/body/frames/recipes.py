@@ -1,11 +1,8 @@
 """The recipes for the body model, by name and from TOML."""
 
-from pathlib import Path
-
-from pgm_motion.errors import InputError, suggest
 from pgm_motion.files import PathLike
 from pgm_motion.models.body.frames.recipe import Recipe, Search
-from pgm_motion.models.schema import from_toml
+from pgm_motion.models.schema import chosen
 from pgm_motion.plugins import Registry
 
 _GAUSSIAN = "pgm_motion.models.body.frames.gaussian"
@@ -28,8 +25,4 @@ def as_recipe(recipe: Recipe | PathLike | None) -> Recipe:
         return recipe
     if recipe is None or recipe == "default":
         return Search()
-    if Path(recipe).suffix.lower() == ".toml":
-        return from_toml(recipe, list(RECIPES), RECIPES.__getitem__)
-    if recipe not in RECIPES:
-        raise InputError(f"unknown recipe {str(recipe)!r}; {suggest(str(recipe), RECIPES)}")
-    return RECIPES[str(recipe)]()
+    return chosen("recipe", recipe, RECIPES)

@@ -14,9 +14,9 @@ from pgm_motion.models.movemes.alignment import similarities
 from pgm_motion.models.movemes.codewords import Codewords, Dictionary, compressed, cut
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.switching.declaration import SwitchingLinear
-from pgm_motion.models.switching.filtering import System
 from pgm_motion.models.switching.learning import Learner
 from pgm_motion.ops.distances import pair_distances
+from pgm_motion.ops.gpb2 import System
 from pgm_motion.progress import steps as progress
 from pgm_motion.workers import spread
 

@@ -60,6 +60,8 @@ def _body(declaration: Movemes, series: Sequence[Series]) -> Encoder:
     if declaration.up and axes != 3:
         raise InputError(f"{series[0].source} is not in 3D, so it has no vertical to give")
     names = list(declaration.keypoints or _parts_of(series, declaration))
+    if axes == 1:
+        names = [name for name in names if spelling(name) not in map(spelling, declaration.covariates)]
     rows = sampled(sum(len(individual.values) for individual in series), SAMPLE)
     samples = [individual.select(names, axes, declaration.least_confidence, rows, warn=False) for individual in series]
     seen = np.isfinite(np.concatenate(samples)).all(2).mean(0)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from pgm_motion.inference.compiling.program import Program
-from pgm_motion.inference.compiling.tape import START, STOP
+from pgm_motion.compiling.program import Program
+from pgm_motion.compiling.tape import START, STOP
 from pgm_motion.ops.compiled import kernel
 
 MOST_MEMBERS = 50_000_000  # of all the nodes' sets together

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.calls import Call, Step, TorchStep, are_same, kept, tensors_in
-from pgm_motion.inference.compiling.moves import is_move, moved
-from pgm_motion.inference.compiling.nodes import Draft, Nodes, NotCompiled
-from pgm_motion.inference.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
+from pgm_motion.compiling import tape
+from pgm_motion.compiling.calls import Call, Step, TorchStep, are_same, kept, tensors_in
+from pgm_motion.compiling.moves import is_move, moved
+from pgm_motion.compiling.nodes import Draft, Nodes, NotCompiled
+from pgm_motion.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
 
 MOST_PRODUCTS = 40_000  # multiplications in one matrix product, beyond which torch's own is faster
 _SHAPE_ONLY = {"zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"}

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.nodes import ZERO, Nodes, Operand, stack
+from pgm_motion.compiling import tape
+from pgm_motion.compiling.nodes import ZERO, Nodes, Operand, stack
 
 LARGEST_MATRIX = 12  # that is factored or solved on the tape
 Axes = int | Sequence[int] | None

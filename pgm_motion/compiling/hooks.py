@@ -6,9 +6,9 @@ from contextlib import contextmanager, nullcontext
 
 from torch import Tensor
 
-from pgm_motion.inference.compiling.calls import Step, StepFunction, TorchStep
-from pgm_motion.inference.compiling.escapes import Escapes
-from pgm_motion.inference.compiling.recording import Recorder
+from pgm_motion.compiling.calls import Step, StepFunction, TorchStep
+from pgm_motion.compiling.escapes import Escapes
+from pgm_motion.compiling.recording import Recorder
 
 _current = threading.local()
 

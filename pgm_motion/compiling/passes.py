@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm_motion.inference.compiling.nodes import ONE, ZERO
-from pgm_motion.inference.compiling.tape import (
+from pgm_motion.compiling.nodes import ONE, ZERO
+from pgm_motion.compiling.tape import (
     ADD,
     CONSTANT,
     DETACH,

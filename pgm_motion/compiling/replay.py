@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm_motion.compiling.calls import flattened, gradient_of
+from pgm_motion.compiling.hooks import paused, recording
+from pgm_motion.compiling.nodes import NotCompiled
+from pgm_motion.compiling.program import Program
+from pgm_motion.compiling.recording import Recorder
 from pgm_motion.errors import InputError, Untraceable
-from pgm_motion.inference.compiling.calls import flattened, gradient_of
-from pgm_motion.inference.compiling.hooks import paused, recording
-from pgm_motion.inference.compiling.nodes import NotCompiled
-from pgm_motion.inference.compiling.program import Program
-from pgm_motion.inference.compiling.recording import Recorder
 
 MOST_PROGRAMS = 4  # one for each way through the function's branches
 CHECKS = 2  # at other values than those recorded

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 MOST_COPIED = 10_000
+DIFFERENCE = 1e-4  # the most by which a finite difference moves any input, as a share of its size
+LEAST_SIZE = 1e-3  # that an input counts as having
 
 
 class Step(Protocol):
@@ -31,13 +33,41 @@ class StepFunction(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, step: Step, inputs: Tensor) -> Tensor:
         context.step = step
-        context.inputs = inputs.detach().cpu().numpy()
-        return torch.from_numpy(step.forward(context.inputs)).to(inputs.device)
+        context.save_for_backward(inputs)
+        return torch.from_numpy(step.forward(_numbers(inputs))).to(inputs.device)
 
     @staticmethod
     def backward(context: Any, *of_results: Tensor) -> tuple[None, Tensor]:
-        context.step.forward(context.inputs)  # it may have been used since
-        return None, torch.from_numpy(context.step.backward(of_results[0].cpu().numpy())).to(of_results[0].device)
+        return None, _StepGradient.apply(context.step, *context.saved_tensors, *of_results)
+
+
+class _StepGradient(torch.autograd.Function):
+    """Its own gradient, which gives a step's second derivatives, is by central differences."""
+
+    @staticmethod
+    def forward(context: Any, step: Step, inputs: Tensor, of_results: Tensor) -> Tensor:
+        context.step = step
+        context.save_for_backward(inputs, of_results)
+        return torch.from_numpy(_both_ways(step, _numbers(inputs), _numbers(of_results))[1]).to(inputs.device)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *of_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, of_results, direction = map(_numbers, (*context.saved_tensors, *of_gradient))
+        sizes = np.abs(np.nan_to_num(inputs)) + LEAST_SIZE
+        reach = DIFFERENCE / ((np.abs(direction) / sizes).max() or 1.0)
+        ahead, behind = (_both_ways(context.step, inputs + side * direction, of_results) for side in (reach, -reach))
+        of_weights, of_inputs = ((one - other) / (2 * reach) for one, other in zip(ahead, behind, strict=True))
+        return None, *(torch.from_numpy(values).to(of_gradient[0].device) for values in (of_inputs, of_weights))
+
+
+def _both_ways(step: Step, inputs: np.ndarray, of_results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Forwards too, as it may have been used since."""
+    return step.forward(inputs), step.backward(of_results)
+
+
+def _numbers(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy()
 
 
 class _Slot(NamedTuple):

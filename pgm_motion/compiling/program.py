@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.inference.compiling import tape
-from pgm_motion.inference.compiling.calls import Step
-from pgm_motion.inference.compiling.passes import Graph, mark_used, simplify
-from pgm_motion.inference.compiling.recording import Recorder
+from pgm_motion.compiling import tape
+from pgm_motion.compiling.calls import Step
+from pgm_motion.compiling.passes import Graph, mark_used, simplify
+from pgm_motion.compiling.recording import Recorder
 
 
 class Stage(NamedTuple):

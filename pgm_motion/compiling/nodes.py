@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pgm_motion.inference.compiling import tape
+from pgm_motion.compiling import tape
 
 MOST_NODES = 30_000_000
 ZERO, ONE = range(2)  # the first nodes: so what torch fills with zeros, in an array of nodes, is right

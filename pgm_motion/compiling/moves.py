@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgm_motion.inference.compiling.nodes import Nodes
+from pgm_motion.compiling.nodes import Nodes
 
 MOST_CHOICES = 64  # of an index that varies, each of which is tried on the tape
 _FIRST = (0,)

@@ -1,0 +1,1 @@
+"""Fitting any model's parameters under declared priors, by the general engines."""
