@@ -26,6 +26,8 @@ class Draft:
         self.operands = np.empty((0, 2), np.int32)
         self.values = np.empty(0)
         self._numbers: dict[float, Nodes] = {}
+        self.tables: dict[bytes, int] = {}  # of constants to look up, each with its start when they lie end to end
+        self._tabled = 0
         self.number(0)
         self.number(1)
 
@@ -49,6 +51,12 @@ class Draft:
         if value not in self._numbers:
             self._numbers[value] = self.constant(np.array(value, float))
         return self._numbers[value]
+
+    def table(self, values: np.ndarray) -> int:
+        """Where these constants start, among those that can be looked up."""
+        start = self.tables.setdefault(values.tobytes(), self._tabled)
+        self._tabled = max(self._tabled, start + values.size)
+        return start
 
     def _grow(self) -> None:
         if self.count > MOST_NODES:

@@ -13,6 +13,7 @@ from pgm_motion.compiling.tape import (
     INPUT,
     KEEP,
     LESS,
+    LOOK_UP,
     MULTIPLY,
     RESULT,
     SUBTRACT,
@@ -65,7 +66,7 @@ def simplify(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             first, second = standing[operands[node, 0]], standing[operands[node, 1]]
             operation = operations[node]
             operands[node, 0], operands[node, 1] = first, second
-            if operations[first] == CONSTANT and operations[second] == CONSTANT:
+            if operations[first] == CONSTANT and operations[second] == CONSTANT and operation != LOOK_UP:
                 values[node] = apply(operation, values[first], values[second])
                 operations[node] = CONSTANT
             else:

@@ -41,7 +41,7 @@ class Program:
         place = place[standing]
         self.operations = graph.operations[order]
         self.operands = np.ascontiguousarray(place[graph.operands[order] * (self.operations > tape.RESULT)[:, None]].T)
-        self.values = graph.values[order]
+        self.values = np.concatenate([graph.values[order], np.frombuffer(b"".join(recorder.draft.tables))[::-1]])
         self.input_size = len(inputs)
         self.may_branch = recorder.may_branch
         self.is_random = bool(graph.is_random.any())

@@ -47,7 +47,7 @@ class _Kind(NamedTuple):
 def _kind_of(function: Any) -> _Kind:
     name = function.overloadpacket.__name__
     is_view = function.is_view or torch.Tag.inplace_view in function.tags
-    is_in_place = name.endswith("_") and not is_view
+    is_in_place = name.endswith("_") and not name.endswith("__") and not is_view
     name = name.removesuffix("_") if is_in_place else name
     pure = getattr(getattr(torch.ops.aten, name, None), function._overloadname, function)
     return _Kind(name, pure, is_in_place, is_view, torch.Tag.nondeterministic_seeded in function.tags)

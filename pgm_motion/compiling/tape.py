@@ -14,8 +14,10 @@ CONSTANT, INPUT, RESULT = range(3)  # a result is of a call, which runs outside 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAXIMUM, MINIMUM = range(3, 10)
 KEEP = 10  # the first operand where the second is not zero, and otherwise zero
 EXP = 11  # of the first less the second, as a softmax needs it
-LESS, EQUAL, PEAK, FLOOR, DETACH = range(12, 17)  # these pass no gradient. A peak is a maximum that is never -inf
-LOG, LOG1P, EXPM1, SQRT, TANH, SIN, COS, ERF, LGAMMA = range(17, 26)
+LESS, EQUAL, PEAK, FLOOR = range(12, 16)  # from here to DETACH, no gradient passes. A peak is a maximum over -inf
+LOOK_UP = 16  # an entry of the constant tables, which lie backwards from the end of the values
+DETACH = 17
+LOG, LOG1P, EXPM1, SQRT, TANH, SIN, COS, ERF, LGAMMA = range(18, 27)
 LOWEST = -1e300
 OPERATION, START, STOP, MOVES = range(4)  # a run's columns; MOVES has a bit for each operand that has a gradient
 
@@ -178,6 +180,8 @@ def forward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, in_singl
             _compute_in_place(LOG, firsts, seconds, values, results)
         elif operation == LOG1P:
             _compute_in_place(LOG1P, firsts, seconds, values, results)
+        elif operation == LOOK_UP:
+            _look_up(firsts, values, results)
         else:
             _compute(operation, firsts, seconds, values, results)
         if in_single:
@@ -189,6 +193,14 @@ def forward(runs: np.ndarray, operands: np.ndarray, values: np.ndarray, in_singl
 def _compute(operation: int, firsts: np.ndarray, seconds: np.ndarray, values: np.ndarray, results: np.ndarray) -> None:
     for index in range(len(results)):
         results[index] = apply(operation, values[firsts[index]], values[seconds[index]])
+
+
+@inlined
+def _look_up(places: np.ndarray, values: np.ndarray, results: np.ndarray) -> None:
+    """A place beyond the tables fails a guard, and must only not be read."""
+    for index in range(len(results)):
+        place = values[places[index]]
+        results[index] = values[len(values) - 1 - int(place)] if 0 <= place < len(values) else np.nan
 
 
 @inlined

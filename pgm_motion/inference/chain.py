@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,23 +17,6 @@ from pgm_motion.inference.nuts import Nuts
 from pgm_motion.inference.tracing import Tracing
 
 Values = dict[str, Tensor]
-
-
-class Chain(Protocol):
-    """`values` are the sites' current values, and `log_joint` is their log density."""
-
-    log_joint: float
-
-    @property
-    def values(self) -> Mapping[str, Tensor]: ...
-
-    def advance(self) -> None: ...
-
-    def forget(self) -> None:
-        """End the warm-up."""
-
-    def estimates(self) -> dict[str, Values]:
-        """Rao-Blackwellised `marginals`, and the `best` values met."""
 
 
 class Request(NamedTuple):

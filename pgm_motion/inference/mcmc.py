@@ -11,10 +11,9 @@ from pyro.infer import NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.inference.chain import Chain, ReplayedChain, Request, Values
+from pgm_motion.inference.chain import ReplayedChain, Request, Values
 from pgm_motion.inference.counts import counts_in
 from pgm_motion.inference.direct_chain import DirectChain
-from pgm_motion.inference.draws import Draw
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
 from pgm_motion.inference.gaussians.chain import CollapsedChain
 from pgm_motion.inference.probe import Model, uncollected
@@ -31,8 +30,7 @@ class SamplePropagation(MCMCKernel):
 
     Args:
         model: Any Pyro model. Its discrete or its linear-Gaussian sites are summed out exactly, where that can be
-            done. A model with the method `markov_chain`, as a body's program has, supplies a chain
-            of its own.
+            done.
         sum_out: Discrete sites to sum out exactly, not to sample. They still get marginals.
         block_states: The most joint states to weigh at once. A larger clique is resampled in several blocks.
         compiled: Whether to record the model once and replay it. The diagnostics' "path" says how that went.
@@ -56,7 +54,7 @@ class SamplePropagation(MCMCKernel):
         self.sum_out = (sum_out,) if isinstance(sum_out, str) else tuple(sum_out)
         self.transforms: dict[str, Any] = {}
         self._start: Values = {}
-        self._chain: Chain | None = None
+        self._chain: ReplayedChain | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A chain in another process needs the parameters that were learned in this one."""
@@ -71,12 +69,8 @@ class SamplePropagation(MCMCKernel):
     @uncollected()
     def setup(self, warmup_steps: int, *args: Any, **kwargs: Any) -> None:
         """Begin a chain. Chains may run in turn on one kernel, so nothing of the last one is kept."""
-        self._chain = self.model.markov_chain(*args, **kwargs) if hasattr(self.model, "markov_chain") else None
-        if self._chain and (self.sum_out or self._start):
-            raise InputError("this program's own chain chooses its start and what to sum out")
-        if self._chain is None:
-            request = Request(warmup_steps, self.sum_out, self.block_states, self._start, self.nuts, self.compiled)
-            self._chain = _chain_for(Tracing(partial(self.model, *args, **kwargs)), request)
+        request = Request(warmup_steps, self.sum_out, self.block_states, self._start, self.nuts, self.compiled)
+        self._chain = _chain_for(Tracing(partial(self.model, *args, **kwargs)), request)
         self._warmup = warmup_steps
         self._log_joints = list[float]()
         if hasattr(self, "save_params"):
@@ -86,27 +80,27 @@ class SamplePropagation(MCMCKernel):
             self.save_params: list[str] = sorted(self.save_params)  # MCMC unpacks them in sorted order
 
     @property
-    def chain(self) -> Chain:
+    def chain(self) -> ReplayedChain:
         if self._chain is None:
             raise RuntimeError("the kernel has not been set up; run it with pyro.infer.MCMC")
         return self._chain
 
     @property
-    def initial_params(self) -> Values:
-        return self._floats() if self._chain else self._start
+    def initial_params(self) -> Any:
+        return self.chain.values if self._chain else self._start
 
     @initial_params.setter
     def initial_params(self, params: Values) -> None:
         self._start = params
 
     @torch.no_grad()
-    def sample(self, params: Values) -> Values:
+    def sample(self, params: Values) -> Any:
         """Make one tour. The chain keeps its own state, of which `params` is a copy."""
         if len(self._log_joints) == self._warmup:
             self.chain.forget()
         self.chain.advance()
         self._log_joints.append(self.chain.log_joint)
-        return self._floats()
+        return self.chain.values
 
     def logging(self) -> OrderedDict[str, str]:
         return OrderedDict([("log joint", f"{self.chain.log_joint:.1f}")])
@@ -117,20 +111,13 @@ class SamplePropagation(MCMCKernel):
             kind: {name: value.detach().cpu().numpy() for name, value in values.items()}
             for kind, values in self.chain.estimates().items()
         }
-        report = self.chain.report() if isinstance(self.chain, ReplayedChain) else {}
-        return arrays | report | {"log_joint": self._log_joints[self._warmup :]}
+        return arrays | self.chain.report() | {"log_joint": self._log_joints[self._warmup :]}
 
     def cleanup(self) -> None:
         self._chain = None
 
-    def _floats(self) -> Any:
-        values = self.chain.values
-        if isinstance(values, Draw):
-            return values
-        return {name: value if value.is_floating_point() else value.float() for name, value in values.items()}
 
-
-def _chain_for(tracing: Tracing, request: Request) -> Chain:
+def _chain_for(tracing: Tracing, request: Request) -> ReplayedChain:
     _check_sampled(tracing, request.summed)
     if counts_in(tracing) or not tracing.has_tables:
         return DirectChain(tracing, request)

@@ -78,8 +78,11 @@ class Scene(Declaration):
     def _keep_tensor(cls, value: Any, check: Callable[[Any], Any]) -> Any:
         if not is_tensor(value):
             return check(value)
-        for number in value.reshape(-1).tolist():
-            check(number)
+        from pgm_motion.compiling.hooks import paused  # which imports torch
+
+        with paused():  # a replay need not look at the numbers again
+            for number in value.reshape(-1).tolist():
+                check(number)
         return value
 
     @model_validator(mode="after")

@@ -1,6 +1,9 @@
 """The body model as a Pyro program (Fanti 3.3.4). This is its definition; the fast recipes are tested against it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +14,21 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from pgm_motion.compiling.hooks import paused
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import LEAST_CLUTTER, FittedBody
 from pgm_motion.models.body.frames.occlusion import Searcher
+from pgm_motion.models.body.frames.offering import candidates_in
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.scene import BEHIND, MOST_DETECTION, CompleteScene, is_tensor
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
+
+Marks = Callable[[str], Any]  # gives a site the annotation by which the kernel finds its candidates
+
+
+def _unmarked(site: str) -> Any:
+    return {}
 
 
 class Observed(NamedTuple):
@@ -45,7 +56,8 @@ class BodyProgram(ABC):
     def __init__(self, fitted: FittedBody, scene: CompleteScene, *, relaxed: bool = False) -> None:
         scene.check_axes(fitted.dimensions)
         self.fitted = fitted
-        self.scene = scene.plain(fitted.parts)
+        with nullcontext() if scene.evenness else paused():  # only evenness takes its density from these numbers
+            self.scene = scene.plain(fitted.parts)
         self.relaxed = relaxed
         self.families = fitted.families(self.scene)
         self.log_weight = torch.as_tensor(self.families.log_weight)
@@ -57,7 +69,7 @@ class BodyProgram(ABC):
         self.clutter = torch.as_tensor(scene.clutter, dtype=torch.float64)
 
     @abstractmethod
-    def _globals(self, deviation: Tensor | None) -> Any:
+    def _globals(self, deviation: Tensor | None, marks: Marks) -> Any:
         """Sample the continuous sites that all parts share, by default with the scene's own deviations."""
 
     @abstractmethod
@@ -93,8 +105,13 @@ class BodyProgram(ABC):
 
     def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The sites and factors of the frames with these indices. Returns their phase and labels."""
-        present, phase = self._presence_and_phase(phase_logits)
-        shared = self._globals(frames.deviation[frame])
+        offer = partial(candidates_in, self.fitted, self.scene, frames.displays, frame.numpy())
+
+        def marks(site: str) -> Any:
+            return {"candidates": (offer, site)}
+
+        present, phase = self._presence_and_phase(phase_logits, marks)
+        shared = self._globals(frames.deviation[frame], marks)
         is_point = frames.is_point[frame]
         observed_rate = torch.as_tensor(frames.displays.clutter)[frame]  # at which the frames' densities were taken
         rate = self.clutter.clamp(min=LEAST_CLUTTER)
@@ -102,7 +119,8 @@ class BodyProgram(ABC):
         pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
         rates, is_in_view = self._detection_rates()
         labels = [
-            self._label(name, rate, present, is_point) for name, rate in zip(self.fitted.parts, rates, strict=True)
+            self._label(name, rate, present, is_point, marks)
+            for name, rate in zip(self.fitted.parts, rates, strict=True)
         ]
         places = [(frames.points[frame, label], label > 0) for label in labels]
         # A label's prior chose one point of the frame's; any of them could have been this part's.
@@ -142,9 +160,9 @@ class BodyProgram(ABC):
         table = pd.concat([table, pd.DataFrame({"frame": np.setdiff1d(np.arange(frames), frame), "label": ""})])
         return Recording(table.sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation")
 
-    def _presence_and_phase(self, phase_logits: Tensor) -> tuple[Tensor, Tensor]:
-        present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE)
-        return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE)
+    def _presence_and_phase(self, phase_logits: Tensor, marks: Marks) -> tuple[Tensor, Tensor]:
+        present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE | marks("present"))
+        return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE | marks("phase"))
 
     def _detection_rates(self) -> tuple[list[Tensor], Tensor]:
         """Each part's, and whether the body is in view."""
@@ -168,7 +186,7 @@ class BodyProgram(ABC):
             seen.append(pyro.sample(f"seen_{name}", dist.Bernoulli(rate * present), infer=ENUMERATE).bool())
         return seen
 
-    def _label(self, name: str, rate: Tensor, present: Tensor, is_point: Tensor) -> Tensor:
+    def _label(self, name: str, rate: Tensor, present: Tensor, is_point: Tensor, marks: Marks) -> Tensor:
         """A part of a present body is missing or, with equal chances, one of the frame's points."""
         count = is_point.sum(-1, keepdim=True).clamp(min=1).double()
         there = torch.where(is_point, rate[..., None].log() - count.log(), -torch.inf)
@@ -177,13 +195,13 @@ class BodyProgram(ABC):
         absent[..., 0] = 0
         logits = torch.where(present.bool()[..., None], there, absent)
         pyro.factor(f"detectable_{name}", logits.logsumexp(-1))  # zero, except that an empty frame forces a miss
-        return pyro.sample(f"label_{name}", dist.Categorical(logits=logits), infer=ENUMERATE)
+        return pyro.sample(f"label_{name}", dist.Categorical(logits=logits), infer=ENUMERATE | marks(f"label_{name}"))
 
     def _generate(self, frames: int) -> dict[str, Tensor]:
         """Return (frame, slot, feature) `points`, the parts' and then the clutter's, and which are `shown`."""
         with pyro.plate("frames", frames, dim=-1):
-            present, phase = self._presence_and_phase(self.log_weight)
-            shared = self._globals(None)
+            present, phase = self._presence_and_phase(self.log_weight, _unmarked)
+            shared = self._globals(None, _unmarked)
             seen = self._seen(present)
             places = self._place(phase, shared, seen)
             count = pyro.sample("clutter_count", dist.Poisson(self.clutter))

@@ -194,13 +194,15 @@ class GaussianBody(FittedBody):
         return Frames.of(recording, self.features, self.appearance.encode(recording) if self.appearance else None)
 
     def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
+        from pgm_motion.compiling.hooks import paused
         from pgm_motion.models.body.frames.gaussian.program import GaussianProgram
 
         if means is None:
             return GaussianProgram(self, scene, relaxed=relaxed)
         if means.shape != self.means.shape:
             raise InputError(f"means has the shape {tuple(means.shape)}, and this body's have {self.means.shape}")
-        mixture = self.mixture._replace(mean=means.detach().double().flatten(1).numpy())
+        with paused():  # the program follows the tensor itself
+            mixture = self.mixture._replace(mean=means.detach().double().flatten(1).numpy())
         return GaussianProgram(replace(self, mixture=mixture), scene, relaxed=relaxed, means=means)
 
     def _variables(self) -> dict[str, Any]:

@@ -8,9 +8,8 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from pgm_motion.models.body.frames.gaussian.markov_chain import BodyChain
 from pgm_motion.models.body.frames.gaussian.style import BUILD_FRAMES, GAIT_FRAMES, WEIGHT_FRAMES
-from pgm_motion.models.body.frames.program import BodyProgram, Observed
+from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
@@ -23,13 +22,16 @@ class _Normal(dist.MultivariateNormal):
     """Scores every point against every mean by matrix products, which makes enumeration several times as fast."""
 
     def log_prob(self, value: Tensor) -> Tensor:
-        precision = torch.cholesky_inverse(self._unbroadcasted_scale_tril)
+        root = self._unbroadcasted_scale_tril
+        whitener = torch.linalg.solve_triangular(root, torch.eye(root.shape[-1], dtype=root.dtype), upper=False)
+        precision = (whitener[..., None] * whitener[..., None, :]).sum(-3)
         pull = (precision * self.loc[..., None, :]).sum(-1)
-        log_determinant = self._unbroadcasted_scale_tril.diagonal(0, -2, -1).log().sum(-1)
+        log_determinant = root.diagonal(0, -2, -1).log().sum(-1)
         constant = -0.5 * ((pull * self.loc).sum(-1) + value.shape[-1] * LOG_TWO_PI) - log_determinant
         weights = torch.cat([-0.5 * precision.flatten(-2).expand(*pull.shape[:-1], -1), pull, constant[..., None]], -1)
         squares = (value[..., :, None] * value[..., None, :]).flatten(-2)
-        return torch.einsum("...a,...a->...", weights, torch.cat([squares, value, torch.ones_like(value[..., :1])], -1))
+        powers = torch.cat([squares, value, torch.ones_like(value[..., :1])], -1)
+        return torch.einsum("...a,...a->...", weights, powers)
 
 
 class GaussianProgram(BodyProgram):
@@ -56,16 +58,12 @@ class GaussianProgram(BodyProgram):
         if self.fitted.declaration.invariance == "global":
             self.loading = torch.cat([self.loading[..., :-2], relative], -1)
 
-    def markov_chain(self, observed: Observed) -> BodyChain | None:
-        """For `SamplePropagation`: the compiled chain, which serves the full program if parts are hidden singly."""
-        return None if self.relaxed or self.scene.occlusion or self.scene.evenness else BodyChain(self, observed)
-
-    def _globals(self, deviation: Tensor | None) -> Tensor:
+    def _globals(self, deviation: Tensor | None, marks: Marks) -> Tensor:
         if deviation is None:
             deviation = torch.as_tensor(self.fitted.global_variance(np.array(self.scene.centroid_sd))).sqrt()
-        centroid = pyro.sample("centroid", dist.Normal(0.0, deviation[..., :-2]).to_event(1))
-        scale = pyro.sample("scale", dist.Normal(1.0, deviation[..., -2]))
-        speed = pyro.sample("speed", dist.Normal(1.0, deviation[..., -1]))
+        centroid = pyro.sample("centroid", dist.Normal(0.0, deviation[..., :-2]).to_event(1), infer=marks("centroid"))
+        scale = pyro.sample("scale", dist.Normal(1.0, deviation[..., -2]), infer=marks("scale"))
+        speed = pyro.sample("speed", dist.Normal(1.0, deviation[..., -1]), infer=marks("speed"))
         return torch.stack(torch.broadcast_tensors(*centroid.unbind(-1), scale - 1, speed - 1), -1)
 
     def _log_density(
@@ -83,7 +81,7 @@ class GaussianProgram(BodyProgram):
 
     def _family(self, part: int, phase: Tensor, shared: Tensor, parents: list[tuple[Tensor, Tensor]]) -> _Normal:
         """A part's distribution given the globals and, for each parent, its place and whether it is visible."""
-        pattern = sum(visible.long() << slot for slot, (_, visible) in enumerate(parents))
+        pattern = sum(visible.long() * 2**slot for slot, (_, visible) in enumerate(parents))
         offset = self.offset[:, part]
         loading = self.loading[:, part]
         gain = torch.as_tensor(self.families.gain[:, part])

@@ -1,4 +1,4 @@
-"""Sample propagation on the body model (Fanti 3.3.4.2), as a recipe and as the chains behind the MCMC kernel."""
+"""Sample propagation on the body model (Fanti 3.3.4.2), as a recipe."""
 
 import numpy as np
 from pydantic import Field
@@ -11,19 +11,14 @@ from pgm_motion.models.body.frames.gaussian.tours import Target, build_route, ru
 from pgm_motion.models.body.frames.recipe import Problem, Recipe, Search
 from pgm_motion.models.body.frames.summary import Summary, draw, summarise
 from pgm_motion.models.body.hypotheses import Hypotheses
-from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS
 
 
 class Sampler:
-    """Markov chains over each frame's labels. A beam search supplies the modes and the pools' chances.
+    """Markov chains over each frame's labels. A beam search supplies the modes and the pools' chances."""
 
-    `log_absent` is the log odds against a body before any point is seen; at minus infinity the chains assume one.
-    """
-
-    def __init__(self, problem: Problem, beam: int, log_absent: float = -np.inf) -> None:
+    def __init__(self, problem: Problem, beam: int) -> None:
         self.problem = problem
-        self.log_absent = log_absent
         self.whitened = whiten_families(problem.families)
         self.route = build_route(problem.families)
         hypotheses = problem.of_one_body(Search(beam=beam).find(problem))
@@ -54,13 +49,13 @@ class Sampler:
         displays = self.problem.displays
         scores = self.mode_scores[frame]
         rows = slice(*displays.start[frame : frame + 2])
-        share = softmax(np.where((modes == MISSING).all(1), np.logaddexp(scores, self.log_absent), scores))
+        share = softmax(scores)
         marginal = np.array([np.bincount(column + 1, share, rows.stop - rows.start + 1) for column in modes.T])
         # Likely labels are nearly always in the pool, and every label sometimes is.
         chance = np.minimum(1, 1.5 * np.sqrt(marginal) + 0.2 / marginal.shape[1])
         cumulative = np.append(share.cumsum()[:-1], 1)
         arrays = displays.points[rows], displays.log_rival[rows], displays.variance[frame]
-        return Target(*arrays, chance, modes, cumulative, float(self.log_absent))
+        return Target(*arrays, chance, modes, cumulative)
 
 
 class SamplePropagationRecipe(Recipe):

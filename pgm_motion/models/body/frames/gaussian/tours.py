@@ -46,7 +46,7 @@ class Route(NamedTuple):
 
 
 class Target(NamedTuple):
-    """One frame's posterior. `log_absent` is added, for there being no body, to the weight of having no labels."""
+    """One frame's posterior, given a body."""
 
     points: np.ndarray
     log_rival: np.ndarray
@@ -54,7 +54,6 @@ class Target(NamedTuple):
     chance: np.ndarray  # (part, 1 + point), of joining a pool; MISSING comes first
     modes: np.ndarray  # (labeling, part)
     mode_share: np.ndarray  # (labeling,), cumulative and ending in one
-    log_absent: float
 
 
 class Work(NamedTuple):
@@ -277,8 +276,7 @@ def _resample(
             work.total[:] = 0.0
             accumulate(work.total, work.base, work.total)
             _multiply_in(families, whitened, target, work, labels, route.touching[step], work.total)
-            score = integrate(families, work.total, work.lane)
-            weights[index] += np.logaddexp(score, target.log_absent) if labels.max() == MISSING else score
+            weights[index] += integrate(families, work.total, work.lane)
     peak = weights.max()
     total = 0.0
     for index in range(len(weights)):

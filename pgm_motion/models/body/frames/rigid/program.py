@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from pgm_motion.models.body.frames.program import BodyProgram
+from pgm_motion.models.body.frames.program import BodyProgram, Marks
 from pgm_motion.models.body.frames.rigid.families import FREEDOM, SUBSET_OF_MASK, SUBSET_SIZE
 from pgm_motion.ops.indices import MISSING
 
@@ -18,7 +18,7 @@ _Places = list[tuple[Tensor, Tensor]]
 class RigidProgram(BodyProgram):
     """It has no globals. A part's factor is the mean of its log densities in the orders; simulation uses the first."""
 
-    def _globals(self, deviation: Tensor | None) -> None:
+    def _globals(self, deviation: Tensor | None, marks: Marks) -> None:
         return None
 
     def _log_density(self, part: int, phase: Tensor, shared: None, places: _Places) -> tuple[Tensor, list[int]]:
