@@ -36,6 +36,8 @@ def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
 
 GALLERY = {  # what each prints, with its figure, and the range that holds the truth
     "capture_recapture": (r"effect ([\d.]+)", 0.4, 1.2),
+    "detection_rates": (r"miss by ([\d.]+)", 0, 0.09),
+    "labels_into_dynamics": (r"rightly in (\d+)%", 90, 100),
     "panel_hmm": (r"by ([\d.]+)", 1.2, 2.8),
     "potts_image": (r"(\d+)% cleaned", 90, 100),
     "ratings": (r"(\d+)%", 85, 100),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function
 
 from pgm_motion.compiling.calls import Step, StepFunction, TorchStep
 from pgm_motion.compiling.escapes import Escapes
@@ -59,7 +60,9 @@ def as_one_step(make_step: Callable[[], Step], inputs: Sequence[Tensor]) -> Iter
 
 
 def through(step: Step, inputs: Tensor) -> Tensor:
-    """A step's results, differentiable in a plain run too."""
+    """A step's results, differentiable in a plain run too. What watches torch's functions sees it as one of them."""
+    if has_torch_function((inputs,)):
+        return handle_torch_function(through, (inputs,), step, inputs)
     with as_one_step(lambda: step, [inputs]) as results:
         results.append(StepFunction.apply(step, inputs))
     return results[0]

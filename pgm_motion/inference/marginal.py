@@ -59,10 +59,12 @@ class Marginal:
 
     def mode_from(self, start: np.ndarray) -> "Standardised":
         """The density around the nearest mode."""
-        widths = self._prior_widths()
-        around = Standardised.at(self.potential, start, widths)
+        around = self.around(start)
         climbed = minimize(around.bounded, 0 * start, jac=True, method="L-BFGS-B", options={"maxiter": MOST_CLIMBED})
-        return Standardised.at(self.potential, around.position_of(climbed.x), widths)
+        return self.around(around.position_of(climbed.x))
+
+    def around(self, position: np.ndarray) -> "Standardised":
+        return Standardised.at(self.potential, position, self._prior_widths())
 
     def _prior_widths(self) -> np.ndarray:
         widths = median_abs_deviation(self.sites.positions_around({}), scale="normal")

@@ -111,8 +111,10 @@ class Family(ABC):
         """The posterior, with draws and a log likelihood unless `draws` is zero. Its attribute `kind` is ours."""
 
     def apply(self, fitted: Fitted, data: Any, **settings: Any) -> xr.DataTree:
-        """`infer`, less a log likelihood that would be the training score of one estimate, and so no prediction."""
-        posterior = self.infer(fitted, data, **settings)
+        return self.without_training_score(self.infer(fitted, data, **settings), fitted, data)
+
+    def without_training_score(self, posterior: xr.DataTree, fitted: Fitted, data: Any) -> xr.DataTree:
+        """Under an estimate that was fitted to these very data, their log likelihood is no prediction."""
         is_estimate = fitted.origin.posterior is None or not self.samples_all
         if is_estimate and "log_likelihood" in posterior.children and fitted.origin.has_seen(self.marks(data)):
             del posterior["log_likelihood"]

@@ -66,6 +66,9 @@ def predict(posterior: xr.DataTree, *, draws: int = PREDICTED, seed: int = 0) ->
     count = min(draws, group(posterior, "posterior").sizes["draw"])
     with seeded(seed):
         groups = family.predictions(posterior, count, np.random.default_rng(seed))
+    observed = groups.get("observed_data") or group(posterior, "observed_data").copy()
+    others = set(observed.data_vars) - set(groups["posterior_predictive"].data_vars)
+    groups["observed_data"] = observed.set_coords(others)  # ArviZ wants a prediction of each variable
     predicted = posterior.copy()
     predicted.update({name: xr.DataTree(numbered(dataset)) for name, dataset in groups.items()})
     return predicted

@@ -39,6 +39,7 @@ class Scene(Declaration):
         evenness: How closely the number of parts seen keeps to its usual value, as one over a variance. At zero, each
             part is seen or not by itself.
         clutter: The mean number of clutter points in a frame.
+        bursts: Whether a frame has more, if its number of points proves that. By default, unless `clutter` is given.
         window: The size, along each axis, of the region over which clutter is spread evenly.
         clutter_velocity: For each axis, ascending edges of bins that hold equal shares of the clutter's velocities.
         clumping: The share of clutter that is near another point and moves with it, as corners on one object do.
@@ -60,6 +61,7 @@ class Scene(Declaration):
     occlusion: float | None = Field(default=None, ge=0, lt=1)
     evenness: NonNegativeFloat | None = None
     clutter: NonNegativeFloat | None = None
+    bursts: bool | None = None
     window: Sequence[PositiveFloat] | None = None
     clutter_velocity: Sequence[Sequence[float]] | None = None
     clumping: float | None = Field(default=None, ge=0, lt=1)
@@ -94,6 +96,10 @@ class Scene(Declaration):
     def over(self, other: AnyScene) -> AnyScene:
         """This scene, with what it leaves out taken from another. It is complete if that one is."""
         return type(other)(**dict(other) | {name: value for name, value in self if value is not None})
+
+    @property
+    def has_bursts(self) -> bool:
+        return self.clutter is None if self.bursts is None else self.bursts
 
     def check_axes(self, dimensions: int) -> None:
         for name in ("window", "clutter_velocity", "centre", "centroid_sd", "reach", "mirrored"):

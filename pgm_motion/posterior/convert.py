@@ -1,6 +1,7 @@
 """Any Pyro run as an ArviZ tree: stock `MCMC` with any kernel, a guide, or a discrete posterior."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -85,7 +86,8 @@ def to_datatree(
     groups["sample_stats"] |= run.statistics
     data = {name: prototype[name] for name in groups["log_likelihood"]}
     groups["observed_data"] = {name: site["value"].cpu().numpy() for name, site in data.items()}
-    names = {name: _dimensions(name, site, prototype) for name, site in prototype.items()} | dict(dims or {})
+    names = _apart({name: _dimensions(name, site, prototype) for name, site in prototype.items()}, prototype)
+    names |= dims or {}
     labels = {_plate_name(name, prototype): values for name, values in (coords or {}).items()} | dict(coords or {})
     if pointwise:
         summed = pointwise(*run.call.args)  # type: ignore[attr-defined]
@@ -219,6 +221,13 @@ def _plate_name(name: str, sites: Container[str]) -> str:
 
 def _like(values: Tensor, prototype: Tensor) -> Tensor:
     return values.to(prototype.dtype).reshape(len(values), *prototype.shape)
+
+
+def _apart(names: dict[str, list[str]], sites: dict[str, Any]) -> dict[str, Sequence[str]]:
+    """Plates of one name and several sizes, as in one program on several sequences, gain their sizes in their names."""
+    sized = {name: list(zip(dims, sites[name]["value"].shape, strict=True)) for name, dims in names.items()}
+    kinds = Counter(dim for dim, _ in {pair for pairs in sized.values() for pair in pairs})
+    return {name: [f"{dim}_{size}" if kinds[dim] > 1 else dim for dim, size in pairs] for name, pairs in sized.items()}
 
 
 def _dimensions(name: str, site: Any, sites: Container[str]) -> list[str]:

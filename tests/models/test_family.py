@@ -17,7 +17,6 @@ from support import RELEASES, ROOT
 
 import pgm_motion as pgm
 from pgm_motion.models import Body, Model, PyroFamily
-from pgm_motion.models.constellation.declaration import Points
 
 SAVED = sorted(path.parent for path in RELEASES.glob("format-1/*/model.nc"))
 every_kind = pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
@@ -51,25 +50,6 @@ def test_the_likelihood_of_movemes_is_their_programs_evidence(method):
     exact = pgm.inference.trace_model(fitted.program(), fitted.observe(series)).exact()
     total = pgm.infer(fitted, series)["log_likelihood"]["features"][0, 0].sum()
     assert float(total) == pytest.approx(float(exact.log_evidence()), abs=1e-5)
-
-
-def test_the_action_program_shows_the_simulated_action():
-    fitted = pgm.load(SAVED[0].parent / "actions/model.nc")
-    table, program = fitted.simulate(4).table, fitted.program()
-    for _, span in table.groupby("frame"):
-        shown = fitted.names.index(span["action"].iloc[0])
-        constellation = fitted.constellations[shown]
-        points = [
-            (
-                np.zeros(len(rows), int),
-                rows[list("xyz")].to_numpy(),
-                rows.filter(like="appearance").dropna(axis=1).values,
-            )
-            for _, rows in span.groupby("space")
-        ]
-        clouds = constellation.clouds([Points(*own) for own in points], 1)
-        exact = pgm.inference.trace_model(program, [cloud for cloud, _ in clouds]).exact()
-        assert exact.marginals()["shown"].argmax() == shown
 
 
 def test_a_switching_system_from_toml_and_files_matches_channels_by_name(command):
@@ -142,7 +122,7 @@ def test_the_manuals_kind_and_format_work_in_commands_through_entry_points(tmp_p
 @every_kind
 def test_stock_pyro_predicts_from_each_program_and_draws_its_graph(folder):
     program = pgm.load(folder / "model.nc").program()
-    arguments = () if folder.name in ("actions", "constellation") else (3,)
+    arguments = () if folder.name in ("constellation",) else (3,)
     drawn = pyro.infer.Predictive(program, num_samples=2)(*arguments)
     graph = pyro.render_model(program, arguments)
     assert drawn and all(len(values) == 2 and name in graph.source for name, values in drawn.items())

@@ -89,15 +89,6 @@ class Plan:
         return tree
 
 
-def tour(tree: nx.Graph) -> list[tuple[Scope, Scope | None]]:
-    """Each step of a closed walk round every tree of a forest: the clique visited, and the next if there is one."""
-    steps: list[tuple[Scope, Scope | None]] = [(clique, None) for clique in nx.isolates(tree)]
-    for one, two, direction in nx.dfs_labeled_edges(tree):
-        if one != two and direction != "nontree":
-            steps.append((one, two) if direction == "forward" else (two, one))
-    return steps
-
-
 def gibibytes(count: int) -> str:
     return f"{count / 2**30:.3g} GiB" if count < 10**100 else f"10^{len(str(count)) - 10} GiB"
 

@@ -9,15 +9,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from math import prod
 
-import networkx as nx
 import torch
 from torch import Tensor
 
 from pgm_motion.errors import ImpossibleEvidence, Intractable
-from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, gibibytes, plan, tour
+from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, gibibytes, plan
 from pgm_motion.inference.engines.factors import Factor, FactorGraph, ancestral_sample, draw, product, with_zeros
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.loopy import Loopy
+from pgm_motion.inference.engines.tours import tour
 from pgm_motion.inference.engines.variables import Scope, within
 
 BLOCK_STATES = 4096  # weighed at once; more would mix better but cost more than it gains
@@ -71,9 +71,8 @@ class Walk:
         self.state = {name: value for name, value in start.items() if name not in self.summed}
         self.plan = plan(graph.variables.values(), (factor.scope for factor in graph.factors))
         directed, self.home = self.plan.cliques()
-        self.tree = directed.to_undirected()
-        self.steps = tour(self.tree)
-        self.blocks = {clique: self._split(clique, block_states) for clique in self.tree}
+        self.visits = tour(directed.to_undirected())
+        self.blocks = {clique: self._split(clique, block_states) for clique in directed}
         self.forget()
         self.load(graph)
 
@@ -91,35 +90,34 @@ class Walk:
         self._collect()
 
     def _collect(self) -> None:
-        self.messages: dict[tuple[Scope, Scope], list[Factor]] = {}
-        for source, target, direction in nx.dfs_labeled_edges(self.tree):
-            if source != target and direction == "reverse":
-                self._send(target, source)
+        self.messages: dict[int, list[Factor]] = {}
+        for number, visit in enumerate(self.visits):
+            if not visit.is_outward:
+                self._send(number)
 
     def forget(self) -> None:
         """Start the estimates afresh."""
         self.totals: dict[str, Tensor] = {}
-        self.visits: Counter[str] = Counter()
+        self.counted: Counter[str] = Counter()
 
     def marginals(self) -> dict[str, Tensor]:
-        return {name: self.totals[name] / self.visits[name] for name in self.graph.variables if name in self.totals}
+        return {name: self.totals[name] / self.counted[name] for name in self.graph.variables if name in self.totals}
 
     def advance(self) -> None:
         """Make one full tour."""
         if self.possible:
             self._leap(self.possible.sample())
-        for clique, following in self.steps:
-            factors = self._gather(clique, None)
+        for number, (clique, *_) in enumerate(self.visits):
+            factors = self._gather(number, None)
             for block in self.blocks[clique]:
                 fixed = {name: self.state[name] for name in clique if name in self.state and name not in block}
                 self._resample(block, clique, [factor.given(fixed) for factor in factors])
-            if following:
-                self._send(clique, following)
+            self._send(number)
 
     def _count(self, marginals: dict[str, Tensor]) -> None:
         for name, marginal in marginals.items():
             self.totals[name] = marginal.double() + self.totals.get(name, 0.0)
-            self.visits[name] += 1
+            self.counted[name] += 1
 
     def completed(self) -> dict[str, Tensor]:
         """The state, with the summed variables drawn from their exact conditional."""
@@ -145,14 +143,18 @@ class Walk:
                 blocks[-1] += (name,)
         return blocks
 
-    def _gather(self, clique: Scope, but: Scope | None) -> list[Factor]:
-        incoming = (self.messages[other, clique] for other in self.tree[clique] if other != but)
-        return [*self.own[clique], *(factor for message in incoming for factor in message)]
+    def _gather(self, number: int, but: int | None) -> list[Factor]:
+        visit = self.visits[number]
+        incoming = (self.messages[other] for other in visit.incoming if other != but)
+        return [*self.own[visit.clique], *(factor for message in incoming for factor in message)]
 
-    def _send(self, source: Scope, target: Scope) -> None:
+    def _send(self, number: int) -> None:
+        source, target, _, _, returning = self.visits[number]
+        if target is None:
+            return
         fixed = {name: self.state[name] for name in source if name in self.state and name not in target}
         factors = [
-            factor.given(fixed) for factor in self._gather(source, target) if not fixed.keys() >= set(factor.scope)
+            factor.given(fixed) for factor in self._gather(number, returning) if not fixed.keys() >= set(factor.scope)
         ]
         behind = {name for factor in factors for name in factor.scope} - set(target)
         for name in (name for name in self.plan.separators if name in behind) if behind else ():
@@ -161,7 +163,7 @@ class Walk:
         for factor in factors:
             if factor.scope:
                 alike[factor.scope, factor.batch, factor.scale].append(factor)
-        self.messages[source, target] = [Factor(key[0], product(group, *key), key[2]) for key, group in alike.items()]
+        self.messages[number] = [Factor(key[0], product(group, *key), key[2]) for key, group in alike.items()]
 
     def _sum_out(self, name: str, factors: list[Factor]) -> list[Factor]:
         """Sum out a variable, unless that would tie together the copies of one in a plate; then it travels on."""

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 
 from pgm_motion.inference.engines.elimination import plan
 from pgm_motion.inference.engines.flat import starts_of
+from pgm_motion.inference.engines.tours import Visit, tour
 from pgm_motion.inference.engines.variables import Variable
 from pgm_motion.inference.gaussians import beliefs
 from pgm_motion.inference.gaussians.beliefs import Cliques, Entries, Visits
@@ -173,12 +174,9 @@ class GaussianTree:
         directed, home = order.cliques()
         numbers = {clique: number for number, clique in enumerate(directed)}
         self.columns = [np.sort(np.concatenate([members[name] for name in clique])) for clique in directed]
-        tree = nx.relabel_nodes(directed.to_undirected(), numbers)
-        # A forest is joined into a tree by edges that share no coordinate.
-        tree.add_edges_from((0, min(part)) for part in list(nx.connected_components(tree)) if 0 not in part)
-        steps = [step for step in nx.dfs_labeled_edges(tree, 0, sort_neighbors=sorted) if step[2] != "nontree"]
-        self._first_visits = [child for _, child, way in steps if way == "forward"]
-        self._cliques = _cliques_of(self.columns, steps)
+        visits = tour(nx.relabel_nodes(directed.to_undirected(), numbers))
+        self._first_visits = [0, *(visit.following for visit in visits if visit.is_outward)]
+        self._cliques = _cliques_of(self.columns, visits)
         return [numbers[home[min(names, key=order.turns.__getitem__)]] if names else 0 for names in named]
 
     def _entries(self, placed: Iterable[tuple[int, int]]) -> Entries:
@@ -207,11 +205,14 @@ class GaussianTree:
         return entries, Visits(cliques, starts_of(len(block.pieces) for block in blocks), *_ragged(nodes))
 
 
-def _cliques_of(columns: list[np.ndarray], steps: list[tuple[int, int, str]]) -> Cliques:
+def _cliques_of(columns: list[np.ndarray], visits: list[Visit[Any]]) -> Cliques:
     parents = np.zeros(len(columns), np.int64)
     shared = [np.empty(0, int)] * len(columns)
-    for parent, child, way in steps[1:]:
-        if way == "forward":
+    steps = [(0, True)]
+    for parent, child, is_outward, *_ in visits:
+        if child is not None:
+            steps.append((child if is_outward else parent, is_outward))
+        if is_outward:
             parents[child] = parent
             shared[child] = np.intersect1d(columns[parent], columns[child], assume_unique=True)
 
@@ -220,7 +221,7 @@ def _cliques_of(columns: list[np.ndarray], steps: list[tuple[int, int, str]]) ->
         return [*sorted(set(range(len(columns[clique]))) - set(kept)), *kept, len(columns[clique])]
 
     return Cliques(
-        np.array([(child, way == "forward") for _, child, way in steps[:-1]], np.int64),
+        np.array(steps, np.int64),
         parents,
         np.array([len(kept) + 1 for kept in shared]),
         starts_of((len(own) + 1) ** 2 for own in columns),

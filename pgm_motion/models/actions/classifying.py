@@ -11,6 +11,7 @@ from pgm_motion.commands.places import Options, Wish, placed
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.errors import InputError
+from pgm_motion.models.actions.family import FAMILY
 from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.actions.matching import match_each
 from pgm_motion.models.actions.results import action_timeline, action_tree, class_table
@@ -39,7 +40,7 @@ def classify_clips(
         yield from errors[: None if matches else -1]
         if not matches:
             raise errors[-1]
-        posterior = action_tree(fitted, matches, None, seed)
+        posterior = FAMILY.without_training_score(action_tree(fitted, matches, None, seed), fitted, list(matches))
         classes = class_table(posterior)
         write_delimited(classes, scratch["table"])
         if "timeline" in scratch:

@@ -1,20 +1,25 @@
 """The action recogniser, as a kind of model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
+from pgm_motion.files import PathLike, digest
 from pgm_motion.models.actions.declaration import Actions
 from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.actions.learning import fit_actions
 from pgm_motion.models.actions.matching import match_videos
 from pgm_motion.models.actions.results import action_tree, class_table
+from pgm_motion.models.actions.weighing import MEASURES
+from pgm_motion.models.engines import Exact, as_engine
 from pgm_motion.models.family import Family, listed
+from pgm_motion.posterior.groups import SAMPLE, group
 from pgm_motion.posterior.page import Page
 from pgm_motion.vision.folders import clips_by_action, clips_in
 from pgm_motion.vision.overlay import Film
@@ -45,11 +50,41 @@ class ActionFamily(Family):
     def fit(self, declaration: Actions, data: dict[str, list[str]], seed: int) -> FittedActions:
         return fit_actions(declaration, data, seed)
 
+    def marks(self, data: list[str]) -> list[np.ndarray]:
+        return [np.frombuffer(bytes.fromhex(digest(clip)), np.uint64) for clip in data]
+
+    def training_marks(self, data: dict[str, list[str]]) -> list[np.ndarray]:
+        return self.marks([clip for clips in data.values() for clip in clips])
+
     def restore(self, tree: xr.DataTree) -> FittedActions:
         return FittedActions.from_tree(tree)
 
+    def settings(self, fitted: Any, *, recipe: Any = None, device: str = "cpu") -> dict[str, Any]:
+        """Its own enumeration is the junction tree's, and leaves nothing to approximate."""
+        if (engine := as_engine(recipe)) and not isinstance(engine, Exact):
+            raise InputError(f"the recipe {engine.name!r} does not serve actions, which are inferred exactly")
+        return super().settings(fitted, device=device)
+
     def infer(self, fitted: FittedActions, data: list[str], *, draws: int | None, seed: int) -> xr.DataTree:
         return action_tree(fitted, match_videos(fitted, data), draws, seed)
+
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], Any]:
+        """Of the clips in which something moves."""
+        fitted, matches = _opened(posterior)
+        return partial(fitted.program(), matches[~np.isnan(matches[:, 0, 0])])
+
+    def predictions(self, posterior: xr.DataTree, draws: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        """Other clips of what each draw says is shown."""
+        import torch  # importing it takes seconds
+        from pyro import condition
+
+        fitted, _ = _opened(posterior)
+        shown = group(posterior, "posterior")["shown"].values[:, :draws]
+        given = {"shown": torch.as_tensor(shown.clip(0)).reshape(-1, 1)}
+        drawn = condition(fitted.program(), given)(shown.size).numpy().reshape(*shown.shape, -1, len(MEASURES))
+        drawn[shown < 0] = np.nan
+        variables = {name: ((*SAMPLE, "clip", "action"), drawn[..., number]) for number, name in enumerate(MEASURES)}
+        return {"posterior_predictive": xr.Dataset(variables, {"action": fitted.names})}
 
     def table(self, posterior: xr.DataTree) -> pd.DataFrame:
         return class_table(posterior)
@@ -63,6 +98,13 @@ class ActionFamily(Family):
         from pgm_motion.models.actions.overlay import action_film
 
         return action_film(posterior, video)
+
+
+def _opened(posterior: xr.DataTree) -> tuple[FittedActions, np.ndarray]:
+    if "observed_data" not in posterior.children:
+        raise InputError("this posterior was saved without what its program is given; infer it again")
+    matches = np.stack([group(posterior, "observed_data")[name].values for name in MEASURES], -1)
+    return FittedActions.from_tree(posterior.children["model"]), matches
 
 
 FAMILY = ActionFamily()

@@ -32,10 +32,15 @@ class Matches(NamedTuple):
     places: np.ndarray  # (span, action, part, xyt), in the file's pixels and seconds; NaN if missing
 
     @property
+    def by_span(self) -> np.ndarray:
+        """(span, action, measure)."""
+        return np.stack([self.score, self.resemblance], -1)
+
+    @property
     def overall(self) -> np.ndarray:
-        """The clip's score and its resemblance, as (2, action)."""
+        """The clip's, as (action, measure)."""
         moving = ~np.isnan(self.score[:, 0])
-        return np.array([_pooled(each[moving]) if moving.any() else each[0] for each in (self.score, self.resemblance)])
+        return _pooled(self.by_span[moving]) if moving.any() else self.by_span[0]
 
 
 def _pooled(scores: np.ndarray) -> np.ndarray:
@@ -94,7 +99,7 @@ def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
 
 
 def _familiarity(fitted: FittedActions, matches: Matches) -> float:
-    return float(fitted.log_odds_of_a_class(*matches.overall[:, None])[0])
+    return float(fitted.scale.log_odds_of_a_class(matches.overall[None])[0])
 
 
 def match(fitted: FittedActions, clip: Projections) -> Matches:

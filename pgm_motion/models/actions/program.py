@@ -1,45 +1,45 @@
-"""A span of video as a Pyro program: it shows one action, whose constellation lies among the clutter."""
+"""What a clip shows, and how well each action then matches it, as a Pyro program."""
 
-import numpy as np
-import pandas as pd
+from typing import Any
+
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.contrib.autoname import scope
 from torch import Tensor
 
-from pgm_motion.data.recording import Recording
-from pgm_motion.models.constellation.fitted import FittedConstellation
-from pgm_motion.models.constellation.messages import Cloud
+from pgm_motion.models.actions.weighing import FREEDOM, KINSHIPS, Scale
 from pgm_motion.models.sites import ENUMERATE
 
 
 class ActionProgram:
-    """Call it with a span's points in each space, as any of the constellations' programs would `observe` them.
+    """Call it with (clip, action, measure) matches, or with a number of clips to simulate theirs.
 
-    With none, it simulates the parts. The sites are `shown`, the action's number, and each constellation's labels, as
-    `<number>/label_<part>`. Those of the actions that are not shown are all missing. `classify` takes each action's
-    best labeling in place of their sum.
+    A match is a constellation's score and a repertoire's resemblance. Each clip has the sites `shown`, which is an
+    action's number or, after those, an untaught action; and `clarity`. Its motion has a `kinship` to each other action.
     """
 
-    def __init__(self, constellations: dict[str, FittedConstellation]) -> None:
-        self.programs = {name: fitted.program(relaxed=True) for name, fitted in constellations.items()}
+    def __init__(self, scale: Scale, span: Tensor | None = None) -> None:
+        self.scale = scale
+        self.span = torch.as_tensor(scale.span if span is None else span, dtype=torch.float64)
 
-    def __call__(self, clouds: list[Cloud] | None = None) -> Tensor:
-        shown = pyro.sample("shown", dist.Categorical(torch.ones(len(self.programs)).double()), infer=ENUMERATE)
-        for number, program in enumerate(self.programs.values()):
-            with scope(prefix=str(number)):
-                if clouds is None:
-                    program.generate(shown == number)
-                else:
-                    program.score(clouds, shown == number)
-        return shown
+    def observe(self, matches: Any) -> Tensor:
+        return torch.as_tensor(matches, dtype=torch.float64)
 
-    def simulate(self, spans: int, seed: int) -> Recording:
-        shown = np.random.default_rng(seed).integers(len(self.programs), size=spans)
-        tables = []
-        for number, (name, program) in enumerate(self.programs.items()):
-            if len(frames := np.flatnonzero(shown == number)):
-                table = program.simulate(len(frames), seed + number, presence=1.0).table
-                tables.append(table.assign(frame=frames[table["frame"]], action=name))
-        return Recording(pd.concat(tables).sort_values("frame", kind="stable"), "the simulation")
+    def __call__(self, matches: Any = 1) -> Tensor:
+        scale = self.scale
+        observed = None if isinstance(matches, int) else self.observe(matches)
+        with pyro.plate("clips", matches if observed is None else len(observed), dim=-2):
+            shown = _choice("shown", scale.log_shown)
+            clarity = _choice("clarity", scale.log_clarity)
+            with pyro.plate("actions", len(self.span), dim=-1) as action:
+                kinship = torch.where(shown == action, len(KINSHIPS) - 1, _choice("kinship", scale.log_kinship))
+                gain = torch.as_tensor(scale.shares)[clarity, kinship] * self.span
+                floor, growth = torch.as_tensor(scale.noises)
+                is_used = torch.as_tensor(scale.is_used)
+                deviation = (floor * self.span.mean(0) + growth * gain).where(is_used, 1.0)
+                match = dist.StudentT(FREEDOM, torch.as_tensor(scale.base) + gain, deviation).mask(is_used)
+                return pyro.sample("matches", match.to_event(1), obs=observed)
+
+
+def _choice(name: str, logits: Any) -> Tensor:
+    return pyro.sample(name, dist.Categorical(logits=torch.as_tensor(logits)), infer=ENUMERATE)

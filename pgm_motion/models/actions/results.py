@@ -6,10 +6,11 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.actions.fitted import NO_ACTION, NO_CLASS, FittedActions
 from pgm_motion.models.actions.matching import Matches
+from pgm_motion.models.actions.weighing import MEASURES
 from pgm_motion.posterior.groups import (
     CHAINS,
     SAMPLE,
@@ -29,7 +30,8 @@ def action_tree(
 
     One in a folder with an action's name is taken to show that action, for the report alone.
     """
-    clips = _verdicts(fitted, "clip", *np.stack([people[0].overall for people in matches.values()], 1))
+    overall = np.array([people[0].overall for people in matches.values()])
+    clips = _verdicts(fitted, "clip", overall)
     known = {name.casefold(): name for name in fitted.names}
     clips["truth"] = (
         "clip",
@@ -42,36 +44,37 @@ def action_tree(
         for person, person_matches in enumerate(people)
     ]
     spans = xr.concat(timelines, "span")
-    groups = {"clips": clips, "spans": spans}
+    observed = {name: (("clip", "action"), overall[..., number]) for number, name in enumerate(MEASURES)}
+    groups = {"clips": clips, "spans": spans, "observed_data": xr.Dataset(observed, {"action": fitted.names})}
     draws = usual_draws(len(matches)) if draws is None else draws
     if draws:
         numbers = {"clip": np.arange(len(matches))}
         chance = np.random.default_rng(seed).random((CHAINS, draws, len(matches), 1))
-        drawn = (clips["probability"].values.cumsum(1) > chance).argmax(-1)
+        log_joint = fitted.scale.log_joint(overall)
+        drawn = (softmax(log_joint, axis=1).cumsum(1)[:, :-1] <= chance).sum(-1)
         shown = np.where(clips["score"].isnull().any("action"), -1, drawn)
         groups["posterior"] = xr.Dataset({"shown": ((*SAMPLE, "clip"), shown, UNORDERED)}, numbers)
-        ratio = logsumexp(clips["score"].fillna(0).values / fitted.temperature, axis=1) - np.log(len(fitted.names))
-        groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(ratio, numbers), draws)
+        evidence = np.nan_to_num(logsumexp(log_joint, axis=1))
+        groups["log_likelihood"] = constant_likelihood("features", xr.DataArray(evidence, numbers), draws)
     source = next(iter(matches)) if len(matches) == 1 else f"{len(matches):,} clips"
-    return posterior_tree({**groups, "model": fitted.to_tree()}, "actions", source, "dynamic programming")
+    return posterior_tree({**groups, "model": fitted.to_tree()}, "actions", source, "enumeration")
 
 
-def _verdicts(fitted: FittedActions, dim: str, score: np.ndarray, resemblance: np.ndarray) -> xr.Dataset:
-    best = np.nan_to_num(score).argmax(1)
-    log_odds = fitted.log_odds_of_a_class(score, resemblance)
-    verdict = np.where(log_odds < 0, NO_CLASS, np.array(fitted.names, object)[best])
+def _verdicts(fitted: FittedActions, dim: str, matches: np.ndarray) -> xr.Dataset:
+    log_joint = fitted.scale.log_joint(matches)
+    verdict = np.array([*fitted.names, NO_CLASS], object)[np.nan_to_num(log_joint).argmax(1)]
     variables = {
-        "verdict": (dim, np.where(np.isnan(score[:, 0]), NO_ACTION, verdict)),
-        "untaught": (dim, expit(-log_odds)),
-        "score": ((dim, "action"), score),
-        "probability": ((dim, "action"), softmax(score / fitted.temperature, axis=1)),
+        "verdict": (dim, np.where(np.isnan(matches[:, 0, 0]), NO_ACTION, verdict)),
+        "untaught": (dim, softmax(log_joint, axis=1)[:, -1]),
+        "score": ((dim, "action"), matches[..., 0]),
+        "probability": ((dim, "action"), softmax(log_joint[:, :-1], axis=1)),
     }
     return xr.Dataset(variables, {"action": fitted.names})
 
 
 def _spans(fitted: FittedActions, matches: Matches, clip: int, person: int) -> xr.Dataset:
-    best = np.arange(len(matches.score)), np.nan_to_num(matches.score).argmax(1)
-    return _verdicts(fitted, "span", matches.score, matches.resemblance).assign(
+    best = np.arange(len(matches.score)), np.nan_to_num(fitted.scale.log_joint(matches.by_span))[:, :-1].argmax(1)
+    return _verdicts(fitted, "span", matches.by_span).assign(
         of_clip=("span", np.full(len(matches.score), clip)),
         person=("span", np.full(len(matches.score), person)),
         start=("span", matches.first[:-1] / FPS),

@@ -86,9 +86,14 @@ class BodyFamily(Family):
         return body_page(posterior)
 
     def program_of(self, posterior: xr.DataTree) -> Callable[[], Any]:
-        from pgm_motion.models.body.results.bound_program import trial_program  # and so is torch
+        from pgm_motion.models.body.results.bound_program import bound_program  # and so is torch
 
-        return trial_program(posterior)
+        return bound_program(posterior)
+
+    def predictions(self, posterior: xr.DataTree, draws: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        from pgm_motion.models.body.results.predictions import predictions
+
+        return predictions(posterior, draws)
 
     def film(self, posterior: xr.DataTree, video: PathLike) -> "Film":
         from pgm_motion.models.body.results.overlay import body_film

@@ -175,7 +175,11 @@ class FittedBody(Fitted):
 
         `means` is a (phase, part, feature) tensor to take the place of its own, as one that is being learned does.
         """
-        return self._program((scene or Scene()).over(self.usual_scene()), relaxed, means)
+        given = scene or Scene()
+        usual = self.usual_scene()
+        if given.reach or given.bursts is not None:  # as in a posterior's own, where each frame has a centre
+            usual = usual.but(centre=None, centroid_sd=None)
+        return self._program(given.over(usual), relaxed, means)
 
     def simulate(self, frames: int, /, scene: Scene | None = None, *, seed: int = 0) -> Recording:
         """Draw unrelated displays from the Pyro program, with their true labels."""

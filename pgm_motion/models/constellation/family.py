@@ -1,5 +1,6 @@
 """Constellations, as a kind of model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import xarray as xr
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.constellation.declaration import Constellation
 from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.given import bound_program, predictions
 from pgm_motion.models.constellation.learning import fit_constellation
 from pgm_motion.models.constellation.results import constellation_tree
+from pgm_motion.models.engines import Engine, as_engine
 from pgm_motion.models.family import Family
 from pgm_motion.posterior.labels import labeled_points
 from pgm_motion.posterior.page import Page
@@ -26,12 +29,28 @@ class ConstellationFamily(Family):
     def restore(self, tree: xr.DataTree) -> FittedConstellation:
         return FittedConstellation.from_tree(tree)
 
-    def settings(self, fitted: Any, *, single_frames: bool = True, device: str = "cpu") -> dict[str, Any]:
+    def settings(
+        self, fitted: Any, *, recipe: Any = None, single_frames: bool = True, device: str = "cpu"
+    ) -> dict[str, Any]:
         """Its frames are always unrelated."""
-        return super().settings(fitted, device=device)
+        return super().settings(fitted, device=device) | {"engine": as_engine(recipe)}
 
-    def infer(self, fitted: FittedConstellation, data: Recording, *, draws: int | None, seed: int) -> xr.DataTree:
-        return constellation_tree(fitted, data, draws, seed)
+    def infer(
+        self,
+        fitted: FittedConstellation,
+        data: Recording,
+        *,
+        draws: int | None,
+        seed: int,
+        engine: Engine | None = None,
+    ) -> xr.DataTree:
+        return constellation_tree(fitted, data, engine, draws, seed)
+
+    def program_of(self, posterior: xr.DataTree) -> Callable[[], None]:
+        return bound_program(posterior)
+
+    def predictions(self, posterior: xr.DataTree, draws: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        return predictions(posterior, draws, rng)
 
     def table(self, posterior: xr.DataTree) -> pd.DataFrame:
         return labeled_points(posterior)

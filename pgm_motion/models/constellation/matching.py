@@ -1,5 +1,6 @@
 """A constellation's posterior in each frame: exact in the relaxed program, and importance sampling for the full one."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ from scipy.special import logsumexp, softmax
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
-from pgm_motion.models.constellation.messages import Cloud, Part, best_of_each, descend, pass_up
+from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
+from pgm_motion.models.engines import Engine
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import CHAINS
 from pgm_motion.progress import steps
 from pgm_motion.workers import spread
 
@@ -25,9 +28,12 @@ class Matching(NamedTuple):
     seen: np.ndarray  # (frame, part)
     draws: np.ndarray  # (frame, draw, part)
     taken: np.ndarray  # (row,), the probability that some part has it
+    clouds: Sequence[Cloud]
 
 
-def match_recording(fitted: FittedConstellation, recording: Recording, draws: int, seed: int) -> Matching:
+def match_recording(
+    fitted: FittedConstellation, recording: Recording, engine: Engine | None, draws: int, seed: int
+) -> Matching:
     (points, rows) = fitted.declaration.points([recording])
     frames = len(recording.frames)
     clouds, orders = zip(*fitted.clouds(points, frames), strict=True)
@@ -42,14 +48,22 @@ def match_recording(fitted: FittedConstellation, recording: Recording, draws: in
     )
     frame_results = []
     taken = np.zeros(len(recording.table))
-    for *results, used, chance in steps(spread(partial(_match, fitted.parts, draws), jobs), "Matching", frames):
+    matches = (map if engine else spread)(partial(_match, fitted, engine, draws), jobs)  # Pyro runs in one thread
+    for *results, used, chance in steps(matches, "Matching", frames):
         frame_results.append(results)
         taken[used] = chance
-    return Matching._make((*map(np.array, zip(*frame_results, strict=True)), taken))
+    return Matching._make((*map(np.array, zip(*frame_results, strict=True)), taken, clouds))
 
 
-def _match(parts: list[Part], draws: int, job: tuple[list[Cloud], list[np.ndarray], np.random.Generator]) -> tuple:
+def _match(
+    fitted: FittedConstellation,
+    engine: Engine | None,
+    draws: int,
+    job: tuple[list[Cloud], list[np.ndarray], np.random.Generator],
+) -> tuple:
+    """An `engine` draws the labelings from the full program, in place of those that are weighed here."""
     (clouds, rows, rng) = job
+    parts = fitted.parts
     none = np.full(len(parts), MISSING)
     if not len(rows[0]):
         return -np.inf, none, np.ones(len(parts)), np.zeros(len(parts)), np.tile(none, (draws, 1)), [], []
@@ -65,8 +79,14 @@ def _match(parts: list[Part], draws: int, job: tuple[list[Cloud], list[np.ndarra
     maxima = pass_up(parts, clouds, best=True)
     greedy, score, _ = descend(parts, clouds, maxima, best_of_each(maxima.below[0], 0 * rows[0]))
     best = as_rows(np.vstack([greedy, labels])[[np.vstack([score, scores]).sum(1).argmax()]])[0]
-    labels = as_rows(labels)
     weight = softmax(log_weight)
+    if engine:
+        drawn = engine.solve(
+            partial(fitted.program(), clouds, 1.0), PARTICLES // CHAINS, int(rng.integers(2**31))
+        ).draws
+        labels = np.stack([drawn[f"label_{name}"].ravel().astype(int) - 1 for name in fitted.names], 1)
+        weight = np.full(PARTICLES, 1 / PARTICLES)
+    labels = as_rows(labels)
     used, which = np.unique(labels[labels != MISSING], return_inverse=True)
     return (
         logsumexp(sums.below[0]) + logsumexp(log_weight) - np.log(PARTICLES),

@@ -37,8 +37,10 @@ class ConstellationProgram:
         clouds = self.fitted.clouds(points, len(recording.frames))
         return [[cloud.instances(n, n + 1) for cloud, _ in clouds] for n in range(len(recording.frames))]
 
-    def __call__(self, clouds: list[Cloud] | None = None, presence: float = 0.5) -> list[Drawn] | None:
-        present = pyro.sample("present", dist.Bernoulli(torch.tensor(presence, dtype=torch.float64)), infer=ENUMERATE)
+    def __call__(self, clouds: list[Cloud] | None = None, presence: Tensor | float = 0.5) -> list[Drawn] | None:
+        present = pyro.sample(
+            "present", dist.Bernoulli(torch.as_tensor(presence, dtype=torch.float64)), infer=ENUMERATE
+        )
         if clouds is None:
             return self.generate(present.bool())
         self.score(clouds, present.bool())

@@ -6,17 +6,21 @@ from scipy.special import expit
 
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.given import as_dataset
 from pgm_motion.models.constellation.matching import match_recording
+from pgm_motion.models.engines import Engine
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, constant_likelihood, posterior_tree, usual_draws
 
 
-def constellation_tree(fitted: FittedConstellation, recording: Recording, draws: int | None, seed: int) -> xr.DataTree:
+def constellation_tree(
+    fitted: FittedConstellation, recording: Recording, engine: Engine | None, draws: int | None, seed: int
+) -> xr.DataTree:
     frames = recording.frames
     axes = list(POSITIONS[: len(fitted.deviation)])
     dims = ("frame", "part")
     draws = usual_draws(len(frames) * len(fitted.parts)) if draws is None else draws
-    matching = match_recording(fitted, recording, CHAINS * draws, seed)
+    matching = match_recording(fitted, recording, engine, CHAINS * draws, seed)
     places = recording.features(axes)
     present = expit(matching.log_odds)
     point_frame = recording.table["frame"].to_numpy()
@@ -42,6 +46,7 @@ def constellation_tree(fitted: FittedConstellation, recording: Recording, draws:
         ),
     }
     if draws:
+        groups["constant_data"] = as_dataset(matching.clouds)
         there = np.random.default_rng(seed).random((CHAINS, draws, len(frames))) < present
         drawn = np.where(there[..., None], matching.draws.swapaxes(0, 1).reshape(*there.shape, -1), MISSING)
         sites = {
@@ -55,7 +60,7 @@ def constellation_tree(fitted: FittedConstellation, recording: Recording, draws:
         {**groups, "model": fitted.to_tree()},
         "constellation",
         recording.name,
-        "importance sampling",
+        engine.name if engine else "importance sampling",
         frame_span=np.array(recording.span),
         empty_frame_log_odds=-np.inf,
     )

@@ -24,6 +24,7 @@ from pgm_motion.posterior.groups import CHAINS, SAMPLE, posterior_tree
 from pgm_motion.progress import steps
 from pgm_motion.workers import cores, in_parallel
 
+CENTRING_STEPS = 300
 AT_ONCE = 10  # draws between two looks at the progress
 
 
@@ -37,7 +38,10 @@ class Peak(NamedTuple):
         """The highest mode that its starts lead to."""
         marginal = Marginal(joint, compiled=joint.is_compiled)
         modes = (marginal.mode_from(marginal.likeliest(starts)) for starts in steps(joint.starts(), "Climbing", None))
-        return cls(joint, marginal, min(modes, key=lambda around: around.height))
+        around = min(modes, key=lambda around: around.height)
+        if not joint.has_mode:  # its curvature there is not that where the posterior lies
+            around = marginal.around(around.position_of(fit_gaussian(around, CENTRING_STEPS).mean))
+        return cls(joint, marginal, around)
 
     def again(self, rng: np.random.Generator, *, at_random: bool = False) -> "Peak":
         """For a program that is given a draw of its path: with another, under the mode or a draw from around it."""
@@ -62,7 +66,7 @@ class _Chain(NamedTuple):
 
 def estimate(joint: Joint, recipe: FitRecipe | None, seed: int) -> tuple[Fitted, xr.DataTree | None]:
     """The model at its best estimate, and its parameters' posterior if the recipe gives one."""
-    recipe = recipe or (EMRecipe() if joint.has_mode else SVIRecipe())
+    recipe = recipe or (EMRecipe() if joint.has_mode else NUTSRecipe())
     if isinstance(recipe, EMRecipe) and not joint.has_mode:
         raise InputError("the spread of individuals or of other hidden values has no best estimate; use svi or nuts")
     rng = np.random.default_rng(seed)

@@ -43,6 +43,7 @@ class ProgramJoint(Joint):
 
     def __call__(self) -> None:
         model = poutine.substitute(self.model, data=self._typed(self.priors.sample()))
+        model = poutine.block(model, hide_types=["param"], hide_all=False)  # each has the name of its site
         for number, sequence in enumerate(self.sequences):
             (scope(model, str(number)) if len(self.sequences) > 1 else model)(sequence)
 

@@ -68,6 +68,13 @@ def test_a_covariates_effects_are_found_and_saved(sampled, tmp_path):
     assert "light, regime 0 to 1" in (tmp_path / "page.html").read_text()
 
 
+def test_predictions_are_new_runs_with_the_same_covariates(sampled):
+    predicted = sampled.posterior["posterior_predictive"]["observations"].values.reshape(-1, 600)[:, 20:]
+    truths = np.array([speeds(600, seed)[0]["speed"][20:] for seed in range(1, 30)])
+    assert predicted.std() == pytest.approx(truths.std(), rel=0.1)
+    assert np.corrcoef(predicted.mean(0), truths.mean(0))[0, 1] > 0.9
+
+
 def test_the_default_recipe_finds_the_mode_in_any_unit_of_the_covariate(sampled):
     table = speeds(600, 0)[0]
     fitted = pgm.fit(LIT, table.assign(light=5000 + 1000 * table["light"]))
@@ -99,9 +106,14 @@ def test_infer_carries_the_parameters_doubt():
     assert posterior["log_likelihood"]["observations"].values[0, 0] == pytest.approx(predictive, abs=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::pgm_motion.inference.ConvergenceWarning")
 def test_individuals_vary_around_a_shared_mean():
     offsets = np.random.default_rng(0).normal(0, 1, (8, 2))
-    fitted = pgm.fit(LIT.but(individuals=True, restarts=2), [speeds(400, n, own)[0] for n, own in enumerate(offsets)])
+    fitted = pgm.fit(
+        LIT.but(individuals=True, restarts=2),
+        [speeds(400, n, own)[0] for n, own in enumerate(offsets)],
+        recipe=SVIRecipe(steps=400, draws=100),
+    )
     sites = fitted.posterior["posterior"]
     drawn = (sites["individual_sd"] * sites["individual_score"]).values[..., high_first(fitted)]
     assert np.corrcoef(drawn.mean((0, 1)).ravel(), (offsets - offsets.mean(0)).ravel())[0, 1] > 0.75

@@ -28,7 +28,7 @@ class Job:
         frames = self.tracklets.frames
         numbered = replace(frames, rows=np.arange(len(frames.points)))
         linked = self.tracklets.of_point if len(self.tracklets) < len(frames.points) else None
-        options = {"bursts": self.given.clutter is None, "draws": draws, "seed": self.seed, "description": description}
+        options = {"bursts": self.given.has_bursts, "draws": draws, "seed": self.seed, "description": description}
         search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
         return peel(search, numbered, scene.bodies, fitted.radius * scene.unit)
 

@@ -15,6 +15,7 @@ import xarray as xr
 from torch import Tensor
 
 from pgm_motion.compiling.hooks import paused
+from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import LEAST_CLUTTER, FittedBody
@@ -79,13 +80,15 @@ class BodyProgram(ABC):
         """A part's log density, given each part's place and whether it is visible, and the parts that it depends on."""
 
     @abstractmethod
-    def _place(self, phase: Tensor, shared: Any, seen: list[Tensor]) -> list[Tensor]:
-        """Sample where each part is."""
+    def place(self, phase: Tensor, shared: Any, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
+        """Sample where each part is, from where its parents were drawn or are `given`."""
 
     def observe(self, recording: Recording) -> Observed:
         """Put a recording's frames into the form that the program takes."""
-        frames = self.fitted.frames_of(recording)
-        displays = self.fitted.displays(frames, self.scene)
+        return self.observe_frames(self.fitted.frames_of(recording))
+
+    def observe_frames(self, frames: Frames) -> Observed:
+        displays = self.fitted.displays(self.scene.turned(frames), self.scene, bursts=bool(self.scene.bursts))
         slots = np.arange(frames.counts.max() + 1)
         is_point = (slots > 0) & (slots <= frames.counts[:, None])
         points, log_rival = (
@@ -115,6 +118,8 @@ class BodyProgram(ABC):
         is_point = frames.is_point[frame]
         observed_rate = torch.as_tensor(frames.displays.clutter)[frame]  # at which the frames' densities were taken
         rate = self.clutter.clamp(min=LEAST_CLUTTER)
+        if self.scene.bursts and self.fitted.has_globals:
+            rate = rate.maximum(is_point.sum(-1) - len(self.fitted.parts) * self.scene.bodies)
         denser = (rate / observed_rate).log()
         pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
         rates, is_in_view = self._detection_rates()
@@ -153,12 +158,18 @@ class BodyProgram(ABC):
             drawn = self._generate(frames)
         frame, slot = np.nonzero(drawn["shown"].numpy())
         points = drawn["points"].numpy()[frame, slot]
-        points[:, : self.fitted.dimensions] += self.scene.centre
-        table = pd.DataFrame(points * self.scene.unit, columns=self.fitted.features)
+        points[:, : self.fitted.dimensions] += self.scene.centre or 0.0
+        table = pd.DataFrame(points * self.scene.unit * self.scene.signs(points.shape[1]), columns=self.fitted.features)
         table.insert(0, "frame", frame)
         table["label"] = np.array([*self.fitted.parts, ""], object)[np.minimum(slot, len(self.fitted.parts))]
         table = pd.concat([table, pd.DataFrame({"frame": np.setdiff1d(np.arange(frames), frame), "label": ""})])
         return Recording(table.sample(frac=1, random_state=seed).sort_values("frame", kind="stable"), "the simulation")
+
+    def clutter_at(self, quantiles: Tensor) -> np.ndarray:
+        """The (..., feature) points of even clutter, from their frames' origins."""
+        edges = [*((-size / 2, size / 2) for size in self.scene.window), *(self.scene.clutter_velocity or ())]
+        pairs = zip(quantiles.unbind(-1), edges, strict=False)
+        return np.stack([np.interp(own, np.linspace(0, 1, len(bins)), bins) for own, bins in pairs], -1)
 
     def _presence_and_phase(self, phase_logits: Tensor, marks: Marks) -> tuple[Tensor, Tensor]:
         present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE | marks("present"))
@@ -203,16 +214,12 @@ class BodyProgram(ABC):
             present, phase = self._presence_and_phase(self.log_weight, _unmarked)
             shared = self._globals(None, _unmarked)
             seen = self._seen(present)
-            places = self._place(phase, shared, seen)
+            places = self.place(phase, shared, seen)
             count = pyro.sample("clutter_count", dist.Poisson(self.clutter))
             # Pyro wants one shape for all runs. The count passes this one less than once in a trillion frames.
             shape = (int(self.scene.clutter + 8 * self.scene.clutter**0.5 + 10), len(self.fitted.features))
             quantiles = pyro.sample("clutter", dist.Uniform(count.new_zeros(shape), 1.0).to_event(2))
-        edges = [*((-size / 2, size / 2) for size in self.scene.window), *(self.scene.clutter_velocity or ())]
-        clutter = [
-            np.interp(q, np.linspace(0, 1, len(e)), e) for q, e in zip(quantiles.unbind(-1), edges, strict=False)
-        ]
         return {
-            "points": torch.cat([torch.stack(places, 1), torch.as_tensor(np.stack(clutter, -1))], 1),
+            "points": torch.cat([torch.stack(places, 1), torch.as_tensor(self.clutter_at(quantiles))], 1),
             "shown": torch.cat([torch.stack(seen, 1), torch.arange(shape[0]) < count[:, None]], 1),
         }

@@ -1,25 +1,57 @@
-"""The Pyro program of which a trial's posterior is the posterior."""
+"""The Pyro program of which a body's posterior is the posterior."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
+from pgm_motion.models.body.frames.temporal import TemporalProgram
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.factors import Field
 from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.program import TrialProgram
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.models.body.trial import labels_whole_trials
+from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
 
 
-def trial_program(posterior: xr.DataTree) -> TrialProgram:
-    fitted = model_of(posterior)
-    if "tracks" not in posterior.children or not labels_whole_trials(fitted):
-        raise InputError("a posterior of single frames does not give its program; see `fitted.program()`")
+def bound_program(posterior: xr.DataTree) -> Callable[[], Any]:
+    is_trial = "tracks" in posterior.children and labels_whole_trials(model_of(posterior))
+    return _trial_program(posterior) if is_trial else _frames_program(posterior)
+
+
+def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
+    """In the scene and style that were estimated. Linked frames have the program through time."""
+    fitted, scene, frames = Shown.of(posterior)
+    if scene.bodies > 1:
+        raise InputError("the program of single frames is of one body, and this posterior has several")
+    program = fitted.program(scene)
+    observed = program.observe_frames(frames)
+    tracklet = group(posterior, "labels")["tracklet"].values[frames.rows]
+    if len(np.unique(tracklet)) < len(tracklet):
+        transition = fitted.transition_at(posterior.attrs.get("rate"))
+        return partial(TemporalProgram(program, transition), observed, tracklet.tolist())
+    if not posterior.attrs.get("infers_presence"):
+        return partial(program, observed)
+
+    def with_any_presence() -> None:
+        rate = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
+        fitted.program(Scene(presence=rate).over(scene))(observed)
+
+    return with_any_presence
+
+
+def _trial_program(posterior: xr.DataTree) -> TrialProgram:
+    fitted: Any = model_of(posterior)
     if "constant_data" not in posterior.children:
         raise InputError("this posterior was saved without what its program is given; infer it again")
     given = group(posterior, "constant_data")

@@ -24,7 +24,14 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     if labeling.runs[0].summary.draws.phase.size:
         groups |= _samples(labeling, np.random.default_rng(seed))
     empty = labeling.scene.empty_frame_log_odds(fitted.parts)
-    attributes = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
+    attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
+    attributes |= {"infers_presence": int(labeling.given.presence is None)}
+    attributes |= {"rate": rate} if (rate := labeling.recording.rate()) else {}
+    frames = labeling.tracklets.frames
+    if frames.looks is not None:
+        looks = np.zeros((len(labeling.recording.table), frames.looks.shape[1]), np.float32)
+        looks[frames.rows] = frames.looks
+        groups["constant_data"] = xr.Dataset({"looks": (("point", "look"), looks)})
     tree = labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
     if views := fitted.declaration.views:
         of_phase = group(tree, "model")["view_of_phase"].assign_coords(view=list(views))

@@ -60,7 +60,8 @@ class GaussianProgram(BodyProgram):
 
     def _globals(self, deviation: Tensor | None, marks: Marks) -> Tensor:
         if deviation is None:
-            deviation = torch.as_tensor(self.fitted.global_variance(np.array(self.scene.centroid_sd))).sqrt()
+            centroid_sd = self.scene.centroid_sd or self.fitted.usual_scene().centroid_sd
+            deviation = torch.as_tensor(self.fitted.global_variance(np.array(centroid_sd))).sqrt()
         centroid = pyro.sample("centroid", dist.Normal(0.0, deviation[..., :-2]).to_event(1), infer=marks("centroid"))
         scale = pyro.sample("scale", dist.Normal(1.0, deviation[..., -2]), infer=marks("scale"))
         speed = pyro.sample("speed", dist.Normal(1.0, deviation[..., -1]), infer=marks("speed"))
@@ -72,10 +73,14 @@ class GaussianProgram(BodyProgram):
         parents = [parent for parent in self.families.parents[part] if parent != MISSING]
         return self._family(part, phase, shared, [places[n] for n in parents]).log_prob(places[part][0]), parents
 
-    def _place(self, phase: Tensor, shared: Tensor, seen: list[Tensor]) -> list[Tensor]:
+    def place(
+        self, phase: Tensor, shared: Tensor, seen: list[Tensor], given: list[Tensor] | None = None
+    ) -> list[Tensor]:
         places: dict[int, Tensor] = {}
         for part in self.families.order:
-            parents = [(places[parent], seen[parent]) for parent in self.families.parents[part] if parent != MISSING]
+            parents = [
+                ((given or places)[parent], seen[parent]) for parent in self.families.parents[part] if parent != MISSING
+            ]
             places[part] = pyro.sample(f"point_{self.fitted.parts[part]}", self._family(part, phase, shared, parents))
         return [places[part] for part in range(len(seen))]
 

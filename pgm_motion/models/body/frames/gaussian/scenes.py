@@ -48,7 +48,7 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
     sample = _sample(fitted, frames, SAMPLE)
 
     def step(scene: CompleteScene) -> tuple[CompleteScene, float]:
-        run = run_recipe(PILOT, fitted, sample, scene, bursts=given.clutter is None)
+        run = run_recipe(PILOT, fitted, sample, scene, bursts=given.has_bursts)
         presence = given.presence or estimate_presence(run)
         objective = (run.without_body + run.log_ratio(presence)).mean()
         return given.over(refit_scene(fitted, run, scene, presence)), float(objective)

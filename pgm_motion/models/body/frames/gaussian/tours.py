@@ -17,7 +17,8 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from pgm_motion.inference.engines.elimination import plan, tour
+from pgm_motion.inference.engines.elimination import plan
+from pgm_motion.inference.engines.tours import tour
 from pgm_motion.inference.engines.variables import Scope, Variable
 from pgm_motion.models.body.displays import is_taken
 from pgm_motion.models.body.frames.gaussian.families import Families
@@ -71,25 +72,25 @@ class Work(NamedTuple):
 def build_route(families: Families) -> Route:
     scopes = [set(scope) for scope in families.scopes()]
     tree = plan([Variable(str(part), 2) for part in range(len(scopes))], families.scopes()).to_networkx(8)
-    roots = [min(component) for component in nx.connected_components(tree)]
-    tree.add_edges_from((roots[0], root) for root in roots[1:])  # the globals tie even unconnected parts
-    steps = tour(tree)
-    number = {step: index for index, step in enumerate(steps)}
+    visits = tour(tree)
+    walked = nx.Graph(visit[:2] for visit in visits if visit.following)
     home = [next(clique for clique in tree if scope <= set(clique)) for scope in scopes]
 
     def touching(clique: Scope) -> list[int]:
         return [family for family, scope in enumerate(scopes) if scope & set(clique)]
 
     def behind(clique: Scope, following: Scope | None) -> list[int]:
-        side = nx.node_connected_component(nx.restricted_view(tree, [following], []), clique)
-        return [f for f in touching(clique) if following and home[f] in side and f not in touching(following)]
+        if following is None:
+            return []
+        side = nx.node_connected_component(nx.restricted_view(walked, [following], []), clique)
+        return [family for family in touching(clique) if home[family] in side and family not in touching(following)]
 
     return Route(
-        parts=_padded([list(map(int, clique)) for clique, _ in steps]),
-        touching=_padded([touching(clique) for clique, _ in steps]),
-        incoming=_padded([[number[other, clique] for other in tree[clique]] for clique, _ in steps]),
-        returning=np.array([number[following, clique] if following else MISSING for clique, following in steps]),
-        behind=_padded([behind(*step) for step in steps]),
+        parts=_padded([list(map(int, visit.clique)) for visit in visits]),
+        touching=_padded([touching(visit.clique) for visit in visits]),
+        incoming=_padded([visit.incoming for visit in visits]),
+        returning=np.array([MISSING if visit.returning is None else visit.returning for visit in visits]),
+        behind=_padded([behind(*visit[:2]) for visit in visits]),
         involves=np.array([[str(part) in scope for part in range(len(scopes))] for scope in scopes]),
     )
 

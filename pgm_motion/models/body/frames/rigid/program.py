@@ -47,14 +47,16 @@ class RigidProgram(BodyProgram):
             total = total + torch.where(size == 0, self.families.log_anywhere, density) / orders
         return total, sorted(set(self.families.neighbours[:, part].ravel().tolist()) - {MISSING})
 
-    def _place(self, phase: Tensor, shared: None, seen: list[Tensor]) -> list[Tensor]:
+    def place(self, phase: Tensor, shared: None, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
         dimensions = self.fitted.dimensions
         zeros = torch.zeros(len(phase), 3, dtype=torch.float64)
         places = [(zeros[:, :dimensions], visible) for visible in seen]
         in_space = torch.arange(3) < dimensions
         for part in self.families.order[0]:
             name = self.fitted.parts[part]
-            (subset, size, origin, axes) = self._frame(0, part, places)
+            (subset, size, origin, axes) = self._frame(
+                0, part, list(zip(given, seen, strict=True)) if given else places
+            )
             mean, whitener, _ = self._moments(0, part, subset)
             noise = pyro.sample(f"local_{name}", dist.MultivariateStudentT(FREEDOM, zeros, torch.eye(3).double()))
             local = mean + torch.linalg.solve_triangular(whitener, noise[..., None], upper=False)[..., 0]

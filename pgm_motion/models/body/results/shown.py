@@ -1,0 +1,32 @@
+"""What a body's posterior says was shown to it."""
+
+import json
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pgm_motion.data.frames import Frames
+from pgm_motion.data.recording import Recording
+from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.scene import CompleteScene
+from pgm_motion.posterior.groups import group
+
+
+class Shown(NamedTuple):
+    fitted: FittedBody
+    scene: CompleteScene
+    frames: Frames  # in the recording's own axes and unit
+
+    @classmethod
+    def of(cls, posterior: xr.DataTree) -> Self:
+        fitted = model_of(posterior)
+        observed = group(posterior, "observed_data")
+        table = pd.DataFrame(observed["points"].values, columns=fitted.features).assign(
+            frame=observed["point_frame"].values
+        )
+        looks = np.asarray(posterior["constant_data/looks"]) if "looks" in posterior.get("constant_data", ()) else None
+        frames = Frames.of(Recording(table, posterior.attrs["source"]), fitted.features, looks)
+        return cls(fitted, CompleteScene(**json.loads(posterior.attrs["scene"])), frames)
