@@ -16,6 +16,7 @@ from support.clips import acting, save
 from support.figures import as_recording, figure, spoiled
 from support.planted import examples, planted
 from support.routines import as_poses, routine
+from support.sequences import speeds
 
 import pgm_motion as pgm
 
@@ -82,6 +83,7 @@ GIVEN = {
     "pyro": own_model,
     "posteriors": own_model,
     "switching": sequences,
+    "priors": lambda: {"table": speeds(100, 0)[0]},
 }
 
 

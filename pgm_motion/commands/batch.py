@@ -84,7 +84,7 @@ def run_batch(
 
 def _origin(job: Job, settings: str) -> str:
     beside = covariates_beside(job.source)
-    content = attempt(digest, job.source), beside.is_file() and attempt(digest, beside)
+    content = attempt(digest, job.source), attempt(digest, beside) if beside.is_file() else ""
     facts = version("pgm-motion"), settings, job.source.name, str(content), list(job.outputs)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -53,6 +53,10 @@ class ReplayedChain(ABC):
         self._best: tuple[float, np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
+    def advance(self) -> None:
+        """Make one tour."""
+
+    @abstractmethod
     def density(self, values: Values) -> list[Tensor]:
         """The log density that NUTS explores, at these values of its sites; and then whatever else the chain needs."""
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -205,7 +205,7 @@ class GaussianTree:
         return entries, Visits(cliques, starts_of(len(block.pieces) for block in blocks), *_ragged(nodes))
 
 
-def _cliques_of(columns: list[np.ndarray], visits: list[Visit[Any]]) -> Cliques:
+def _cliques_of(columns: list[np.ndarray], visits: list[Visit]) -> Cliques:
     parents = np.zeros(len(columns), np.int64)
     shared = [np.empty(0, int)] * len(columns)
     steps = [(0, True)]

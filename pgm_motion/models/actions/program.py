@@ -31,8 +31,9 @@ class ActionProgram:
         with pyro.plate("clips", matches if observed is None else len(observed), dim=-2):
             shown = _choice("shown", scale.log_shown)
             clarity = _choice("clarity", scale.log_clarity)
-            with pyro.plate("actions", len(self.span), dim=-1) as action:
-                kinship = torch.where(shown == action, len(KINSHIPS) - 1, _choice("kinship", scale.log_kinship))
+            with pyro.plate("actions", len(self.span), dim=-1) as index:
+                is_shown = shown == torch.as_tensor(index)
+                kinship = _choice("kinship", scale.log_kinship).where(~is_shown, len(KINSHIPS) - 1)
                 gain = torch.as_tensor(scale.shares)[clarity, kinship] * self.span
                 floor, growth = torch.as_tensor(scale.noises)
                 is_used = torch.as_tensor(scale.is_used)

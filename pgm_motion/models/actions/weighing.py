@@ -69,7 +69,7 @@ class Scale:
 
     @property
     def is_used(self) -> np.ndarray:
-        return (self.span > 0).all(0)
+        return self.span.min(0) > 0
 
     @property
     def log_shown(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pgm_motion.errors import InputError
@@ -13,7 +14,7 @@ from pgm_motion.posterior.groups import SAMPLE, group
 
 
 def as_dataset(clouds: Sequence[Cloud]) -> xr.Dataset:
-    variables = {}
+    variables: dict[str, tuple] = {}
     for space, cloud in enumerate(clouds):
         point = f"point_{space}"
         dims = ("edge",), (point, "axis"), (point, f"look_{space}"), ("rival", point)
@@ -48,7 +49,7 @@ def predictions(posterior: xr.DataTree, draws: int, rng: np.random.Generator) ->
     observed = group(posterior, "observed_data")
     points = observed["points"]
     labels = group(posterior, "posterior")["label"].values[:, :draws]
-    by_frame = points.to_pandas().groupby(observed["point_frame"].values)
+    by_frame = pd.DataFrame(points.values).groupby(observed["point_frame"].values)
     middle, deviation = by_frame.transform("mean").to_numpy(), by_frame.transform("std").fillna(0).to_numpy()
     predicted = middle + np.sqrt(3) * deviation * rng.uniform(-1, 1, (*labels.shape[:2], *points.shape))
     for number, part in enumerate(fitted.parts[1:], 1):

@@ -12,8 +12,9 @@ from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.models.drivers import with_own_scores
 from pgm_motion.models.engines import Engine
 from pgm_motion.models.origin import Values
-from pgm_motion.models.switching.fitted import Bound, FittedSwitching, Split
+from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.models.switching.sampling import Paths, sample_paths
+from pgm_motion.models.switching.sequences import Bound, Split
 from pgm_motion.models.switching.smoothing import run_smoother
 from pgm_motion.posterior.groups import (
     CHAINS,

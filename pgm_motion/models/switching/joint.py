@@ -20,8 +20,9 @@ from pgm_motion.models.estimation.tilts import tilt_dims, tilt_priors
 from pgm_motion.models.priors import distribution_of
 from pgm_motion.models.switching import parameters
 from pgm_motion.models.switching.declaration import SwitchingLinear
-from pgm_motion.models.switching.fitted import DIMS, FittedSwitching, Split
+from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
 from pgm_motion.models.switching.learning import Learner
+from pgm_motion.models.switching.sequences import Split
 from pgm_motion.ops.gpb2 import RANKS, System
 from pgm_motion.posterior.groups import SAMPLE, untied
 from pgm_motion.progress import steps

@@ -44,7 +44,7 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
         return partial(program, observed)
 
     def with_any_presence() -> None:
-        rate = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
+        rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
         fitted.program(Scene(presence=rate).over(scene))(observed)
 
     return with_any_presence

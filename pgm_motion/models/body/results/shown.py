@@ -3,7 +3,6 @@
 import json
 from typing import NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -27,6 +26,7 @@ class Shown(NamedTuple):
         table = pd.DataFrame(observed["points"].values, columns=fitted.features).assign(
             frame=observed["point_frame"].values
         )
-        looks = np.asarray(posterior["constant_data/looks"]) if "looks" in posterior.get("constant_data", ()) else None
+        given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
+        looks = given["looks"].values if "looks" in given else None
         frames = Frames.of(Recording(table, posterior.attrs["source"]), fitted.features, looks)
         return cls(fitted, CompleteScene(**json.loads(posterior.attrs["scene"])), frames)
