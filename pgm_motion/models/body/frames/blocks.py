@@ -47,6 +47,12 @@ class Run:
             return np.logaddexp(np.log1p(-presence), np.log(presence) + self.summary.log_odds)
 
 
+def blocks_of(recipe: Recipe, fitted: FittedBody, frames: Frames, *, is_linked: bool) -> list[range]:
+    size = recipe.block_size(fitted)
+    size = size if is_linked else min(size, max(LEAST_BLOCK, -(-len(frames) // LEAST_BLOCKS)))
+    return [range(first, min(first + size, len(frames))) for first in range(0, len(frames), size)]
+
+
 def run_recipe(
     recipe: Recipe,
     fitted: FittedBody,
@@ -63,27 +69,28 @@ def run_recipe(
 
     `tracklet` is indexed by the frames' `rows`.
     """
+    ranges = blocks_of(recipe, fitted, frames, is_linked=tracklet is not None)
     searcher = Searcher(recipe, fitted, scene)
-    size = recipe.block_size(fitted)
-    size = size if tracklet is not None else min(size, max(LEAST_BLOCK, -(-len(frames) // LEAST_BLOCKS)))
-    firsts = range(0, len(frames), size)
     marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
-    def blocks() -> Iterator[tuple[int, Frames, np.ndarray | None]]:
-        for first in firsts:
-            selected = frames.take(np.arange(first, min(first + size, len(frames))))
-            yield first, selected, None if tracklet is None else tracklet[selected.rows]
+    def blocks() -> Iterator[tuple[range, Frames, np.ndarray | None]]:
+        for numbers in ranges:
+            selected = frames.take(np.array(numbers))
+            yield numbers, selected, None if tracklet is None else tracklet[selected.rows]
 
-    def solve(block: tuple[int, Frames, np.ndarray | None]) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
-        first, selected, linked = block
+    def solve(block: tuple[range, Frames, np.ndarray | None]) -> tuple[Summary, np.ndarray, np.ndarray, np.ndarray]:
+        numbers, selected, linked = block
         displays = fitted.displays(selected, scene, bursts=bursts)
-        body = fitted.unaware_of(range(first, first + len(selected)))
+        body = fitted.unaware_of(numbers)
         own = searcher if body is fitted else Searcher(recipe, body, scene)
-        summary = own.run(displays, linked, draws, np.random.default_rng([seed, first]))
+        summary = own.run(displays, linked, draws, np.random.default_rng([seed, numbers.start]))
         return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
 
     solved = []
-    for first, (summary, *others) in zip(firsts, steps(spread(solve, blocks()), description, len(firsts)), strict=True):
+    for numbers, (summary, *others) in zip(
+        ranges, steps(spread(solve, blocks()), description, len(ranges)), strict=True
+    ):
+        first = numbers.start
         marginal[frames.start[first] :][: len(summary.marginal)] = summary.marginal  # the largest is never held twice
         solved.append((summary._replace(marginal=marginal[:0]), *others))
     summaries, *rest = zip(*solved, strict=True)
@@ -99,7 +106,11 @@ def estimate_presence(run: Run) -> float:
     return brentq(lambda share: (run.present(share).sum() + 1) / (frames + 2) - share, 1e-12, 1 - 1e-12)
 
 
-def sample_of(frames: Frames, count: int, also: np.ndarray | tuple[()] = ()) -> Frames:
-    """Frames that have points, at random so that no rhythm in the recording can bias the sample."""
+def sample_numbers(frames: Frames, count: int) -> np.ndarray:
+    """Of frames that have points, at random so that no rhythm in the recording can bias the sample."""
     filled = np.flatnonzero(frames.counts) if len(frames.points) else np.array([0])
-    return frames.take(np.union1d(np.random.default_rng(0).permutation(filled)[:count], also).astype(int))
+    return np.sort(np.random.default_rng(0).permutation(filled)[:count])
+
+
+def sample_of(frames: Frames, count: int, also: np.ndarray | tuple[()] = ()) -> Frames:
+    return frames.take(np.union1d(sample_numbers(frames, count), also).astype(int))

@@ -23,13 +23,17 @@ class Job:
     tracklets: Tracklets
     seed: int
 
+    @property
+    def linked(self) -> np.ndarray | None:
+        """Each point's tracklet, if any has several."""
+        return self.tracklets.of_point if len(self.tracklets) < len(self.tracklets.frames.points) else None
+
     def search(self, fitted: FittedBody, scene: CompleteScene, draws: int, description: str) -> list[Run]:
         """Each run's `frames.rows` index the points of all frames."""
         frames = self.tracklets.frames
         numbered = replace(frames, rows=np.arange(len(frames.points)))
-        linked = self.tracklets.of_point if len(self.tracklets) < len(frames.points) else None
         options = {"bursts": self.given.has_bursts, "draws": draws, "seed": self.seed, "description": description}
-        search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=linked, **options)  # type: ignore[arg-type]
+        search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=self.linked, **options)  # type: ignore[arg-type]
         return peel(search, numbered, scene.bodies, fitted.radius * scene.unit)
 
     def conclude(

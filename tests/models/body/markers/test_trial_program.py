@@ -180,8 +180,3 @@ def test_what_is_in_a_tracklets_way_is_found_as_by_brute_force(seed):
     overlaps = (spans[0] <= asked[1, :, None]) & (spans[1] >= asked[0, :, None])
     expected = (overlaps * weight) @ (track_of[:, None] == np.arange(3))
     assert in_the_way(track_of, weight, spans, asked, 3) == pytest.approx(expected)
-
-
-def test_only_a_trials_posterior_gives_its_program(fitted, display):
-    with pytest.raises(pgm.InputError, match="single frames"):
-        pgm.posterior.program_of(pgm.infer(fitted, display, draws=0))

@@ -4,12 +4,11 @@ import numpy as np
 
 from pgm_motion.models.body.displays import is_taken
 from pgm_motion.models.body.frames.rigid.families import (
-    FREEDOM,
-    SUBSET_SIZE,
     RigidFamilies,
     log_density,
     visible_parents,
 )
+from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_SIZE
 from pgm_motion.models.body.hypotheses import lowest_kept
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING

@@ -4,39 +4,19 @@ One order of the parts gives a density, but its first parts are poorly constrain
 start far apart, and a labeling's score is the mean of their log scores.
 """
 
-from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from pgm_motion.models.body.displays import Displays
+from pgm_motion.models.body.frames.rigid.shape import FREEDOM, NEIGHBOURS, SUBSET_OF_MASK, SUBSET_SIZE, Shape
 from pgm_motion.ops.compiled import inlined, kernel
-from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.gaussian import half_mahalanobis, whiten
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.ops.local_frames import Frame, Vector, frame_of, local_coordinates, ring_size, vector
-from pgm_motion.workers import in_parallel
+from pgm_motion.ops.local_frames import Frame, frame_of, local_coordinates, ring_size, vector
 
-ORDERS = 5
-NEIGHBOURS = 8
-FREEDOM = 3.0  # degrees, of Student's t
-RIVALS = 5
-SUBSETS = np.array([[*s, *[MISSING] * (3 - n)] for n in range(4) for s in combinations(range(NEIGHBOURS), n)])
-SUBSET_SIZE = (SUBSETS != MISSING).sum(1)
-SUBSET_OF_MASK = np.zeros(2**NEIGHBOURS, np.int64)
-SUBSET_OF_MASK[np.where(SUBSETS == MISSING, 0, 1 << SUBSETS.clip(0)).sum(1)] = np.arange(len(SUBSETS))
-
-
-class Shape(NamedTuple):
-    """What is learned. Moments are (order, part, subset of neighbours, ...), and NaN if that was never seen."""
-
-    order: np.ndarray  # (order, part)
-    neighbours: np.ndarray  # (order, part, slot): earlier parts, the most rigidly tied first, padded with MISSING
-    rivals: np.ndarray  # (part, slot): the nearest parts, with which it could be confused
-    mean: np.ndarray  # (3,)
-    scatter: np.ndarray  # (3, 3)
-    leverage: np.ndarray  # (3, 3): the covariance that unit noise on the part and its parents would cause
+Tolerance = tuple[float, float, float]  # noise in radii, stretch and bend
+USUAL_TOLERANCE = (0.004, 0.005, 0.0)  # of the training person, for simulation
 
 
 class RigidFamilies(NamedTuple):
@@ -56,136 +36,44 @@ class RigidFamilies(NamedTuple):
     least_radius: float
 
 
-def learn_shape(poses: np.ndarray, noise: float) -> Shape:
-    """Learn from (pose, part, axis) positions, with NaN for missing ones. `noise` is a small length."""
-    distance, looseness = pair_distances(poses)
-    parts = len(distance)
-    starts = [int(distance.sum(1).argmin())]
-    while len(starts) < min(ORDERS, parts):
-        starts.append(int(distance[starts].min(0).argmax()))
-    order = np.array([_grow(looseness, start) for start in starts])
-    neighbours = np.full((len(order), parts, NEIGHBOURS), MISSING)
-    for number, step in np.ndindex(order.shape):
-        part = order[number, step]
-        earlier = order[number, :step]
-        nearest = earlier[looseness[part, earlier].argsort(kind="stable")[:NEIGHBOURS]]
-        neighbours[number, part, : len(nearest)] = nearest
-    rivals = (distance - np.eye(parts)).argsort(1, kind="stable")[:, 1 : RIVALS + 1]
-    poses = np.ascontiguousarray(poses, float)
-    moments = zip(*in_parallel(lambda nearest: _moments(poses, nearest, float(noise)), list(neighbours)), strict=True)
-    return Shape(order, neighbours, np.ascontiguousarray(rivals), *map(np.array, moments))
+def widened(mean: Any, scatter: Any, leverage: Any, eye: Any, noise: Any, stretch: Any, bend: Any) -> Any:
+    """By `noise` on every point, a share `stretch` of size, and an angle `bend` at the first parent.
+
+    It takes arrays or tensors, with an identity `eye` of the same kind.
+    """
+    outer = mean[..., :, None] * mean[..., None, :]
+    turning = (mean**2).sum(-1)[..., None, None] * eye - outer
+    return scatter + noise**2 * (leverage + 0.01 * eye) + stretch**2 * outer + bend**2 * turning
 
 
-def _grow(looseness: np.ndarray, start: int) -> list[int]:
-    order = [start]
-    rest = [part for part in range(len(looseness)) if part != start]
-    while rest:
-        order.append(rest.pop(int(np.sort(looseness[np.ix_(rest, order)])[:, :3].sum(1).argmin())))
-    return order
+def are_used(sizes: np.ndarray) -> np.ndarray:
+    """Which entries of a covariance belong to a family with so many parents."""
+    return np.maximum(*np.indices((3, 3))) < sizes[..., None, None]
 
 
-@kernel
-def _moments(poses: np.ndarray, neighbours: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    parts, dimensions = poses.shape[1:]
-    mean = np.full((parts, len(SUBSETS), 3), np.nan)
-    scatter = np.zeros((parts, len(SUBSETS), 3, 3))
-    leverage = np.zeros((parts, len(SUBSETS), 3, 3))
-    local = np.empty((len(poses), 3))
-    members = np.empty(4, np.int64)
-    root = np.empty((3, 3))
-    for part in range(parts):
-        for subset in range(1, len(SUBSETS)):
-            size = SUBSET_SIZE[subset]
-            count = 0
-            example = 0
-            for slot in range(4):
-                members[slot] = neighbours[part, SUBSETS[subset, slot]] if slot < size else part
-            if size > dimensions or min(members[0], members[1], members[2]) == MISSING:
-                continue
-            for pose in range(len(poses)):
-                place = _locate(poses[pose], members, size)
-                if not np.isnan(place[0] + place[1] + place[2]):
-                    local[count, 0], local[count, 1], local[count, 2] = place
-                    count = count + 1
-                    example = pose
-            if count:
-                _propagate_noise(poses[example].copy(), members, size, noise, leverage[part, subset])
-                _fit_student(local[:count], size, noise, root, mean[part, subset], scatter[part, subset])
-    return mean, scatter, leverage
+def log_student_norm(sizes: np.ndarray) -> np.ndarray:
+    return gammaln((FREEDOM + sizes) / 2) - gammaln(FREEDOM / 2) - sizes / 2 * np.log(FREEDOM * np.pi)
 
 
-@inlined
-def _locate(pose: np.ndarray, members: np.ndarray, size: int) -> Vector:
-    frame = frame_of(pose, members[0], members[1], members[2])
-    return local_coordinates(frame, size, pose.shape[1], vector(pose, members[3]))
-
-
-@inlined
-def _propagate_noise(pose: np.ndarray, members: np.ndarray, size: int, step: float, out: np.ndarray) -> None:
-    before = _locate(pose, members, size)
-    for slot in range(size + 1):
-        member = members[slot if slot < size else 3]
-        for axis in range(pose.shape[1]):
-            pose[member, axis] += step
-            after = _locate(pose, members, size)
-            pose[member, axis] -= step
-            for a in range(3):
-                for b in range(3):
-                    out[a, b] += (after[a] - before[a]) * (after[b] - before[b]) / step**2
-
-
-@inlined
-def _fit_student(
-    local: np.ndarray, size: int, noise: float, root: np.ndarray, mean: np.ndarray, scatter: np.ndarray
-) -> None:
-    """Plain moments, and then one reweighting for heavy tails."""
-    for turn in range(2):
-        total = x = y = z = xx = xy = xz = yy = yz = zz = 0.0
-        for row in range(len(local)):
-            weight = (FREEDOM + size) / (FREEDOM + 2 * half_mahalanobis(root, local[row], mean, 3)) if turn else 1.0
-            a = local[row, 0]
-            b = local[row, 1]
-            c = local[row, 2]
-            total = total + weight
-            x = x + weight * a
-            y = y + weight * b
-            z = z + weight * c
-            xx = xx + weight * a * a
-            xy = xy + weight * a * b
-            xz = xz + weight * a * c
-            yy = yy + weight * b * b
-            yz = yz + weight * b * c
-            zz = zz + weight * c * c
-        mean[0] = x / total
-        mean[1] = y / total
-        mean[2] = z / total
-        for a, products in enumerate(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))):
-            for b in range(3):
-                scatter[a, b] = products[b] / total - mean[a] * mean[b]
-                root[a, b] = scatter[a, b] + noise**2 * (a == b)
-        whiten(root, 3)
+def whitened(covariance: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each family's whitener, and the logarithm of its density's peak."""
+    whitener = np.where(are_used(sizes), covariance, np.eye(3))
+    log_determinant = _whiten_all(whitener.reshape(-1, 3, 3)).reshape(whitener.shape[:-2])
+    return np.tril(whitener), log_determinant + log_student_norm(sizes)
 
 
 def build_rigid(
-    shape: Shape, dimensions: int, noise: float, stretch: float, bend: float, detection: np.ndarray, volume: float
+    shape: Shape, noise: float, stretch: float, bend: float, detection: np.ndarray, volume: float
 ) -> RigidFamilies:
-    """Widen a shape by `noise` on every point, a share `stretch` of size, and an angle `bend` at the first parent."""
     mean = np.nan_to_num(shape.mean)
-    used = np.arange(3) < SUBSET_SIZE[:, None]
-    outer = mean[..., :, None] * mean[..., None, :]
-    turning = (mean**2).sum(-1)[..., None, None] * np.eye(3) - outer
-    covariance = shape.scatter + noise**2 * (shape.leverage + 0.01 * np.eye(3)) + stretch**2 * outer + bend**2 * turning
-    whitener = np.where(used[:, :, None] & used[:, None], covariance, np.eye(3))
-    log_norm = _whiten_all(whitener.reshape(-1, 3, 3)).reshape(mean.shape[:-1])
-    log_norm += gammaln((FREEDOM + SUBSET_SIZE) / 2) - gammaln(FREEDOM / 2) - SUBSET_SIZE / 2 * np.log(FREEDOM * np.pi)
+    covariance = widened(mean, shape.scatter, shape.leverage, np.eye(3), noise, stretch, bend)
+    whitener, log_norm = whitened(covariance, SUBSET_SIZE)
     log_norm[np.isnan(shape.mean[..., 0])] = -np.inf
     parts = np.arange(len(detection))
     involved = (shape.neighbours == parts[:, None, None, None]).any(-1) | (parts[:, None, None] == parts)
     affected = -np.sort(-np.where(involved, parts, MISSING))[..., : involved.sum(-1).max()]
     logs = np.zeros(1), np.log(detection), np.log1p(-detection)
-    return RigidFamilies(
-        *logs, *shape[:3], affected, mean, np.tril(whitener), log_norm, -float(np.log(volume)), float(noise)
-    )
+    return RigidFamilies(*logs, *shape[:3], affected, mean, whitener, log_norm, -float(np.log(volume)), float(noise))
 
 
 @kernel
@@ -255,19 +143,3 @@ def score_labeling(families: RigidFamilies, points: np.ndarray, log_clutter: flo
         for part in range(len(labels)):
             total += family_score(families, points, log_clutter, labels, order, part)
     return total / len(families.order)
-
-
-@kernel
-def score_labelings(families: RigidFamilies, displays: Displays, labels: np.ndarray) -> np.ndarray:
-    """The score of one labeling in each frame."""
-    scores = np.empty(len(labels))
-    for frame in range(len(labels)):
-        first = displays.start[frame]
-        last = displays.start[frame + 1]
-        if first < last:
-            scores[frame] = score_labeling(
-                families, displays.points[first:last], displays.log_clutter[first], labels[frame]
-            )
-        else:
-            scores[frame] = families.log_missing.sum()
-    return scores

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,10 +18,11 @@ from pgm_motion.models.body.fitted import FittedBody, header_of
 from pgm_motion.models.body.frames.blocks import Run
 from pgm_motion.models.body.frames.job import Job
 from pgm_motion.models.body.frames.recipe import Problem, Search
-from pgm_motion.models.body.frames.rigid.adapting import adapt
-from pgm_motion.models.body.frames.rigid.families import RigidFamilies, Shape, build_rigid, learn_shape
-from pgm_motion.models.body.frames.rigid.scenes import BOX, TOLERANCES, estimate_rigid_scene, rates_from
+from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE, RigidFamilies, Tolerance, build_rigid
+from pgm_motion.models.body.frames.rigid.placement import Placement, place
+from pgm_motion.models.body.frames.rigid.scenes import BOX, estimate_rigid_scene, rates_from
 from pgm_motion.models.body.frames.rigid.search import search_rigid
+from pgm_motion.models.body.frames.rigid.shape import Shape, learn_shape
 from pgm_motion.models.body.graphs import Parents
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.markers.sets import MarkerSet, recognised
@@ -63,6 +64,12 @@ def _distinct(poses: np.ndarray) -> list[int]:
     return kept
 
 
+@lru_cache(maxsize=4)  # neighbouring blocks of frames share a placement
+def _families(body: "RigidBody", tolerance: Tolerance, rates: tuple[float, ...], volume: float) -> RigidFamilies:
+    noise, stretch, bend = tolerance
+    return build_rigid(body.shape, noise * body.radius, stretch, bend, np.array(rates), volume)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class RigidBody(FittedBody):
     """A trial is labeled by `poses`, a small, centred and shuffled sample of training, and a lone frame by `shape`."""
@@ -72,6 +79,7 @@ class RigidBody(FittedBody):
     shape: Shape
     poses: np.ndarray
     markers: MarkerSet = field(default=MarkerSet(), kw_only=True)  # what is known of its parts
+    placement: Placement | None = field(default=None, kw_only=True)  # in one recording; it is not saved apart
 
     @classmethod
     def learn(cls, declaration: Body, parts: list[str], poses: np.ndarray) -> Self:
@@ -90,6 +98,11 @@ class RigidBody(FittedBody):
     def means(self) -> np.ndarray:
         """The most complete training pose."""
         return self.poses[[np.isnan(self.poses).sum((1, 2)).argmin()]]
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        """The pose in which a placement's offsets are given."""
+        return self.means[0].astype(float)
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -137,8 +150,11 @@ class RigidBody(FittedBody):
     def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
         return rates_from(self, [run], scene).over(scene)
 
-    def adapted(self, job: Job, scene: CompleteScene) -> tuple[Self, CompleteScene]:
-        return adapt(job, self, scene)
+    def adapted(self, job: Job, scene: CompleteScene) -> "tuple[RigidBody, CompleteScene]":
+        return (self, scene) if scene.adapt is False else place(job, self, scene)
+
+    def unaware_of(self, frames: range) -> "RigidBody":
+        return self.placement.without[self.placement.fold_of_frame[frames.start]] if self.placement else self
 
     def search(self, problem: Problem, settings: Search) -> Hypotheses:
         return search_rigid(problem.families, problem.displays, problem.tracklet, settings.beam, settings.margin)
@@ -148,13 +164,11 @@ class RigidBody(FittedBody):
 
     def usual_scene(self) -> CompleteScene:
         box = (BOX * self.radius,) * self.dimensions
-        return Scene(clutter=2, window=box, tolerance=TOLERANCES[0]).over(super().usual_scene())
+        return Scene(clutter=2, window=box, tolerance=USUAL_TOLERANCE).over(super().usual_scene())
 
     def families(self, scene: CompleteScene) -> RigidFamilies:
-        noise, stretch, bend = scene.tolerance or TOLERANCES[0]
-        rates = scene.detection_rates(self.parts)
-        volume = float(np.prod(np.array(scene.window)))
-        return build_rigid(self.shape, self.dimensions, noise * self.radius, stretch, bend, rates, volume)
+        rates = tuple(scene.detection_rates(self.parts))
+        return _families(self, scene.tolerance or USUAL_TOLERANCE, rates, float(np.prod(np.array(scene.window))))
 
     def displays(self, frames: Frames, scene: CompleteScene, *, bursts: bool = False) -> Displays:
         """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""

@@ -11,15 +11,14 @@ from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.blocks import Run, run_recipe, sample_of
 from pgm_motion.models.body.frames.bodies import peel
 from pgm_motion.models.body.frames.recipe import Search
-from pgm_motion.models.body.frames.rigid.families import score_labelings
+from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
 
 if TYPE_CHECKING:
     from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 
-# Noise, stretch and bend: for the training person, a like one, anyone, and poses far from those in training.
-TOLERANCES = ((0.004, 0.005, 0.0), (0.006, 0.015, 0.01), (0.011, 0.03, 0.02), (0.011, 0.03, 0.1))
+FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling out a stranger
 BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
 SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
@@ -38,21 +37,18 @@ def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> C
         clutter=LEAST_CLUTTER,
         window=fitted.usual_scene().window,
         bodies=MAX_BODIES,
-        tolerance=TOLERANCES[2],
+        tolerance=FIRST_TOLERANCE,
     )
     scene = given.over(guess)
     scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
     runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
     scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
-    displays = fitted.displays(sample, scene)
-    holds_body = runs[0].holds_body
-
-    def evidence(tolerance: tuple[float, float, float]) -> float:
-        families = fitted.families(Scene(tolerance=tolerance).over(scene))
-        return float(score_labelings(families, displays, runs[0].summary.best)[holds_body].sum())
-
-    return given.over(Scene(tolerance=max(TOLERANCES, key=evidence) if holds_body.any() else None).over(scene))
+    sightings = Sightings.of(fitted, runs, scene)
+    if given.tolerance or not len(sightings.frame):
+        return scene
+    means = fitted.shape.mean[sightings.cells]
+    return Scene(tolerance=sightings.likeliest_tolerance(means, sightings.local - means[sightings.family])).over(scene)
 
 
 def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Scene:

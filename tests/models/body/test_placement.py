@@ -1,0 +1,74 @@
+"""A rigid body on a new person's single frames."""
+
+import numpy as np
+import pytest
+import torch
+from pyro import poutine
+from support.figures import NAMES, as_recording, figure
+from support.oracles import log_joint
+from support.scoring import labels, recall
+
+import pgm_motion as pgm
+from pgm_motion.inference import Search
+from pgm_motion.models import Body, PlacementProgram, Scene
+from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.rigid import placement
+from pgm_motion.models.body.frames.rigid.sightings import Sightings
+from pgm_motion.models.body.tracklets.linking import Tracklets
+
+TOLERANCE = (0.01, 0.02, 0.03)
+
+
+def labeled_sites(fitted, recording):
+    frames = recording.table.groupby("frame")["label"].agg(list)
+    sites = {f"label_{part}": torch.tensor([own.index(part) + 1 for own in frames]) for part in fitted.parts}
+    return sites | {"present": torch.ones(len(frames), dtype=float), "phase": torch.zeros(len(frames), dtype=int)}
+
+
+def placement_gradient(fitted, recording, offsets):
+    program = PlacementProgram(fitted)
+    offsets = torch.tensor(offsets.ravel(), requires_grad=True)
+    sites = {"placement": offsets, "log_tolerance": torch.tensor(TOLERANCE, dtype=float).log()}
+    model = poutine.condition(program, labeled_sites(fitted, recording) | sites)
+    poutine.trace(model).get_trace(fitted.program().observe(recording)).log_prob_sum().backward()
+    return offsets.grad.norm().item()
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_a_placed_body_is_the_program_given_its_placement(axes):
+    points = figure(200)[:, :6, :axes]
+    fitted = pgm.fit(Body(invariance="rigid"), as_recording(points, NAMES[:6]).table)
+    recording = as_recording(points[::50], NAMES[:6])
+    offsets = np.random.default_rng(0).normal(0, 10, (6, axes))
+    given = {"placement": torch.tensor(offsets.ravel()), "log_tolerance": torch.tensor(TOLERANCE, dtype=float).log()}
+    drawn = poutine.condition(PlacementProgram(fitted).body, given)()
+    placed = placement.placed(fitted, offsets).program(Scene(tolerance=TOLERANCE))
+    sites = labeled_sites(fitted, recording)
+    scores = [log_joint(program, sites, placed.observe(recording)) for program in (drawn, placed, fitted.program())]
+    assert scores[0] == pytest.approx(scores[1]) and abs(scores[0] - scores[2]) > 1
+
+
+def test_the_estimate_is_where_the_programs_gradient_vanishes(rigid):
+    recording = as_recording(figure(400, 5, person=4)[::50])
+    frames = rigid.frames_of(recording)
+    scene = Scene(tolerance=TOLERANCE).over(rigid.usual_scene())
+    runs = Job(Search(), scene, Tracklets.alone(frames), 0).search(rigid, scene, 0, "")
+    sightings = Sightings.of(rigid, runs, scene)
+    none = np.zeros(rigid.reference.shape)
+    offsets = placement._likeliest_offsets(sightings, none, TOLERANCE, 0 * sightings.frame)
+    assert placement_gradient(rigid, recording, offsets[0]) < 0.1 * placement_gradient(rigid, recording, none)
+    assert np.abs(offsets[1]).max() < 0.05 * np.abs(offsets[0]).max()  # without the only fold, the prior is left
+
+
+def test_a_few_frames_teach_where_a_new_persons_markers_are(rigid):
+    recording = as_recording(figure(600, 7, person=25)[::50])
+    placed, plain = (labels(rigid, recording, single_frames=True, scene=Scene(adapt=adapt)) for adapt in (None, False))
+    assert 1 - recall(placed, recording) < (1 - recall(plain, recording)) / 2
+
+
+def test_a_stranger_doing_exercises(data):
+    fitted = pgm.fit(Body(), [data / f"markers/{name}.c3d" for name in ("cmu_85_12", "cmu_135_02")])
+    table = pgm.read(data / "markers/hdm_bd.c3d").table
+    frames = np.random.default_rng(0).choice(table["frame"].unique(), 100)
+    recording = pgm.read(table[table["frame"].isin(frames) & table["label"].isin(fitted.parts)])
+    assert recall(labels(fitted, recording, single_frames=True), recording) > 0.98
