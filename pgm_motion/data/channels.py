@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.recording import POSITIONS, Recording
-from pgm_motion.data.series import Series, read_untimed
+from pgm_motion.data.series import Series, columns_of, read_untimed
 from pgm_motion.errors import InputError, suggest
 
 
@@ -27,9 +27,11 @@ class Channels:
         """A model's channels, in its order. Without names on both sides, they are taken as they come."""
         if not names or not self.names:
             return self
-        if lacking := [name for name in names if name not in self.names]:
-            raise InputError(f"{self.source} has no channel {lacking[0]!r}; {suggest(lacking[0], self.names)}")
-        return replace(self, values=self.values[:, pd.Index(self.names).get_indexer(names)], names=names)
+        columns = columns_of(names, self.names)
+        if -1 in columns:
+            lacking = names[columns.index(-1)]
+            raise InputError(f"{self.source} has no channel {lacking!r}; {suggest(lacking, self.names)}")
+        return replace(self, values=self.values[:, columns], names=names)
 
 
 def read_channels(source: Any, fps: float | None = None) -> Channels:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_motion.data.covariates import CovariateTable
 from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.formats.companions import covariates_beside
 from pgm_motion.data.measurements import BOX, measurements
@@ -32,7 +33,6 @@ class Series:
     `tracked` has the values before those under `LEAST_CONFIDENCE` were made missing, and then their confidence.
     `clock` is the time that the file gives for the first row. `landmarks` are the usual places of the points that
     belong to no animal. `up` is the vertical of 3D poses, such as "z" or "-y", if it was given.
-    `covariates` is a table by `frame` or `time`, or with a row for each frame.
     """
 
     values: np.ndarray
@@ -47,7 +47,7 @@ class Series:
     clock: float = 0.0
     landmarks: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     up: str | None = None
-    covariates: pd.DataFrame | None = field(default=None, repr=False)
+    covariates: CovariateTable | None = field(default=None, repr=False)
 
     @property
     def start_time(self) -> float:
@@ -58,24 +58,11 @@ class Series:
     def frame_rows(self) -> np.ndarray:
         return np.arange(len(self.values)) if self.rows is None else self.rows
 
-    def covariates_at(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Each holds from its row of the table until its next."""
-        if self.covariates is None:
-            return {}
-        table = self.covariates
+    def covariate_at(self, name: str, rows: np.ndarray) -> np.ndarray:
+        assert self.covariates
         frames = self.first + self.frame_rows.searchsorted(rows, "right") - 1
-        if "frame" in table or "time" in table:
-            key, wanted = ("frame", frames) if "frame" in table else ("time", self.start_time + (rows + 0.5) / self.fps)
-            table = table.dropna(subset=key).sort_values(key, kind="stable")
-            latest = (table[key].searchsorted(wanted, "right") - 1).clip(0)
-        elif len(table) == len(self.frame_rows):
-            latest = frames - self.first
-        else:
-            raise InputError(
-                f"the covariates of {self.source} have {len(table):,} rows for {len(self.frame_rows):,} frames; "
-                "give them a column `frame` or `time`"
-            )
-        return dict(table.drop(columns=["frame", "time"], errors="ignore").ffill().iloc[latest].items())
+        times = self.start_time + (rows + 0.5) / self.fps
+        return self.covariates.at(name, frames, times, range(self.first, self.first + len(self.frame_rows)))
 
     def select(
         self,
@@ -90,9 +77,7 @@ class Series:
         if self.values.shape[2] != axes:
             kinds = {1: "channels", 2: "2D poses", 3: "3D poses"}
             raise InputError(f"{self.source} has {kinds[self.values.shape[2]]}, but the model is of {kinds[axes]}")
-        spelled = {spelling(name): column for column, name in enumerate(self.names)}
-        spelled |= {name: column for column, name in enumerate(self.names)}
-        columns = [spelled.get(name, spelled.get(spelling(name), -1)) for name in names]
+        columns = columns_of(names, self.names)
         lacking = [name for name, column in zip(names, columns, strict=True) if column < 0]
         unused = [name for column, name in enumerate(self.names) if column not in columns]
         if lacking and (axes == 1 or 2 * len(lacking) > len(names) or (unused and warn)):
@@ -108,6 +93,13 @@ class Series:
 
 def spelling(name: str) -> str:
     return re.sub(r"[\s_.-]", "", name).casefold()
+
+
+def columns_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The place of each, or -1. Case and separators matter only between names that differ in nothing else."""
+    spelled = {spelling(name): column for column, name in enumerate(names)}
+    spelled |= {name: column for column, name in enumerate(names)}
+    return [spelled.get(name, spelled.get(spelling(name), -1)) for name in wanted]
 
 
 def checked_vertical(up: str) -> str:
@@ -128,7 +120,7 @@ def read_series(
     if covariates is None and isinstance(source, str | Path) and covariates_beside(Path(source)).is_file():
         covariates = covariates_beside(Path(source))
     if covariates is not None:
-        individuals = _together([replace(own, covariates=_covariate_table(covariates)) for own in individuals])
+        individuals = _together([replace(own, covariates=CovariateTable.read(covariates)) for own in individuals])
     if np.isnan(individuals[0].fps):
         raise InputError(
             f"{individuals[0].source} has no times, and durations are in seconds; "
@@ -153,19 +145,6 @@ def read_untimed(source: Any, fps: float | None) -> list[Series]:
         if isinstance(source, pd.DataFrame):
             return [_of_channels(source, "the data frame", fps)]
         return [_of_channels(read_delimited(Path(source), _channel_name, list), str(source), fps)]
-
-
-def _covariate_table(source: Any) -> pd.DataFrame:
-    is_file = isinstance(source, str | Path)
-    table = read_delimited(Path(source), _channel_name, list) if is_file else pd.DataFrame(source)
-    table = with_synonyms(table.rename(columns=lambda column: _channel_name(str(column))))
-    if (
-        table.empty
-        or table.select_dtypes(["number", "bool"]).shape != table.shape
-        or np.isinf(table.astype(float)).any(axis=None)
-    ):
-        raise InputError(f"{source if is_file else 'the covariates'} must have columns of finite numbers")
-    return table.astype(float)
 
 
 def _channel_name(cell: str) -> str:
@@ -194,7 +173,7 @@ def _of_channels(table: pd.DataFrame, name: str, fps: float | None) -> Series:
     channels = table.drop(columns=["time", "frame"], errors="ignore")
     if (
         channels.empty
-        or len(channels.select_dtypes("number").columns) < channels.shape[1]
+        or len(channels.select_dtypes(["number", "bool"]).columns) < channels.shape[1]
         or np.isinf(channels).any(axis=None)
     ):
         raise InputError(f"{name} must have one or more columns, all of finite numbers")

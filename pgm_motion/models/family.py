@@ -71,12 +71,12 @@ class Family(ABC):
         """Whether it declares anything that `fit` does not know of."""
         return bool(declaration.priors)
 
-    def marks(self, data: Any) -> Iterable[np.ndarray]:
-        """Hashes of what `read` gave, by which a model knows its training data again."""
+    def marks(self, fitted: Any, data: Any) -> Iterable[np.ndarray]:
+        """Hashes of what it uses of what `read` gave, by which a model knows its training data again."""
         return [marks_of_points(data)] if isinstance(data, Recording) else []
 
-    def training_marks(self, data: Any) -> Iterable[np.ndarray]:
-        return (marks for recording in data for marks in self.marks(recording))
+    def training_marks(self, fitted: Any, data: Any) -> Iterable[np.ndarray]:
+        return (marks for recording in data for marks in self.marks(fitted, recording))
 
     def checked_recipe(self, declaration: Model, recipe: FitRecipe | PathLike | None) -> FitRecipe | None:
         chosen = None if recipe is None else as_fit_recipe(recipe)
@@ -95,7 +95,7 @@ class Family(ABC):
             from pgm_motion.models.estimation.estimating import estimate  # importing Pyro takes seconds
 
             fitted, posterior = estimate(self.joint(fitted, data, seed), recipe, seed)
-        return fitted.with_origin(Origin.of(self.training_marks(data))._replace(posterior=posterior))
+        return fitted.with_origin(Origin.of(self.training_marks(fitted, data))._replace(posterior=posterior))
 
     @abstractmethod
     def restore(self, tree: xr.DataTree) -> Fitted:
@@ -116,7 +116,7 @@ class Family(ABC):
     def without_training_score(self, posterior: xr.DataTree, fitted: Fitted, data: Any) -> xr.DataTree:
         """Under an estimate that was fitted to these very data, their log likelihood is no prediction."""
         is_estimate = fitted.origin.posterior is None or not self.samples_all
-        if is_estimate and "log_likelihood" in posterior.children and fitted.origin.has_seen(self.marks(data)):
+        if is_estimate and "log_likelihood" in posterior.children and fitted.origin.has_seen(self.marks(fitted, data)):
             del posterior["log_likelihood"]
         return posterior
 

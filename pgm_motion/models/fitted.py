@@ -55,6 +55,7 @@ class Fitted(ABC):
         """Write the model as NetCDF, for `pgm_motion.load`."""
         tree = self.to_tree()
         tree.update(self.origin.groups())
+        tree = xr.DataTree.from_dict(tree.to_dict())  # as it is read again: with no coordinate that a parent has too
         write_netcdf(stamp(tree, self.declaration.kind), path)
 
     def to_tree(self) -> xr.DataTree:

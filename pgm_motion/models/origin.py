@@ -36,6 +36,13 @@ class Origin(NamedTuple):
         numbers = np.arange(count) * sites.sizes["draw"] // count
         return [{name: array[chain, n] for name, array in arrays.items()} for chain in range(CHAINS) for n in numbers]
 
+    def relabeled(self, dim: str, labels: list[str]) -> Self:
+        if self.posterior is None:
+            return self
+        posterior = self.posterior.copy()
+        posterior["posterior"] = posterior["posterior"].to_dataset().assign_coords({dim: labels})
+        return self._replace(posterior=posterior)
+
     def groups(self) -> dict[str, xr.DataTree]:
         """For the model's file."""
         groups = {"marks": xr.DataTree(xr.Dataset({"halves": ("half_mark", self.marks.view(np.uint32))}))}

@@ -48,7 +48,7 @@ def program_of(posterior: xr.DataTree) -> Callable[[], Any]:
     """The Pyro model of which this is the posterior, bound to its recording. It takes no arguments."""
     family = _family(posterior)
     if family is None:
-        raise InputError("this posterior is not of one of our models, so only you have its program")
+        raise InputError("this posterior is not from `infer`, so it does not hold its program")
     return family.program_of(posterior)
 
 
@@ -60,7 +60,7 @@ def predict(posterior: xr.DataTree, *, draws: int = PREDICTED, seed: int = 0) ->
     if "posterior_predictive" in posterior.children:
         return posterior
     if family is None:
-        raise InputError("this posterior is not of one of our models, so only you have its program")
+        raise InputError("this posterior is not from `infer`, so it does not hold its program")
     if draws < 1:
         raise InputError(f"draws must be one or more, not {draws}")
     count = min(draws, group(posterior, "posterior").sizes["draw"])

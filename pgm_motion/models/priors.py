@@ -46,6 +46,8 @@ def _text_of(distribution: Any) -> str:
     kind = type(distribution)
     if distribution_named(kind.__name__) is not kind and not kind.__module__.startswith("torch."):
         raise InputError(f"a prior must be one of Pyro's own distributions, so that it can be saved; not {kind}")
+    if kind.__name__ == "TransformedDistribution":
+        raise InputError("a prior must have numbers for arguments, so that it can be saved")
     parameters = inspect.signature(kind).parameters
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
     optional = [name for name in parameters if name not in (*required, "validate_args")]

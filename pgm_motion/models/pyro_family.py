@@ -145,8 +145,8 @@ class PyroFamily(Family):
     def joint(self, fitted: FittedProgram, data: list[Channels], seed: int) -> ProgramJoint:
         return ProgramJoint(fitted, [fitted.observe(channels) for channels in data])
 
-    def marks(self, data: Channels) -> list[np.ndarray]:
-        return [marks_of_steps(data.values)]
+    def marks(self, fitted: FittedProgram, data: Channels) -> list[np.ndarray]:
+        return [marks_of_steps(data.select(fitted.channels).values)]
 
     def settings(self, fitted: Any, *, recipe: Any = None, device: str = "cpu") -> dict[str, Any]:
         return super().settings(fitted, device=device) | {"engine": as_engine(recipe)}

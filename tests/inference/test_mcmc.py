@@ -72,7 +72,7 @@ def test_each_step_sends_one_message_and_leaves_exact_conditionals(summed, monke
     monkeypatch.setattr(walk, "_send", lambda *edge: (sent.append(edge), send(*edge)))
     walk.advance()
     walk.advance()
-    assert len(sent) == 4 * walk.tree.number_of_edges()
+    assert len(sent) == 4 * (len(walk.blocks) - 1)
 
 
 @pytest.mark.feature

@@ -14,6 +14,7 @@ import pytest
 import torch
 from pyro import poutine
 from support import RELEASES, ROOT
+from torch.distributions import constraints
 
 import pgm_motion as pgm
 from pgm_motion.models import Body, Model, PyroFamily
@@ -138,8 +139,23 @@ def test_a_plain_program_says_what_is_wrong_with_its_data():
 
     pgm.models.FAMILIES.register("plain", PyroFamily(Plain, program, iterations=2))
     fitted = pgm.fit(Plain(), np.zeros((5, 2)))
-    assert pgm.infer(fitted, np.zeros((5, 2)), draws=2)["log_likelihood"]["y"].shape == (4, 2, 5)
+    assert pgm.infer(fitted, np.ones((5, 2)), draws=2)["log_likelihood"]["y"].shape == (4, 2, 5)
     with pytest.raises(pgm.InputError, match=r"not \(step, 2\)"):
         pgm.infer(fitted, np.zeros((5, 1)))
     with pytest.raises(pgm.InputError, match="missing values, which the program must mask"):
         pgm.infer(fitted, np.full((5, 2), np.nan))
+
+
+@pytest.mark.parametrize("constraint", [constraints.positive, constraints.interval(0.01, 9.0)])
+def test_a_constrained_parameter_stays_in_its_range(constraint):
+    class Spread(Model):
+        kind = "spread"
+
+    def program(settings, data):
+        with pyro.plate("steps", len(data)):
+            pyro.sample("y", dist.Normal(0.0, pyro.param("sd", torch.tensor(1.0), constraint)), obs=data[:, 0])
+
+    pgm.models.FAMILIES.register("spread", PyroFamily(Spread, program, iterations=2))
+    values = np.random.default_rng(0).normal(0, 0.1, 50)
+    fitted = pgm.fit(Spread(), values, recipe=pgm.inference.SVIRecipe(steps=100, draws=20))
+    assert fitted.posterior["posterior"]["sd"].values == pytest.approx(values.std(), rel=0.5)

@@ -50,11 +50,11 @@ class ActionFamily(Family):
     def fit(self, declaration: Actions, data: dict[str, list[str]], seed: int) -> FittedActions:
         return fit_actions(declaration, data, seed)
 
-    def marks(self, data: list[str]) -> list[np.ndarray]:
+    def marks(self, fitted: FittedActions, data: list[str]) -> list[np.ndarray]:
         return [np.frombuffer(bytes.fromhex(digest(clip)), np.uint64) for clip in data]
 
-    def training_marks(self, data: dict[str, list[str]]) -> list[np.ndarray]:
-        return self.marks([clip for clips in data.values() for clip in clips])
+    def training_marks(self, fitted: FittedActions, data: dict[str, list[str]]) -> list[np.ndarray]:
+        return self.marks(fitted, [clip for clips in data.values() for clip in clips])
 
     def restore(self, tree: xr.DataTree) -> FittedActions:
         return FittedActions.from_tree(tree)

@@ -62,10 +62,26 @@ class ProgramJoint(Joint):
         return {name: tree[name].to_dataset() for name in names if name in tree.children}
 
 
+class _Constrained(dist.TransformedDistribution):
+    """Torch's own takes its last transform's range for its support, which may be the whole line."""
+
+    def __init__(self, base: Any, constraint: Any) -> None:
+        self.base = base
+        self.constraint = constraint
+        super().__init__(base, [biject_to(constraint)])
+
+    @property
+    def support(self) -> Any:
+        return constraints.independent(self.constraint, self.event_dim - self.constraint.event_dim)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
+        return self  # it has its parameter's shape
+
+
 def _usual(estimate: Tensor, constraint: Any) -> Any:
     """Wide, around the estimate."""
     transform = biject_to(constraint)
     middle = transform.inv(estimate.double())
     if constraint is constraints.real:
         return dist.Normal(middle, WIDTH * max(1.0, float(middle.abs().max())))
-    return dist.TransformedDistribution(dist.Normal(middle, torch.full_like(middle, WIDTH)), [transform])
+    return _Constrained(dist.Normal(middle, torch.full_like(middle, WIDTH)), constraint)

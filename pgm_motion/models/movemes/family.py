@@ -56,7 +56,7 @@ class MovemeFamily(Family):
 
         return training_joint(fitted, data, seed)
 
-    def marks(self, data: list[Series]) -> Iterator[np.ndarray]:
+    def marks(self, fitted: FittedMovemes, data: list[Series]) -> Iterator[np.ndarray]:
         return (marks_of_steps(series.values) for series in data)
 
     def restore(self, tree: xr.DataTree) -> FittedMovemes:

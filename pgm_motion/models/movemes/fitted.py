@@ -60,7 +60,8 @@ class FittedMovemes(Fitted):
         wanted = {str(old): new for old, new in names.items()}
         if unknown := wanted.keys() - set(self.names):
             raise InputError(f"there is no moveme {min(unknown)!r}")
-        return replace(self, names=[wanted.get(name, name) for name in self.names])
+        renamed = [wanted.get(name, name) for name in self.names]
+        return replace(self, names=renamed, origin=self.origin.relabeled("moveme", renamed))
 
     def within(self, arena: Arena | PathLike) -> "FittedMovemes":
         """The same model, for recordings with these zones. One that was taught from zones needs the same names."""

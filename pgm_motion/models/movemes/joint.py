@@ -79,8 +79,7 @@ class MovemeJoint(Joint):
     def __call__(self) -> None:
         values = self.priors.sample()
         logits = self.log_untilted + values["bias"] + tilt(values, self.covariates, self.individual)
-        with pyro.plate("bouts", len(logits)):
-            pyro.sample("next", dist.Categorical(logits=logits, validate_args=False), obs=self.following)
+        pyro.factor("next", logits.log_softmax(-1)[torch.arange(len(logits)), self.following].sum())
 
     def starts(self) -> Iterator[list[Values]]:
         yield [self.start]

@@ -51,7 +51,9 @@ def covariates_of(names: Sequence[str], encoder: Encoder, series: Series, steps:
     known = {"time": seconds} | ({"partner": steps.company[:, -1]} if steps.company.size else {})
     known |= zip(encoder.arena.zones if encoder.arena else (), steps.zones.T, strict=True)
     known |= zip(series.names, series.values[rows, :, 0].T, strict=True) if encoder.axes == 1 else ()
-    known |= series.covariates_at(rows)
+    wanted = set(map(spelling, names))
+    for name in series.covariates.names if series.covariates else ():
+        known[name] = series.covariate_at(name, rows) if spelling(name) in wanted else np.empty(0)
     spelled = {spelling(name): values for name, values in known.items()}
     if lacking := [name for name in names if spelling(name) not in spelled]:
         raise InputError(

@@ -67,8 +67,8 @@ class SwitchingFamily(Family):
 
         return SwitchingJoint(fitted, [fitted.split(channels) for channels in data], seed)
 
-    def marks(self, data: Channels) -> list[np.ndarray]:
-        return [marks_of_steps(data.values)]
+    def marks(self, fitted: FittedSwitching, data: Channels) -> list[np.ndarray]:
+        return [marks_of_steps(data.select(fitted.channels).values)]
 
     def restore(self, tree: xr.DataTree) -> FittedSwitching:
         return FittedSwitching.from_tree(tree)

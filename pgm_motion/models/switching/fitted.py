@@ -123,11 +123,13 @@ class FittedSwitching(Fitted):
         return _as_dataset(run_smoother(bound.system, filtered)[0], log_likelihood)
 
     def forecast(self, sequence: Any, steps: int) -> xr.Dataset:
-        """The regime's probabilities and the observation's moments at the steps that follow, at the last covariates."""
+        """The regime's probabilities and a linear observation's moments at later steps, at the last covariates."""
         observed, covariates, source = self.split(sequence)
         ahead = (0, steps), (0, 0)
         longer = Split(np.pad(observed, ahead, constant_values=np.nan), np.pad(covariates, ahead, "edge"), source)
         regime, mean, covariance = (array[len(observed) :] for array in run_filter(*self.bound(longer, {}))[0])
+        if self.emitted:
+            return xr.Dataset({"regime_probability": (("step", "regime"), regime)})
         emission = self.system.emission
         seen = Belief(
             regime,

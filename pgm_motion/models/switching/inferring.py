@@ -111,7 +111,7 @@ def _variants(fitted: FittedSwitching, split: Split, rng: np.random.Generator) -
     from pgm_motion.models.switching.joint import SwitchingJoint
     from pgm_motion.models.switching.parameters import values_of
 
-    joint = SwitchingJoint(fitted, [split], 0)
+    joint = SwitchingJoint(fitted, [split], 0, is_new=True)
     estimate = {name: value.numpy() for name, value in values_of(fitted).items()}
     return with_own_scores(variants, estimate, own_scores(joint, estimate, len(variants), rng))
 

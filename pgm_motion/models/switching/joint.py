@@ -38,7 +38,8 @@ PILOT_ITERATIONS = 30
 class SwitchingJoint(Joint):
     fitted: FittedSwitching
 
-    def __init__(self, fitted: FittedSwitching, splits: Sequence[Split], seed: int) -> None:
+    def __init__(self, fitted: FittedSwitching, splits: Sequence[Split], seed: int, *, is_new: bool = False) -> None:
+        """Of a sequence that `is_new`, only the tilts have priors, and the caller gives the other parameters."""
         declaration = fitted.declaration
         self.fitted = fitted
         self.splits = splits
@@ -48,13 +49,14 @@ class SwitchingJoint(Joint):
         individuals = list(dict.fromkeys(owners))
         self.owners = [individuals.index(owner) for owner in owners]
         switches = [f"{one} to {other}" for one, other in permutations(range(declaration.regimes), 2)]
-        usual = _system_priors(fitted, splits) | _argument_priors(fitted)
+        usual = {} if is_new else _system_priors(fitted, splits) | _argument_priors(fitted)
         if switches:
             usual |= tilt_priors(
                 fitted.covariates.deviation, len(individuals) * bool(declaration.individuals), len(switches)
             )
         unused = () if switches else ("initial", "transition", "effects", "individual_sd")
-        self.priors = Priors({name: prior for name, prior in declaration.priors.items() if name not in unused}, usual)
+        declared = {name: prior for name, prior in declaration.priors.items() if name not in unused}
+        self.priors = Priors({name: prior for name, prior in declared.items() if name in usual or not is_new}, usual)
         self.dims = {name: _dims_of(name, len(prior.shape()), declaration) for name, prior in usual.items()}
         self.coords = {
             "switch": switches,
@@ -62,7 +64,7 @@ class SwitchingJoint(Joint):
             "individual": individuals,
         }
         self.coords |= {"channel": fitted.observed_names} if fitted.observed_names else {}
-        for split in splits if declaration.distribution else ():
+        for split in splits if declaration.distribution and not is_new else ():
             parameters.check_emitted(fitted, self.priors.sample(), split)
 
     def __call__(self) -> None:

@@ -113,7 +113,10 @@ def evidence_of(fitted: "FittedSwitching", values: Values, observed: np.ndarray)
 
 def check_emitted(fitted: "FittedSwitching", values: Values, split: Split) -> None:
     filled, previous = filled_and_previous(split.observed)
-    is_possible = emitter(fitted, values, previous[:, None]).support.check(filled[:, None])
+    distribution = emitter(fitted, values, previous[:, None])
+    is_possible = distribution.support.check(filled[:, None])
+    if is_possible.all():  # its edge may have no density
+        is_possible = distribution.log_prob(filled[:, None]).isfinite()
     is_wrong = ~is_possible.reshape(len(filled), -1).all(1).numpy() & ~np.isnan(split.observed).all(1)
     if is_wrong.any():
         step = is_wrong.argmax()

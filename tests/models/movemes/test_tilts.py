@@ -74,3 +74,7 @@ def test_individuals_choose_in_ways_of_their_own():
     found = (sites["individual_sd"] * sites["individual_score"]).mean(("chain", "draw")).values[:, order]
     offsets -= offsets.mean(0)
     assert np.corrcoef(found.ravel(), (offsets - offsets.mean(1, keepdims=True)).ravel())[0, 1] > 0.85
+
+
+def test_a_renamed_moveme_is_renamed_in_the_posterior(fitted):
+    assert fitted.rename({fitted.names[0]: "walk"}).posterior["posterior"]["moveme"][0] == "walk"

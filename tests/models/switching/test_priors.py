@@ -189,3 +189,43 @@ def test_toml_and_the_commands(command):
     assert command("report p.nc -o p.html")[0] == command("infer m.nc a.csv -o out.csv")[0] == 0
     assert len(pd.read_csv("out.csv")) == 200
     assert "needs --recipe" in command("fit lit.toml a.csv -o n.nc --posterior q.nc")[2]
+
+
+BRIEF = SVIRecipe(steps=20, draws=4)
+
+
+@pytest.mark.filterwarnings("ignore::pgm_motion.inference.ConvergenceWarning")
+def test_individuals_with_named_channels_are_saved_and_shown_next_to_nothing(tmp_path):
+    tables = [speeds(60, seed)[0] for seed in range(2)]
+    pgm.fit(SwitchingLinear(regimes=2, individuals=True, restarts=1), tables, recipe=BRIEF).save(tmp_path / "m.nc")
+    fitted = pgm.load(tmp_path / "m.nc")
+    assert list(fitted.posterior["observed_data"]["channel"]) == ["speed", "light"]
+    for table in tables[0][:1], tables[0].assign(light=np.nan).rename(columns=str.title):
+        assert len(pgm.posterior.regime_table(pgm.infer(fitted, table))) == len(table)
+
+
+def test_a_model_keeps_its_emission_when_another_takes_the_name():
+    def spread_by(factor):
+        def spread(loc):
+            return dist.Normal(loc, factor)
+
+        return SwitchingLinear(regimes=1, distribution=spread, priors={"loc": 0.0}, restarts=1)
+
+    values = np.arange(20.0) / 10
+    models = [pgm.fit(spread_by(factor), values) for factor in (1.0, 2.0)]
+    for factor, fitted in zip((1, 2), models, strict=True):
+        assert fitted.filter(values)["log_likelihood"].values == pytest.approx(stats.norm.logpdf(values, 0, factor))
+    with pytest.raises(pgm.InputError, match="must have a name"):
+        SwitchingLinear(distribution=lambda loc: dist.Normal(loc, 1.0))
+
+
+def test_a_value_with_no_density_is_named():
+    priors = {"concentration": "Gamma(2, 1)", "rate": "Gamma(2, 1)"}
+    with pytest.raises(pgm.InputError, match="step 2: Gamma cannot give"):
+        pgm.fit(SwitchingLinear(regimes=2, distribution="Gamma", priors=priors), np.array([1.0, 2, 0, 3] * 5))
+
+
+def test_an_unused_column_does_not_hide_the_training_data():
+    table = speeds(60, 0)[0]
+    fitted = pgm.fit(SwitchingLinear(regimes=2, restarts=1), table[["speed"]])
+    assert "log_likelihood" not in pgm.infer(fitted, table.assign(light=table["light"] > 0)).children
