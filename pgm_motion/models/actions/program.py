@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from pgm_motion.models.actions.weighing import FREEDOM, KINSHIPS, Scale
+from pgm_motion.models.actions.weighing import CLARITY_PAIRS, FREEDOM, KINSHIPS, Scale
 from pgm_motion.models.sites import ENUMERATE
 
 
@@ -15,7 +15,8 @@ class ActionProgram:
     """Call it with (clip, action, measure) matches, or with a number of clips to simulate theirs.
 
     A match is a constellation's score and a repertoire's resemblance. Each clip has the sites `shown`, which is an
-    action's number or, after those, an untaught action; and `clarity`. Its motion has a `kinship` to each other action.
+    action's number or, after those, an untaught action; and its `clarity` in the two measures.
+    Its motion has a `kinship` to each other action.
     """
 
     def __init__(self, scale: Scale, span: Tensor | None = None) -> None:
@@ -30,14 +31,14 @@ class ActionProgram:
         observed = None if isinstance(matches, int) else self.observe(matches)
         with pyro.plate("clips", matches if observed is None else len(observed), dim=-2):
             shown = _choice("shown", scale.log_shown)
-            clarity = _choice("clarity", scale.log_clarity)
+            clarity = torch.as_tensor(CLARITY_PAIRS)[_choice("clarity", scale.log_clarity)]
             with pyro.plate("actions", len(self.span), dim=-1) as index:
                 is_shown = shown == torch.as_tensor(index)
                 kinship = _choice("kinship", scale.log_kinship).where(~is_shown, len(KINSHIPS) - 1)
-                gain = torch.as_tensor(scale.shares)[clarity, kinship] * self.span
+                gain = clarity * torch.as_tensor(KINSHIPS)[kinship][..., None] * self.span
                 floor, growth = torch.as_tensor(scale.noises)
                 is_used = torch.as_tensor(scale.is_used)
-                deviation = (floor * self.span.mean(0) + growth * gain).where(is_used, 1.0)
+                deviation = (floor * self.span + growth * gain).where(is_used, 1.0)
                 match = dist.StudentT(FREEDOM, torch.as_tensor(scale.base) + gain, deviation).mask(is_used)
                 return pyro.sample("matches", match.to_event(1), obs=observed)
 

@@ -3,31 +3,33 @@
 import tomllib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
-from scipy.special import gammaln, log_softmax, logsumexp
+from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 MEASURES = ("score", "resemblance")
 KINSHIPS = np.arange(11) / 10  # of a motion to an action. The last is that of the action itself
-CLARITIES = np.array([0.5, 0.65, 0.8, 1.0, 1.25])  # of a clip, against those in training
+CLARITIES = np.array([0.0, 0.25, 0.5, 0.65, 0.8, 1.0, 1.25])  # of a clip in one measure, against those in training
+CLARITY_PAIRS = np.array(list(product(CLARITIES, repeat=len(MEASURES))))
+SPOILED = 0.1  # the share of clips whose measures have any clarities, as with noise or a low frame rate
 FREEDOM = 8.0
-UNTAUGHT = 3.0  # how many of the taught actions all the others together are as likely as
 LEAST_SPAN = 0.1  # of a measure's deviation over all training matches
+USUAL_KINSHIP = 0.1  # between the Weizmann actions. It counts as one more pair of the taught ones
 DOUBTFUL_KINSHIP = 0.6  # at which the program is about evenly in doubt
 
 
 class ActionPriors(NamedTuple):
-    kinship_decay: float  # of the log chance of another motion's kinship
-    score_floor: float  # the deviation at no kinship, as a share of the actions' mean span
+    kinship_ratio: float  # of an unknown motion's usual kinship to an action, over that between the taught ones
+    score_floor: float  # the deviation at no kinship, as a share of the span, at the usual kinship
     resemblance_floor: float
     score_noise: float  # and what it gains, as a share of the expected gain
     resemblance_noise: float
     pooling: float  # clips' worth of belief that an action's span is the others'
-    clarity_width: float  # of its logarithm
-    resemblance_clarity: float  # the power of the clarity that counts in a resemblance
+    clarity_width: float
 
 
 PRIORS = ActionPriors(**tomllib.loads(Path(__file__).with_name("priors.toml").read_text()))
@@ -42,6 +44,7 @@ class Scale:
 
     base: np.ndarray  # (measure,)
     span: np.ndarray  # (action, measure)
+    kinship: float = USUAL_KINSHIP  # the mean between the taught actions
     priors: ActionPriors = PRIORS
 
     @classmethod
@@ -52,20 +55,27 @@ class Scale:
         base = np.median(matches[~is_own], axis=0)
         gain = np.einsum("ca,cam->am", is_own, matches) / clips - base
         span = (clips * gain + priors.pooling * gain.mean(0)) / (clips + priors.pooling)
-        return cls(base, np.maximum(span, LEAST_SPAN * matches.std((0, 1))), priors)
+        span = np.maximum(span, LEAST_SPAN * matches.std((0, 1)))
+        shares = np.einsum("cs,cam->sam", is_own / clips.T, matches - base) / np.where(span > 0, span, np.inf)
+        kinships = shares.mean(2)[~np.eye(len(span), dtype=bool)].clip(0, 1)
+        return cls(base, span, float(np.append(kinships, USUAL_KINSHIP).mean()), priors)
 
     @classmethod
     def from_dataset(cls, saved: xr.Dataset) -> Self:
         """Formats 1 and 2 have only the `least` evidence of a taught action: its score plus `worth` of resemblance."""
         if "span" in saved:
-            return cls(saved["base"].values, saved["span"].values)
+            return cls(saved["base"].values, saved["span"].values, float(saved["kinship"]))
         whole = np.abs(saved["least"].values) / DOUBTFUL_KINSHIP
         if "worth" not in saved:
             return cls(np.zeros(2), np.outer(whole, [1, 0]))
         return cls(np.zeros(2), np.column_stack([whole, whole / saved["worth"].values]) / 2)
 
     def variables(self) -> dict[str, tuple]:
-        return {"base": ("measure", self.base), "span": (("action", "measure"), self.span)}
+        return {
+            "base": ("measure", self.base),
+            "span": (("action", "measure"), self.span),
+            "kinship": ((), self.kinship),
+        }
 
     @property
     def is_used(self) -> np.ndarray:
@@ -73,39 +83,37 @@ class Scale:
 
     @property
     def log_shown(self) -> np.ndarray:
-        """The prior of each action, and last of an untaught one."""
-        return np.log(np.append(np.ones(len(self.span)), UNTAUGHT) / (len(self.span) + UNTAUGHT))
+        """The prior of each action, and last of an untaught one. All are equally likely."""
+        return np.full(len(self.span) + 1, -np.log(len(self.span) + 1))
 
     @cached_property
     def log_kinship(self) -> np.ndarray:
-        return log_softmax(-self.priors.kinship_decay * KINSHIPS[:-1])
+        return log_softmax(-KINSHIPS[:-1] / (self.priors.kinship_ratio * self.kinship))
 
     @cached_property
     def log_clarity(self) -> np.ndarray:
-        return log_softmax(-((np.log(CLARITIES) / self.priors.clarity_width) ** 2) / 2)
-
-    @property
-    def shares(self) -> np.ndarray:
-        """(clarity, kinship, measure): of an action's span, that a clip is expected to gain."""
-        return (CLARITIES[:, None] ** [1, self.priors.resemblance_clarity])[:, None] * KINSHIPS[:, None]
+        """Of each row of `CLARITY_PAIRS`. In a clip that is not spoiled, both are near one."""
+        usual = softmax(-(((CLARITY_PAIRS - 1) / self.priors.clarity_width) ** 2).sum(1) / 2)
+        return np.log((1 - SPOILED) * usual + SPOILED / len(CLARITY_PAIRS))
 
     @property
     def noises(self) -> np.ndarray:
-        """The floor of each measure's deviation, as a share of the mean span; and its growth with the gain."""
+        """The floor of each measure's deviation, as a share of the span; and its growth with the gain."""
         priors = self.priors
-        return np.array(
-            [[priors.score_floor, priors.resemblance_floor], [priors.score_noise, priors.resemblance_noise]]
-        )
+        floors = np.sqrt(self.kinship / USUAL_KINSHIP) * np.array([priors.score_floor, priors.resemblance_floor])
+        return np.array([floors, [priors.score_noise, priors.resemblance_noise]])
 
     def log_joint(self, matches: np.ndarray) -> np.ndarray:
         """(clip, shown), of (clip, action, measure) matches and each action or, last, an untaught one."""
-        gain = (self.shares[:, :, None] * self.span)[..., self.is_used]
-        floor, growth = self.noises[:, self.is_used]
-        deviation = floor * self.span.mean(0)[self.is_used] + growth * gain
-        errors = ((matches - self.base)[:, None, None, :, self.is_used] - gain) / deviation
+        gain = np.outer(CLARITIES, KINSHIPS)[..., None, None] * self.span
+        floor, growth = self.noises
+        deviation = np.where(self.is_used, floor * self.span + growth * gain, 1.0)
+        errors = ((matches - self.base)[:, None, None] - gain) / deviation
         log_peak = gammaln((FREEDOM + 1) / 2) - gammaln(FREEDOM / 2) - np.log(np.sqrt(FREEDOM * np.pi) * deviation)
-        density = (log_peak - (FREEDOM + 1) / 2 * np.log1p(errors**2 / FREEDOM)).sum(-1)
-        other = logsumexp(density[:, :, :-1] + self.log_kinship[:, None], axis=2)  # (clip, clarity, action)
+        by_measure = np.where(self.is_used, log_peak - (FREEDOM + 1) / 2 * np.log1p(errors**2 / FREEDOM), 0.0)
+        density = by_measure[:, :, None, ..., 0] + by_measure[:, None, ..., 1]
+        density = density.reshape(len(matches), len(CLARITY_PAIRS), *gain.shape[1:3])
+        other = logsumexp(density[:, :, :-1] + self.log_kinship[:, None], axis=2)  # (clip, both clarities, action)
         ratios = np.pad(density[:, :, -1] - other, ((0, 0), (0, 0), (0, 1)))
         return logsumexp(ratios + (other.sum(2) + self.log_clarity)[..., None], axis=1) + self.log_shown
 

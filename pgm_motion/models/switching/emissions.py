@@ -21,7 +21,7 @@ def name_of(emission: Any) -> Any:
     name = getattr(emission, "__name__", "")
     if not name.isidentifier():
         raise InputError("distribution must have a name, by which a saved model finds it; write it with `def`")
-    if emission.__module__.startswith(("pyro.", "torch.")):
+    if str(emission.__module__).startswith(("pyro.", "torch.")):
         return name
     names = chain([name], (f"{name}#{number}" for number in count(2)))
     free = next(own for own in names if EMISSIONS.get(own, emission) is emission)
