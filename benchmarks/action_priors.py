@@ -19,9 +19,9 @@ from pgm_motion.models.actions.matching import match
 from pgm_motion.models.actions.weighing import ActionPriors, Scale
 from pgm_motion.vision.projections import people_in, projections_of
 
-SIZES = [(5, 6)] * 8 + [(2, 6), (1, 4), (3, 3), (2, 2)]  # of each fold: people, and actions
-START = ActionPriors(3, 0.13, 0.15, 0.07, 0.09, 1, 0.13)
-TRUST = 0.02  # in the start, for each squared step of a logarithm
+SIZES = [(5, 6)] * 8 + [(2, 6), (1, 4), (3, 3), (2, 2), (7, 9), (7, 9)]  # of each fold: people, and actions
+START = ActionPriors(2.4, 0.13, 0.2, 0.04, 0.05, 0.7, 0.1)
+TRUST = 1.0  # in the start, for each squared step of a logarithm
 CREDIT = (
     "# Written by benchmarks/action_priors.py, from the Weizmann clips (Gorelick, Blank, Shechtman, Irani and Basri).\n"
 )
@@ -61,7 +61,7 @@ def figures(priors: ActionPriors, folds: list[Fold]) -> np.ndarray:
 
 def learned(folds: list[Fold]) -> ActionPriors:
     """Taught and untaught clips count as the program expects them."""
-    weights = [[fold.taught.shape[1], 1] for fold in folds]
+    weights = [[fold.taught.shape[1], weighing.UNTAUGHT] for fold in folds]
 
     def loss(steps: np.ndarray) -> float:
         losses = [figures(ActionPriors(*START * np.exp(steps)), [fold])[0] for fold in folds]

@@ -17,6 +17,7 @@ CLARITIES = np.array([0.0, 0.25, 0.5, 0.65, 0.8, 1.0, 1.25])  # of a clip in one
 CLARITY_PAIRS = np.array(list(product(CLARITIES, repeat=len(MEASURES))))
 SPOILED = 0.1  # the share of clips whose measures have any clarities, as with noise or a low frame rate
 FREEDOM = 8.0
+UNTAUGHT = 3.0  # how many of the taught actions all the others together are as likely as
 LEAST_SPAN = 0.1  # of a measure's deviation over all training matches
 USUAL_KINSHIP = 0.1  # between the Weizmann actions. It counts as one more pair of the taught ones
 DOUBTFUL_KINSHIP = 0.6  # at which the program is about evenly in doubt
@@ -83,8 +84,8 @@ class Scale:
 
     @property
     def log_shown(self) -> np.ndarray:
-        """The prior of each action, and last of an untaught one. All are equally likely."""
-        return np.full(len(self.span) + 1, -np.log(len(self.span) + 1))
+        """The prior of each action, and last of an untaught one."""
+        return np.log(np.append(np.ones(len(self.span)), UNTAUGHT) / (len(self.span) + UNTAUGHT))
 
     @cached_property
     def log_kinship(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.tracklets.linking import Tracklets
 
 TOLERANCE = (0.01, 0.02, 0.03)
+WIDTHS = (*TOLERANCE, 0.5)
 
 
 def labeled_sites(fitted, recording):
@@ -28,7 +29,7 @@ def labeled_sites(fitted, recording):
 def placement_gradient(fitted, recording, offsets):
     program = PlacementProgram(fitted)
     offsets = torch.tensor(offsets.ravel(), requires_grad=True)
-    sites = {"placement": offsets, "log_tolerance": torch.tensor(TOLERANCE, dtype=float).log()}
+    sites = {"placement": offsets, "log_widths": torch.tensor(WIDTHS, dtype=float).log()}
     model = poutine.condition(program, labeled_sites(fitted, recording) | sites)
     poutine.trace(model).get_trace(fitted.program().observe(recording)).log_prob_sum().backward()
     return offsets.grad.norm().item()
@@ -40,9 +41,9 @@ def test_a_placed_body_is_the_program_given_its_placement(axes):
     fitted = pgm.fit(Body(invariance="rigid"), as_recording(points, NAMES[:6]).table)
     recording = as_recording(points[::50], NAMES[:6])
     offsets = np.random.default_rng(0).normal(0, 10, (6, axes))
-    given = {"placement": torch.tensor(offsets.ravel()), "log_tolerance": torch.tensor(TOLERANCE, dtype=float).log()}
+    given = {"placement": torch.tensor(offsets.ravel()), "log_widths": torch.tensor(WIDTHS, dtype=float).log()}
     drawn = poutine.condition(PlacementProgram(fitted).body, given)()
-    placed = placement.placed(fitted, offsets).program(Scene(tolerance=TOLERANCE))
+    placed = placement.placed(fitted, offsets, WIDTHS[-1]).program(Scene(tolerance=TOLERANCE))
     sites = labeled_sites(fitted, recording)
     scores = [log_joint(program, sites, placed.observe(recording)) for program in (drawn, placed, fitted.program())]
     assert scores[0] == pytest.approx(scores[1]) and abs(scores[0] - scores[2]) > 1
@@ -55,7 +56,7 @@ def test_the_estimate_is_where_the_programs_gradient_vanishes(rigid):
     runs = Job(Search(), scene, Tracklets.alone(frames), 0).search(rigid, scene, 0, "")
     sightings = Sightings.of(rigid, runs, scene)
     none = np.zeros(rigid.reference.shape)
-    offsets = placement._likeliest_offsets(sightings, none, TOLERANCE, 0 * sightings.frame)
+    offsets = placement._likeliest_offsets(sightings, none, WIDTHS, 0 * sightings.frame)
     assert placement_gradient(rigid, recording, offsets[0]) < 0.1 * placement_gradient(rigid, recording, none)
     assert np.abs(offsets[1]).max() < 0.05 * np.abs(offsets[0]).max()  # without the only fold, the prior is left
 

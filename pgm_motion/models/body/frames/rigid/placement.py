@@ -10,10 +10,10 @@ import numpy as np
 
 from pgm_motion.models.body.frames.blocks import blocks_of, sample_numbers
 from pgm_motion.models.body.frames.job import Job
-from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE, Tolerance
+from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE
 from pgm_motion.models.body.frames.rigid.scenes import rates_from
 from pgm_motion.models.body.frames.rigid.shape import members_of
-from pgm_motion.models.body.frames.rigid.sightings import FOLDS, Sightings, shifts_of
+from pgm_motion.models.body.frames.rigid.sightings import FOLDS, WIDTHS, Sightings, shifts_of
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
@@ -47,6 +47,7 @@ def place(job: Job, trained: "RigidBody", scene: CompleteScene) -> tuple["RigidB
     pilot = replace(job, tracklets=Tracklets.alone(frames.take(numbers)))
     offsets = np.zeros((1 + FOLDS, *trained.reference.shape))
     body, labels = trained, np.array(MISSING)
+    share = 1.0
     for _ in range(ROUNDS):
         runs = pilot.search(body, scene, 0, "Adapting")
         sightings = Sightings.of(trained, runs, scene)
@@ -54,17 +55,17 @@ def place(job: Job, trained: "RigidBody", scene: CompleteScene) -> tuple["RigidB
             break
         labels = runs[0].summary.best
         fold = fold_of_frame[numbers][sightings.frame]
-        offsets = _likeliest_offsets(sightings, offsets[0], scene.tolerance or USUAL_TOLERANCE, fold)
+        offsets = _likeliest_offsets(sightings, offsets[0], np.append(scene.tolerance or USUAL_TOLERANCE, share), fold)
         means = np.array([sightings.means_at(own) for own in offsets])
         held_out = sightings.local - means[1 + fold, sightings.family]
-        tolerance = sightings.likeliest_tolerance(means[0], held_out)
-        scene = job.given.over(Scene(tolerance=tolerance).over(rates_from(trained, runs, scene).over(scene)))
-        body = placed(trained, offsets[0])
-    placement = Placement([placed(trained, own) for own in offsets[1:]], fold_of_frame)
+        *tolerance, share = sightings.likeliest_widths(means[0], held_out, WIDTHS[0, -1]).tolist()
+        scene = job.given.over(Scene(tolerance=tuple(tolerance)).over(rates_from(trained, runs, scene).over(scene)))
+        body = placed(trained, offsets[0], share)
+    placement = Placement([placed(trained, own, share) for own in offsets[1:]], fold_of_frame)
     return replace(body, placement=placement), scene
 
 
-def _likeliest_offsets(sightings: Sightings, start: np.ndarray, tolerance: Tolerance, fold: np.ndarray) -> np.ndarray:
+def _likeliest_offsets(sightings: Sightings, start: np.ndarray, widths: np.ndarray, fold: np.ndarray) -> np.ndarray:
     """First given all folds; and then, by one step from there, without each."""
     body = sightings.body
     of_size = SIZE_SD * np.nan_to_num(body.reference).ravel()
@@ -72,7 +73,7 @@ def _likeliest_offsets(sightings: Sightings, start: np.ndarray, tolerance: Toler
     is_counted = np.vstack([np.ones(FOLDS), 1 - np.eye(FOLDS)])
     offsets = start[None]
     for remaining in reversed(range(STEPS)):
-        curvature, gradient = sightings.equations(offsets[0], tolerance, fold)
+        curvature, gradient = sightings.equations(offsets[0], widths, fold)
         counted = is_counted[:1] if remaining else is_counted
         pull = counted @ gradient - precision @ offsets[0].ravel()
         steps = np.linalg.solve(np.tensordot(counted, curvature, 1) + precision, pull[..., None])
@@ -80,9 +81,11 @@ def _likeliest_offsets(sightings: Sightings, start: np.ndarray, tolerance: Toler
     return offsets
 
 
-def placed(body: "RigidBody", placement: np.ndarray) -> "RigidBody":
-    """With each part moved by its (part, axis) offset in the reference pose."""
+def placed(body: "RigidBody", placement: np.ndarray, share: float) -> "RigidBody":
+    """With each part moved by its (part, axis) offset in the reference pose, and this share of its scatter."""
     shape = body.shape
     members = members_of(shape.neighbours).reshape(-1, 4)
     shifts = shifts_of(body.reference, placement, members, shape.sizes.ravel())
-    return replace(body, shape=shape._replace(mean=shape.mean + shifts.reshape(shape.mean.shape)))
+    return replace(
+        body, shape=shape._replace(mean=shape.mean + shifts.reshape(shape.mean.shape), scatter=share * shape.scatter)
+    )

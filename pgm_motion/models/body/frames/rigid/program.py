@@ -14,7 +14,7 @@ from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
 from pgm_motion.models.body.frames.rigid.families import are_used, log_student_norm, widened
 from pgm_motion.models.body.frames.rigid.placement import PLACEMENT_SD, SIZE_SD
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_OF_MASK, SUBSET_SIZE, members_of
-from pgm_motion.models.body.frames.rigid.sightings import TOLERANCES
+from pgm_motion.models.body.frames.rigid.sightings import WIDTHS
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
 
@@ -106,7 +106,7 @@ class RigidProgram(BodyProgram):
 class PlacementProgram:
     """A rigid body on one recording's people. Call it as a `BodyProgram`.
 
-    Its further sites are `placement`, each part's offset in `fitted.reference`, and `log_tolerance`.
+    Its further sites are `placement`, each part's offset in `fitted.reference`, and `log_widths`.
     """
 
     def __init__(self, fitted: "RigidBody", scene: Scene | None = None) -> None:
@@ -121,15 +121,16 @@ class PlacementProgram:
         variance = reference.new_full((reference.numel(),), (PLACEMENT_SD * fitted.radius) ** 2)
         prior = dist.LowRankMultivariateNormal(0 * variance, SIZE_SD * reference.reshape(-1, 1), variance)
         placement = pyro.sample("placement", prior).reshape(reference.shape)
-        tolerance = pyro.sample("log_tolerance", dist.Uniform(*torch.as_tensor(np.log(TOLERANCES))).to_event(1))
-        noise, stretch, bend = tolerance.exp() * reference.new_tensor([fitted.radius, 1, 1])
+        log_widths = pyro.sample("log_widths", dist.Uniform(*torch.as_tensor(np.log(WIDTHS))).to_event(1))
+        noise, stretch, bend, share = log_widths.exp() * reference.new_tensor([fitted.radius, 1, 1, 1])
         members = members_of(shape.neighbours)
         is_shifted = torch.as_tensor(~np.isnan(fitted.reference[members]).any((-1, -2)))
         shift = (_located(reference + placement, members) - _located(reference, members)) * is_shifted[..., None]
         is_known = torch.as_tensor(~np.isnan(shape.mean[..., 0]))
         mean = (torch.as_tensor(shape.mean).nan_to_num() + shift) * is_known[..., None]
         eye = torch.eye(3, dtype=torch.float64)
-        covariance = widened(mean, *map(torch.as_tensor, (shape.scatter, shape.leverage)), eye, noise, stretch, bend)
+        scatter, leverage = map(torch.as_tensor, (shape.scatter, shape.leverage))
+        covariance = widened(mean, share * scatter, leverage, eye, noise, stretch, bend)
         root = torch.linalg.cholesky(covariance.where(torch.as_tensor(are_used(SUBSET_SIZE)), eye))
         log_norm = torch.as_tensor(log_student_norm(SUBSET_SIZE)) - root.diagonal(0, -2, -1).log().sum(-1)
         program = fitted.program(self.scene)

@@ -48,7 +48,8 @@ def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> C
     if given.tolerance or not len(sightings.frame):
         return scene
     means = fitted.shape.mean[sightings.cells]
-    return Scene(tolerance=sightings.likeliest_tolerance(means, sightings.local - means[sightings.family])).over(scene)
+    widths = sightings.likeliest_widths(means, sightings.local - means[sightings.family], least_share=1)
+    return Scene(tolerance=widths[:-1].tolist()).over(scene)
 
 
 def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Scene:

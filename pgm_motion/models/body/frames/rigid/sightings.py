@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pgm_motion.models.body.frames.blocks import Run
-from pgm_motion.models.body.frames.rigid.families import RigidFamilies, Tolerance, visible_parents, whitened, widened
+from pgm_motion.models.body.frames.rigid.families import RigidFamilies, visible_parents, whitened, widened
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_SIZE, locate, members_of, slopes_at
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.compiled import kernel
@@ -18,7 +18,8 @@ from pgm_motion.ops.indices import MISSING
 if TYPE_CHECKING:
     from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 
-TOLERANCES = np.array([[0.004, 0.005, 0.002], [0.015, 0.05, 0.12]])  # the range of their log-uniform prior
+# The range of the log-uniform prior on the tolerance; and last on the share of the training scatter that is left.
+WIDTHS = np.array([[0.004, 0.005, 0.002, 0.25], [0.015, 0.05, 0.12, 1.0]])
 FOLDS = 4
 
 
@@ -55,29 +56,29 @@ class Sightings:
     def means_at(self, placement: np.ndarray) -> np.ndarray:
         return self.body.shape.mean[self.cells] + shifts_of(self.body.reference, placement, self.members, self.sizes)
 
-    def _whitened(self, means: np.ndarray, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray]:
+    def _whitened(self, means: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shape = self.body.shape
-        noise, stretch, bend = tolerance
-        moments = means, shape.scatter[self.cells], shape.leverage[self.cells]
+        noise, stretch, bend, share = widths
+        moments = means, share * shape.scatter[self.cells], shape.leverage[self.cells]
         whitener, log_norm = whitened(widened(*moments, np.eye(3), noise * self.body.radius, stretch, bend), self.sizes)
         return whitener[self.family], log_norm[self.family]
 
-    def likeliest_tolerance(self, means: np.ndarray, residuals: np.ndarray) -> Tolerance:
+    def likeliest_widths(self, means: np.ndarray, residuals: np.ndarray, least_share: float) -> np.ndarray:
         powers = (FREEDOM + self.sizes[self.family]) / 2
 
         def loss(logs: np.ndarray) -> float:
-            whitener, log_norm = self._whitened(means, tuple(np.exp(logs)))
+            whitener, log_norm = self._whitened(means, np.exp(logs))
             squares = np.square(np.einsum("nab,nb->na", whitener, residuals)).sum(1)
             return float((powers * np.log1p(squares / FREEDOM) - log_norm).mean())
 
-        bounds = np.log(TOLERANCES)
-        return tuple(np.exp(minimize(loss, bounds.mean(0), bounds=bounds.T, tol=1e-5).x).tolist())
+        bounds = np.log([[*WIDTHS[0, :-1], least_share], WIDTHS[1]])
+        return np.exp(minimize(loss, bounds.mean(0), bounds=bounds.T, tol=1e-5).x)
 
-    def equations(self, placement: np.ndarray, tolerance: Tolerance, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def equations(self, placement: np.ndarray, widths: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The likelihood's curvature and gradient at a placement, from the sightings of each `fold`."""
         body = self.body
         means = self.means_at(placement)
-        whitener = self._whitened(means, tolerance)[0]
+        whitener = self._whitened(means, widths)[0]
         residuals = np.einsum("nab,nb->na", whitener, self.local - means[self.family])
         weights = (FREEDOM + self.sizes[self.family]) / (FREEDOM + np.square(residuals).sum(1)) / len(body.shape.order)
         slopes = np.nan_to_num(_slopes(body.reference + placement, self.members, self.sizes, 1e-6 * body.radius))
