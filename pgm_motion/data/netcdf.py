@@ -20,11 +20,11 @@ def stamp(tree: xr.DataTree, kind: str) -> xr.DataTree:
     """Mark a tree with its kind and format version, so that `read_netcdf` knows it however it was saved."""
     tree.attrs.update(pgm_motion_kind=kind, pgm_motion_format=FORMAT_VERSION)
     if kind != "posterior":  # which users may well add to
-        tree.attrs[_CHECKSUM] = _checksum(tree)
+        tree.attrs[_CHECKSUM] = checksum(tree)
     return tree
 
 
-def _checksum(tree: xr.DataTree) -> str:
+def checksum(tree: xr.DataTree) -> str:
     """Of a model's names, shapes and values. HDF5 does not notice a changed array, and kernels trust their input."""
     total = hashlib.sha256()
     for node in sorted(tree.subtree, key=lambda node: node.path):
@@ -75,6 +75,6 @@ def read_netcdf(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path} was not written by pgm_motion")
     if tree.attrs["pgm_motion_format"] > FORMAT_VERSION:
         raise InputError(f"{path} has format version {tree.attrs['pgm_motion_format']}; upgrade pgm_motion to open it")
-    if tree.attrs["pgm_motion_kind"] != "posterior" and tree.attrs.get(_CHECKSUM) != _checksum(tree):
+    if tree.attrs["pgm_motion_kind"] != "posterior" and tree.attrs.get(_CHECKSUM) != checksum(tree):
         raise InputError(f"{path} is a damaged model file: it has changed since it was saved")
     return tree

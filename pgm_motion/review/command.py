@@ -16,6 +16,9 @@ def review(
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    overwrite: Annotated[
+        bool, typer.Option(help="Let Save replace files that were changed since it wrote them.")
+    ] = False,
 ) -> None:
     """Look at results in the browser, answer the model's questions, and save the corrected result."""
     from werkzeug.serving import make_server
@@ -24,7 +27,8 @@ def review(
 
     token = secrets.token_urlsafe()
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    server = make_server(LOOPBACK[0], port, review_app(open_session(source, video or ()), token), threaded=True)
+    app = review_app(open_session(source, video or ()), token, overwrite=overwrite)
+    server = make_server(LOOPBACK[0], port, app, threaded=True)
     address = f"http://{LOOPBACK[0]}:{server.port}/#{token}"
     typer.echo(f"Reviewing at {address}\nAnswers are kept as you give them. Press Ctrl+C to stop.")
     if browser:

@@ -11,8 +11,6 @@ from pgm_motion.commands.outputs import Writer
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.errors import InputError
 
-WRITER = Writer("review", overwrite=False)
-
 
 class Item(ABC):
     """Its answers live in a file, which is read before each change and written at once. So no tab holds any."""
@@ -22,6 +20,11 @@ class Item(ABC):
     def __init__(self, path: Path, answers_path: Path) -> None:
         self.path = path
         self.answers_path = answers_path
+        self.undone: list[list[dict[str, Any]]] = []
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
     @abstractmethod
     def doubt(self) -> float:
@@ -29,6 +32,10 @@ class Item(ABC):
 
     @abstractmethod
     def answers(self) -> pd.DataFrame: ...
+
+    def own_answers(self) -> pd.DataFrame:
+        """Those that its page lists, where it shares its file."""
+        return self.answers()
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
@@ -42,7 +49,7 @@ class Item(ABC):
     def answer(self, given: dict[str, Any]) -> None: ...
 
     @abstractmethod
-    def save(self) -> list[Path]: ...
+    def save(self, writer: Writer) -> list[Path]: ...
 
     def pictures(self, reel: int) -> bytes:
         raise InputError("this result has no video")
@@ -57,9 +64,24 @@ class Item(ABC):
         if shown.get("answer") is not None:  # one about a span has several rows
             is_taken_back = (answers["answer"] == shown["answer"]).to_numpy()
         write_delimited(answers[~is_taken_back], self.answers_path)
+        self.undone.append(records(answers[is_taken_back]))
+
+    def redo(self, _: dict[str, Any]) -> None:
+        """Give the last answer that was taken back again, as the latest."""
+        if not self.undone:
+            raise InputError("no answer has been taken back")
+        self.add(*self.undone[-1])
+        self.undone.pop()
+
+    def stamp(self) -> dict[str, Any]:
+        """What orders the rows of a new answer among all others."""
+        numbers = self.answers()["answer"].dropna()
+        return {"answer": int(numbers.max()) + 1 if len(numbers) else 0}
 
     def add(self, *rows: dict[str, Any]) -> None:
         earlier = self.answers()
+        stamp = self.stamp()
+        rows = tuple(row | stamp for row in rows)
         write_delimited(pd.DataFrame([*records(earlier), *rows], columns=earlier.columns), self.answers_path)
 
 

@@ -1,6 +1,7 @@
 """A labeled trial under review."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,23 +11,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.commands.outputs import Job
-from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
+from pgm_motion.commands.outputs import Job, Writer
+from pgm_motion.data.delimited_writer import write_delimited
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
 from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.body.results.filling import fill_gaps, modelled_points
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.models.body.results.questions import questions
-from pgm_motion.models.body.reviewed import answered, observed_in, relabeled, verdicts_of
-from pgm_motion.models.body.tracklets.answers import read_answers
+from pgm_motion.models.body.reviewed import inferred_again, is_unanswered, observed_in, relabeled, verdicts_of
+from pgm_motion.models.body.tracklets.answers import edited, kept_among, read_answers
 from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.posterior.groups import by_individual, group
 from pgm_motion.posterior.labels import NO_PART, findings
-from pgm_motion.review.item import WRITER, Item, records
-from pgm_motion.review.spans import Names
+from pgm_motion.review.item import Item, records
+from pgm_motion.review.spans import Names, Renaming
 
 BINS = 400  # of a timeline
 MOST_QUESTIONS = 50
@@ -49,23 +52,25 @@ class Trial(Item):
         return observed_in(self.first)
 
     def doubt(self) -> float:
-        posterior = self._inferred.get(True, ("", self.first))[1]
+        posterior = self.posterior() if len(self.answers()) else self._inferred.get(True, ("", self.first))[1]
         return float(1 - group(posterior, "labels")["probability"].mean())
 
     def answers(self) -> pd.DataFrame:
         return read_answers(self.answers_path)
 
-    def posterior(self, *, with_peers: bool = True) -> xr.DataTree:
+    def posterior(self) -> xr.DataTree:
+        return edited(self._reasoned(with_peers=True), self.recording, self.answers())
+
+    def _reasoned(self, *, with_peers: bool) -> xr.DataTree:
         others = [item for item in self.session if isinstance(item, Trial) and item is not self and with_peers]
         peers = others if labels_whole_trials(self.fitted) else []
-        answers = self.answers()
-        if answers.empty and all(trial.answers().empty for trial in peers):
+        if all(is_unanswered(trial.first, trial.answers()) for trial in (self, *peers)):
             self._inferred.pop(with_peers, None)
             return self.first
-        key = "".join(trial.answers().to_csv() for trial in (self, *peers))
+        key = "".join(kept_among(trial.answers()).to_csv() for trial in (self, *peers))
         if self._inferred.get(with_peers, ("",))[0] != key:
-            theirs = [trial.posterior(with_peers=False) for trial in peers]
-            self._inferred[with_peers] = key, answered(self.fitted, self.first, answers, theirs)
+            theirs = [trial._reasoned(with_peers=False) for trial in peers]
+            self._inferred[with_peers] = key, inferred_again(self.fitted, self.first, self.answers(), theirs)
         return self._inferred[with_peers][1]
 
     @cached_property
@@ -89,8 +94,9 @@ class Trial(Item):
         labels = group(posterior, "labels")
         marginals = by_individual(posterior)
         parts = self.fitted.parts
-        tracklet = labels["tracklet"].values[self._rows]
-        example = self._rows[np.unique(tracklet, return_index=True)[1]]
+        verdicts = labels[[name for name in labels if name != "kept"]].to_dataframe().iloc[self._rows]
+        piece = verdicts.groupby(list(verdicts), sort=False).ngroup().to_numpy()  # an edit cuts a tracklet
+        example = self._rows[np.unique(piece, return_index=True)[1]]
         part = pd.Index(parts).get_indexer(labels["label"].values[example])
         individual = labels["individual"].values[example] if "individual" in labels else 0
         frame = self.recording.table["frame"].to_numpy()[self._rows]
@@ -107,7 +113,7 @@ class Trial(Item):
             "fps": self.recording.fps or 30,
             "frames": frames,
             "start": np.append(frame.searchsorted(frames), len(frame)),
-            "tracklet": np.unique(tracklet, return_inverse=True)[1],
+            "tracklet": np.ascontiguousarray(piece),
             "name": np.where(part < 0, -1, individual * len(parts) + part),
             "doubt": 1 - labels["probability"].values[example],
             "timeline": np.ascontiguousarray(seen.transpose("part", "frame").values.round(2)),
@@ -123,26 +129,36 @@ class Trial(Item):
             raise InputError("there is no such point")
         named = Names(self.posterior(), self._rows)
         individual = str(int(given.get("individual") or 0)) if "individual" in group(self.first, "labels") else ""
-        spanned = None if given.get("span") is None else named.in_span(*given["span"])
+        spanned = named.in_span(*given["span"]) if given.get("span") else named.own_reach(given["point"])
         changes = named.renaming(given["point"], (individual, label), spanned)
         if given.get("swap"):
             holder = named.holder((individual, label), given["point"])
             changes += named.renaming(holder, named.of(given["point"]), spanned)
-        numbers = self.answers()["answer"].dropna()
-        number = int(numbers.max()) + 1 if len(numbers) else 0
-        self.add(*(self._row(point, *name) | {"answer": number} for point, name in changes))
+        self.add(*map(self._row, changes))
 
-    def _row(self, point: int, individual: str, label: str) -> dict[str, Any]:
+    def _row(self, renaming: Renaming) -> dict[str, Any]:
+        point, (individual, label), until = renaming
         row = self.recording.table.iloc[self._rows[point]]
         place = {axis: float(row[axis]) for axis in POSITIONS[: self.fitted.dimensions]}
-        return {"frame": int(row["frame"]), **place, "individual": individual, "label": label}
+        return {"frame": int(row["frame"]), **place, "individual": individual, "label": label, "until": until}
 
-    def save(self) -> list[Path]:
-        """With all that the labeled trial held, if that lies beside the posterior; and otherwise as a table."""
-        labeled = self.path.with_name(Path(self.first.attrs["source"]).name)
-        is_beside = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
-        path = self.path.with_name(f"{self.path.stem}.reviewed{labeled.suffix if is_beside else '.csv'}")
-        verdicts = verdicts_of(self.posterior())
-        with WRITER.writing(Job([self.path], {"points": path}), [labeled]) as scratch:
-            write(relabeled(read(labeled), verdicts) if is_beside else verdicts, scratch["points"])
-        return [path]
+    def save(self, writer: Writer) -> list[Path]:
+        """Beside the labeled trial, with all that it held; or as a table, if that cannot be found."""
+        attrs = self.first.attrs
+        labeled = Path(os.path.normpath(self.path.parent / attrs.get("labeled", Path(attrs["source"]).name)))
+        is_found = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
+        beside = labeled if is_found else self.path.with_suffix(".csv")
+        path = beside.with_name(f"{self.path.stem}.reviewed{beside.suffix}")
+        points = verdicts_of(self.posterior())
+        points = relabeled(read(labeled), points) if is_found else points
+        outputs = {"points": path}
+        if seconds := attrs.get("filled_seconds"):
+            points = fill_gaps(points, seconds)
+            outputs |= (
+                {"filled": path.with_name(path.name + FILLED_SUFFIX)} if format_to_write(path).holds_markers else {}
+            )
+        with writer.writing(Job([self.path], outputs), [labeled]) as scratch:
+            write(points, scratch["points"])
+            if "filled" in scratch:
+                write_delimited(modelled_points(points), scratch["filled"])
+        return list(outputs.values())

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ import xarray as xr
 from flask import Flask, Response, abort, request, send_from_directory
 
 from pgm_motion import posterior
+from pgm_motion.commands.outputs import Writer
 from pgm_motion.data.matching import Matcher
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.folders import absolute
@@ -22,7 +23,6 @@ from pgm_motion.review.movemes import Ethogram
 from pgm_motion.vision.folders import clips_in
 
 LOOPBACK = ("127.0.0.1", "localhost")
-_KINDS: dict[str, Callable[..., Item]] = {"labels": Trial, "segments": Ethogram}  # by a group that such a posterior has
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 
 
@@ -32,7 +32,11 @@ def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:
     for path in sorted(source.rglob("*.nc")) if source.is_dir() else [source]:
         saved = attempt(open_saved, path) if source.is_dir() else open_saved(path)
         if isinstance(saved, xr.DataTree) and saved.attrs.get("kind", "body") in ("body", "movemes"):
-            session += [kind(path, saved, session) for name, kind in _KINDS.items() if name in saved.children]
+            if "labels" in saved.children:
+                session.append(Trial(path, saved, session))
+            if "segments" in saved.children:
+                animals = saved.children["segments"].sizes["individual"]
+                session += [Ethogram(path, saved, session, animal) for animal in range(animals)]
     if not session:
         raise InputError(f"{source} has no posterior of a body or of movemes; write one with --posterior")
     ethograms = [item for item in session if isinstance(item, Ethogram)]
@@ -55,7 +59,8 @@ def _videos_of(sources: list[str], clips: list[str]) -> dict[str, Path]:
     return videos
 
 
-def review_app(session: list[Item], token: str) -> Flask:
+def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> Flask:
+    writer = Writer("review", overwrite)
     app = Flask(__name__)
     one_at_a_time = threading.Lock()
 
@@ -88,10 +93,10 @@ def review_app(session: list[Item], token: str) -> Flask:
 
     @app.get("/api/items")
     def items() -> Response:
-        listed = [
-            {"id": n, "name": item.path.stem, "kind": item.kind, "doubt": item.doubt()}
-            for n, item in enumerate(session)
-        ]
+        with one_at_a_time:
+            listed = [
+                {"id": n, "name": item.name, "kind": item.kind, "doubt": item.doubt()} for n, item in enumerate(session)
+            ]
         return _json(sorted(listed, key=lambda row: (row["kind"], -row["doubt"])))
 
     def item_of(number: int) -> Item:
@@ -105,14 +110,16 @@ def review_app(session: list[Item], token: str) -> Flask:
     def pictures(number: int, reel: int) -> Response:
         return Response(item_of(number).pictures(reel), mimetype="image/jpeg")
 
-    @app.post("/api/<int:number>/<any(state, answer, undo, save):action>")
+    @app.post("/api/<int:number>/<any(state, answer, undo, redo, save):action>")
     def act(number: int, action: str) -> Response:
         item = item_of(number)
         with one_at_a_time:
-            if action in ("answer", "undo"):
+            if action in ("answer", "undo", "redo"):
                 getattr(item, action)(request.json)
-            saved = [str(path) for path in item.save()] if action == "save" else []
-            return _json(item.state() | {"answers": records(item.answers()), "saved": saved})
+            saved = [str(path) for path in item.save(writer)] if action == "save" else []
+            return _json(
+                item.state() | {"answers": records(item.own_answers()), "undone": len(item.undone), "saved": saved}
+            )
 
     return app
 

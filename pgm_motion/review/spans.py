@@ -1,13 +1,24 @@
-"""From an answer about a span, or a swap, to the few kept labels that say it."""
+"""From an answer about a point, a span or a swap, to the rows that say it."""
+
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
+from pgm_motion.models.body.results.questions import LEAST_DOUBT
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART
 
 Name = tuple[str, str]  # an individual, which is empty if there is only one, and a label
+
+
+class Renaming(NamedTuple):
+    """With a frame `until`, it holds from its point along that tracklet, and nowhere else."""
+
+    point: int
+    name: Name
+    until: int | None = None
 
 
 class Names:
@@ -15,7 +26,9 @@ class Names:
 
     def __init__(self, posterior: xr.DataTree, rows: np.ndarray) -> None:
         labels = group(posterior, "labels")
+        self.posterior = posterior
         self.label = labels["label"].values[rows]
+        self.doubt = 1 - labels["probability"].values[rows]
         self.tracklet = labels["tracklet"].values[rows]
         self.individual = labels["individual"].values[rows] if "individual" in labels else None
         self.frame = group(posterior, "observed_data")["point_frame"].values[rows]
@@ -35,19 +48,26 @@ class Names:
             raise InputError(f"no point is {name[1]} in frame {self.frame[beside]}, so name this one instead")
         return int(holders[0])
 
-    def renaming(self, point: int, name: Name, spanned: np.ndarray | None) -> list[tuple[int, Name]]:
-        """A kept name runs on along its tracklet. So a span needs one in each of its marker's tracklets, and the old
-        name where those go on outside it."""
+    def own_reach(self, point: int) -> np.ndarray | None:
+        """The frames of its tracklet, if the doubt is only about which track that belongs to."""
+        if "tracks" not in self.posterior.children or self.doubt[point] <= LEAST_DOUBT:
+            return None
+        tracks = group(self.posterior, "tracks")
+        track = tracks["track_of"].values[self.tracklet[point]]
+        if track < 0 or tracks["chance"].values[track].max() < 1 - LEAST_DOUBT:
+            return None
+        return np.isin(self.frame, self.frame[self.tracklet == self.tracklet[point]])
+
+    def renaming(self, point: int, name: Name, spanned: np.ndarray | None) -> list[Renaming]:
+        """A span needs one for each of its marker's tracklets."""
         if spanned is None:
-            return [(point, name)]
+            return [Renaming(point, name)]
         is_marker = self._having(self.of(point)) if self.label[point] else self.tracklet == self.tracklet[point]
         inside = np.flatnonzero(is_marker & spanned)
         if not len(inside):
             raise InputError("that point is not seen in the span; mark another with [ and ]")
-        firsts = inside[np.unique(self.tracklet[inside], return_index=True)[1]]
-        before = np.flatnonzero(self.tracklet[: inside[0]] == self.tracklet[inside[0]])[-1:]
-        after = inside[-1] + 1 + np.flatnonzero(self.tracklet[inside[-1] + 1 :] == self.tracklet[inside[-1]])[:1]
-        return [(int(first), name) for first in firsts] + [(int(end), self.of(end)) for end in (*before, *after)]
+        pieces = np.split(inside, np.flatnonzero(np.diff(self.tracklet[inside])) + 1)
+        return [Renaming(int(piece[0]), name, int(self.frame[piece[-1]])) for piece in pieces]
 
     def _having(self, name: Name) -> np.ndarray:
         return (self.label == name[1]) & (True if self.individual is None else self.individual == int(name[0] or -1))

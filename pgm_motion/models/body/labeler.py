@@ -1,5 +1,6 @@
 """The work of `label` and `audit` on one file."""
 
+import os
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,8 +24,8 @@ from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.auditing import MOST_LISTED, audit
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.markers.session import Peer, peers_in
-from pgm_motion.models.body.results.filling import fill_gaps
-from pgm_motion.models.body.tracklets.answers import read_answers, with_answers
+from pgm_motion.models.body.results.filling import fill_gaps, modelled_points
+from pgm_motion.models.body.tracklets.answers import edited, kept_among, read_answers, with_answers
 from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
@@ -57,6 +58,13 @@ def _doubted(spans: pd.DataFrame) -> str:
     label, start, stop, suggested = spans.iloc[0, :4]
     longest = f"{label} in frames {start} to {stop - 1}, which looks like {suggested or 'no part'}"
     return f"The input's names are doubted in {len(spans):,} span(s), the longest {longest}."
+
+
+def _way_between(scratch: Path, other: Path) -> str:
+    """From where one scratch file will lie to where the other will. A far one has only its name."""
+    folder, target = scratch.parents[1], other.parents[1] / other.name
+    shared = next((above for above in (folder, *folder.parents[:2]) if target.is_relative_to(above)), None)
+    return Path(os.path.relpath(target, folder)).as_posix() if shared else other.name
 
 
 def _replaced(posterior: xr.DataTree, recording: Recording) -> str:
@@ -138,8 +146,10 @@ class Labeler:
         if file not in self.answers:
             return self._infer(first, recording, draws, **further)
         answers = read_answers(self.answers[file])
+        if kept_among(answers).empty:
+            return edited(self._infer(first, recording, draws, **further), recording, answers)
         answered = with_answers(recording, answers, keeps_labels=first.settings["keeps_names"])
-        return self._infer(first, answered, draws, **further, keeps_names=True)
+        return edited(self._infer(first, answered, draws, **further, keeps_names=True), recording, answers)
 
     def with_answers_to(self, jobs: list[Job]) -> "Labeler":
         """Those that `review` left beside a job's outputs."""
@@ -202,6 +212,8 @@ class Labeler:
         if "scores" in outputs:
             write_delimited(frame_scores(posterior), outputs["scores"])
         if "posterior" in outputs:
+            posterior.attrs |= {"labeled": _way_between(outputs["posterior"], outputs["points"])}
+            posterior.attrs |= {"filled_seconds": self.fill_gaps}
             write_netcdf(posterior, outputs["posterior"])
         if self.video:
             from pgm_motion.models.presenting import write_overlay  # Matplotlib is slow to import
@@ -212,10 +224,10 @@ class Labeler:
         del posterior
         if self.fill_gaps:
             labeled = fill_gaps(labeled, self.fill_gaps)
-            modelled = labeled.table[labeled.table["modelled"] == 1]
+            modelled = modelled_points(labeled)
             line += f" Filled in {len(modelled):,} more."
             if "filled" in outputs:
-                write_delimited(modelled.filter(["frame", "individual", "label", *"xyz", "sd"]), outputs["filled"])
+                write_delimited(modelled, outputs["filled"])
         if not holds_markers and not recording.capture and recording.fps == self.fps:
             labeled = replace(labeled, fps=None)  # the input had no times, so the table gains none
         write(labeled, outputs["points"])

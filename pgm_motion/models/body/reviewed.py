@@ -19,30 +19,31 @@ from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.markers.session import peers_in
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.tracklets.answers import NEAR, read_answers, with_answers
+from pgm_motion.models.body.tracklets.answers import NEAR, edited, kept_among, read_answers, with_answers
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART, labeled_recording, merged
 
 
 def observed_in(posterior: xr.DataTree) -> Recording:
-    """The posterior's points. Names that were kept when it was made stay so, as those that it is certain of."""
+    """The posterior's points. The input's names that were kept stay so. Answers do not, since they can be undone."""
     observed = group(posterior, "observed_data")
     table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
     table = table.assign(frame=observed["point_frame"].values)
     labels = group(posterior, "labels")
     if "kept" in labels:
-        table["label"] = np.where(labels["kept"], np.where(labels["label"] == "", NO_PART, labels["label"]), "")
+        is_kept = labels["kept"] & ~labels["answered"] if "answered" in labels else labels["kept"]
+        table["label"] = np.where(is_kept, np.where(labels["label"] == "", NO_PART, labels["label"]), "")
         table["individual"] = labels["individual"].values.astype(str) if "individual" in labels else ""
     marginals = group(posterior, "marginals")
     steps = np.diff(marginals["time"]) / np.diff(marginals["frame"]) if "time" in marginals.coords else []
     return Recording(table, posterior.attrs["source"], float(1 / np.median(steps)) if len(steps) else None)
 
 
-def answered(
+def inferred_again(
     fitted: FittedBody, first: xr.DataTree, answers: pd.DataFrame, peers: Sequence[xr.DataTree]
 ) -> xr.DataTree:
-    """The posterior that takes the place of the `first`."""
+    """With the answers that are kept labels, in place of the `first` posterior's own."""
     return infer_body(
         fitted,
         with_answers(observed_in(first), answers, keeps_labels=True),
@@ -54,6 +55,11 @@ def answered(
         draws=0,
         seed=0,
     )
+
+
+def is_unanswered(first: xr.DataTree, answers: pd.DataFrame) -> bool:
+    """Whether the model had no answer to reason from, and has none now."""
+    return kept_among(answers).empty and "answered" not in group(first, "labels")
 
 
 def verdicts_of(posterior: xr.DataTree) -> Recording:
@@ -69,7 +75,8 @@ def as_reviewed(labeled: Recording, path: Path) -> Recording:
     if not path.with_suffix(".nc").is_file():
         raise InputError(f"{path} has answers beside it, but not the posterior that they are about; put that back")
     first = read_netcdf(path.with_suffix(".nc"))
-    return relabeled(labeled, verdicts_of(answered(model_of(first), first, answers, ())))
+    inferred = first if is_unanswered(first, answers) else inferred_again(model_of(first), first, answers, ())
+    return relabeled(labeled, verdicts_of(edited(inferred, observed_in(first), answers)))
 
 
 def relabeled(labeled: Recording, verdicts: Recording) -> Recording:

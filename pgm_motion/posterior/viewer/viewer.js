@@ -30,7 +30,9 @@ class Viewer {
     this.trails = lines("#b7d7ea");
     this.scene = new THREE.Scene().add(this.balls, this.bones, this.trails);
     this.scene.children.forEach(child => (child.frustumCulled = false));
-    this.renderer.domElement.ondblclick = this.renderer.domElement.onclick = event => this.pick(event);
+    let pressed;
+    this.renderer.domElement.onpointerdown = event => (pressed = event);
+    this.renderer.domElement.onclick = event => Math.hypot(event.x - pressed.x, event.y - pressed.y) < 5 && this.pick(event); // not a drag
     new ResizeObserver(() => this.resize()).observe(element);
   }
 

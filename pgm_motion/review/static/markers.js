@@ -38,10 +38,31 @@ export class MarkerView {
     });
     this.span = null;
     this.ask(0);
-    if (!before) return "";
-    const changed = state.tracklet.filter((own, point) => state.name[own] !== before.name[before.tracklet[point]]);
-    const names = [...new Set(changed.map(own => this.nameOf(state.name[own])))].slice(0, 6).join(", ");
-    return changed.length ? `${changed.length} points changed, to ${names}.` : "No name changed.";
+    return before ? this.changesSince(before) : "";
+  }
+
+  // A line for each old and new name, with its frames.
+  changesSince(before) {
+    const { tracklet, name, start, frames } = this.page.state;
+    const changes = new Map();
+    let count = 0;
+    frames.forEach((frame, at) => {
+      for (let point = start[at]; point < start[at + 1]; point++) {
+        const [old, now] = [before.name[before.tracklet[point]], name[tracklet[point]]];
+        if (old === now) continue;
+        const change = `${this.nameOf(old)} → ${this.nameOf(now)}`;
+        changes.set(change, [changes.get(change)?.[0] ?? frame, frame]);
+        count++;
+      }
+    });
+    const lines = [...changes].map(([change, [first, last]]) => `${change}, frames ${first} to ${last}`);
+    return count ? [`${count} points changed:`, ...lines].join("\n") : "No name changed.";
+  }
+
+  describe(rows) {
+    const [{ frame, until }] = rows;
+    const names = [...new Set(rows.map(row => row.label))].join(" and ");
+    return until === null ? `${names}, at frame ${frame}` : `${names}, frames ${frame} to ${Math.max(...rows.map(row => row.until))}`;
   }
 
   nameOf(name) { return name < 0 ? CLUTTER : this.page.state.parts[name % this.page.state.parts.length]; }
@@ -108,7 +129,7 @@ export class MarkerView {
   }
 
   answer({ label, individual, swap }) {
-    if (this.point >= 0) this.page.act("answer", { point: this.point, label, individual, swap, span: this.span });
+    if (this.point >= 0 && !this.page.busy) this.page.act("answer", { point: this.point, label, individual, swap, span: this.span });
   }
 
   show(frame) {

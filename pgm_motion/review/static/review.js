@@ -2,7 +2,7 @@ import { MarkerView } from "./markers.js";
 import { MovemeView } from "./movemes.js";
 import { MARGIN, get, make, percent } from "./shared.js";
 
-const page = { item: null, view: null, state: null, time: 0, playing: false, busy: false, act, ask, seek };
+const page = { item: null, view: null, state: null, time: 0, playing: false, busy: 0, act, ask, seek };
 
 async function ask(path, body) {
   const headers = { "X-Token": location.hash.slice(1), "Content-Type": "application/json" };
@@ -15,17 +15,20 @@ async function ask(path, body) {
   return response;
 }
 
-async function working(work) {
-  if (page.busy) return;
+// Work waits its turn, so that what is typed just before Save is saved.
+let queue = Promise.resolve();
+function working(work) {
   const report = (text, className = "") => Object.assign(get("status"), { textContent: text, className });
-  page.busy = document.body.classList.toggle("busy", true);
-  report("Working…");
-  try {
-    report(await work());
-  } catch (error) {
-    report(error.message, "error");
-  }
-  page.busy = document.body.classList.toggle("busy", false);
+  document.body.classList.toggle("busy", ++page.busy);
+  queue = queue.then(async () => {
+    report("Working…");
+    try {
+      report(await work());
+    } catch (error) {
+      report(error.message, "error");
+    }
+    document.body.classList.toggle("busy", --page.busy);
+  });
 }
 
 async function listItems() {
@@ -47,10 +50,29 @@ async function open(item) {
   page.view = new (item.kind === "markers" ? MarkerView : MovemeView)(page, places);
   get("seek").max = page.view.length - 1;
   await refresh();
-  return `${item.name}: ${new Set(state.answers.map((row, index) => row.answer ?? `row ${index}`)).size} answers so far.`;
+  return `${item.name}: ${answersSoFar().length} answers so far.`;
+}
+
+// The rows of each, in the order given.
+function answersSoFar() {
+  const answers = new Map();
+  page.state.answers.forEach((row, index) => {
+    const number = row.answer ?? `row ${index}`;
+    answers.set(number, [...(answers.get(number) ?? []), row]);
+  });
+  return [...answers.values()];
+}
+
+function listAnswers() {
+  const line = rows => make("div", { className: "answer" }, make("span", {}, page.view.describe(rows)),
+    make("button", { ariaLabel: "Take back", title: "Take back", onclick: () => act("undo", rows[0]) }, "×"));
+  const lines = answersSoFar().map(line).reverse();
+  get("answers").replaceChildren(...(lines.length ? [make("h2", {}, "Your answers"), ...lines] : []));
 }
 
 async function refresh(before) {
+  get("redo").disabled = !page.state.undone;
+  listAnswers();
   get("undo").disabled = !page.state.answers.length;
   const changes = page.view.update(before);
   await listItems();
@@ -83,15 +105,16 @@ requestAnimationFrame(function tick(now) {
 
 const play = () => { page.playing = !page.playing; seek(page.time); };
 const undo = () => page.state.answers.length && act("undo", page.state.answers.at(-1));
+const redo = () => page.state.undone && act("redo");
 const save = () => act("save");
-Object.entries({ play, undo, save }).forEach(([id, action]) => (get(id).onclick = action));
+Object.entries({ play, undo, redo, save }).forEach(([id, action]) => (get(id).onclick = action));
 get("seek").oninput = () => seek(+get("seek").value);
 get("timeline").onclick = ({ offsetX, target }) => seek((page.view.length * (offsetX - MARGIN)) / (target.clientWidth - MARGIN));
 document.onkeydown = event => {
   if (!page.view || event.ctrlKey || event.metaKey || event.target.matches("input[type=text], select")) return;
-  const keys = { " ": play, u: undo, s: save, arrowleft: () => seek(page.time - 1), arrowright: () => seek(page.time + 1) };
+  const keys = { " ": play, u: undo, r: redo, s: save, arrowleft: () => seek(page.time - 1), arrowright: () => seek(page.time + 1) };
   const action = { ...keys, ...page.view.keys }[event.key.toLowerCase()];
   if (action) event.preventDefault();
-  if (action && !page.busy) action();
+  if (action && (action === save || !page.busy)) action();
 };
 working(async () => open((await listItems())[0]));

@@ -59,3 +59,8 @@ def _gaps(poses: np.ndarray, longest: float) -> list[tuple[int, slice]]:
         before = np.flatnonzero((np.diff(seen) > 1) & (np.diff(seen) - 1 <= longest + 1e-6))
         gaps += [(part, slice(seen[index] + 1, seen[index + 1])) for index in before]
     return gaps
+
+
+def modelled_points(filled: Recording) -> pd.DataFrame:
+    """For the list beside a format that cannot mark them."""
+    return filled.table[filled.table["modelled"] == 1].filter(["frame", "individual", "label", *"xyz", "sd"])

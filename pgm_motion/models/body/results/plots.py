@@ -21,6 +21,7 @@ from pgm_motion.progress import steps
 
 ARROW_SECONDS = 0.08
 MOST_ANIMATED = 300
+ON_THE_FLOOR = 0.2  # of a body's greatest deviation along an axis
 
 
 def plot_frame(posterior: xr.DataTree, frame: int | None = None, *, ax: Axes | None = None) -> Figure:
@@ -172,12 +173,19 @@ def _draw_velocities(ax: Axes, points: np.ndarray, view: np.ndarray, dimensions:
 
 
 def view_of(fitted: FittedBody, positions: np.ndarray | None = None, frame: np.ndarray | None = None) -> np.ndarray:
-    """The horizontal and the vertical axis. In 3D, the one along which a frame's points spread most is upright."""
+    """The horizontal and the vertical axis. In 3D, the lowest points keep to a floor at zero.
+
+    Without such a floor, the axis along which a frame's points spread most is upright.
+    """
     if fitted.dimensions == 2:
         return np.arange(2)
     if positions is None or frame is None or len(positions) < 2:
         return np.argsort(np.nanvar(fitted.means[..., :3], axis=(0, 1)))[1:]
-    return pd.DataFrame(positions[:, :3]).groupby(frame).var().fillna(0).median().to_numpy().argsort()[1:]
+    by_frame = pd.DataFrame(positions[:, :3]).groupby(frame)
+    spread = by_frame.std().fillna(0).median().to_numpy()
+    clearance = by_frame.min().abs().median().to_numpy()
+    up = clearance.argmin() if clearance.min() < ON_THE_FLOOR * spread.max() else spread.argmax()
+    return np.array([max({0, 1, 2} - {up}, key=spread.__getitem__), up])
 
 
 def _colours(fitted: FittedBody) -> np.ndarray:

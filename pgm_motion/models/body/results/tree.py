@@ -10,6 +10,7 @@ from pgm_motion.models.body.frames.labeling import Labeling
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.states import States, states_of
 from pgm_motion.models.body.frames.verdicts import Labeled
+from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
 from pgm_motion.posterior.labels import NO_PART
@@ -97,6 +98,8 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     by_point = {name: values[tracklet] for name, values in variables.items()} | {"tracklet": tracklet}
     if labeling.keeps_names:
         by_point["kept"] = labeling.recording.labels != ""
+    if ANSWERED_COLUMN in (table := labeling.recording.table):
+        by_point["answered"] = table[ANSWERED_COLUMN].to_numpy(bool)
     return xr.Dataset({name: ("point", values) for name, values in by_point.items()})
 
 

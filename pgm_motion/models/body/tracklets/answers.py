@@ -1,14 +1,19 @@
-"""A person's answers about a trial's points, in a small table beside its results. Each is a kept label."""
+"""A person's answers about a trial's points, in a small table beside its results.
+
+One with a frame `until` is an edit of those frames alone. Any other is a kept label, which the model reasons from.
+"""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pgm_motion.data.notes import read_sheet, require
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
+from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART
 
 ANSWERED_COLUMN = "answered"  # which marks the rows that a person was asked about
@@ -16,13 +21,19 @@ NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, whic
 
 
 def read_answers(path: Path) -> pd.DataFrame:
-    """Rows of `frame`, the point's place, `individual`, `label` and the number of the `answer` that gave them."""
-    columns = ["frame", *POSITIONS, "individual", "label", "answer"]
+    """Rows of `frame`, the point's place, `individual`, `label`, the number of their `answer`, and any `until`."""
+    columns = ["frame", *POSITIONS, "individual", "label", "answer", "until"]
     if not path.is_file():
         return pd.DataFrame(columns=columns)
-    table, name = read_sheet(path, {column: column for column in columns}, [*columns[:4], "answer"])
+    table, name = read_sheet(path, {column: column for column in columns}, [*columns[:4], *columns[-2:]])
     require(table, name, ["frame", "x", "y", "label"])
-    return table.reindex(columns=columns).fillna({"individual": ""}).astype({"frame": int}).reset_index(drop=True)
+    table = table.reindex(columns=columns).fillna({"individual": ""}).astype({"frame": int}).reset_index(drop=True)
+    table.attrs["name"] = name
+    return table
+
+
+def kept_among(answers: pd.DataFrame) -> pd.DataFrame:
+    return answers[answers["until"].isna()]
 
 
 def with_answers(recording: Recording, answers: pd.DataFrame, *, keeps_labels: bool) -> Recording:
@@ -32,16 +43,51 @@ def with_answers(recording: Recording, answers: pd.DataFrame, *, keeps_labels: b
     has_subjects = keeps_labels and "individual" in table
     subject = table["individual"].to_numpy(object, copy=True) if has_subjects else np.full(len(table), "", object)
     is_answered = np.zeros(len(table), bool)
-    axes = list(POSITIONS[: recording.dimensions])
-    for _, answer in answers.iterrows():
+    for _, answer in kept_among(answers).iterrows():
         rows = np.flatnonzero(table["frame"].to_numpy() == answer["frame"])
-        places = table[axes].iloc[rows].to_numpy(float)
-        misses = np.nan_to_num(np.linalg.norm(places - answer[axes].to_numpy(float), axis=1), nan=np.inf)
-        if not len(rows) or misses.min() > NEAR * np.nanmax(np.abs(places)):
-            raise InputError(f"{recording.name} has no point in frame {answer['frame']} where an answer names one")
+        row = _row_of(answer, recording, answers.attrs["name"])
         rivals = (label[rows] == answer["label"]) & (subject[rows] == answer["individual"])
         label[rows[rivals & (answer["label"] != NO_PART)]] = ""
-        label[rows[misses.argmin()]] = answer["label"]
-        subject[rows[misses.argmin()]] = answer["individual"]
-        is_answered[rows[misses.argmin()]] = True
+        label[row] = answer["label"]
+        subject[row] = answer["individual"]
+        is_answered[row] = True
     return replace(recording, table=table.assign(label=label, individual=subject, **{ANSWERED_COLUMN: is_answered}))
+
+
+def edited(posterior: xr.DataTree, recording: Recording, answers: pd.DataFrame) -> xr.DataTree:
+    """With the edits made to its `labels`, in order. A point that has such a name in those frames loses it,
+    and is in doubt.
+    """
+    if answers["until"].isna().all():
+        return posterior
+    labels = group(posterior, "labels").copy(deep=True)
+    label, probability, tracklet = (labels[name].values for name in ("label", "probability", "tracklet"))
+    individual = labels["individual"].values if "individual" in labels else np.zeros(len(label), int)
+    is_answered = labels["answered"].values if "answered" in labels else np.zeros(len(label), bool)
+    frame = recording.table["frame"].to_numpy()
+    for _, answer in answers.iterrows():
+        own = tracklet == tracklet[_row_of(answer, recording, answers.attrs["name"])]
+        name, body = ("", -1) if answer["label"] == NO_PART else (answer["label"], int(answer["individual"] or 0))
+        if pd.isna(answer["until"]):  # the model has followed it, so it only takes back an earlier edit
+            own &= is_answered & (group(posterior, "labels")["label"].values == name)
+        else:
+            own &= (answer["frame"] <= frame) & (frame <= answer["until"])
+        rivals = (label == name) & (individual == body) & np.isin(frame, frame[own])
+        label[rivals], individual[rivals], probability[rivals] = "", -1, 0
+        label[own], individual[own], probability[own], is_answered[own] = name, body, 1, True
+    result = posterior.copy()
+    result["labels"] = labels.assign(answered=("point", is_answered))
+    return result
+
+
+def _row_of(answer: pd.Series, recording: Recording, sheet: str) -> int:
+    axes = list(POSITIONS[: recording.dimensions])
+    rows = np.flatnonzero(recording.table["frame"].to_numpy() == answer["frame"])
+    places = recording.table[axes].iloc[rows].to_numpy(float)
+    misses = np.nan_to_num(np.linalg.norm(places - answer[axes].to_numpy(float), axis=1), nan=np.inf)
+    if not len(rows) or misses.min() > NEAR * np.nanmax(np.abs(places)):
+        raise InputError(
+            f"{recording.name} has no point in frame {answer['frame']} where {sheet} names one; if the trial was "
+            "cropped or changed since its review, delete that row of the answers, or move that file away"
+        )
+    return int(rows[misses.argmin()])
