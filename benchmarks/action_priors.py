@@ -20,7 +20,7 @@ from pgm_motion.models.actions.weighing import ActionPriors, Scale
 from pgm_motion.vision.projections import people_in, projections_of
 
 SIZES = [(5, 6)] * 8 + [(2, 6), (1, 4), (3, 3), (2, 2), (7, 9), (7, 9)]  # of each fold: people, and actions
-START = ActionPriors(2.4, 0.13, 0.2, 0.04, 0.05, 0.7, 0.1)
+START = ActionPriors(2.4, 0.13, 0.18, 0.04, 0.05, 0.7, 0.1)
 TRUST = 1.0  # in the start, for each squared step of a logarithm
 CREDIT = (
     "# Written by benchmarks/action_priors.py, from the Weizmann clips (Gorelick, Blank, Shechtman, Irani and Basri).\n"

@@ -94,7 +94,7 @@ def learn_matching(
     repertoire = Repertoire.blank(sampled, len(clips), rng)
     for action, clip in zip(truth.tolist(), every, strict=True):
         repertoire = repertoire.with_clip(clip, action)
-    unscaled = Scale(np.zeros(2), np.ones((len(clips), 2)))
+    unscaled = Scale(np.zeros(2), np.ones((len(clips), 2)), np.ones(len(clips)))
     fitted = FittedActions(declaration, list(clips), list(constellations), unscaled, repertoire)
 
     def held_out(job: tuple[int, Projections, list[Part]]) -> np.ndarray:

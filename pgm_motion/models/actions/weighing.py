@@ -20,6 +20,7 @@ FREEDOM = 8.0
 UNTAUGHT = 3.0  # how many of the taught actions all the others together are as likely as
 LEAST_SPAN = 0.1  # of a measure's deviation over all training matches
 USUAL_KINSHIP = 0.1  # between the Weizmann actions. It counts as one more pair of the taught ones
+KINSHIP_POOLING = 9.0  # other actions' worth of belief that an action's kinship is that of all
 DOUBTFUL_KINSHIP = 0.6  # at which the program is about evenly in doubt
 
 
@@ -45,7 +46,7 @@ class Scale:
 
     base: np.ndarray  # (measure,)
     span: np.ndarray  # (action, measure)
-    kinship: float = USUAL_KINSHIP  # the mean between the taught actions
+    kinship: np.ndarray  # (action,), the usual one of the other taught actions to it
     priors: ActionPriors = PRIORS
 
     @classmethod
@@ -58,24 +59,27 @@ class Scale:
         span = (clips * gain + priors.pooling * gain.mean(0)) / (clips + priors.pooling)
         span = np.maximum(span, LEAST_SPAN * matches.std((0, 1)))
         shares = np.einsum("cs,cam->sam", is_own / clips.T, matches - base) / np.where(span > 0, span, np.inf)
-        kinships = shares.mean(2)[~np.eye(len(span), dtype=bool)].clip(0, 1)
-        return cls(base, span, float(np.append(kinships, USUAL_KINSHIP).mean()), priors)
+        actions = len(span)
+        totals = shares.mean(2).clip(0, 1).sum(0, where=~np.eye(actions, dtype=bool))
+        usual = (totals.sum() + USUAL_KINSHIP) / (actions * (actions - 1) + 1)
+        return cls(base, span, (totals + KINSHIP_POOLING * usual) / (actions - 1 + KINSHIP_POOLING), priors)
 
     @classmethod
     def from_dataset(cls, saved: xr.Dataset) -> Self:
         """Formats 1 and 2 have only the `least` evidence of a taught action: its score plus `worth` of resemblance."""
         if "span" in saved:
-            return cls(saved["base"].values, saved["span"].values, float(saved["kinship"]))
+            return cls(saved["base"].values, saved["span"].values, saved["kinship"].values)
         whole = np.abs(saved["least"].values) / DOUBTFUL_KINSHIP
+        kinship = np.full(len(whole), USUAL_KINSHIP)
         if "worth" not in saved:
-            return cls(np.zeros(2), np.outer(whole, [1, 0]))
-        return cls(np.zeros(2), np.column_stack([whole, whole / saved["worth"].values]) / 2)
+            return cls(np.zeros(2), np.outer(whole, [1, 0]), kinship)
+        return cls(np.zeros(2), np.column_stack([whole, whole / saved["worth"].values]) / 2, kinship)
 
     def variables(self) -> dict[str, tuple]:
         return {
             "base": ("measure", self.base),
             "span": (("action", "measure"), self.span),
-            "kinship": ((), self.kinship),
+            "kinship": ("action", self.kinship),
         }
 
     @property
@@ -89,7 +93,8 @@ class Scale:
 
     @cached_property
     def log_kinship(self) -> np.ndarray:
-        return log_softmax(-KINSHIPS[:-1] / (self.priors.kinship_ratio * self.kinship))
+        """(action, kinship)."""
+        return log_softmax(-KINSHIPS[:-1] / (self.priors.kinship_ratio * self.kinship[:, None]), axis=1)
 
     @cached_property
     def log_clarity(self) -> np.ndarray:
@@ -101,7 +106,7 @@ class Scale:
     def noises(self) -> np.ndarray:
         """The floor of each measure's deviation, as a share of the span; and its growth with the gain."""
         priors = self.priors
-        floors = np.sqrt(self.kinship / USUAL_KINSHIP) * np.array([priors.score_floor, priors.resemblance_floor])
+        floors = np.sqrt(self.kinship.mean() / USUAL_KINSHIP) * np.array([priors.score_floor, priors.resemblance_floor])
         return np.array([floors, [priors.score_noise, priors.resemblance_noise]])
 
     def log_joint(self, matches: np.ndarray) -> np.ndarray:
@@ -114,7 +119,7 @@ class Scale:
         by_measure = np.where(self.is_used, log_peak - (FREEDOM + 1) / 2 * np.log1p(errors**2 / FREEDOM), 0.0)
         density = by_measure[:, :, None, ..., 0] + by_measure[:, None, ..., 1]
         density = density.reshape(len(matches), len(CLARITY_PAIRS), *gain.shape[1:3])
-        other = logsumexp(density[:, :, :-1] + self.log_kinship[:, None], axis=2)  # (clip, both clarities, action)
+        other = logsumexp(density[:, :, :-1] + self.log_kinship.T, axis=2)  # (clip, both clarities, action)
         ratios = np.pad(density[:, :, -1] - other, ((0, 0), (0, 0), (0, 1)))
         return logsumexp(ratios + (other.sum(2) + self.log_clarity)[..., None], axis=1) + self.log_shown
 
