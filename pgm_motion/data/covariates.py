@@ -51,15 +51,16 @@ class CovariateTable:
             keys = keys.assign(frame=span)
         key = keys.columns[0]
         wanted = frames if key == "frame" else times
+        start = np.floor(wanted[0])
         rows = pd.DataFrame({"key": keys[key], "value": self._numbers([name])[name]})
         if (is_unplaced := rows["key"].isna() & rows["value"].notna()).any():
             raise InputError(f"{self.name}, row {is_unplaced.idxmax()}: its {key} is empty")
         rows = rows.dropna().sort_values("key", kind="stable")
         latest = rows["key"].searchsorted(wanted, "right") - 1
         if (latest[:2] < 0).all():  # its first may be one late, as when frames count from one
-            raise InputError(f"{self.name} has no {name!r} at the recording's start; add a row for {key} {wanted[0]:g}")
+            raise InputError(f"{self.name} has no {name!r} at the recording's start; add a row for {key} {start:g}")
         if len(rows) > 1 and rows["key"].iloc[-1] < wanted[0]:
-            raise InputError(f"{self.name} ends before the recording starts, at {key} {wanted[0]:g}")
+            raise InputError(f"{self.name} ends before the recording starts, at {key} {start:g}")
         return rows["value"].to_numpy()[latest.clip(0)]
 
     def _numbers(self, headings: list[str]) -> pd.DataFrame:

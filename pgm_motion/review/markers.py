@@ -92,7 +92,6 @@ class Trial(Item):
     def state(self) -> dict[str, Any]:
         posterior = self.posterior()
         labels = group(posterior, "labels")
-        marginals = by_individual(posterior)
         parts = self.fitted.parts
         verdicts = labels[[name for name in labels if name != "kept"]].to_dataframe().iloc[self._rows]
         piece = verdicts.groupby(list(verdicts), sort=False).ngroup().to_numpy()  # an edit cuts a tracklet
@@ -104,10 +103,9 @@ class Trial(Item):
         asked = questions(posterior).head(MOST_QUESTIONS)
         point = np.empty(len(self.recording.table), int)
         point[self._rows] = np.arange(len(self._rows))
-        seen = 1 - marginals["missing"].min("individual").coarsen(frame=1 + len(frames) // BINS, boundary="pad").mean()
         return {
             "parts": parts,
-            "individuals": marginals.sizes["individual"],
+            "individuals": by_individual(posterior).sizes["individual"],
             "edges": self.fitted.bones,
             "reach": self.fitted.radius * json.loads(posterior.attrs["scene"])["unit"],
             "fps": self.recording.fps or 30,
@@ -116,7 +114,7 @@ class Trial(Item):
             "tracklet": np.ascontiguousarray(piece),
             "name": np.where(part < 0, -1, individual * len(parts) + part),
             "doubt": 1 - labels["probability"].values[example],
-            "timeline": np.ascontiguousarray(seen.transpose("part", "frame").values.round(2)),
+            "timeline": _timeline(part[piece], frames.searchsorted(frame), len(parts)),
             "questions": records(asked.assign(point=point[asked["row"]])),
             "summary": findings(posterior),
         }
@@ -162,3 +160,11 @@ class Trial(Item):
             if "filled" in scratch:
                 write_delimited(modelled_points(points), scratch["filled"])
         return list(outputs.values())
+
+
+def _timeline(part: np.ndarray, frame: np.ndarray, parts: int) -> np.ndarray:
+    """(part, bin): the share of frames in which some point has that name."""
+    is_named = np.zeros((parts + 1, frame.max(initial=0) + 1))
+    is_named[part, frame] = 1
+    starts = np.arange(0, is_named.shape[1], 1 + is_named.shape[1] // BINS)
+    return (np.add.reduceat(is_named[:-1], starts, axis=1) / np.diff(starts, append=is_named.shape[1])).round(2)
