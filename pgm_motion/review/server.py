@@ -76,6 +76,8 @@ def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> F
     @app.after_request
     def confine(response: Response) -> Response:
         response.headers.update({"Content-Security-Policy": _POLICY, "Cache-Control": "no-store"})
+        if request.path.endswith(".js"):  # Windows may call it plain text, which no browser runs as a module
+            response.mimetype = "text/javascript"
         return response
 
     @app.errorhandler(InputError)

@@ -39,7 +39,6 @@ def varying_index(x):
 
 ON_THE_TAPE = {  # each takes a 3 by 3 matrix to another
     "a constant table": lambda x: x * (torch.arange(40.0) ** 1.5)[(x > 0).long() * 7 + (x.T > 0.5).long() * 20],
-    "a shift": lambda x: x * ((x > 0).long() << 2),
     "arithmetic": lambda x: (1 - x) * x.T / (2 + x**2) - torch.add(x, x[0], alpha=3) + (-x).lerp(x[1], 0.3),
     "powers": lambda x: x.abs() ** x.T + 2**x + x**3 + (1 + x * x).rsqrt() + x.abs().sqrt() + x.exp2(),
     "logs": lambda x: (x * x).log1p() + x.expm1() + x.exp().reciprocal() + torch.xlogy(x.relu(), x.abs()),
@@ -67,6 +66,7 @@ ON_THE_TAPE = {  # each takes a 3 by 3 matrix to another
     "detached": lambda x: x * x.detach().T + x.data,
 }
 CALLED = {
+    "a shift": lambda x: x * ((x > 0).long() << 2),
     "sorted": lambda x: x.sort(1).values + x.max(0).indices,
     "inverted": lambda x: positive(x).inverse() + x.det() + x.atan(),
     "large": lambda x: (x.repeat(20, 20) @ x.repeat(20, 20))[:3, :3] / 60,

@@ -182,6 +182,11 @@ def test_bouts_teach_and_what_is_saved_serves_the_commands(results, command):
     assert command("fit movemes mouse.csv --labels done/reviewed_labels.csv -o taught.nc")[0] == 0
 
 
+def test_a_script_has_its_type_whatever_the_system_says(monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda *_: ("text/plain", None))
+    assert review_app([], "secret").test_client().get("/static/review.js").mimetype == "text/javascript"
+
+
 def test_nobody_else_gets_in(results):
     client, _ = client_of(results)
     assert client.get("/api/items", headers=TOKEN).status_code == 200

@@ -104,14 +104,14 @@ def pooled_single_and_exact(seed):
     assert posteriors[0]["labels"]["tracklet"].values.tolist() == [0, 1] * 4
     program = fitted.program(scene)
     given = {
-        f"{t}/{name}": torch.ones(shape, dtype=float)
+        f"{name}_{t}": torch.ones(shape, dtype=float)
         for t in range(4)
         for name, shape in [("centroid", 2), ("scale", ()), ("speed", ())]
     }
     model = poutine.condition(TemporalProgram(program, fitted.transition), given)
     exact = trace_model(model, program.observe(pgm.read(table)), [0, 1] * 4).exact().marginals()
-    expected = np.array([exact[f"0/label_{part}"][1:] for part in fitted.parts]).T
-    assert expected == pytest.approx(np.array([exact[f"3/label_{part}"][1:] for part in fitted.parts]).T)
+    expected = np.array([exact[f"label_{part}_0"][1:] for part in fitted.parts]).T
+    assert expected == pytest.approx(np.array([exact[f"label_{part}_3"][1:] for part in fitted.parts]).T)
     return *(posterior["marginals"]["assignment"].values[:2] for posterior in posteriors), expected
 
 

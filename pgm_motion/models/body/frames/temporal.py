@@ -1,18 +1,28 @@
 """The body through time, as a Pyro program. Pooling over tracklets approximates its posterior."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyro
 import torch
-from pyro.contrib.autoname import scope
+from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from pgm_motion.models.body.frames.program import BodyProgram, Observed
 
 
+class _InFrame(Messenger):
+    def __init__(self, frame: int) -> None:
+        super().__init__()
+        self.frame = frame
+
+    def _pyro_sample(self, site: Any) -> None:
+        site["name"] += f"_{self.frame}"
+
+
 class TemporalProgram:
-    """Frame t has a body program's sites, named `<t>/<site>`. Phases follow a chain, and a tracklet keeps one label.
+    """Frame t has a body program's sites, named `<site>_<t>`. Phases follow a chain, and a tracklet keeps one label.
 
     Call it with the frames' `Observed`, and the tracklet of each of their points in order.
     """
@@ -26,11 +36,11 @@ class TemporalProgram:
         start = frames.displays.start
         last_seen: dict[int, list[Tensor]] = {}
         for frame in range(len(frames.points)):
-            with scope(prefix=str(frame)):
+            with _InFrame(frame):
                 phase, labels = self.program.score(frames, torch.tensor(frame), logits)
             logits = self.log_transition[phase]
             for slot, number in enumerate(tracklet[start[frame] : start[frame + 1]], 1):
                 claims = [label == slot for label in labels]
                 for part, (before, now) in enumerate(zip(last_seen.get(number, ()), claims, strict=False)):
-                    pyro.factor(f"{frame}/persists_{slot}_{part}", torch.where(before == now, 0.0, -torch.inf))
+                    pyro.factor(f"persists_{slot}_{part}_{frame}", torch.where(before == now, 0.0, -torch.inf))
                 last_seen[number] = claims
