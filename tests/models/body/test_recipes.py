@@ -25,7 +25,7 @@ def test_each_recipe_labels_a_new_walker_and_has_its_toml(name, fitted, display)
 
 
 def test_every_toml_recipe_is_known():
-    assert {path.stem for path in (ROOT / "inference").iterdir()} == set(RECIPES)
+    assert {path.stem for path in (ROOT / "inference").iterdir()} == {*RECIPES, *FIT_RECIPES} - {"em"}
 
 
 @pytest.mark.parametrize("name", RECIPES)
