@@ -51,7 +51,6 @@ def test_a_posterior_is_the_conjugate_one(recipe):
     assert arviz_stats.loo(posterior, pointwise=True).elpd_i.values == pytest.approx(left_out, abs=0.15)
 
 
-@pytest.mark.feature
 def test_a_covariates_effects_are_found_and_saved(sampled, tmp_path):
     sampled.save(tmp_path / "model.nc")
     loaded = pgm.load(tmp_path / "model.nc")
