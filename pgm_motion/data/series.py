@@ -120,7 +120,8 @@ def read_series(
     if covariates is None and isinstance(source, str | Path) and covariates_beside(Path(source)).is_file():
         covariates = covariates_beside(Path(source))
     if covariates is not None:
-        individuals = _together([replace(own, covariates=CovariateTable.read(covariates)) for own in individuals])
+        table = CovariateTable.read(covariates)
+        individuals = _together([replace(own, covariates=table) for own in individuals])
     if np.isnan(individuals[0].fps):
         raise InputError(
             f"{individuals[0].source} has no times, and durations are in seconds; "
