@@ -72,7 +72,7 @@ def edited(posterior: xr.DataTree, recording: Recording, answers: pd.DataFrame) 
             own &= is_answered & (group(posterior, "labels")["label"].values == name)
         else:
             own &= (answer["frame"] <= frame) & (frame <= answer["until"])
-        rivals = (label == name) & (individual == body) & np.isin(frame, frame[own])
+        rivals = (label != "") & (label == name) & (individual == body) & np.isin(frame, frame[own])
         label[rivals], individual[rivals], probability[rivals] = "", -1, 0
         label[own], individual[own], probability[own], is_answered[own] = name, body, 1, True
     result = posterior.copy()
