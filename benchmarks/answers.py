@@ -53,6 +53,7 @@ def answer_time(minutes: int) -> float:
         posterior = pgm.infer(fitted, recording_of(hidden(long, np.random.default_rng(0)), names), draws=0)
         posterior.to_netcdf(Path(folder, "trial.nc"), engine="h5netcdf")
         (item,) = open_session(Path(folder))
+        item.reviewed.prepare()  # as the page does when it opens a trial
         answers = ({"point": point, "label": posterior["labels"]["label"].values[point]} for point in range(3))
         return milliseconds(lambda: (item.answer(next(answers)), item.state()), 3) / 1000
 

@@ -205,12 +205,16 @@ def report(
     output: Output,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a web page with the verdict, the diagnostics, the doubtful frames and the plots."""
+    """Write a web page with the verdict, what to check, the plots and the diagnostics. A review's answers count."""
     from xarray import DataTree
 
     loaded = pgm.load(posterior)
     if not isinstance(loaded, DataTree):
         raise InputError(f"{posterior} is a model; write a posterior with --posterior")
+    if loaded.attrs.get("kind") == "body":
+        from pgm_motion.models.body.reviewed import Reviewed
+
+        loaded = Reviewed(posterior, loaded, draws=None).posterior()
     writer = Writer("report", overwrite)
     job = placed(writer, {"page": output}, Wish([posterior], {"page": f"{posterior.stem}.html"}))
     with writer.writing(job) as scratch:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,8 +16,20 @@ from pgm_motion.errors import InputError, NoPoints
 from pgm_motion.files import PathLike
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
+MOST_REMEMBERED = 1000  # files
 _ANIMALS = ("animal", "individual", "subject", "participant", "mouse", "rat", "fly", "fish", "track", "identity")
 _WHICH_ANIMAL = re.compile(rf"(?:{'|'.join(_ANIMALS)})s?[-.]?(?:id|no\.?|nr\.?|num|number|name|#|tag|code)?")
+
+
+def remembered(read: Callable[[Path], pd.DataFrame]) -> Callable[[Path], pd.DataFrame]:
+    """A reader that parses a file again only when its content has changed."""
+    parsed = lru_cache(MOST_REMEMBERED)(lambda path, _: read(path))
+
+    @wraps(read)
+    def read_once(path: Path) -> pd.DataFrame:
+        return parsed(path, path.read_bytes() if path.is_file() else None).copy()
+
+    return read_once
 
 
 def read_sheet(sheet: Sheet, columns: Mapping[str, str], numeric: Sequence[str]) -> tuple[pd.DataFrame, str]:

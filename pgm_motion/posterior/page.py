@@ -47,7 +47,7 @@ class Page:
 
     title: str
     verdict: list[str]
-    estimates: pd.DataFrame
+    estimates: pd.DataFrame | None
     warnings: list[str] = field(default_factory=list)
     pictures: list[Image] = field(default_factory=list)
     widget: str = ""

@@ -1,52 +1,63 @@
-"""What the server needs of one result under review."""
+"""What the server needs of one result under review. All frames are the recording's own numbers."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pgm_motion.commands.outputs import Writer
-from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.errors import InputError
+from pgm_motion.review.record import Record, Rows
+
+Json = dict[str, Any]
+POINTS_REEL = 256  # frames whose points are sent at once
 
 
 class Item(ABC):
-    """Its answers live in a file, which is read before each change and written at once. So no tab holds any."""
+    """An answer is recorded at once. What follows from it is worked out by `state`, which may take a while."""
 
     kind: str
 
-    def __init__(self, path: Path, answers_path: Path) -> None:
+    def __init__(self, path: Path, record: Record, frames: range) -> None:
         self.path = path
-        self.answers_path = answers_path
-        self.undone: list[list[dict[str, Any]]] = []
+        self.record = record
+        self.frames = frames
 
     @property
     def name(self) -> str:
         return self.path.stem
 
     @abstractmethod
-    def doubt(self) -> float:
-        """The share of its verdicts that are expected to be wrong."""
+    def doubt(self) -> float | None:
+        """The share of its verdicts that are expected to be wrong; None until `state` has applied its answers."""
 
     @abstractmethod
-    def answers(self) -> pd.DataFrame: ...
-
-    def own_answers(self) -> pd.DataFrame:
-        """Those that its page lists, where it shares its file."""
-        return self.answers()
+    def about(self) -> Json:
+        """What no answer changes."""
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
+    def state(self, individual: str | None = None) -> Json:
         """What the page shows, given the answers so far."""
 
     @abstractmethod
-    def arrays(self) -> bytes:
-        """What no answer changes, and is too large for JSON."""
+    def points(self, frames: range) -> np.ndarray:
+        """Rows of frame, x, y, up, name, doubt, tracklet and number, which a filled one lacks; as of `state`."""
 
     @abstractmethod
-    def answer(self, given: dict[str, Any]) -> None: ...
+    def curves(self, chosen: Any, frames: range, width: int) -> list[Json]:
+        """The traces of a marker or an animal, for a timeline that is `width` pixels wide."""
+
+    @abstractmethod
+    def answer(self, given: Json) -> None: ...
+
+    @abstractmethod
+    def edited(self, rows: Rows, given: Json) -> Rows:
+        """An answer with another `label`, `start` or `stop`."""
+
+    @abstractmethod
+    def described(self, rows: Rows) -> Json | None:
+        """An answer's `text`, and whichever of `label`, `start` and `stop` can be edited. None hides it."""
 
     @abstractmethod
     def save(self, writer: Writer) -> list[Path]: ...
@@ -54,36 +65,17 @@ class Item(ABC):
     def pictures(self, reel: int) -> bytes:
         raise InputError("this result has no video")
 
-    def undo(self, shown: dict[str, Any]) -> None:
-        """Take back the answer that a tab shows, whatever others have added since."""
-        answers = self.answers()
-        rows = [row for row, answer in enumerate(records(answers)) if answer == shown]
-        if not rows:
-            raise InputError("that answer has already been taken back")
-        is_taken_back = np.arange(len(answers)) == rows[-1]
-        if shown.get("answer") is not None:  # one about a span has several rows
-            is_taken_back = (answers["answer"] == shown["answer"]).to_numpy()
-        write_delimited(answers[~is_taken_back], self.answers_path)
-        self.undone.append(records(answers[is_taken_back]))
+    def reel(self, number: int, length: int) -> range:
+        return self.frames[number * length : (number + 1) * length]
 
-    def redo(self, _: dict[str, Any]) -> None:
-        """Give the last answer that was taken back again, as the latest."""
-        if not self.undone:
-            raise InputError("no answer has been taken back")
-        self.add(*self.undone[-1])
-        self.undone.pop()
+    def span_in(self, given: Json) -> range:
+        """The frames from `start` up to `stop`, as far as the recording goes."""
+        span = range(max(int(given["start"]), self.frames.start), min(int(given["stop"]), self.frames.stop))
+        if not span:
+            raise InputError(f"choose a range within frames {self.frames[0]} to {self.frames[-1]}")
+        return span
 
-    def stamp(self) -> dict[str, Any]:
-        """What orders the rows of a new answer among all others."""
-        numbers = self.answers()["answer"].dropna()
-        return {"answer": int(numbers.max()) + 1 if len(numbers) else 0}
-
-    def add(self, *rows: dict[str, Any]) -> None:
-        earlier = self.answers()
-        stamp = self.stamp()
-        rows = tuple(row | stamp for row in rows)
-        write_delimited(pd.DataFrame([*records(earlier), *rows], columns=earlier.columns), self.answers_path)
-
-
-def records(table: pd.DataFrame) -> list[Any]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    def listed(self) -> Json:
+        described = {number: self.described(rows) for number, rows in self.record.answers().items()}
+        answers = [answer | {"number": number} for number, answer in described.items() if answer]
+        return {"answers": answers, "can_undo": self.record.can_undo, "can_redo": self.record.can_redo}

@@ -2,67 +2,29 @@
 
 import secrets
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
-import xarray as xr
 from flask import Flask, Response, abort, request, send_from_directory
 
 from pgm_motion import posterior
 from pgm_motion.commands.outputs import Writer
-from pgm_motion.data.matching import Matcher
-from pgm_motion.errors import InputError, attempt
-from pgm_motion.folders import absolute
-from pgm_motion.models.family import open_saved
-from pgm_motion.review.item import Item, records
-from pgm_motion.review.markers import Trial
-from pgm_motion.review.movemes import Ethogram
-from pgm_motion.vision.folders import clips_in
+from pgm_motion.errors import InputError
+from pgm_motion.review.item import POINTS_REEL, Item, Json
+from pgm_motion.review.opening import open_session
+
+__all__ = ["LOOPBACK", "open_session", "review_app"]
 
 LOOPBACK = ("127.0.0.1", "localhost")
-_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
-
-
-def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:
-    """A posterior, or those in a folder. Each video goes with the keypoints that were tracked in it, by name."""
-    session: list[Item] = []
-    for path in sorted(source.rglob("*.nc")) if source.is_dir() else [source]:
-        saved = attempt(open_saved, path) if source.is_dir() else open_saved(path)
-        if isinstance(saved, xr.DataTree) and saved.attrs.get("kind", "body") in ("body", "movemes"):
-            if "labels" in saved.children:
-                session.append(Trial(path, saved, session))
-            if "segments" in saved.children:
-                animals = saved.children["segments"].sizes["individual"]
-                session += [Ethogram(path, saved, session, animal) for animal in range(animals)]
-    if not session:
-        raise InputError(f"{source} has no posterior of a body or of movemes; write one with --posterior")
-    ethograms = [item for item in session if isinstance(item, Ethogram)]
-    tracked_in = _videos_of(list(dict.fromkeys(item.posterior.attrs["source"] for item in ethograms)), clips_in(videos))
-    for item in ethograms:
-        if video := tracked_in.get(item.posterior.attrs["source"]):
-            item.show(video)
-    return session
-
-
-def _videos_of(sources: list[str], clips: list[str]) -> dict[str, Path]:
-    """One video for one recording may have any name."""
-    if len(clips) == len(sources) == 1:
-        return {sources[0]: Path(clips[0])}
-    videos: dict[str, Path] = {}
-    for clip, source in Matcher(sources, "--video").sources_of(str(absolute(Path(clip))) for clip in clips).items():
-        if source in videos:
-            raise InputError(f"--video: both {videos[source]} and {clip} could be {source}'s; give only one")
-        videos[source] = Path(clip)
-    return videos
+_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 
 
 def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> Flask:
     writer = Writer("review", overwrite)
     app = Flask(__name__)
-    one_at_a_time = threading.Lock()
+    inferring = threading.Lock()  # recording an answer never waits for it
 
     @app.before_request
     def guard() -> None:
@@ -95,35 +57,74 @@ def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> F
 
     @app.get("/api/items")
     def items() -> Response:
-        with one_at_a_time:
-            listed = [
-                {"id": n, "name": item.name, "kind": item.kind, "doubt": item.doubt()} for n, item in enumerate(session)
-            ]
-        return _json(sorted(listed, key=lambda row: (row["kind"], -row["doubt"])))
+        """Those whose answers have yet to be applied come last."""
+        listed: list[Json] = [
+            {"id": number, "name": item.name, "kind": item.kind, "doubt": item.doubt()}
+            for number, item in enumerate(session)
+        ]
+        return _json(sorted(listed, key=lambda row: (row["kind"], -(row["doubt"] or 0))))
 
     def item_of(number: int) -> Item:
         return session[number] if number < len(session) else abort(404)
 
-    @app.get("/api/<int:number>/arrays")
-    def arrays(number: int) -> Response:
-        return Response(item_of(number).arrays(), mimetype="application/octet-stream")
+    @app.get("/api/<int:number>/about")
+    def about(number: int) -> Response:
+        item = item_of(number)
+        return _json(item.about() | {"start": item.frames.start, "stop": item.frames.stop, "reel": POINTS_REEL})
+
+    @app.get("/api/<int:number>/answers")
+    def answers(number: int) -> Response:
+        return _json(item_of(number).listed())
+
+    @app.post("/api/<int:number>/state")
+    def state(number: int) -> Response:
+        item = item_of(number)
+        with inferring:
+            return _json(item.state(request.json.get("individual")) | {"doubt": item.doubt()})
+
+    @app.get("/api/<int:number>/points/<int:reel>")
+    def points(number: int, reel: int) -> Response:
+        item = item_of(number)
+        frames = item.reel(reel, POINTS_REEL)
+        rows = item.points(frames).astype("<f8").tobytes() if frames else b""
+        return Response(rows, mimetype="application/octet-stream")
 
     @app.get("/api/<int:number>/pictures/<int:reel>")
     def pictures(number: int, reel: int) -> Response:
         return Response(item_of(number).pictures(reel), mimetype="image/jpeg")
 
-    @app.post("/api/<int:number>/<any(state, answer, undo, redo, save):action>")
-    def act(number: int, action: str) -> Response:
+    @app.post("/api/<int:number>/curves")
+    def curves(number: int) -> Response:
         item = item_of(number)
-        with one_at_a_time:
-            if action in ("answer", "undo", "redo"):
-                getattr(item, action)(request.json)
-            saved = [str(path) for path in item.save(writer)] if action == "save" else []
-            return _json(
-                item.state() | {"answers": records(item.own_answers()), "undone": len(item.undone), "saved": saved}
-            )
+        return _json(item.curves(request.json["chosen"], item.span_in(request.json), int(request.json["width"])))
+
+    @app.post("/api/<int:number>/<any(answer, edit, remove, undo, redo):change>")
+    def change_answers(number: int, change: str) -> Response:
+        item = item_of(number)
+        _change(item, change, request.json)
+        return _json(item.listed())
+
+    @app.post("/api/<int:number>/save")
+    def save(number: int) -> Response:
+        with inferring:
+            return _json([str(path) for path in item_of(number).save(writer)])
 
     return app
+
+
+def _change(item: Item, change: str, given: Json) -> None:
+    record = item.record
+    match change:
+        case "answer":
+            item.answer(given)
+        case "edit":
+            record.replace(given["number"], item.edited(record.rows_of(given["number"]), given))
+        case "remove":
+            record.replace(given["number"], [])
+        case "undo":
+            record.undo()
+        case "redo":
+            record.redo()
 
 
 def _json(value: Any) -> Response:

@@ -136,7 +136,7 @@ def test_a_folder_of_trials_with_a_bad_one_among_them(command, tmp_path):
     assert (residuals == 0).sum() == pgm.read(tmp_path / "out/a.c3d").table["modelled"].sum() > 10
     assert command("label model.nc raw -o raw")[2].endswith("is an input; write the result to another file\n")
     assert command("report posteriors/a.nc -o page.html")[0] == 0
-    assert all(text in (tmp_path / "page.html").read_text() for text in ("Spans to check", "new Viewer"))
+    assert all(text in (tmp_path / "page.html").read_text() for text in ("What to check", "new Viewer"))
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,10 @@ def test_answers_about_markers_still_swap_them():
 def test_answers_about_movemes_still_name_and_teach():
     (item,) = open_session(RELEASES / "format-2/movemes-taught/posterior.nc")
     state = item.state()
-    assert state["movemes"][0] == {"id": "0", "name": "=rest"}
-    assert [state["behaviours"][state["behaviour"][step]] for step in (25, 90)] == ["reach", "none"]
+    assert state["names"] == {"0": "=rest"}
+    for label, frame in ("reach", item.frames[25]), ("none", item.frames[90]):
+        assert ((state["found"][label]["start"] <= frame) & (frame < state["found"][label]["stop"])).any()
+    assert np.ptp(item.points(item.frames[:5])[:, 1]) > 0 and item.about()["tiles"]
 
 
 def test_a_taught_model_names_the_same_behaviours():

@@ -70,8 +70,8 @@ def trial(root):
     fitted = pgm.fit(Body(), as_recording(figure(10, swing=0)))
     keep_table(folder, fitted, timed(as_recording(spoiled(figure(60, seed=11)), [])).drop(columns="label"), draws=4)
     (item,) = open_session(folder / "posterior.nc")
-    state = item.state()
-    point = [state["name"][tracklet] for tracklet in state["tracklet"]].index(state["parts"].index("s1m0"))
+    points = item.points(item.frames)
+    point = int(points[points[:, 4] == fitted.parts.index("s1m0")][0, -1])
     item.answer({"point": point, "label": "s1m1", "swap": True})
 
 

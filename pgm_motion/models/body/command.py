@@ -77,9 +77,10 @@ def label(
     labeler = Labeler(models, fill_gaps, fps, units, seed, video)
     writer = Writer("label", overwrite)
     outputs = {"points": output, "scores": scores, "posterior": posterior, "overlay": overlay}
-    jobs = labeler.completed(plan(writer, files, outputs, usual_names))
+    jobs = plan(writer, files, outputs, usual_names)
     session = jobs + labeler.companions_of(jobs)
     labeler = labeler.with_answers_to(session)
+    jobs = labeler.completed(jobs)
     inputs = [*paths, Path(recipe or model), video or model]
     sources = [job.source for job in session]
     # A correction carries over to the other trials.

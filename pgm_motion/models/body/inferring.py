@@ -1,6 +1,8 @@
 """Choosing how to label a recording: a trial of markers as a whole, and all else frame by frame."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import xarray as xr
 
@@ -31,17 +33,20 @@ def infer_body(
     peers: Sequence[Peer],
     draws: int | None,
     seed: int,
+    memo: dict | None = None,
 ) -> xr.DataTree:
+    """A `memo` keeps what later calls on the same points can use. The tree records how to infer it again."""
+    asked = {"given": given.model_dump(exclude_none=True), "single_frames": single_frames, "seed": seed}
     trial = None
     if labels_whole_trials(fitted) and not single_frames:
-        trial = TrialJob(
-            fitted, recording, given, keeps_names, peers, min(draws or USUAL_DRAWS, MOST_DRAWS), seed
-        ).label()
+        job = TrialJob(fitted, recording, given, keeps_names, peers, min(draws or USUAL_DRAWS, MOST_DRAWS), seed)
+        trial = (job if memo is None else replace(job, memo=memo)).label()
     if trial:
         if unused := sorted(set(given.model_dump(exclude_none=True)) - OF_TRIALS):
             raise InputError(f"{recording.name}: a whole trial infers its own {unused[0]}; that is for single frames")
-        return trial_tree(trial, recipe, with_draws=draws != 0)
-    labeling = label_recording(
-        fitted, recording, recipe, given, single_frames=single_frames, keeps_names=keeps_names, draws=draws, seed=seed
-    )
-    return body_tree(labeling, recipe, seed)
+        tree = trial_tree(trial, recipe, with_draws=draws != 0)
+    else:
+        options = {"single_frames": single_frames, "keeps_names": keeps_names, "draws": draws, "seed": seed}
+        tree = body_tree(label_recording(fitted, recording, recipe, given, **options), recipe, seed)  # type: ignore[arg-type]
+    tree.attrs["asked"] = json.dumps(asked)
+    return tree

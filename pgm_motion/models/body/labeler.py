@@ -13,7 +13,7 @@ import xarray as xr
 from pgm_motion import progress
 from pgm_motion.commands.outputs import Job, Paths
 from pgm_motion.data.delimited_writer import write_delimited
-from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.formats.registry import FORMATS, format_to_write, suffix_of
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.readers import read
@@ -23,9 +23,9 @@ from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.auditing import MOST_LISTED, audit
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.markers.session import Peer, peers_in
-from pgm_motion.models.body.results.filling import fill_gaps, modelled_points
-from pgm_motion.models.body.tracklets.answers import edited, kept_among, read_answers, with_answers
+from pgm_motion.models.body.markers.session import Peer, peers_in, record_lent
+from pgm_motion.models.body.results.filling import Wish, filled, modelled_points, wishes_in, with_filled_list
+from pgm_motion.models.body.tracklets.answers import answers_beside, edited, kept_among, read_answers, with_answers
 from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
@@ -153,9 +153,7 @@ class Labeler:
 
     def with_answers_to(self, jobs: list[Job]) -> "Labeler":
         """Those that `review` left beside a job's outputs."""
-        beside = [
-            (job.source, path.with_name(path.stem + ANSWERS_SUFFIX)) for job in jobs for path in job.outputs.values()
-        ]
+        beside = [(job.source, answers_beside(path)) for job in jobs for path in job.outputs.values()]
         return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
 
     def companions_of(self, jobs: list[Job]) -> list[Job]:
@@ -214,6 +212,8 @@ class Labeler:
         if "posterior" in outputs:
             posterior.attrs |= {"labeled": _way_between(outputs["posterior"], outputs["points"])}
             posterior.attrs |= {"filled_seconds": self.fill_gaps}
+            if file in self.peers:
+                record_lent(posterior, self.peers[file])
             write_netcdf(posterior, outputs["posterior"])
         if self.video:
             from pgm_motion.models.presenting import write_overlay  # Matplotlib is slow to import
@@ -222,8 +222,8 @@ class Labeler:
         if holds_markers:
             labeled = replace(labeled, table=labeled.table.assign(tracklet=posterior["labels"]["tracklet"].values))
         del posterior
-        if self.fill_gaps:
-            labeled = fill_gaps(labeled, self.fill_gaps)
+        if wishes := self._wishes(file):
+            labeled = filled(labeled, wishes)
             modelled = modelled_points(labeled)
             line += f" Filled in {len(modelled):,} more."
             if "filled" in outputs:
@@ -233,11 +233,8 @@ class Labeler:
         write(labeled, outputs["points"])
         return line
 
+    def _wishes(self, file: Path) -> list[Wish]:
+        return wishes_in(read_answers(self.answers[file]) if file in self.answers else None, self.fill_gaps)
+
     def _with_filled(self, job: Job) -> Job:
-        points = job.outputs["points"]
-        if not format_to_write(points).holds_markers:
-            return job
-        filled = points.with_name(points.name + FILLED_SUFFIX)
-        return (
-            job._replace(outputs={**job.outputs, "filled": filled}) if self.fill_gaps else job._replace(stale=(filled,))
-        )
+        return with_filled_list(job, is_filled=bool(self._wishes(for_workers(job.source))))

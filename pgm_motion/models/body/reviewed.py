@@ -1,9 +1,11 @@
 """A labeled recording, inferred again with a person's answers."""
 
 import json
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +15,19 @@ from scipy.spatial import KDTree
 from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
-from pgm_motion.errors import InputError
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.inferring import infer_body
-from pgm_motion.models.body.markers.session import peers_in
+from pgm_motion.models.body.markers.session import Peer, peers_in
 from pgm_motion.models.body.restoring import model_of
-from pgm_motion.models.body.tracklets.answers import NEAR, edited, kept_among, read_answers, with_answers
+from pgm_motion.models.body.tracklets.answers import (
+    NEAR,
+    answers_beside,
+    edited,
+    kept_among,
+    read_answers,
+    with_answers,
+)
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART, labeled_recording, merged
@@ -40,26 +48,113 @@ def observed_in(posterior: xr.DataTree) -> Recording:
     return Recording(table, posterior.attrs["source"], float(1 / np.median(steps)) if len(steps) else None)
 
 
-def inferred_again(
-    fitted: FittedBody, first: xr.DataTree, answers: pd.DataFrame, peers: Sequence[xr.DataTree]
-) -> xr.DataTree:
-    """With the answers that are kept labels, in place of the `first` posterior's own."""
-    return infer_body(
-        fitted,
-        with_answers(observed_in(first), answers, keeps_labels=True),
-        recipe=Search(),
-        given=Scene(unit=json.loads(first.attrs["scene"])["unit"]),
-        single_frames=False,
-        keeps_names=True,
-        peers=[peer for other in peers for peer in peers_in(other, fitted.parts)],
-        draws=0,
-        seed=0,
-    )
+class Loan(NamedTuple):
+    """What a trial gives to the others of its folder."""
+
+    parts: list[str]
+    is_answered: bool
+    peers: list[Peer]
 
 
-def is_unanswered(first: xr.DataTree, answers: pd.DataFrame) -> bool:
-    """Whether the model had no answer to reason from, and has none now."""
-    return kept_among(answers).empty and "answered" not in group(first, "labels")
+NO_LOAN = Loan([], False, [])
+
+
+class Reviewed:
+    """A saved posterior, inferred again as `label` would infer it with the answers that lie in its folder."""
+
+    def __init__(
+        self, path: Path, first: xr.DataTree, opened: "dict[Path, Reviewed] | None" = None, draws: int | None = 0
+    ) -> None:
+        """`opened` has the trials under review, which this one joins."""
+        self.path = path
+        self.draws = draws
+        self.first = first
+        self.fitted = model_of(first)
+        self.recording = observed_in(first)
+        self._opened = {} if opened is None else opened
+        self._opened[path] = self
+        self._memo: dict = {}
+        self._loans: dict[Path, tuple[str, Loan]] = {}
+        self._reasoned: tuple[object, xr.DataTree] = None, first
+        self._inferring = threading.Lock()
+
+    def answers(self) -> pd.DataFrame:
+        return read_answers(answers_beside(self.path))
+
+    def posterior(self) -> xr.DataTree:
+        return edited(self.reasoned(), self.recording, self.answers())
+
+    def reasoned(self) -> xr.DataTree:
+        """With the answers that are kept labels, in place of the first posterior's own."""
+        others = self._others()
+        loans = [loan for loan in map(self._loan_of, others) if loan.parts == self.fitted.parts]
+        if not self._is_answered() and not any(loan.is_answered for loan in loans):
+            return self.first
+        said = [_said_in(self.path), *(self._loans[path][0] for path in others if self._loans[path][1].peers)]
+        if self._reasoned[0] != said:
+            self._reasoned = said, self._infer([peer for loan in loans for peer in loan.peers])
+        return self._reasoned[1]
+
+    def prepare(self) -> None:
+        """Find what no answer changes, so that the first is as quick as the others."""
+        if "tracks" in self.first.children and not self._memo:
+            self._infer([])
+
+    def _is_answered(self) -> bool:
+        """Whether the model had an answer, or has one now to reason from."""
+        return not kept_among(self.answers()).empty or "answered" in group(self.first, "labels")
+
+    def _others(self) -> list[Path]:
+        folders = {path.parent for path in self._opened}
+        if "tracks" not in self.first.children or not any(any(f.glob(f"*{ANSWERS_SUFFIX}")) for f in folders):
+            return []
+        return sorted({*self._opened, *self.path.parent.glob("*.nc")} - {self.path})
+
+    def _loan_of(self, path: Path) -> Loan:
+        """A trial that is not under review is let go again."""
+        other = self._opened.get(path)
+        loans = other._loans if other else self._loans
+        said = _said_in(path)
+        if path not in loans or loans[path][0] != said:
+            loan = attempt(other._loan) if other else attempt(_loan_in, path)
+            loans[path] = said, NO_LOAN if isinstance(loan, InputError) else loan  # which its own review will say
+        self._loans[path] = loans[path]
+        return loans[path][1]
+
+    def _loan(self) -> Loan:
+        is_answered = self._is_answered()
+        alone = self._infer([]) if is_answered else self.first
+        return Loan(self.fitted.parts, is_answered, peers_in(alone, self.fitted.parts))
+
+    def _infer(self, peers: Sequence[Peer]) -> xr.DataTree:
+        """A posterior of format 2 does not say what was asked for."""
+        attrs = self.first.attrs
+        unit = {"unit": json.loads(attrs["scene"])["unit"]}
+        asked = {"given": {}, "single_frames": False, "seed": 0} | json.loads(attrs.get("asked", "{}"))
+        with self._inferring:
+            return infer_body(
+                self.fitted,
+                with_answers(self.recording, self.answers(), keeps_labels=True),
+                recipe=Search(),
+                given=Scene(**asked["given"] | unit),
+                single_frames=asked["single_frames"],
+                keeps_names=True,
+                peers=peers,
+                draws=self.draws,
+                seed=asked["seed"],
+                memo=self._memo,
+            )
+
+
+def _loan_in(path: Path) -> Loan:
+    saved = read_netcdf(path)
+    return Reviewed(path, saved)._loan() if {"tracks", "labels"} <= set(saved.children) else NO_LOAN
+
+
+def _said_in(posterior: Path) -> str:
+    """The answers that a model reasons from, as text. Those about movemes have none."""
+    answers = attempt(read_answers, answers_beside(posterior))
+    return "" if isinstance(answers, InputError) else kept_among(answers).drop(columns="answer").to_csv(index=False)
 
 
 def verdicts_of(posterior: xr.DataTree) -> Recording:
@@ -69,14 +164,12 @@ def verdicts_of(posterior: xr.DataTree) -> Recording:
 
 def as_reviewed(labeled: Recording, path: Path) -> Recording:
     """A labeled file, with any answers that `review` left beside it."""
-    answers = read_answers(path.with_name(path.stem + ANSWERS_SUFFIX))
-    if answers.empty:
+    if read_answers(answers_beside(path)).empty:
         return labeled
-    if not path.with_suffix(".nc").is_file():
+    saved = path.with_suffix(".nc")
+    if not saved.is_file():
         raise InputError(f"{path} has answers beside it, but not the posterior that they are about; put that back")
-    first = read_netcdf(path.with_suffix(".nc"))
-    inferred = first if is_unanswered(first, answers) else inferred_again(model_of(first), first, answers, ())
-    return relabeled(labeled, verdicts_of(edited(inferred, observed_in(first), answers)))
+    return relabeled(labeled, verdicts_of(Reviewed(saved, read_netcdf(saved)).posterior()))
 
 
 def relabeled(labeled: Recording, verdicts: Recording) -> Recording:

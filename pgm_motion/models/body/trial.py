@@ -1,8 +1,9 @@
 """Labeling a rigid body's trial: draws of its tracklets' tracks and its tracks' names, and the verdicts of those."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeGuard
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_tracks
 from pgm_motion.models.body.markers.priors import Priors, shipped_priors
 from pgm_motion.models.body.markers.session import ANSWERED, CONTRADICTED, KEPT, UNSAID, Peer, Said, shared_with
 from pgm_motion.models.body.markers.terms import target_of
-from pgm_motion.models.body.markers.tracks import Tracks, find_tracks
+from pgm_motion.models.body.markers.tracks import Tracks, bearing, find_tracks
 from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
 from pgm_motion.models.body.tracklets.kept import Kept, keep_names
 from pgm_motion.models.body.tracklets.linking import ASSUMED_FPS, Tracklets, link_markers
@@ -65,14 +66,16 @@ class TrialJob:
     draws: int = USUAL_DRAWS
     seed: int = 0
     priors: Priors | None = None
+    memo: dict = field(default_factory=dict)  # what no answer changes, for later jobs on the same points
 
     def label(self) -> Trial | None:
         """None if its frames do not follow one another. Other units are tried until one shows most of a body."""
-        frames = self.fitted.frames_of(self.recording)
+        frames = self._once("frames", partial(self.fitted.frames_of, self.recording))
         best = None
         highest = -np.inf
         for unit in self._units(frames):
-            tracklets = link_markers(self.recording, frames, self.fitted.reach * unit)
+            link = partial(link_markers, self.recording, frames, self.fitted.reach * unit)
+            tracklets = self._once(("tracklets", unit), link)
             lengths = tracklets.spans[2]
             if lengths[lengths > 1].sum() <= LINKED * len(frames.points):
                 continue
@@ -97,11 +100,7 @@ class TrialJob:
     def _in_unit(self, tracklets: Tracklets, unit: float) -> Trial:
         fitted = self.fitted
         priors = self.priors or shipped_priors()
-        radius = fitted.reach * unit
-        kept = None
-        if self.keeps_names:
-            tracklets, kept = keep_names(self.recording, tracklets, fitted.parts)
-        tracks = find_tracks(tracklets, radius, self.recording.rate() or ASSUMED_FPS, priors.joins, kept)
+        tracks, kept = self._tracks(tracklets, unit, priors)
         said, subject = self._said(tracks, kept)
         evidence = self._evidence(tracks, said, priors)._replace(subject=subject)
         most = max(self.given.bodies or MAX_BODIES, int(subject.max(initial=0)) + 1)
@@ -116,6 +115,28 @@ class TrialJob:
         labeled = fitted, self.recording, scene, tracks.tracklets, verdicts, self.keeps_names
         return Trial(*labeled, tracks, said, evidence, priors, naming, individual, names, joined)
 
+    def _once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self.memo:
+            self.memo[key] = make()
+        return self.memo[key]
+
+    def _tracks(self, tracklets: Tracklets, unit: float, priors: Priors) -> tuple[Tracks, Kept | None]:
+        """An answer is about a track that the person was shown. Those stay, unless the answers contradict them."""
+        fps = self.recording.rate() or ASSUMED_FPS
+        find = partial(find_tracks, radius=self.fitted.reach * unit, fps=fps, priors=priors.joins)
+        shown = partial(self._once, ("tracks", unit), partial(find, tracklets))
+        if not self.keeps_names:
+            return shown(), None
+        cut, kept = keep_names(self.recording, tracklets, self.fitted.parts)
+        named = tracklets.frames.rows[kept.of_point != MISSING]
+        if self._are_answers(named).all() and (tracks := bearing(shown(), kept)):
+            return tracks, kept
+        return find(cut, kept=kept), kept
+
+    def _are_answers(self, rows: np.ndarray) -> np.ndarray:
+        table = self.recording.table
+        return table[ANSWERED_COLUMN].to_numpy(bool)[rows] if ANSWERED_COLUMN in table else np.zeros(len(rows), bool)
+
     def _said(self, tracks: Tracks, kept: Kept | None) -> tuple[Said, np.ndarray]:
         """Also the subject that each track was given to."""
         source = np.full(len(tracks.coverage), UNSAID)
@@ -126,9 +147,7 @@ class TrialJob:
             source[track] = KEPT
             part[track] = kept.part[kept.of_point[points]]
             subject[track] = kept.subject[kept.of_point[points]]
-            if ANSWERED_COLUMN in self.recording.table:
-                is_answer = self.recording.table[ANSWERED_COLUMN].to_numpy(bool)[tracks.tracklets.frames.rows[points]]
-                source[track[is_answer]] = ANSWERED
+            source[track[self._are_answers(tracks.tracklets.frames.rows[points])]] = ANSWERED
         return Said(source, part), subject
 
     def _evidence(self, tracks: Tracks, said: Said, priors: Priors) -> Evidence:

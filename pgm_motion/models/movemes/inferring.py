@@ -20,7 +20,7 @@ from pgm_motion.models.movemes.lapses import LEAST_STRETCH
 from pgm_motion.models.movemes.markov import Decoded
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.setting import sampled
-from pgm_motion.models.movemes.stepping import Company, Steps
+from pgm_motion.models.movemes.stepping import Company, Reader, Steps
 from pgm_motion.models.movemes.tilting import Tilt
 from pgm_motion.models.movemes.variants import as_dataset, saved_tilts, tilts_of
 from pgm_motion.posterior.groups import (
@@ -55,7 +55,8 @@ def segment_tree(
     first = series[0]
     draws = usual_draws(len(series) * encoder.count(first)) if draws is None else draws
     rng = np.random.default_rng(seed)
-    steps = [encoder.steps(individual) for individual in series]
+    readers = [Reader(encoder, individual) for individual in series]
+    steps = [reader.steps(range(encoder.count(reader.series))) for reader in readers]
     taught: list[dict[str, Decoded]] = [{}] * len(series)
     if fitted.behaviours:
         taught = fitted.behaviours.infer(encoder, encoder.in_company(series, steps), CHAINS * draws, rng)
@@ -63,13 +64,18 @@ def segment_tree(
     movemes = (_movemes(fitted, *own, engine, draws, rng) for own in zip(steps, tilts, strict=True))
     levels = [_levels(fitted, one, limbs, rng) | own for one, limbs, own in zip(steps, movemes, taught, strict=True)]
     individuals = {"individual": pd.Index([individual.individual for individual in series], dtype=object)}
-    at = np.minimum((first.frame_rows * encoder.rate / first.fps).round().astype(int), encoder.count(first) - 1)
+    step_of_frame = np.minimum(first.frame_rows * encoder.rate / first.fps, encoder.count(first) - 1)
+    at = step_of_frame.round().astype(int)
     by_frame = [_by_frame(own, one, at) for own, one in zip(levels, steps, strict=True)]
     by_step = [_by_step(own["moveme"], one, encoder) for own, one in zip(levels, steps, strict=True)]
     groups = {
         "segments": _stacked(by_frame, individuals | {"frame": first.first + np.arange(len(at))}),
         "steps": _stacked(by_step, individuals | _names(fitted)),
     }
+    if first.rows is not None:
+        groups["segments"].coords["step_of_frame"] = "frame", step_of_frame
+    if encoder.axes > 1:
+        groups["steps"]["zoom"] = "individual", [reader.setting.zoom for reader in readers]
     if fitted.tilting:
         groups["constant_data"] = as_dataset(tilts)
     if draws:

@@ -1,120 +1,106 @@
-import { MarkerView } from "./markers.js";
-import { MovemeView } from "./movemes.js";
-import { MARGIN, get, make, percent } from "./shared.js";
+import { BehaviourView } from "./animals/behaviour.js";
+import { Answers } from "./answers.js";
+import { html, render } from "./lib/preact.min.js";
+import { Choice, painters, percent } from "./parts.js";
+import { Session } from "./session.js";
+import { Timeline } from "./timeline.js";
+import { Transport } from "./transport.js";
+import { MarkerView } from "./trials/markers.js";
 
-const page = { item: null, view: null, state: null, time: 0, playing: false, busy: 0, act, ask, seek };
+const LONGEST_PAUSE = 0.25; // seconds between two pictures, as when the tab was hidden
+const HELP = [
+  ["Space", "play"], ["← →", "step; ten with Shift"], ["[ ]", "start and end a range"], ["P", "loop it"], ["Esc", "no range"],
+  ["+ −", "zoom, as does the wheel on the axis"], ["Z", "zoom to the range, or out"], ["N", "next question"], ["U R S", "undo, redo, save"],
+];
 
-async function ask(path, body) {
-  const headers = { "X-Token": location.hash.slice(1), "Content-Type": "application/json" };
-  const response = await fetch(`/api/${path}`, { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) }).catch(() => {
-    throw new Error("The server has stopped. Your answers are kept; run the command again.");
+let isDue = false;
+function redraw() {
+  if (!isDue) queueMicrotask(() => {
+    isDue = false;
+    document.body.classList.toggle("busy", session.isBusy);
+    render(html`<${Page} />`, document.body);
   });
-  if (response.status === 400) throw new Error((await response.json()).error);
-  if (response.status === 403) throw new Error("Open the whole address that the command printed.");
-  if (!response.ok) throw new Error("Something went wrong. The command's window says what.");
-  return response;
+  isDue = true;
 }
 
-// Work waits its turn, so that what is typed just before Save is saved.
-let queue = Promise.resolve();
-function working(work) {
-  const report = (text, className = "") => Object.assign(get("status"), { textContent: text, className });
-  document.body.classList.toggle("busy", ++page.busy);
-  queue = queue.then(async () => {
-    report("Working…");
-    try {
-      report(await work());
-    } catch (error) {
-      report(error.message, "error");
-    }
-    document.body.classList.toggle("busy", --page.busy);
-  });
+const session = new Session({ markers: MarkerView, movemes: BehaviourView }, redraw);
+
+function Page() {
+  const { view, item, status, record } = session;
+  const line = own => html`
+    <${Choice} aria-current=${own === item || undefined} note=${own.doubt === null ? "…" : percent(own.doubt)} onClick=${() => session.open(own)}>${own.name}<//>`;
+  return html`
+    <nav>
+      <h1>Review</h1>
+      <p class="note">With the share that is in doubt</p>
+      <div id="items">${session.items.map(line)}</div>
+      ${view && html`<${Answers} key=${item.id} session=${session} />`}
+    </nav>
+    ${view ? html`
+      <main key=${view.key}>
+        <${view.Stage} view=${view} />
+        <${Transport} clock=${session.clock} />
+        <${Timeline} session=${session} />
+      </main>` : html`<main />`}
+    <aside>
+      ${view && html`
+        <div class="row actions">
+          <button id="undo" disabled=${!record.can_undo} onClick=${() => session.undo()}>Undo</button>
+          <button id="redo" disabled=${!record.can_redo} onClick=${() => session.redo()}>Redo</button>
+          <button id="save" class="main" onClick=${() => session.save()}>Save</button>
+          ${view.savesAll && html`<button id="save-all" onClick=${() => session.saveAll()}>Save all</button>`}
+        </div>
+        <div id="panel" key=${view.key}>
+          <${view.Panel} view=${view} />
+          <details>
+            <summary>Keys</summary>
+            <dl>${[...view.help, ...HELP].map(([keys, what]) => html`<dt><kbd>${keys}</kbd></dt><dd>${what}</dd>`)}</dl>
+          </details>
+        </div>
+        <datalist id="names">${view.names.map(name => html`<option value=${name} />`)}</datalist>`}
+      <p id="status" role="status" class=${status.isError ? "error" : ""}>${status.text ?? (session.isBusy ? "Working…" : "")}</p>
+    </aside>`;
 }
 
-async function listItems() {
-  const items = await (await ask("items")).json();
-  const button = item => make("button", {
-    className: "wide",
-    ariaCurrent: item.id === page.item?.id ? "true" : null,
-    onclick: () => working(() => open(item)),
-  }, item.name, make("small", {}, percent(item.doubt)));
-  get("items").replaceChildren(...items.map(button));
-  return items;
-}
-
-async function open(item) {
-  const places = new Float32Array(await (await ask(`${item.id}/arrays`)).arrayBuffer());
-  const state = await (await ask(`${item.id}/state`, {})).json();
-  page.view?.close();
-  Object.assign(page, { item, state, time: 0, playing: false });
-  page.view = new (item.kind === "markers" ? MarkerView : MovemeView)(page, places);
-  get("seek").max = page.view.length - 1;
-  await refresh();
-  return `${item.name}: ${answersSoFar().length} answers so far.`;
-}
-
-// The rows of each, in the order given.
-function answersSoFar() {
-  const answers = new Map();
-  page.state.answers.forEach((row, index) => {
-    const number = row.answer ?? `row ${index}`;
-    answers.set(number, [...(answers.get(number) ?? []), row]);
-  });
-  return [...answers.values()];
-}
-
-function listAnswers() {
-  const line = rows => make("div", { className: "answer" }, make("span", {}, page.view.describe(rows)),
-    make("button", { ariaLabel: "Take back", title: "Take back", onclick: () => act("undo", rows[0]) }, "×"));
-  const lines = answersSoFar().map(line).reverse();
-  get("answers").replaceChildren(...(lines.length ? [make("h2", {}, "Your answers"), ...lines] : []));
-}
-
-async function refresh(before) {
-  get("redo").disabled = !page.state.undone;
-  listAnswers();
-  get("undo").disabled = !page.state.answers.length;
-  const changes = page.view.update(before);
-  await listItems();
-  return changes;
-}
-
-function act(action, body = {}) {
-  return working(async () => {
-    const before = page.state;
-    page.state = await (await ask(`${page.item.id}/${action}`, body)).json();
-    const changes = await refresh(before);
-    return action === "save" ? `Saved ${page.state.saved.join(" and ")}.` : changes;
-  });
-}
-
-function seek(time) {
-  page.time = Math.max(0, Math.min(time, page.view.length - 1));
-  get("seek").value = page.time;
-  get("play").textContent = page.playing ? "Pause" : "Play";
-  get("now").textContent = page.view.show(Math.floor(page.time));
+function onKey(event) {
+  const { view, clock } = session;
+  if (!view || event.altKey || event.target.matches("input:not([type=range], [type=checkbox]), select")) return;
+  const stride = event.shiftKey ? 10 : 1;
+  const moves = {
+    arrowleft: () => clock.step(-stride),
+    arrowright: () => clock.step(stride),
+    "+": () => clock.zoom(2),
+    "=": () => clock.zoom(2),
+    "-": () => clock.zoom(1 / 2),
+  };
+  const acts = {
+    " ": () => clock.play(),
+    "[": () => clock.startHere(),
+    "]": () => clock.endHere(),
+    p: () => clock.loop(),
+    z: () => clock.fit(),
+    escape: () => clock.unchoose(),
+    u: () => session.undo(),
+    r: () => session.redo(),
+    s: () => session.save(),
+    ...view.keys,
+  };
+  const withControl = { z: event.shiftKey ? acts.r : acts.u, y: acts.r, s: acts.s };
+  const key = event.key.toLowerCase();
+  const action = (event.ctrlKey || event.metaKey ? withControl : { ...moves, ...acts })[key];
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat || key in moves) action();
 }
 
 let last = 0;
 requestAnimationFrame(function tick(now) {
-  if (page.playing) seek((page.time + ((now - last) / 1000) * page.view.rate) % (page.view.length - 1));
-  page.view?.animate(now / 1000);
-  last = now;
   requestAnimationFrame(tick);
+  session.clock?.advance(Math.min((now - last) / 1000, LONGEST_PAUSE));
+  painters.forEach(paint => paint(now / 1000));
+  last = now;
 });
-
-const play = () => { page.playing = !page.playing; seek(page.time); };
-const undo = () => page.state.answers.length && act("undo", page.state.answers.at(-1));
-const redo = () => page.state.undone && act("redo");
-const save = () => act("save");
-Object.entries({ play, undo, redo, save }).forEach(([id, action]) => (get(id).onclick = action));
-get("seek").oninput = () => seek(+get("seek").value);
-get("timeline").onclick = ({ offsetX, target }) => seek((page.view.length * (offsetX - MARGIN)) / (target.clientWidth - MARGIN));
-document.onkeydown = event => {
-  if (!page.view || event.ctrlKey || event.metaKey || event.target.matches("input[type=text], select")) return;
-  const keys = { " ": play, u: undo, r: redo, s: save, arrowleft: () => seek(page.time - 1), arrowright: () => seek(page.time + 1) };
-  const action = { ...keys, ...page.view.keys }[event.key.toLowerCase()];
-  if (action) event.preventDefault();
-  if (action && (action === save || !page.busy)) action();
-};
-working(async () => open((await listItems())[0]));
+document.addEventListener("keydown", onKey);
+document.addEventListener("click", ({ detail, target }) => detail && target.closest("button, summary")?.blur()); // or Space would press it
+addEventListener("resize", redraw);
+session.begin();

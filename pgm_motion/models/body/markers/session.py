@@ -1,6 +1,7 @@
 """One person's trials share their tracks. Each track is then named by all of its poses, and all that people said."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class Peer(NamedTuple):
     poses: np.ndarray  # (pose, track, axis)
     said: Said
     doubt: float  # the number of its names that are expected to be wrong
+    tracks: list[int]  # in its own trial
 
 
 def peers_in(posterior: xr.DataTree, parts: list[str]) -> list[Peer]:
@@ -52,23 +54,32 @@ def peers_in(posterior: xr.DataTree, parts: list[str]) -> list[Peer]:
     if "tracks" not in checked(posterior).children:
         return []
     tracks = posterior.children["tracks"].to_dataset()
-    chances = tracks["chance"].values
     theirs = [*(parts.index(part) if part in parts else MISSING for part in tracks["part"].values), MISSING]
-    unsaid = xr.DataArray(np.full(len(chances), UNSAID))  # in a posterior of format 2
+    unsaid = xr.DataArray(np.full(tracks.sizes["track"], UNSAID))  # in a posterior of format 2
     said = tracks.get("said", unsaid).values
     part = np.array(theirs)[said]
     is_foreign = (said != MISSING) & (part == MISSING)
     source = np.where(is_foreign, UNSAID, tracks.get("said_by", unsaid).values)
-    is_lasting = (tracks["coverage"].values > LASTING) | (source != UNSAID)
-    is_spare = (chances.sum((1, 2)) < 0.5) & ((tracks["worn"].values > 0.5) | (source != UNSAID))
-    peers = []
+    bodies = json.loads(tracks.attrs["lent"]) if "lent" in tracks.attrs else _bodies(tracks, source != UNSAID)
+    return [Peer(tracks["pose"].values[:, own], Said(source[own], part[own]), doubt, own) for own, doubt in bodies]
+
+
+def record_lent(posterior: xr.DataTree, lent: Sequence[Peer]) -> None:
+    """What a trial lends is what it showed before it borrowed."""
+    if "tracks" in posterior.children:
+        posterior.children["tracks"].attrs["lent"] = json.dumps([(peer.tracks, peer.doubt) for peer in lent])
+
+
+def _bodies(tracks: xr.Dataset, is_said: np.ndarray) -> Iterator[tuple[list[int], float]]:
+    """Each one's lasting tracks, and the doubt about their names."""
+    chances = tracks["chance"].values
+    is_lasting = (tracks["coverage"].values > LASTING) | is_said
+    is_spare = (chances.sum((1, 2)) < 0.5) & ((tracks["worn"].values > 0.5) | is_said)
     for own in chances.swapaxes(0, 1):
         is_named = own.sum(1) > 0.5
         chosen = is_lasting & (is_named | is_spare)
         if (chosen & is_named).sum() >= 3:
-            doubt = float((1 - own[is_named].max(1)).sum())
-            peers.append(Peer(tracks["pose"].values[:, chosen], Said(source[chosen], part[chosen]), doubt))
-    return peers
+            yield np.flatnonzero(chosen).tolist(), float((1 - own[is_named].max(1)).sum())
 
 
 def shared_with(evidence: Evidence, peers: Sequence[Peer], priors: NamePriors, seed: int) -> tuple[list, np.ndarray]:

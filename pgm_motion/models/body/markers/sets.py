@@ -136,3 +136,15 @@ def twins_of(names: Sequence[str]) -> list[int]:
 
     twins = [twin(name.lower()) for name in names]
     return [other if twins[other] == own else own for own, other in enumerate(twins)]
+
+
+def sides_of(names: Sequence[str]) -> list[str]:
+    """For each name, "left" or "right" if it has a twin, and otherwise "middle"."""
+
+    def side(name: str, twin: str) -> str:
+        return next(
+            ("left" if own == "l" else "right" for own, other in zip(name, twin, strict=False) if own != other),
+            "middle",
+        )
+
+    return [side(name.lower(), names[twin].lower()) for name, twin in zip(names, twins_of(names), strict=True)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import LASTING, LEAST_COVERAGE
 from pgm_motion.models.body.markers.gathering.gatherer import KEY_FRAMES, Gatherer
 from pgm_motion.models.body.markers.gathering.merging import merge
@@ -57,6 +58,25 @@ def find_tracks(
     np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
     coverage = factors.coverage
     return Tracks(gatherer.tracklets, gatherer.track_of, field, poses, coverage, travel[:-1], gatherer.overlaps() > 0)
+
+
+def bearing(tracks: Tracks, kept: Kept) -> Tracks | None:
+    """The same tracks, in which each named point stays where it is. None if they cannot have those names."""
+    points = np.flatnonzero(kept.of_point != MISSING)
+    tracklet = tracks.tracklets.of_point[points]
+    track = tracks.track_of[tracklet]
+    if (track == MISSING).any():
+        return None
+    part = kept.part[kept.of_point[points]]
+    name = np.where(part == MISSING, MISSING, kept.of_point[points])
+    is_one_name = name == name[:, None]
+    is_one_track = track == track[:, None]
+    are_two_markers = tracks.clashes[np.ix_(track, track)] & ~is_one_track
+    if (is_one_track & ~is_one_name).any() or (are_two_markers & is_one_name & (name != MISSING)).any():
+        return None
+    unary = tracks.joins.unary.copy()
+    unary[np.isin(tracks.joins.tracklets, tracklet), 1:] = IMPOSSIBLE
+    return tracks._replace(joins=tracks.joins._replace(unary=unary))
 
 
 def factors_of(gatherer: Gatherer, layout: Layout, priors: JoinPriors) -> Factors:

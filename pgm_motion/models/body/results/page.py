@@ -5,9 +5,13 @@ import json
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.body.results.named_points import NamedPoints
 from pgm_motion.models.body.results.player import player
 from pgm_motion.models.body.results.plots import plot_frame, plot_phases
+from pgm_motion.models.body.results.questions import questions
+from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, by_individual, group
 from pgm_motion.posterior.labels import doubtful_frames, doubtful_spans, findings
 from pgm_motion.posterior.page import MOST_ROWS, Page, Section, as_image
@@ -16,6 +20,37 @@ from pgm_motion.posterior.timeline import plot_timeline
 
 def body_page(posterior: xr.DataTree) -> Page:
     fitted = model_of(posterior)
+    return (_trial_page if "tracks" in posterior.children else _frames_page)(posterior, fitted)
+
+
+def _trial_page(posterior: xr.DataTree, fitted: FittedBody) -> Page:
+    named = NamedPoints.of(posterior)
+    asked = questions(posterior, 4 * MOST_ROWS)
+    sure = (named.doubt[named.name != MISSING] <= 1 - DOUBT).mean() if (named.name != MISSING).any() else 0
+    found = [line for line in findings(posterior) if not line.startswith("To check")]
+    gaps = [named.gaps(name) for name in range(len(named.by_name))]
+    longest = [max(own, key=len, default=range(0)) for own in gaps]
+    markers: dict[str, list] = {
+        "marker": named.titles[:-1],
+        "seen in": [f"{len(points) / group(posterior, 'marginals').sizes['frame']:.1%}" for points in named.by_name],
+        "gaps": [len(own) for own in gaps],
+        "longest gap, in frames": [len(gap) or "" for gap in longest],
+        "from frame": [gap.start if gap else "" for gap in longest],
+    }
+    return Page(
+        title=f"Labels for {posterior.attrs['source']}",
+        verdict=[f"{found[0]} {sure:.1%} of the names are over {DOUBT:.0%} sure.", *found[1:]],
+        widget=player(posterior, fitted, asked),
+        sections=[Section("Markers and their gaps", "Those with most gaps come first.", _by_gaps(markers))],
+        estimates=None,
+    )
+
+
+def _by_gaps(markers: dict[str, list]) -> pd.DataFrame:
+    return pd.DataFrame(markers).sort_values("gaps", ascending=False, kind="stable")
+
+
+def _frames_page(posterior: xr.DataTree, fitted: FittedBody) -> Page:
     marginals = by_individual(posterior)
     labels = group(posterior, "labels")
     probability = labels["probability"].values
@@ -43,7 +78,7 @@ def body_page(posterior: xr.DataTree) -> Page:
         verdict=[*verdict, f"A frame has about {scene['clutter']:.1f} points of clutter."],
         pictures=pictures,
         sections=sections,
-        widget=player(posterior, fitted) if fitted.dimensions == 3 else "",
+        widget=player(posterior, fitted, questions(posterior)) if fitted.dimensions == 3 else "",
         model=as_image(plot_phases(fitted), phases) if fitted.has_globals else None,
         estimates=pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen}),
     )

@@ -9,44 +9,46 @@ from pgm_motion.posterior.labels import NO_PART
 
 LEAST_DOUBT = 0.01
 OPTIONS = 3
+MOST_QUESTIONS = 50
+_OF_POINT = ("tracklet", "row", "frame")
 
 
-def questions(posterior: xr.DataTree) -> pd.DataFrame:
+def questions(posterior: xr.DataTree, most: int = MOST_QUESTIONS) -> pd.DataFrame:
     """A point for each track in doubt, those whose answers would mend most points first.
 
-    `row` is the point's, in the middle of a long tracklet. `options` has its likeliest labels, with their individuals
-    and chances.
+    `row` and `frame` are the point's, in the middle of a long tracklet. `start` and `stop` are the frames between which
+    that track is in doubt. `options` has its likeliest labels, as `individual:part` among several, with their chances.
     """
     labels = group(posterior, "labels")
     marginals = by_individual(posterior)
     doubt = 1 - labels["probability"].values
     tracklet = labels["tracklet"].values
     rows = np.flatnonzero((doubt > LEAST_DOUBT) & (tracklet >= 0))
-    points = pd.DataFrame({"row": rows, "tracklet": tracklet[rows], "mistakes": doubt[rows].astype(float)})
-    spans = points.groupby("tracklet").agg(row=("row", _middle), mistakes=("mistakes", "sum"))
+    frame = group(posterior, "observed_data")["point_frame"].values
+    points = pd.DataFrame({"row": rows, "tracklet": tracklet[rows], "frame": frame[rows]})
+    by_tracklet = points.assign(mistakes=doubt[rows].astype(float)).groupby("tracklet")
+    spans = by_tracklet.agg(mistakes=("mistakes", "sum"), start=("frame", "min"), stop=("frame", "max"))
+    is_middle = by_tracklet.cumcount() == by_tracklet["row"].transform("size") // 2
+    spans = spans.join(points[is_middle].set_index("tracklet"))
     track = group(posterior, "tracks")["track_of"].values[spans.index] if "tracks" in posterior.children else -1
     spans["track"] = np.where(np.less(track, 0), -1 - spans.index, track)
-    spans = spans.sort_values("mistakes", ascending=False)
-    spans = spans.assign(mistakes=spans.groupby("track")["mistakes"].transform("sum")).drop_duplicates("track")
-    names = [
-        (int(individual), str(part))
-        for individual in marginals["individual"].values
-        for part in marginals["part"].values
-    ]
+    by_track = spans.sort_values("mistakes", ascending=False, kind="stable").reset_index().groupby("track")
+    spans = by_track.agg({"mistakes": "sum", "start": "min", "stop": "max"} | dict.fromkeys(_OF_POINT, "first"))
+    spans = spans.sort_values("mistakes", ascending=False, kind="stable").head(most).reset_index(drop=True)
+    titles = titles_in(posterior)
 
     def options(number: int) -> list[dict]:
         chances = marginals["assignment"].values[number].ravel()
         chances = np.append(chances, 1 - chances.sum())
         likeliest = [column for column in np.argsort(-chances)[:OPTIONS] if chances[column] > LEAST_DOUBT / 10]
-        chosen = [[*names, (0, NO_PART)][column] for column in likeliest]
-        return [
-            {"individual": individual, "label": label, "chance": float(chances[column])}
-            for (individual, label), column in zip(chosen, likeliest, strict=True)
-        ]
+        return [{"label": titles[column], "chance": float(chances[column])} for column in likeliest]
 
-    spans["options"] = [options(number) for number in spans.index]
-    return spans.sort_values("mistakes", ascending=False).drop(columns="track").reset_index(drop=True)
+    return spans.assign(stop=spans["stop"] + 1, options=[options(number) for number in spans["tracklet"]])
 
 
-def _middle(rows: pd.Series) -> int:
-    return rows.iloc[len(rows) // 2]
+def titles_in(posterior: xr.DataTree) -> list[str]:
+    """What each part of each individual is called, and last a point that is none."""
+    marginals = by_individual(posterior)
+    individuals = marginals.sizes["individual"]
+    prefixes = [f"{individual}:" * (individuals > 1) for individual in range(individuals)]
+    return [*(prefix + str(part) for prefix in prefixes for part in marginals["part"].values), NO_PART]

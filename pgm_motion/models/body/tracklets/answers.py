@@ -1,6 +1,7 @@
 """A person's answers about a trial's points, in a small table beside its results.
 
-One with a frame `until` is an edit of those frames alone. Any other is a kept label, which the model reasons from.
+One with a frame `until` is an edit of those frames alone, or with seconds to `fill`, a wish to have their gaps filled.
+Any other is a kept label, which the model reasons from.
 """
 
 from dataclasses import replace
@@ -10,26 +11,37 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.notes import read_sheet, require
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
+from pgm_motion.data.notes import read_sheet, remembered, require
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.labels import NO_PART
 
+COLUMNS = ["frame", *POSITIONS, "individual", "label", "answer", "until", "fill"]
 ANSWERED_COLUMN = "answered"  # which marks the rows that a person was asked about
 NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, which a format may have rounded
 
 
+@remembered
 def read_answers(path: Path) -> pd.DataFrame:
-    """Rows of `frame`, the point's place, `individual`, `label`, the number of their `answer`, and any `until`."""
-    columns = ["frame", *POSITIONS, "individual", "label", "answer", "until"]
+    """Rows of `frame`, the point's place, `individual`, `label`, the number of their `answer`, `until` and `fill`."""
     if not path.is_file():
-        return pd.DataFrame(columns=columns)
-    table, name = read_sheet(path, {column: column for column in columns}, [*columns[:4], *columns[-2:]])
-    require(table, name, ["frame", "x", "y", "label"])
-    table = table.reindex(columns=columns).fillna({"individual": ""}).astype({"frame": int}).reset_index(drop=True)
+        return pd.DataFrame(columns=COLUMNS)
+    numeric = [column for column in COLUMNS if column not in ("individual", "label")]
+    table, name = read_sheet(path, {column: column for column in COLUMNS}, numeric)
+    require(table, name, ["frame", "label"])
+    fills = table.reindex(columns=COLUMNS)["fill"].notna()
+    require(table[~fills], name, ["x", "y"])
+    require(table[fills], name, ["until"] * bool(fills.any()))
+    table = table.assign(individual=table.get("individual", "")).reindex(columns=COLUMNS)
+    table = table.astype({"frame": int}).reset_index(drop=True)
     table.attrs["name"] = name
     return table
+
+
+def answers_beside(path: Path) -> Path:
+    return path.with_name(path.stem + ANSWERS_SUFFIX)
 
 
 def kept_among(answers: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +57,7 @@ def with_answers(recording: Recording, answers: pd.DataFrame, *, keeps_labels: b
     is_answered = np.zeros(len(table), bool)
     for _, answer in kept_among(answers).iterrows():
         rows = np.flatnonzero(table["frame"].to_numpy() == answer["frame"])
-        row = _row_of(answer, recording, answers.attrs["name"])
+        row = row_of(answer, recording, answers.attrs["name"])
         rivals = (label[rows] == answer["label"]) & (subject[rows] == answer["individual"])
         label[rows[rivals & (answer["label"] != NO_PART)]] = ""
         label[row] = answer["label"]
@@ -58,21 +70,24 @@ def edited(posterior: xr.DataTree, recording: Recording, answers: pd.DataFrame) 
     """With the edits made to its `labels`, in order. A point that has such a name in those frames loses it,
     and is in doubt.
     """
-    if answers["until"].isna().all():
+    renamings = answers[answers["fill"].isna()]
+    if renamings["until"].isna().all():
         return posterior
-    labels = group(posterior, "labels").copy(deep=True)
+    before = group(posterior, "labels")
+    labels = before.copy(data={name: values.values.copy() for name, values in before.items()})
     label, probability, tracklet = (labels[name].values for name in ("label", "probability", "tracklet"))
     individual = labels["individual"].values if "individual" in labels else np.zeros(len(label), int)
     is_answered = labels["answered"].values if "answered" in labels else np.zeros(len(label), bool)
     frame = recording.table["frame"].to_numpy()
-    for _, answer in answers.iterrows():
-        own = tracklet == tracklet[_row_of(answer, recording, answers.attrs["name"])]
+    for _, answer in renamings.iterrows():
+        own = np.flatnonzero(tracklet == tracklet[row_of(answer, recording, answers.attrs["name"])])
         name, body = ("", -1) if answer["label"] == NO_PART else (answer["label"], int(answer["individual"] or 0))
         if pd.isna(answer["until"]):  # the model has followed it, so it only takes back an earlier edit
-            own &= is_answered & (group(posterior, "labels")["label"].values == name)
+            own = own[is_answered[own] & (before["label"].values[own] == name)]
         else:
-            own &= (answer["frame"] <= frame) & (frame <= answer["until"])
-        rivals = (label != "") & (label == name) & (individual == body) & np.isin(frame, frame[own])
+            own = own[(answer["frame"] <= frame[own]) & (frame[own] <= answer["until"])]
+        beside = np.flatnonzero(np.isin(frame, frame[own]))
+        rivals = beside[(label[beside] != "") & (label[beside] == name) & (individual[beside] == body)]
         label[rivals], individual[rivals], probability[rivals] = "", -1, 0
         label[own], individual[own], probability[own], is_answered[own] = name, body, 1, True
     result = posterior.copy()
@@ -80,7 +95,7 @@ def edited(posterior: xr.DataTree, recording: Recording, answers: pd.DataFrame) 
     return result
 
 
-def _row_of(answer: pd.Series, recording: Recording, sheet: str) -> int:
+def row_of(answer: pd.Series, recording: Recording, sheet: str) -> int:
     axes = list(POSITIONS[: recording.dimensions])
     rows = np.flatnonzero(recording.table["frame"].to_numpy() == answer["frame"])
     places = recording.table[axes].iloc[rows].to_numpy(float)

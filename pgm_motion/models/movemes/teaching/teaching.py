@@ -32,9 +32,8 @@ def teach(encoder: Encoder, series: Sequence[Series], labels: Sheet, before: Beh
     spans = [
         in_steps(own, series[number], encoder).assign(animal=animals[number]) for number, own in bouts.groupby("series")
     ]
-    sources = {
-        animals[number]: _source(encoder, series[number]) for number in _like_labeled(series, set(bouts["series"]))
-    }
+    alike = like_labeled([individual.source for individual in series], set(bouts["series"]))
+    sources = {animals[number]: _source(encoder, series[number]) for number in alike}
     return taught_from(encoder, pd.concat(spans, ignore_index=True), sources, before, sheet)
 
 
@@ -91,9 +90,9 @@ def _animals(series: Sequence[Series]) -> list[str]:
     return [f"{marks[individual.source]}/{individual.individual}" for individual in series]
 
 
-def _like_labeled(series: Sequence[Series], labeled: set[int]) -> list[int]:
+def like_labeled(recording_of: Sequence[str], labeled: set[int]) -> list[int]:
     """An unlabeled partner may behave quite otherwise. Of an unlabeled recording, those in the same places count."""
-    sources = pd.Series([individual.source for individual in series])
+    sources = pd.Series(recording_of)
     place = sources.groupby(sources).cumcount()
     is_alike = place.isin(place[list(labeled)]) & ~sources.isin(sources[list(labeled)])
     return sorted(labeled | set(np.flatnonzero(is_alike).tolist()))
@@ -127,7 +126,10 @@ def _apart(bouts: pd.DataFrame, known: list[set[str]], sheet: str) -> list[set[s
     is_of_pair = named.groupby("label")["is_of_pair"].any()
     layer_of = {name: number for number, names in enumerate(known) for name in names}
     graph = nx.empty_graph(steps[is_of_pair.index].sort_values(ascending=False, kind="stable").index)
-    for (one, other), shared in _overlaps(states).items():
+    overlaps = _overlaps(states[states["label"] != NONE])
+    for _, own in states.groupby("is_of_pair"):  # a pair's `none` says nothing of what each animal does
+        overlaps |= {labels: shared for labels, shared in _overlaps(own).items() if NONE in labels}
+    for (one, other), shared in overlaps.items():
         if shared > SLIGHT * min(steps[one], steps[other]):
             if NONE in (one, other):
                 raise InputError(f"{sheet}: {one!r} and {other!r} overlap; give that time one of the two")
@@ -157,8 +159,10 @@ def _overlaps(states: pd.DataFrame) -> dict[tuple[str, str], int]:
 def _of_layer(bouts: pd.DataFrame, names: set[str]) -> pd.DataFrame:
     """The other layers' bouts lie beneath, as none of this one's."""
     is_other = ~bouts["label"].isin([*names, NONE])
-    own = bouts.assign(label=bouts["label"].mask(is_other, NONE), kind=bouts["kind"].mask(is_other, GAP))
-    if bouts["is_of_pair"].any() and not bouts["is_of_pair"][bouts["label"].isin(names)].any():
+    is_of_pair = bouts["is_of_pair"][bouts["label"].isin(names)].any()
+    is_beneath = is_other | ((bouts["label"] == NONE) & (bouts["is_of_pair"] != is_of_pair))
+    own = bouts.assign(label=bouts["label"].mask(is_other, NONE), kind=bouts["kind"].mask(is_beneath, GAP))
+    if bouts["is_of_pair"].any() and not is_of_pair:
         is_scored = bouts["animal"].isin(bouts["animal"][~bouts["is_of_pair"]])
         own = own[is_scored]  # the pair's labels say nothing of an animal whose own were not scored
     return own.sort_values("kind", kind="stable")[COLUMNS]
