@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.figures import as_recording, figure
 from support.reviewing import Reviewer
 
 import pgm_motion as pgm
 from pgm_motion.models.body.markers.sets import sides_of
 from pgm_motion.models.body.results.plots import view_of
+from pgm_motion.models.body.reviewed import Reviewed
 from pgm_motion.ops.sticks import sticks_of
 
 SWAP = {"s1m0": "s1m1", "s1m1": "s1m0"}
@@ -55,6 +57,38 @@ def test_one_trial_alone_and_its_report_have_the_answers_of_its_folder(review, r
 def test_confirming_a_name_changes_nothing(review):
     review.rename(0, "s1m0", "s1m0")
     assert review("0/state")["changes"] == review("1/state")["changes"] == []
+
+
+def test_confirming_the_first_answers_about_a_hard_session_changes_nothing(data, command):
+    trials = [data / f"markers/clusters_{name}.c3d" for name in ("raw", "prone_to_run")]
+    pgm.fit(pgm.models.Body(), data / "markers/clusters_kneel_to_prone.c3d").save("clusters.nc")
+    assert command(f"label clusters.nc {trials[0]} {trials[1]} -o hard/ --posterior hard/")[0] == 0
+    review = Reviewer(Path("hard"))
+    state = review("1/state")
+    for _ in range(2):
+        question = state["questions"][0]
+        review("1/answer", point=question["point"], label=question["options"][0]["label"])
+        state = review("1/state")
+        assert state["changes"] == review("0/state")["changes"] == []
+
+
+def test_an_answer_about_the_second_person_leaves_both_their_numbers(results, command):
+    points = np.hstack([figure(60, seed=11, person=10), figure(60, seed=3, person=10, place=(2500, 0, 0))])
+    pgm.write(as_recording(points, []), "two.c3d", units="mm")
+    assert command("label model.nc two.c3d -o two/ --posterior two/")[0] == 0
+    review = Reviewer(Path("two"))
+    before = review.points(0)
+    review.rename(0, "1:s0m0", "1:s0m0")
+    assert review("0/state")["changes"] == []
+    review.rename(0, "1:s1m0", "1:s1m1", swap=True)
+    assert review.labels(0) == renamed(before, {f"1:{old}": f"1:{new}" for old, new in SWAP.items()})
+
+
+def test_a_posterior_is_inferred_again_draw_for_draw(results):
+    first = pgm.load(results / "a.nc")
+    reviewed = Reviewed(results / "a.nc", first, draws=None)
+    again = reviewed._infer(reviewed._loan_of(results / "b.nc").peers)
+    assert np.array_equal(again["sample_stats/lp"], first["sample_stats/lp"])
 
 
 def test_two_answers_about_one_track_part_it(review):

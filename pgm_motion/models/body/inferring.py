@@ -49,4 +49,5 @@ def infer_body(
         options = {"single_frames": single_frames, "keeps_names": keeps_names, "draws": draws, "seed": seed}
         tree = body_tree(label_recording(fitted, recording, recipe, given, **options), recipe, seed)  # type: ignore[arg-type]
     tree.attrs["asked"] = json.dumps(asked)
+    tree.attrs |= {"rate": rate} if (rate := recording.rate()) else {}
     return tree

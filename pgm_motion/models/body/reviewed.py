@@ -45,7 +45,8 @@ def observed_in(posterior: xr.DataTree) -> Recording:
         table["individual"] = labels["individual"].values.astype(str) if "individual" in labels else ""
     marginals = group(posterior, "marginals")
     steps = np.diff(marginals["time"]) / np.diff(marginals["frame"]) if "time" in marginals.coords else []
-    return Recording(table, posterior.attrs["source"], float(1 / np.median(steps)) if len(steps) else None)
+    rate = posterior.attrs.get("rate") or (1 / np.median(steps) if len(steps) else 0)  # format 2 has only times
+    return Recording(table, posterior.attrs["source"], float(rate) or None)
 
 
 class Loan(NamedTuple):
@@ -86,8 +87,8 @@ class Reviewed:
 
     def reasoned(self) -> xr.DataTree:
         """With the answers that are kept labels, in place of the first posterior's own."""
-        others = self._others()
-        loans = [loan for loan in map(self._loan_of, others) if loan.parts == self.fitted.parts]
+        others = self._others() if self._has_answers_around() else []
+        loans = self._loans_of(others)
         if not self._is_answered() and not any(loan.is_answered for loan in loans):
             return self.first
         said = [_said_in(self.path), *(self._loans[path][0] for path in others if self._loans[path][1].peers)]
@@ -98,17 +99,21 @@ class Reviewed:
     def prepare(self) -> None:
         """Find what no answer changes, so that the first is as quick as the others."""
         if "tracks" in self.first.children and not self._memo:
-            self._infer([])
+            self._infer([peer for loan in self._loans_of(self._others()) for peer in loan.peers])
 
     def _is_answered(self) -> bool:
         """Whether the model had an answer, or has one now to reason from."""
         return not kept_among(self.answers()).empty or "answered" in group(self.first, "labels")
 
+    def _has_answers_around(self) -> bool:
+        return any(any(folder.glob(f"*{ANSWERS_SUFFIX}")) for folder in {path.parent for path in self._opened})
+
     def _others(self) -> list[Path]:
-        folders = {path.parent for path in self._opened}
-        if "tracks" not in self.first.children or not any(any(f.glob(f"*{ANSWERS_SUFFIX}")) for f in folders):
-            return []
-        return sorted({*self._opened, *self.path.parent.glob("*.nc")} - {self.path})
+        around = {*self._opened, *self.path.parent.glob("*.nc")} - {self.path}
+        return sorted(around) if "tracks" in self.first.children else []
+
+    def _loans_of(self, paths: list[Path]) -> list[Loan]:
+        return [loan for loan in map(self._loan_of, paths) if loan.parts == self.fitted.parts]
 
     def _loan_of(self, path: Path) -> Loan:
         """A trial that is not under review is let go again."""

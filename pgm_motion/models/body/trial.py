@@ -1,5 +1,6 @@
 """Labeling a rigid body's trial: draws of its tracklets' tracks and its tracks' names, and the verdicts of those."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,21 +10,40 @@ import numpy as np
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording
-from pgm_motion.models.body.frames.pooling import decide
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.rigid.scenes import spacing_ratio
-from pgm_motion.models.body.frames.verdicts import Labeled, Verdicts
+from pgm_motion.models.body.frames.verdicts import Labeled
+from pgm_motion.models.body.markers.concluding import (
+    Unanswered,
+    individual_names,
+    individuals_of,
+    scene_of,
+    shares_of,
+    verdicts_of_draws,
+)
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.gibbs import sample_joins
-from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_tracks
+from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
 from pgm_motion.models.body.markers.priors import Priors, shipped_priors
-from pgm_motion.models.body.markers.session import ANSWERED, CONTRADICTED, KEPT, UNSAID, Peer, Said, shared_with
+from pgm_motion.models.body.markers.session import (
+    ANSWERED,
+    CONTRADICTED,
+    KEPT,
+    UNSAID,
+    Match,
+    Peer,
+    Said,
+    called_by,
+    matching_tracks,
+    shared_poses,
+    worth_matching,
+)
 from pgm_motion.models.body.markers.terms import target_of
 from pgm_motion.models.body.markers.tracks import Tracks, bearing, find_tracks
 from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
-from pgm_motion.models.body.tracklets.kept import Kept, keep_names
+from pgm_motion.models.body.tracklets.kept import Kept, keep_names, with_numbered_subjects
 from pgm_motion.models.body.tracklets.linking import ASSUMED_FPS, Tracklets, link_markers
-from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
+from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
 from pgm_motion.workers import in_parallel
@@ -48,7 +68,7 @@ class Trial(Labeled):
     def chances(self) -> np.ndarray:
         """(track, individual, part)."""
         shape = self.verdicts.seen.shape[1:]
-        return _shares(self.names, shape[0] * shape[1])[:, :-1].reshape(-1, *shape)
+        return shares_of(self.names, shape[0] * shape[1])[:, :-1].reshape(-1, *shape)
 
 
 def labels_whole_trials(fitted: object) -> TypeGuard[RigidBody]:
@@ -70,12 +90,12 @@ class TrialJob:
 
     def label(self) -> Trial | None:
         """None if its frames do not follow one another. Other units are tried until one shows most of a body."""
-        frames = self._once("frames", partial(self.fitted.frames_of, self.recording))
+        frames = self._latest("frames", None, partial(self.fitted.frames_of, self.recording))
         best = None
         highest = -np.inf
         for unit in self._units(frames):
             link = partial(link_markers, self.recording, frames, self.fitted.reach * unit)
-            tracklets = self._once(("tracklets", unit), link)
+            tracklets = self._latest("tracklets", unit, link)
             lengths = tracklets.spans[2]
             if lengths[lengths > 1].sum() <= LINKED * len(frames.points):
                 continue
@@ -102,35 +122,44 @@ class TrialJob:
         priors = self.priors or shipped_priors()
         tracks, kept = self._tracks(tracklets, unit, priors)
         said, subject = self._said(tracks, kept)
-        evidence = self._evidence(tracks, said, priors)._replace(subject=subject)
+        unanswered, evidence = self._evidence(tracks, said, subject, priors)
         most = max(self.given.bodies or MAX_BODIES, int(subject.max(initial=0)) + 1)
-        naming = name_tracks(target_of(evidence, fitted.template, priors.names), most, self.draws, self.seed)
-        individual = _individuals(naming, evidence)
-        body, part = np.divmod(naming.names, len(fitted.parts))
-        names = np.where(body < 0, MISSING, individual[body] * len(fitted.parts) + part).astype(np.int16)
+        budget = most, self.draws, self.seed
+        name = partial(name_tracks, target_of(unanswered, fitted.template, priors.names), *budget)
+        naming = before = self._latest(("naming", bool(self.peers)), _mark(*unanswered), name)
+        if evidence is not unanswered:
+            naming = name_again(target_of(evidence, fitted.template, priors.names), before, *budget)
+        individual = individuals_of(naming, evidence)
+        names = individual_names(naming, individual)
         joined = self._joined(tracks)
         count = max(self.given.bodies or 1, int(individual.max()) + 1)
-        verdicts = _verdicts(tracks, names, joined, count, len(fitted.parts))
-        scene = Scene(unit=unit).over(_scene(fitted, tracklets.frames, verdicts))
+        shown = None
+        if naming is not before:
+            names_before = individual_names(before, individuals_of(before, unanswered))
+            shown = Unanswered(names_before, evidence.called - unanswered.called)
+        verdicts = verdicts_of_draws(tracks, names, joined, count, len(fitted.parts), shown)
+        scene = Scene(unit=unit).over(scene_of(fitted, tracklets.frames, verdicts))
         labeled = fitted, self.recording, scene, tracks.tracklets, verdicts, self.keeps_names
         return Trial(*labeled, tracks, said, evidence, priors, naming, individual, names, joined)
 
-    def _once(self, key: object, make: Callable[[], Any]) -> Any:
-        if key not in self.memo:
-            self.memo[key] = make()
-        return self.memo[key]
+    def _latest(self, what: object, of: object, make: Callable[[], Any]) -> Any:
+        """It is made again only if it is now `of` something else."""
+        if what not in self.memo or self.memo[what][0] != of:
+            self.memo[what] = of, make()
+        return self.memo[what][1]
 
     def _tracks(self, tracklets: Tracklets, unit: float, priors: Priors) -> tuple[Tracks, Kept | None]:
         """An answer is about a track that the person was shown. Those stay, unless the answers contradict them."""
         fps = self.recording.rate() or ASSUMED_FPS
         find = partial(find_tracks, radius=self.fitted.reach * unit, fps=fps, priors=priors.joins)
-        shown = partial(self._once, ("tracks", unit), partial(find, tracklets))
+        shown = partial(self._latest, "tracks", unit, partial(find, tracklets))
         if not self.keeps_names:
             return shown(), None
         cut, kept = keep_names(self.recording, tracklets, self.fitted.parts)
-        named = tracklets.frames.rows[kept.of_point != MISSING]
-        if self._are_answers(named).all() and (tracks := bearing(shown(), kept)):
-            return tracks, kept
+        if self._are_answers(tracklets.frames.rows[kept.of_point != MISSING]).all():
+            kept = with_numbered_subjects(kept)
+            if tracks := bearing(shown(), kept):
+                return tracks, kept
         return find(cut, kept=kept), kept
 
     def _are_answers(self, rows: np.ndarray) -> np.ndarray:
@@ -150,16 +179,21 @@ class TrialJob:
             source[track[self._are_answers(tracks.tracklets.frames.rows[points])]] = ANSWERED
         return Said(source, part), subject
 
-    def _evidence(self, tracks: Tracks, said: Said, priors: Priors) -> Evidence:
+    def _evidence(self, tracks: Tracks, said: Said, subject: np.ndarray, priors: Priors) -> tuple[Evidence, Evidence]:
+        """Without the answers, here or in the person's other trials, and with them. With none, those are one."""
         parts = len(self.fitted.parts)
         evidence = Evidence.of(tracks.poses, tracks.coverage, tracks.travel, tracks.clashes, parts)
-        poses, called = shared_with(evidence, self.peers, priors.names, self.seed)
-        if poses:
-            evidence = Evidence.of(
-                np.vstack([tracks.poses, *poses]), tracks.coverage, tracks.travel, tracks.clashes, parts
-            )
-        is_said = (said.source != UNSAID)[:, None]
-        return evidence._replace(called=np.where(is_said, said.log_likelihood(parts, CONTRADICTED), called))
+        matches = []
+        for place, peer in enumerate(worth_matching(self.peers)):
+            match = partial(matching_tracks, evidence, peer, priors.names, self.seed)
+            matches.append(Match(peer, *self._latest(("match", place), _mark(*evidence, peer.poses), match)))
+        if matches := [match for match in matches if len(match.ours)]:
+            poses = np.vstack([tracks.poses, *shared_poses(matches, len(subject))])
+            evidence = Evidence.of(poses, tracks.coverage, tracks.travel, tracks.clashes, parts)
+        kept_subject = np.where(said.source == ANSWERED, MISSING, subject)
+        unanswered = evidence._replace(called=called_by(said, matches, parts, 0), subject=kept_subject)
+        answered = evidence._replace(called=called_by(said, matches, parts, CONTRADICTED), subject=subject)
+        return unanswered, unanswered if np.array_equal(answered.called, unanswered.called) else answered
 
     def _joined(self, tracks: Tracks) -> np.ndarray:
         heats = np.ones(WARM_UP + self.draws)
@@ -169,44 +203,5 @@ class TrialJob:
         return np.array([options[np.arange(len(options)), chosen] for chosen in chains])
 
 
-def _individuals(naming: Naming, evidence: Evidence) -> np.ndarray:
-    """Each body is the first individual with whom it is never seen. One that the best state lacks is the first."""
-    body_of = naming.best[: len(evidence.room)] // (2 * len(naming.target.kind))
-    individual = np.zeros(naming.shapes.shape[2], int)
-    for body in range(1, len(individual)):
-        met = body_of[evidence.clashes[body_of == body].any(0)]
-        taken = individual[met[(met >= 0) & (met < body)]]
-        is_given = (evidence.subject == body).any()
-        individual[body] = body if is_given else np.setdiff1d(np.arange(body + 1), taken)[0]
-    return individual
-
-
-def _shares(names: np.ndarray, count: int) -> np.ndarray:
-    """(site, name + 1): the share of (chain, draw, site) draws with each name, and last with none."""
-    sites = names.shape[-1]
-    cells = np.arange(sites) * (count + 1) + names % (count + 1)
-    counts = np.bincount(cells.ravel(), minlength=sites * (count + 1)).reshape(sites, count + 1)
-    return (counts / (names.shape[0] * names.shape[1])).astype(np.float32)
-
-
-def _verdicts(tracks: Tracks, names: np.ndarray, joined: np.ndarray, individuals: int, parts: int) -> Verdicts:
-    """The surest tracklets get their likeliest names first, and no frame has a name twice."""
-    names = np.pad(names, ((0, 0), (0, 0), (0, 1)), constant_values=MISSING)
-    probability = _shares(names, individuals * parts)[tracks.track_of]
-    probability[tracks.joins.tracklets] = _shares(np.take_along_axis(names, joined, 2), individuals * parts)
-    first, last, length = tracks.tracklets.spans
-    order = np.lexsort((-length, -probability[:, :-1].max(1)))
-    name = decide(probability, order, first, last, len(tracks.tracklets.frames))
-    return Verdicts.of(tracks.tracklets, probability, name, individuals)
-
-
-def _scene(fitted: RigidBody, frames: Frames, verdicts: Verdicts) -> CompleteScene:
-    """The rates that the verdicts show."""
-    seen = (verdicts.labels != MISSING).sum(2)
-    return CompleteScene(
-        window=fitted.usual_scene().window,
-        presence=((seen > 0).sum() + 1) / (seen.size + 2),
-        detection=(seen.sum() + 1) / ((seen > 0).sum() * len(fitted.parts) + 2),
-        clutter=(len(frames.points) - seen.sum()) / len(frames),
-        bodies=seen.shape[1],
-    )
+def _mark(*arrays: np.ndarray) -> bytes:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_motion.models.body.markers import sampler
 from pgm_motion.models.body.markers.density import SHAPE, log_densities
-from pgm_motion.models.body.markers.proposals import find_states
+from pgm_motion.models.body.markers.proposals import MARGIN, find_states
 from pgm_motion.models.body.markers.terms import Target
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS
@@ -14,13 +14,17 @@ from pgm_motion.workers import in_parallel
 
 WARM_UP = 15  # sweeps
 MOST_DARTS = 150  # of each body
+DISAGREEING = 0.4  # by how much two chains' shares of a name must differ, for all to be run longer
+LONGER = 4  # times
 
 
 class Naming(NamedTuple):
     target: Target
     best: np.ndarray
+    rivals: np.ndarray  # (rival, site): the other states that the search found
     states: np.ndarray  # (chain, draw, site)
     scores: np.ndarray  # (chain, draw): their log densities
+    every: int  # sweeps, of which one was kept
 
     @property
     def codes(self) -> np.ndarray:
@@ -47,15 +51,36 @@ class Naming(NamedTuple):
 
 
 def name_tracks(target: Target, most_bodies: int, draws: int, seed: int) -> Naming:
-    best, rivals = find_states(target, most_bodies, seed)
-    return sample_names(target, best, rivals, draws, seed)
+    return _settled_sample(target, *find_states(target, most_bodies, seed), draws, seed)
 
 
-def sample_names(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int) -> Naming:
+def name_again(target: Target, before: Naming, most_bodies: int, draws: int, seed: int) -> Naming:
+    """With further evidence. It searches again only if that leaves none of the states that were found standing."""
+    found = np.vstack([before.best, before.rivals])
+    scores = log_densities(target, found)
+    if scores.max() < log_densities(before.target, found[:1])[0] - MARGIN / 2:
+        return _settled_sample(target, *find_states(target, most_bodies, seed, earlier=before.best), draws, seed)
+    best = found[scores.argmax()]
+    rivals = np.unique(np.vstack([found, np.where(found == before.best, best, found)]), axis=0)
+    tracks = len(target.distance)
+    rivals = rivals[(rivals[:, :tracks] // 2 != best[:tracks] // 2).any(1)]
+    return sample_names(target, best, rivals, draws, seed, before.every)
+
+
+def sample_names(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int, every: int = 1) -> Naming:
+    """It keeps one sweep in `every`."""
     bodies = (len(best) - len(target.distance)) // SHAPE
     likeliest = np.argsort(-log_densities(target, np.vstack([best, rivals]))[1:])[: MOST_DARTS * bodies]
     darts = sampler.Darts.between(best, rivals[likeliest])
     seeds = np.random.default_rng(seed).integers(2**31, size=CHAINS).tolist()
-    chains = in_parallel(lambda own: sampler.run(target, best, darts, WARM_UP + draws, own), seeds)
-    states, scores = (np.array(values)[:, WARM_UP:] for values in zip(*chains, strict=True))
-    return Naming(target, best, states, scores)
+    chains = in_parallel(lambda own: sampler.run(target, best, darts, every * (WARM_UP + draws), own), seeds)
+    states, scores = (np.array(values)[:, every * WARM_UP :: every] for values in zip(*chains, strict=True))
+    return Naming(target, best, rivals, states, scores, every)
+
+
+def _settled_sample(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int) -> Naming:
+    naming = sample_names(target, best, rivals, draws, seed)
+    shares = (naming.names == best[: len(target.distance)] // 2).mean(1)
+    if np.ptp(shares, axis=0).max(initial=0) < DISAGREEING:
+        return naming
+    return sample_names(target, best, rivals, draws, seed, LONGER)

@@ -31,8 +31,13 @@ def blank_state(tracks: int, bodies: int) -> np.ndarray:
     return np.append(np.full(tracks, MISSING), [0, USUAL_SIZE, 0, 0, *[NO_TURN] * 3] * bodies).astype(np.int64)
 
 
-def find_states(target: Target, most_bodies: int, seed: int, margin: float = MARGIN) -> tuple[np.ndarray, np.ndarray]:
-    """The best state that is found, and its rivals as rows. Each body is sought among the tracks that are left."""
+def find_states(
+    target: Target, most_bodies: int, seed: int, margin: float = MARGIN, earlier: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best state that is found, and its rivals as rows. Each body is sought among the tracks that are left.
+
+    An `earlier` state is one more start.
+    """
     tracks = len(target.distance)
     rng = np.random.default_rng(seed)
     best = blank_state(tracks, 0)
@@ -43,6 +48,8 @@ def find_states(target: Target, most_bodies: int, seed: int, margin: float = MAR
         if body and not is_given and (target.alone[is_left, :-1].max(1) > -2).sum() < LEAST_TRACKS:
             break
         search = BodySearch(target, np.append(best, blank_state(0, 1)), body, rng, margin)
+        if earlier is not None:
+            search.resume(earlier)
         search.explore()
         rivals = search.rivals()
         is_there = (search.best[:tracks] != best[:tracks]).any()
@@ -77,6 +84,17 @@ class BodySearch:
         self.best = self.without
         self.score = -np.inf
         self.absent = float(log_densities(self.target, self.without[None])[0])
+
+    def resume(self, earlier: np.ndarray) -> None:
+        """From this body's names in another state, as far as their tracks are free."""
+        if len(earlier) >= len(self.without):
+            own = self.free[earlier[self.free] // (2 * self.parts) == self.body]
+            own = own[np.isin(self.target.subject[own], (MISSING, self.body))]
+            sites = np.r_[own, self.shape : self.shape + SHAPE]
+            state = self.without.copy()
+            state[sites] = earlier[sites]
+            self._keep_settled(state)
+            self.climb()
 
     def explore(self, levels: Sequence[int] = (TIGHT, LOOSE)) -> None:
         for level in levels:

@@ -33,9 +33,9 @@ class Said(NamedTuple):
     source: np.ndarray  # (track,)
     part: np.ndarray  # (track,), or MISSING for no part
 
-    def log_likelihood(self, parts: int, if_kept: float) -> np.ndarray:
+    def log_likelihood(self, parts: int, if_kept: float, if_answered: float = CONTRADICTED) -> np.ndarray:
         """(track, part + 1)."""
-        called = np.array([0, if_kept, CONTRADICTED])[self.source, None].repeat(parts + 1, 1)
+        called = np.array([0, if_kept, if_answered])[self.source, None].repeat(parts + 1, 1)
         called[np.arange(len(called)), self.part] = 0
         return called
 
@@ -47,6 +47,14 @@ class Peer(NamedTuple):
     said: Said
     doubt: float  # the number of its names that are expected to be wrong
     tracks: list[int]  # in its own trial
+
+
+class Match(NamedTuple):
+    """A peer's tracks that are ours too."""
+
+    peer: Peer
+    ours: np.ndarray
+    theirs: np.ndarray
 
 
 def peers_in(posterior: xr.DataTree, parts: list[str]) -> list[Peer]:
@@ -82,19 +90,29 @@ def _bodies(tracks: xr.Dataset, is_said: np.ndarray) -> Iterator[tuple[list[int]
             yield np.flatnonzero(chosen).tolist(), float((1 - own[is_named].max(1)).sum())
 
 
-def shared_with(evidence: Evidence, peers: Sequence[Peer], priors: NamePriors, seed: int) -> tuple[list, np.ndarray]:
-    """From the peers that wear their markers as these tracks do: (pose, track, axis) arrays, and what was said."""
-    ranked = sorted(peers, key=lambda peer: (-peer.said.source.max(), peer.doubt))
+def worth_matching(peers: Sequence[Peer]) -> list[Peer]:
+    """All with answers, and the surest few of the others. They stay in their order, which no answer changes."""
+    ranked = sorted(range(len(peers)), key=lambda place: (-peers[place].said.source.max(), peers[place].doubt))
     answered = sum(peer.said.source.max() == ANSWERED for peer in peers)
+    return [peers[place] for place in sorted(ranked[: answered + MOST_UNANSWERED])]
+
+
+def shared_poses(matches: Sequence[Match], tracks: int) -> list[np.ndarray]:
+    """Each as (pose, our track, axis)."""
     poses = []
-    called = np.zeros_like(evidence.called)
-    for peer in ranked[: answered + MOST_UNANSWERED]:
-        ours, theirs = _matches(evidence, peer, priors, seed)
-        if len(ours):
-            poses.append(np.full((len(peer.poses), *evidence.poses.shape[1:]), np.nan))
-            poses[-1][:, ours] = peer.poses[:, theirs]
-            called[ours] += peer.said.log_likelihood(called.shape[1] - 1, SLIP)[theirs]
-    return poses, called - called.max(1, keepdims=True)
+    for peer, ours, theirs in matches:
+        poses.append(np.full((len(peer.poses), tracks, peer.poses.shape[2]), np.nan))
+        poses[-1][:, ours] = peer.poses[:, theirs]
+    return poses
+
+
+def called_by(said: Said, matches: Sequence[Match], parts: int, if_answered: float) -> np.ndarray:
+    """(track, part + 1) log likelihoods. What was said in this trial overrules what was said in others."""
+    called = np.zeros((len(said.source), parts + 1))
+    for peer, ours, theirs in matches:
+        called[ours] += peer.said.log_likelihood(parts, SLIP, if_answered)[theirs]
+    own = said.log_likelihood(parts, CONTRADICTED, if_answered)
+    return np.where(own.any(1, keepdims=True), own, called - called.max(1, keepdims=True))
 
 
 def doubted_names(naming: Naming, said: Said) -> np.ndarray:
@@ -111,7 +129,7 @@ def doubted_names(naming: Naming, said: Said) -> np.ndarray:
     return is_doubted & is_kept & (said.part != MISSING)
 
 
-def _matches(evidence: Evidence, peer: Peer, priors: NamePriors, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def matching_tracks(evidence: Evidence, peer: Peer, priors: NamePriors, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The same program names these tracks after the peer's. They are the same markers only in the same session."""
     tracks = len(evidence.room)
     count = peer.poses.shape[1]

@@ -34,12 +34,11 @@ def _check(named: NamedPoints, question: Any) -> dict[str, Any]:
         return "no marker" if label == NO_PART else label
 
     point = np.flatnonzero(named.rows == question.row)[0]
-    verdict = named.titles[named.name[point]]
-    others = [option for option in question.options if option["label"] != verdict and option["chance"] > 0.005]
+    verdict, *others = question.options
     return {
-        "name": spelled(verdict),
+        "name": spelled(verdict["label"]),
         "sure": f"{1 - named.doubt[point]:.0%}",
-        "others": ", ".join(f"{spelled(option['label'])} ({option['chance']:.0%})" for option in others[:2]),
+        "others": ", ".join(f"{spelled(option['label'])} ({option['chance']:.0%})" for option in others),
         "frames": f"{question.start} to {question.stop - 1}",
         "frame": question.frame,
         "place": point - named.within(range(question.frame, question.frame + 1)).start,

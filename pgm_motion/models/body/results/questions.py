@@ -17,7 +17,7 @@ def questions(posterior: xr.DataTree, most: int = MOST_QUESTIONS) -> pd.DataFram
     """A point for each track in doubt, those whose answers would mend most points first.
 
     `row` and `frame` are the point's, in the middle of a long tracklet. `start` and `stop` are the frames between which
-    that track is in doubt. `options` has its likeliest labels, as `individual:part` among several, with their chances.
+    that track is in doubt. `options` has its verdict and then the likeliest other `titles_in`, with their chances.
     """
     labels = group(posterior, "labels")
     marginals = by_individual(posterior)
@@ -37,13 +37,16 @@ def questions(posterior: xr.DataTree, most: int = MOST_QUESTIONS) -> pd.DataFram
     spans = spans.sort_values("mistakes", ascending=False, kind="stable").head(most).reset_index(drop=True)
     titles = titles_in(posterior)
 
-    def options(number: int) -> list[dict]:
-        chances = marginals["assignment"].values[number].ravel()
+    def options(tracklet: int, row: int) -> list[dict]:
+        chances = marginals["assignment"].values[tracklet].ravel()
         chances = np.append(chances, 1 - chances.sum())
-        likeliest = [column for column in np.argsort(-chances)[:OPTIONS] if chances[column] > LEAST_DOUBT / 10]
-        return [{"label": titles[column], "chance": float(chances[column])} for column in likeliest]
+        label = labels["label"].values[row]
+        prefix = f"{labels['individual'].values[row]}:" if marginals.sizes["individual"] > 1 else ""
+        verdict = titles.index(prefix + label if label else NO_PART)
+        others = [column for column in np.argsort(-chances) if column != verdict and chances[column] > LEAST_DOUBT / 2]
+        return [{"label": titles[column], "chance": float(chances[column])} for column in [verdict, *others][:OPTIONS]]
 
-    return spans.assign(stop=spans["stop"] + 1, options=[options(number) for number in spans["tracklet"]])
+    return spans.assign(stop=spans["stop"] + 1, options=list(map(options, spans["tracklet"], spans["row"])))
 
 
 def titles_in(posterior: xr.DataTree) -> list[str]:

@@ -27,7 +27,6 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     empty = labeling.scene.empty_frame_log_odds(fitted.parts)
     attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
     attributes |= {"infers_presence": int(labeling.given.presence is None)}
-    attributes |= {"rate": rate} if (rate := labeling.recording.rate()) else {}
     frames = labeling.tracklets.frames
     if frames.looks is not None:
         looks = np.zeros((len(labeling.recording.table), frames.looks.shape[1]), np.float32)

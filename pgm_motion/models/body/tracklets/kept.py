@@ -1,6 +1,6 @@
 """The names in a recording, as observations of its tracklets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.tracklets.linking import Tracklets
+from pgm_motion.models.scene import MAX_BODIES
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.labels import NO_PART
 
@@ -21,6 +22,7 @@ class Kept:
     of_tracklet: np.ndarray
     subject: np.ndarray  # (name,), numbered among those that have a part
     part: np.ndarray  # (name,), or MISSING for one that the model does not know
+    subject_names: list[str]
 
     @property
     def subjects(self) -> int:
@@ -75,9 +77,17 @@ def keep_names(recording: Recording, tracklets: Tracklets, parts: list[str]) -> 
     of_tracklet[cut.of_point] = name
     part = pd.Index(parts).get_indexer(names["label"])
     subject = _subjects(names["individual"].where(part != MISSING), part)
+    subject_names = [str(names["individual"][subject == number].max()) for number in range(subject.max(initial=-1) + 1)]
     padding = (0, len(tracklets) * int(is_clutter.any()))
     subject, part = (np.pad(values, padding, constant_values=MISSING) for values in (subject, part))
-    return cut, Kept(of_point, of_tracklet, subject, part)
+    return cut, Kept(of_point, of_tracklet, subject, part, subject_names)
+
+
+def with_numbered_subjects(kept: Kept) -> Kept:
+    """A person's answers call each subject by the number that it was shown with."""
+    if not all(name.isdecimal() and int(name) < MAX_BODIES for name in kept.subject_names):
+        return kept
+    return replace(kept, subject=np.array([*map(int, kept.subject_names), MISSING])[kept.subject])
 
 
 def _subjects(individual: pd.Series, part: np.ndarray) -> np.ndarray:

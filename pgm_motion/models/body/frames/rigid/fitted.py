@@ -205,7 +205,8 @@ class RigidBody(FittedBody):
         declaration, parts, dimensions = header_of(tree)
         markers = MarkerSet(**json.loads(tree.attrs["markers"])) if "markers" in tree.attrs else recognised(parts)
         if "order" not in dataset:  # a trial's posterior holds only what labeled it
-            return replace(cls.learn(declaration, parts, dataset["poses"].to_numpy()), markers=markers)
+            poses = dataset["poses"].to_numpy()
+            return replace(cls.learn(declaration, parts, poses), poses=poses, markers=markers)
         shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
         indices = np.concatenate([array.ravel() for array in shape[:3]])
         if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
