@@ -24,7 +24,7 @@ class Viewer {
     element.replaceChildren(this.renderer.domElement, this.text);
     this.camera = new THREE.PerspectiveCamera(35, 1, reach / 50, reach * 200);
     this.camera.up.set(0, 0, 1);
-    this.camera.position.set(...(figure.axes ? [4.2, -4.2, 1.5] : [0, -7, 0]).map(radii => radii * reach));
+    this.camera.position.set(...(figure.axes ? [4.6, -4.6, 1.6] : [0, -7, 0]).map(radii => radii * reach));
     this.controls = new THREE.OrbitControls(this.camera, this.renderer.domElement);
     this.controls.addEventListener("change", () => this.isMoving || this.draw());
     this.balls = new THREE.InstancedMesh(new THREE.SphereGeometry(reach / 32, 12, 8), new THREE.MeshBasicMaterial(), Viewer.MOST_POINTS);
@@ -128,7 +128,7 @@ class Viewer {
   face({ place }) {
     if (!this.figure.axes) return;
     const outwards = new THREE.Vector3(...place).sub(this.middle()).setZ(0).normalize().setZ(0.25);
-    this.camera.position.copy(this.controls.target).addScaledVector(outwards, 5.8 * this.figure.reach);
+    this.camera.position.copy(this.controls.target).addScaledVector(outwards, 6.5 * this.figure.reach);
     this.controls.update();
   }
 

@@ -24,11 +24,15 @@ function drawFigure(pen, { sticks }, places, colour, size) {
   });
 }
 
-function drawName(pen, name, places, colour) {
-  const [x, y] = Object.values(places).reduce((top, place) => (place[1] < top[1] ? place : top));
+// Above or below an animal, whichever is away from the others' middle.
+function drawName(pen, name, places, colour, middle) {
+  const seen = Object.values(places);
+  const heights = seen.map(place => place[1]);
+  const x = seen.reduce((sum, place) => sum + place[0], 0) / seen.length;
+  const y = (Math.min(...heights) + Math.max(...heights)) / 2 > middle + 1 ? Math.max(...heights) + 20 : Math.min(...heights) - 10;
   Object.assign(pen, { font: "bold 14px system-ui", textAlign: "center", lineWidth: 3, strokeStyle: "#111", fillStyle: colour, lineJoin: "round" });
-  pen.strokeText(name, x, Math.max(y - 10, 14));
-  pen.fillText(name, x, Math.max(y - 10, 14));
+  pen.strokeText(name, x, y);
+  pen.fillText(name, x, y);
 }
 
 const isWatched = (view, animal) => [PAIR, view.session.about.individuals[animal]].includes(view.individual);
@@ -59,12 +63,13 @@ function Picture({ view }) {
     if (video) pen.drawImage(...picture, ...onCanvas([0, 0]), zoom * video.width, zoom * video.height);
     else drawGround(pen, onCanvas, middle, figure.reach * 2);
     if (video && !(video.is_marked && view.showsKeypoints)) return;
+    const heights = points.map(({ place }) => onCanvas(place)[1]);
     for (const [animal, own] of Map.groupBy(points, point => animalOf(view, point))) {
       const places = [];
       own.forEach(({ name, place }) => (places[name % figure.parts.length] = onCanvas(place)));
       const colour = isWatched(view, animal) ? WATCHED : OTHER;
       drawFigure(pen, figure, places, colour, 3);
-      drawName(pen, individuals[animal], places, colour);
+      drawName(pen, individuals[animal], places, colour, (Math.min(...heights) + Math.max(...heights)) / 2);
     }
   });
   return html`<canvas id="picture" ref=${canvas} />`;
