@@ -35,6 +35,12 @@ def folder_for(module: str) -> str | None:
     return str(folder)
 
 
+def lacks_machine_code(module: str) -> bool:
+    """Whether none of its kernels has been kept, though they could be."""
+    folder = folder_for(module)
+    return folder is not None and not any(Path(folder).rglob("*.nbi"))
+
+
 def _fingerprint(module: str) -> str:
     reached = [module]
     for name in reached:

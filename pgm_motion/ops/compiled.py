@@ -1,10 +1,13 @@
 """How kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
+from pgm_motion import progress
 from pgm_motion.machine_code import folder_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -12,9 +15,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Every fast-math flag but those that assume no infinity or NaN, which mark impossible and missing values here.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"},
 }
+
+
+class _CompilingShown(event.Listener):
+    """Numba compiles under one lock, and a callee within its caller."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._bar = ExitStack()
+
+    def on_start(self, _: event.Event) -> None:
+        if not self._depth:
+            self._bar.enter_context(progress.waiting(progress.COMPILING))
+        self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._bar.close()
+
+
+event.register("numba:compile", _CompilingShown())
 
 
 def kernel(function: Function) -> Function:
@@ -43,6 +68,14 @@ def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     usual = config.CACHE_DIR
     config.CACHE_DIR = folder  # Numba reads it as it decorates, and other packages' kernels keep their own place
     try:
-        return numba.njit(cache=folder is not None, **options)(function)
+        dispatcher = numba.njit(cache=folder is not None, **options)(function)
     finally:
         config.CACHE_DIR = usual
+    return dispatcher if config.DISABLE_JIT else _once_for_all_constants(dispatcher)
+
+
+def _once_for_all_constants(dispatcher: Any) -> Any:
+    """Numba would compile a callee again for each constant that it is given."""
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: template_for(tuple(map(numba.types.unliteral, types)), named)
+    return dispatcher

@@ -25,6 +25,7 @@ from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.gibbs import sample_joins
 from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
 from pgm_motion.models.body.markers.priors import Priors, shipped_priors
+from pgm_motion.models.body.markers.rehearsal import await_rehearsal, begin_rehearsal
 from pgm_motion.models.body.markers.session import (
     ANSWERED,
     CONTRADICTED,
@@ -90,6 +91,7 @@ class TrialJob:
 
     def label(self) -> Trial | None:
         """None if its frames do not follow one another. Other units are tried until one shows most of a body."""
+        begin_rehearsal()
         frames = self._latest("frames", None, partial(self.fitted.frames_of, self.recording))
         best = None
         highest = -np.inf
@@ -122,6 +124,8 @@ class TrialJob:
         priors = self.priors or shipped_priors()
         tracks, kept = self._tracks(tracklets, unit, priors)
         said, subject = self._said(tracks, kept)
+        joined = self._joined(tracks)
+        await_rehearsal()
         unanswered, evidence = self._evidence(tracks, said, subject, priors)
         most = max(self.given.bodies or MAX_BODIES, int(subject.max(initial=0)) + 1)
         budget = most, self.draws, self.seed
@@ -131,7 +135,6 @@ class TrialJob:
             naming = name_again(target_of(evidence, fitted.template, priors.names), before, *budget)
         individual = individuals_of(naming, evidence)
         names = individual_names(naming, individual)
-        joined = self._joined(tracks)
         count = max(self.given.bodies or 1, int(individual.max()) + 1)
         shown = None
         if naming is not before:

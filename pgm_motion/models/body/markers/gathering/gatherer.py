@@ -179,7 +179,7 @@ class Gatherer:
                 if is_waiting.sum() > MOST_RETRIED:
                     is_waiting &= waiting[alive]
                 places = self.board.places[self.board.start[frame] : self.board.start[frame + 1]][is_waiting]
-                self._place(alive[is_waiting], places, ties, enough)
+                self._place(alive[is_waiting].astype(int), places, ties, enough)
                 waiting[alive] = False
 
     def _place(self, group: np.ndarray, places: np.ndarray, ties: Ties, enough: float) -> None:
