@@ -15,7 +15,7 @@ from timing import milliseconds
 
 import pgm_motion as pgm
 from pgm_motion.models.body.results.questions import questions
-from pgm_motion.posterior.labels import NO_PART
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.review.server import open_session
 
 ENOUGH = 0.999

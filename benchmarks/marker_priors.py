@@ -25,21 +25,21 @@ from pyro.infer import Trace_ELBO
 from pyro.infer.autoguide import AutoDelta
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.markers import priors as shipped
+from pgm_motion.models.body.markers import trial_priors as shipped
 from pgm_motion.models.body.markers.density import LEVEL, SHAPE, log_densities
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.joining.factors import Factors, are_taken
-from pgm_motion.models.body.markers.joining.layout import Layout
-from pgm_motion.models.body.markers.priors import JoinPriors, NamePriors, Priors
+from pgm_motion.models.body.markers.joining.field import Factors, are_taken
+from pgm_motion.models.body.markers.joining.surrounds import Layout
 from pgm_motion.models.body.markers.proposals import LOOSE, REGIONAL_WIDTH, TIGHT, BodySearch, blank_state, find_states
 from pgm_motion.models.body.markers.sampler import neighbourhood
 from pgm_motion.models.body.markers.sets import MarkerSet
+from pgm_motion.models.body.markers.target import Target, target_of
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.terms import Target, target_of
 from pgm_motion.models.body.markers.tracks import Tracks, factors_of, find_tracks, movable_tracklets, propose_tracks
+from pgm_motion.models.body.markers.trial_priors import JoinPriors, NamePriors, TrialPriors
 from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.workers import cores
+from pgm_motion.plumbing.workers import cores
 
 ROUNDS = 3  # of finding the rivals
 STEPS = 4  # in each
@@ -372,17 +372,17 @@ def stepped(cases: Sequence[NamingCase | JoiningCase], priors: Any, steps: int) 
     return priors
 
 
-def fitted_priors() -> Priors:
+def fitted_priors() -> TrialPriors:
     """The joins come first, as the names are of their tracks."""
     joins = stepped(joining_cases(), JoinPriors(), ROUNDS * STEPS)
     cases = naming_cases(joins)
     names = NamePriors()
     for _ in range(ROUNDS):
         names = stepped(with_rivals(cases, names), names, STEPS)
-    return Priors(names, joins)
+    return TrialPriors(names, joins)
 
 
-def write(priors: Priors) -> None:
+def write(priors: TrialPriors) -> None:
     tables = [
         f"\n[{table}]\n" + "".join(f"{name} = {float(f'{value:.4g}')}\n" for name, value in values._asdict().items())
         for table, values in priors._asdict().items()

@@ -4,7 +4,7 @@ from displays import displays, measure, walks
 from page import header
 
 import pgm_motion as pgm
-from pgm_motion.models.body.frames.recipes import RECIPES
+from pgm_motion.models.body.frames.recipe_names import RECIPES
 
 COLUMNS = ["recall", "precision", "detection", "false bodies", "calibration error"]
 

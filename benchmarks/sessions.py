@@ -14,7 +14,7 @@ from page import IMAGES, header
 
 import pgm_motion as pgm
 from pgm_motion.data.netcdf import write_netcdf
-from pgm_motion.models.body.markers.priors import Priors, shipped_priors
+from pgm_motion.models.body.markers.trial_priors import TrialPriors, shipped_priors
 from pgm_motion.models.body.trial import TrialJob
 
 SURE = 0.95
@@ -28,13 +28,13 @@ KINDS = {
 }
 
 
-def priors_without(labs: set[str]) -> dict[str, Priors]:
+def priors_without(labs: set[str]) -> dict[str, TrialPriors]:
     """One step from the shipped priors, to the optimum of the linear form that lacks every pair of that lab."""
     shipped = shipped_priors()
     cases = fitting.with_rivals(fitting.naming_cases(shipped.joins), shipped.names), fitting.joining_cases()
     choices = [fitting.choices_of(*both) for both in zip(cases, shipped, strict=True)]
     return {
-        lab: Priors(
+        lab: TrialPriors(
             *(
                 fitting.solved([case for case in own if lab not in case.labs], present, step_deviation=1.0)[0]
                 for own, present in zip(choices, shipped, strict=True)
@@ -44,7 +44,7 @@ def priors_without(labs: set[str]) -> dict[str, Priors]:
     }
 
 
-def verdicts(pair: pairs.Pair, priors: Priors) -> pd.DataFrame:
+def verdicts(pair: pairs.Pair, priors: TrialPriors) -> pd.DataFrame:
     """Of the points that are a marker of the model, or are given a name. Any point counts for another marker set."""
     model = pairs.fitted(pair.training)
     trial = pairs.recording(pair.test)

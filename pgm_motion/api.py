@@ -5,12 +5,12 @@ from typing import Any
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.estimation.recipes import FitRecipe
 from pgm_motion.models.family import family_of, open_saved
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.schema import Model
-from pgm_motion.workers import cluster
+from pgm_motion.plumbing.files import PathLike
+from pgm_motion.plumbing.workers import cluster
 
 
 def fit(

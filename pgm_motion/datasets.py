@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pooch
 
-from pgm_motion.cache import cache_folder
 from pgm_motion.errors import InputError, suggest
+from pgm_motion.plumbing.cache import cache_folder
 
 GITHUB = "https://raw.githubusercontent.com"
 

@@ -8,8 +8,8 @@ import torch
 from hypothesis import settings
 
 import pgm_motion as pgm
-from pgm_motion.cache import cache_folder
 from pgm_motion.cli.main import main
+from pgm_motion.plumbing.cache import cache_folder
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -7,7 +7,7 @@ import pytest
 
 import pgm_motion as pgm
 from pgm_motion.datasets import EXAMPLES, Example, fetch
-from pgm_motion.files import digest
+from pgm_motion.plumbing.files import digest
 
 CONTENT = b"frame,x,y\n0,1,2\n"
 

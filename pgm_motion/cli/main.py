@@ -12,8 +12,8 @@ from typing import Annotated
 import typer
 
 import pgm_motion as pgm
-from pgm_motion import progress
 from pgm_motion.commands.console import complain, finish
+from pgm_motion.commands.listing import COMMANDS
 from pgm_motion.commands.options import (
     ArenaFile,
     Device,
@@ -29,11 +29,11 @@ from pgm_motion.commands.options import (
 )
 from pgm_motion.commands.outputs import Job, Writer
 from pgm_motion.commands.places import Wish, file_in, placed
-from pgm_motion.commands.registry import COMMANDS
 from pgm_motion.errors import InputError
-from pgm_motion.files import digest
-from pgm_motion.folders import stem_of
 from pgm_motion.models import KINDS
+from pgm_motion.plumbing import progress
+from pgm_motion.plumbing.files import digest
+from pgm_motion.plumbing.folders import stem_of
 
 app = typer.Typer(
     help="Make sense of moving points: which is which body part, and how sure that is.",
@@ -80,7 +80,7 @@ def fit(
     from pgm_motion.data.netcdf import write_netcdf
     from pgm_motion.models.declarations import declaration_of
     from pgm_motion.models.family import family_of
-    from pgm_motion.workers import check_cpu, cluster
+    from pgm_motion.plumbing.workers import check_cpu, cluster
 
     check_cpu(device, "fitting")
     if parts and markers:

@@ -10,15 +10,15 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from pgm_motion import progress
 from pgm_motion.commands.outputs import Job, Paths, Writer, staging
 from pgm_motion.commands.places import Options, Wish, placed_together
 from pgm_motion.data.formats.companions import covariates_beside
 from pgm_motion.data.formats.registry import recordings_in
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.files import check_outputs, digest, sweep
-from pgm_motion.folders import distinct_stems
-from pgm_motion.workers import clustered, for_workers, spread
+from pgm_motion.plumbing import progress
+from pgm_motion.plumbing.files import check_outputs, digest, sweep
+from pgm_motion.plumbing.folders import distinct_stems
+from pgm_motion.plumbing.workers import clustered, for_workers, spread
 
 Work = Callable[[Path, Paths], str]  # writes a file's outputs, and says what it found
 Outcome = str | InputError

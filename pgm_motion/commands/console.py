@@ -13,7 +13,7 @@ def complain(kind: str, message: object) -> None:
 
 def finish(outcomes: Iterable[str | InputError], scheduler: str | None) -> None:
     """Print each as it comes. One bad file does not stop the others, but the command then fails."""
-    from pgm_motion.workers import cluster
+    from pgm_motion.plumbing.workers import cluster
 
     failed = False
     with cluster(scheduler):

@@ -7,9 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from pgm_motion.commands.receipts import Receipt, Receipts, Sources
+from pgm_motion.commands.receipts import Inputs, Receipt, Receipts
 from pgm_motion.errors import InputError
-from pgm_motion.files import check_outputs, digest, replace_together, scratch_for, sweep
+from pgm_motion.plumbing.files import check_outputs, digest, replace_together, scratch_for, sweep
 
 Paths = Mapping[str, Path]  # a job's outputs by their roles, the main one first
 _STANDS_ALONE = "posterior"  # it holds its own model and data, so it is never out of date
@@ -55,7 +55,7 @@ class Writer:
     def check(self, job: Job) -> None:
         if self.overwrite:
             return
-        sources = Sources(job.sources)
+        sources = Inputs(job.sources)
         for path in filter(Path.exists, [*job.outputs.values(), *job.stale]):
             receipt = self.receipts.of_untouched(path)
             if receipt is None and path not in job.stale:
@@ -83,7 +83,7 @@ class Writer:
         holding = {role: path for role, path in left_over.items() if still_hold and role not in job.outputs}
         together = {**job.outputs, **holding}
         places = {role: str(path.resolve()) for role, path in together.items()}
-        receipt = Receipt(origin, Sources(job.sources).marks, places)
+        receipt = Receipt(origin, Inputs(job.sources).marks, places)
         for path in job.outputs.values():
             self.receipts.keep(path, receipt)
         for path in filter(Path.exists, stale):
@@ -91,7 +91,7 @@ class Writer:
 
     def _set_aside(self, job: Job) -> None:
         for path in job.outputs.values():
-            if stranger := Sources(job.sources).stranger_in(self.receipts.of_untouched(path)):
+            if stranger := Inputs(job.sources).stranger_in(self.receipts.of_untouched(path)):
                 stems = (f"{path.stem}.{Path(stranger).stem}{f'.{n}' if n else ''}" for n in count())
                 aside = next(free for free in map(path.with_stem, stems) if not free.exists())
                 path.rename(aside)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgm_motion.commands.outputs import Job, Writer
-from pgm_motion.commands.receipts import Sources
-from pgm_motion.folders import absolute
+from pgm_motion.commands.receipts import Inputs
+from pgm_motion.plumbing.folders import absolute
 
 Options = Mapping[str, str | None]  # each role's path as it was typed, if it was
 
@@ -67,4 +67,4 @@ def _owner(writer: Writer, job: Job) -> str | None:
     receipts = writer.receipts.of_existing(job.outputs.values())
     if not receipts:
         return None
-    return "another" if any(map(Sources(job.sources).stranger_in, receipts)) else "same"
+    return "another" if any(map(Inputs(job.sources).stranger_in, receipts)) else "same"

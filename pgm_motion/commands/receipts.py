@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pgm_motion.cache import cache_folder, keeping
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.files import digest
+from pgm_motion.plumbing.cache import cache_folder, keeping
+from pgm_motion.plumbing.files import digest
 
 
 class Receipt(NamedTuple):
@@ -23,7 +23,7 @@ class Receipt(NamedTuple):
         return Path(next(iter(self.outputs.values())))
 
 
-class Sources:
+class Inputs:
     """The files and folders whose result a job writes. Models and settings are not among them."""
 
     def __init__(self, paths: Sequence[Path]) -> None:

@@ -28,7 +28,7 @@ _MOVED = {  # the positions of the arguments that hold values; the others hold i
 _PICKING = ("index", "gather", "index_select")
 
 
-class Source(Protocol):
+class NodeSource(Protocol):
     def nodes(self, value: Any) -> Nodes: ...
 
     def varies(self, value: Any) -> bool: ...
@@ -41,7 +41,7 @@ def is_move(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return name in _MOVED and not accumulates
 
 
-def moved(source: Source, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nodes | None:
+def moved(source: NodeSource, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Nodes | None:
     """None if its indices vary over too much."""
     draft = source.nodes(0).draft
 
@@ -68,7 +68,7 @@ class _Pick(NamedTuple):
     at: Callable[[Tensor, Sequence[int]], np.ndarray]  # what it picks from a like table, were those these numbers
 
     @classmethod
-    def of(cls, source: Source, function: Any, name: str, arguments: Sequence[Any]) -> "_Pick | None":
+    def of(cls, source: NodeSource, function: Any, name: str, arguments: Sequence[Any]) -> "_Pick | None":
         """None for a mask."""
         table = arguments[0]
         indices = dict(enumerate(arguments[1])) if name == "index" else {arguments[1] % table.dim(): arguments[2]}
@@ -88,13 +88,13 @@ class _Pick(NamedTuple):
 
         return cls(table, varying, at)
 
-    def guard_range(self, source: Source) -> None:
+    def guard_range(self, source: NodeSource) -> None:
         for dim, index in self.varying.items():
             is_inside = (index > -1).where(index < self.table.shape[dim])
             source.guard(is_inside, np.ones(is_inside.shape), "an index is negative or out of range")
 
 
-def _looked_up(source: Source, pick: _Pick | None) -> Nodes | None:
+def _looked_up(source: NodeSource, pick: _Pick | None) -> Nodes | None:
     """From a table of constants."""
     if pick is None:
         return None
@@ -106,7 +106,7 @@ def _looked_up(source: Source, pick: _Pick | None) -> Nodes | None:
     return (draft.constant(first) + further).map(tape.LOOK_UP)
 
 
-def _picked(source: Source, pick: _Pick | None) -> Nodes | None:
+def _picked(source: NodeSource, pick: _Pick | None) -> Nodes | None:
     """From a table of nodes: the sum, over all values of the indices, of what each would pick where they have it."""
     if pick is None or prod(pick.table.shape[dim] for dim in pick.varying) > MOST_CHOICES:
         return None

@@ -13,7 +13,7 @@ from pgm_motion.compiling.calls import flattened, gradient_of
 from pgm_motion.compiling.hooks import paused, recording
 from pgm_motion.compiling.nodes import NotCompiled
 from pgm_motion.compiling.program import Program
-from pgm_motion.compiling.recording import Recorder
+from pgm_motion.compiling.recorder import Recorder
 from pgm_motion.errors import InputError, Untraceable
 
 MOST_PROGRAMS = 4  # one for each way through the function's branches
@@ -28,7 +28,7 @@ _DIFFERS = (
 Function = Callable[[], Sequence[Tensor]]
 
 
-class Run(Protocol):
+class Replayed(Protocol):
     """It lasts until the next."""
 
     def output(self, number: int) -> np.ndarray:
@@ -93,7 +93,7 @@ class Replay:
         self._misses = 0
         self._last_cause = ""
 
-    def __call__(self, values: np.ndarray) -> Run:
+    def __call__(self, values: np.ndarray) -> Replayed:
         """At these values of the inputs, end to end."""
         if not self.programs and not self.refusal:
             self.record(values)
@@ -222,7 +222,7 @@ def _recorded(function: Function, recorder: Recorder) -> tuple[Program, Sequence
     return Program(recorder, nodes), outputs
 
 
-def _results(run: Run, outputs: int) -> list[np.ndarray]:
+def _results(run: Replayed, outputs: int) -> list[np.ndarray]:
     """The outputs and, last, any gradient."""
     values = [run.output(number) for number in range(outputs)]
     has_gradient = values[0].size == 1 and np.isfinite(values[0]).all()

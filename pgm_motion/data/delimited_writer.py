@@ -10,7 +10,7 @@ import orjson
 import pandas as pd
 
 from pgm_motion.data.delimited import as_text
-from pgm_motion.files import PathLike, replacing
+from pgm_motion.plumbing.files import PathLike, replacing
 
 ROWS_AT_ONCE = 50_000
 

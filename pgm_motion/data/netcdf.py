@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, replacing
+from pgm_motion.plumbing.files import PathLike, replacing
 
 FORMAT_VERSION = 3
 SMALL = 1000  # values: compressing fewer would cost more than it saves

@@ -13,7 +13,7 @@ import pandas as pd
 from pgm_motion.data.delimited import read_delimited
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError, NoPoints
-from pgm_motion.files import PathLike
+from pgm_motion.plumbing.files import PathLike
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
 MOST_REMEMBERED = 1000  # files

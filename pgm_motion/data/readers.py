@@ -15,7 +15,7 @@ from pgm_motion.data.formats.registry import format_of
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_array, from_table
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
+from pgm_motion.plumbing.files import PathLike
 
 RecordingLike: TypeAlias = Recording | PathLike | pd.DataFrame | xr.Dataset | np.ndarray
 

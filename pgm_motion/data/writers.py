@@ -8,7 +8,7 @@ from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.units import with_units
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, replacing
+from pgm_motion.plumbing.files import PathLike, replacing
 
 _TO_Y_UP = {"x": "-y x z", "-x": "y -x z", "y": "x y z", "-y": "x -y -z", "z": "x z -y", "-z": "x -z y"}  # rotations
 

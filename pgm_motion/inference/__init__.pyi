@@ -3,10 +3,10 @@ from pgm_motion.inference.discrete import trace_model as trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide as JunctionTreeGuide
 from pgm_motion.inference.guides import LoopyGuide as LoopyGuide
 from pgm_motion.inference.guides import hide_discrete as hide_discrete
+from pgm_motion.inference.guiding.site_posteriors import ConvergenceWarning as ConvergenceWarning
+from pgm_motion.inference.guiding.site_posteriors import ExactPosterior as ExactPosterior
+from pgm_motion.inference.guiding.site_posteriors import LoopyPosterior as LoopyPosterior
 from pgm_motion.inference.mcmc import SamplePropagation as SamplePropagation
-from pgm_motion.inference.posteriors import ConvergenceWarning as ConvergenceWarning
-from pgm_motion.inference.posteriors import ExactPosterior as ExactPosterior
-from pgm_motion.inference.posteriors import LoopyPosterior as LoopyPosterior
 from pgm_motion.models.body.frames.gaussian.relaxed import CentroidEMRecipe as CentroidEMRecipe
 from pgm_motion.models.body.frames.gaussian.relaxed import DynamicProgrammingRecipe as DynamicProgrammingRecipe
 from pgm_motion.models.body.frames.gaussian.relaxed import JunctionTreeRecipe as JunctionTreeRecipe
@@ -15,7 +15,7 @@ from pgm_motion.models.body.frames.gaussian.sampling import SamplePropagationRec
 from pgm_motion.models.body.frames.recipe import Problem as Problem
 from pgm_motion.models.body.frames.recipe import Recipe as Recipe
 from pgm_motion.models.body.frames.recipe import Search as Search
-from pgm_motion.models.body.frames.recipes import RECIPES as RECIPES
+from pgm_motion.models.body.frames.recipe_names import RECIPES as RECIPES
 from pgm_motion.models.estimation.recipes import EMRecipe as EMRecipe
 from pgm_motion.models.estimation.recipes import NUTSRecipe as NUTSRecipe
 from pgm_motion.models.estimation.recipes import SVIRecipe as SVIRecipe

@@ -19,9 +19,9 @@ from pgm_motion.inference.engines.loopy import Loopy, LoopySettings
 from pgm_motion.inference.engines.propagation import possible_sample
 from pgm_motion.inference.gaussians.model import linear_gaussian, normal_sources
 from pgm_motion.inference.gaussians.posterior import CollapsedPosterior
-from pgm_motion.inference.posteriors import ExactPosterior, LoopyPosterior
-from pgm_motion.inference.probe import Model, uncollected
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.guiding.site_posteriors import ExactPosterior, LoopyPosterior
+from pgm_motion.inference.tracer.probe import Model, uncollected
+from pgm_motion.inference.tracer.tracing import Tracing
 
 _HEEDED = (ConditionMessenger, DoMessenger, MaskMessenger, ScaleMessenger)
 

@@ -17,16 +17,16 @@ from torch import Tensor
 from pgm_motion.compiling.replay import Path
 from pgm_motion.distributions.choice import Choice, index_in
 from pgm_motion.errors import InputError
-from pgm_motion.inference.compiled_loss import CompiledLoss
 from pgm_motion.inference.discrete import TracedModel
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT
 from pgm_motion.inference.engines.loopy import Convergence, LoopySettings
 from pgm_motion.inference.gaussians.posterior import CollapsedPosterior
-from pgm_motion.inference.memo import Memo
-from pgm_motion.inference.posteriors import DiscretePosterior, ExactPosterior, LoopyPosterior
-from pgm_motion.inference.probe import Model, is_derived, is_listable, sampled_so_far
-from pgm_motion.inference.terms import Term
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.guiding.compiled_loss import CompiledLoss
+from pgm_motion.inference.guiding.memo import Memo
+from pgm_motion.inference.guiding.site_posteriors import DiscretePosterior, ExactPosterior, LoopyPosterior
+from pgm_motion.inference.tracer.probe import Model, is_derived, is_listable, sampled_so_far
+from pgm_motion.inference.tracer.terms import Term
+from pgm_motion.inference.tracer.tracing import Tracing
 
 
 def hide_discrete(model: Model) -> Model:

@@ -11,14 +11,14 @@ from pyro.infer import NUTS
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.inference.chain import ReplayedChain, Request, Values
-from pgm_motion.inference.counts import counts_in
-from pgm_motion.inference.direct_chain import DirectChain
+from pgm_motion.inference.chains.base import ReplayedChain, Request, Values
+from pgm_motion.inference.chains.counts import counts_in
+from pgm_motion.inference.chains.direct_chain import DirectChain
+from pgm_motion.inference.chains.table_chain import TableChain
 from pgm_motion.inference.engines.propagation import BLOCK_STATES
-from pgm_motion.inference.gaussians.chain import CollapsedChain
-from pgm_motion.inference.probe import Model, uncollected
-from pgm_motion.inference.table_chain import TableChain
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.gaussians.collapsed_chain import CollapsedChain
+from pgm_motion.inference.tracer.probe import Model, uncollected
+from pgm_motion.inference.tracer.tracing import Tracing
 
 
 class SamplePropagation(MCMCKernel):

@@ -1,6 +1,6 @@
 """The kinds of model, each in a folder with all that is its own."""
 
-from pgm_motion.exports import lazy_exports
+from pgm_motion.plumbing.exports import lazy_exports
 
 KINDS = ("body", "movemes", "actions", "switching", "constellation")  # each has a folder here, with its `family`
 

@@ -1,9 +1,9 @@
 """Declaring a model by its name, or in a TOML file."""
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.files import PathLike
 from pgm_motion.models.family import FAMILIES
 from pgm_motion.models.schema import Model, from_toml
+from pgm_motion.plumbing.files import PathLike
 
 
 def declare(path: PathLike) -> Model:

@@ -29,7 +29,7 @@ class Solution(NamedTuple):
         return np.stack([self.draws[f"{prefix}{step}"] for step in range(steps)], 2)
 
 
-class Engine(Declaration):
+class EngineRecipe(Declaration):
     name: ClassVar[str]
     markov_chains: ClassVar[bool] = False
 
@@ -50,7 +50,7 @@ class Engine(Declaration):
         return _as_arrays(run.marginals()), _as_arrays(run.sample(CHAINS * draws))
 
 
-class Exact(Engine):
+class Exact(EngineRecipe):
     """The junction tree."""
 
     name = "junction-tree"
@@ -61,7 +61,7 @@ class Exact(Engine):
         return trace_model(program).exact()
 
 
-class Loopy(Engine):
+class LoopyEngineRecipe(EngineRecipe):
     """Loopy propagation, with the engine's settings."""
 
     name = "loopy"
@@ -76,7 +76,7 @@ class Loopy(Engine):
         return trace_model(program).loopy(iterations=self.sweeps, **self.model_dump(exclude={"sweeps"}))
 
 
-class Sampled(Engine):
+class Sampled(EngineRecipe):
     """Four chains of sample propagation, each of which discards `warmup` tours."""
 
     name = "sample-propagation"
@@ -101,10 +101,10 @@ class Sampled(Engine):
         return chain_reports(run)[1], _as_arrays(run.get_samples())
 
 
-ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Exact, Loopy, Sampled)}
+ENGINES: dict[str, type[EngineRecipe]] = {engine.name: engine for engine in (Exact, LoopyEngineRecipe, Sampled)}
 
 
-def as_engine(recipe: Any) -> Engine | None:
+def as_engine(recipe: Any) -> EngineRecipe | None:
     """From a name, a TOML file or a recipe's class. None stands for the model's own way."""
     if recipe is None or recipe == "default":
         return None

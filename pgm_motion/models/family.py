@@ -18,20 +18,20 @@ from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models import KINDS
 from pgm_motion.models.estimation.recipes import FitRecipe, as_fit_recipe
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
-from pgm_motion.plugins import Registry
+from pgm_motion.plumbing.files import PathLike
+from pgm_motion.plumbing.plugins import Registry
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.plumbing.workers import check_cpu
 from pgm_motion.posterior.page import Page, estimates, general_page
-from pgm_motion.progress import steps
-from pgm_motion.workers import check_cpu
 
 if TYPE_CHECKING:
     from pgm_motion.models.estimation.joint import Joint
-    from pgm_motion.vision.overlay import Film
+    from pgm_motion.vision.drawing import Film
 
 
 class Family(ABC):

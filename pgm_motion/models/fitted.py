@@ -9,9 +9,9 @@ import xarray as xr
 
 from pgm_motion.data.netcdf import stamp, write_netcdf
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
+from pgm_motion.plumbing.files import PathLike
 
 
 class Fitted(ABC):

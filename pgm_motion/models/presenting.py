@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, check_outputs
 from pgm_motion.models.family import FAMILIES, Family
+from pgm_motion.plumbing.files import PathLike, check_outputs
 from pgm_motion.posterior.groups import checked, group, numbered
 from pgm_motion.posterior.page import general_page
 from pgm_motion.posterior.report import write_page
@@ -35,7 +35,7 @@ def write_report(posterior: "xr.DataTree | Study", path: PathLike) -> None:
 
 def write_overlay(posterior: xr.DataTree, video: PathLike, path: PathLike) -> None:
     """Write an .mp4, .mkv or .mov of the video with the parts that were found. Frames count from zero."""
-    from pgm_motion.vision.overlay import write_drawings  # only video needs OpenCV and FFmpeg
+    from pgm_motion.vision.drawing import write_drawings  # only video needs OpenCV and FFmpeg
 
     check_outputs([Path(path)], [Path(video)])
     family = _family(posterior)

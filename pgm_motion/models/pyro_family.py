@@ -20,16 +20,16 @@ from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
-from pgm_motion.models.engines import Engine, Exact, Sampled, as_engine
+from pgm_motion.models.engines import EngineRecipe, Exact, Sampled, as_engine
 from pgm_motion.models.estimation.programs import ProgramJoint
 from pgm_motion.models.family import FAMILIES, Family
 from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model
 from pgm_motion.models.sites import seeded
-from pgm_motion.posterior.convert import Run, to_datatree
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.posterior.convert import FinishedRun, to_datatree
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS, group, numbered
-from pgm_motion.progress import steps
 
 VARIANTS = 2  # draws of the parameters from each chain, where an engine must run for each
 FINAL_RATE = 0.01  # of the first, to which the learning rate falls so that noisy gradients settle
@@ -152,7 +152,7 @@ class PyroFamily(Family):
         return super().settings(fitted, device=device) | {"engine": as_engine(recipe)}
 
     def infer(
-        self, fitted: FittedProgram, data: Channels, *, draws: int | None, seed: int, engine: Engine | None = None
+        self, fitted: FittedProgram, data: Channels, *, draws: int | None, seed: int, engine: EngineRecipe | None = None
     ) -> xr.DataTree:
         tensor = fitted.observe(data)
         draws = draws or USUAL_DRAWS  # its estimates are made of draws
@@ -176,7 +176,7 @@ class PyroFamily(Family):
         return partial(fitted.program(), torch.tensor(group(posterior, "constant_data")["sequence"].values))
 
 
-def _solved(engine: Engine, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
+def _solved(engine: EngineRecipe, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
     return to_datatree(engine.run(partial(fitted.program(), data), draws), draws=draws)
 
 
@@ -185,11 +185,13 @@ def _exactly_for_each_draw(fitted: FittedProgram, data: Tensor, draws: int) -> x
     variants = fitted.origin.draws(draws)
     stacked = {name: torch.tensor(np.array([own[name] for own in variants])) for name in variants[0]}
     return to_datatree(
-        Run.of(ProgramJoint(fitted, [data]), {name: own.unflatten(0, (CHAINS, draws)) for name, own in stacked.items()})
+        FinishedRun.of(
+            ProgramJoint(fitted, [data]), {name: own.unflatten(0, (CHAINS, draws)) for name, own in stacked.items()}
+        )
     )
 
 
-def _for_some_draws(engine: Engine, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
+def _for_some_draws(engine: EngineRecipe, fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
     """The engine runs once for each. They are too few for LOO, so there is no log likelihood."""
     joint = ProgramJoint(fitted, [data])
     variants = [

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.files import PathLike
 from pgm_motion.models.priors import Prior
+from pgm_motion.plumbing.files import PathLike
 
 
 class Declaration(BaseModel):

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
-from pgm_motion import progress
-from pgm_motion.machine_code import folder_for
+from pgm_motion.plumbing import progress
+from pgm_motion.plumbing.machine_code import folder_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
 
 Parameters = TypeVar("Parameters")
 

@@ -54,7 +54,7 @@ class Sights(NamedTuple):
         return cls(np.ascontiguousarray(data[:, None], float), np.ascontiguousarray(evidence, float))
 
 
-class Pairs(NamedTuple):
+class RegimePairs(NamedTuple):
     """One step's Gaussian for each (regime now, regime before), with the room to work them out."""
 
     weights: np.ndarray
@@ -65,7 +65,7 @@ class Pairs(NamedTuple):
     cross: np.ndarray
 
     @classmethod
-    def empty(cls, regimes: int, channels: int, states: int) -> "Pairs":
+    def empty(cls, regimes: int, channels: int, states: int) -> "RegimePairs":
         shapes = (), (states,), (states, states), (channels, channels + states + 1), ()
         return cls(*(np.zeros((regimes, regimes, *shape)) for shape in shapes), np.empty((states, states)))  # type: ignore[call-arg]
 
@@ -95,7 +95,7 @@ def filter_sights(system: System, sights: Sights) -> tuple[Belief, np.ndarray]:
     steps = len(sights.values)
     belief = Belief(*(np.zeros((steps, regimes, *[states] * rank)) for rank in range(3)))
     log_likelihood = np.empty(steps)
-    pairs = Pairs.empty(regimes, channels, states)
+    pairs = RegimePairs.empty(regimes, channels, states)
     _filter(system, sights, (0,) * states, (0,) * channels, belief, pairs, log_likelihood)
     return belief, log_likelihood
 
@@ -236,7 +236,7 @@ def prior_of_state(
 
 
 @inlined
-def weigh_pairs(system: System, sights: Sights, belief: Belief, step: int, n: int, m: int, pairs: Pairs) -> float:
+def weigh_pairs(system: System, sights: Sights, belief: Belief, step: int, n: int, m: int, pairs: RegimePairs) -> float:
     """Fill in the pairs, under this step's system. Returns the step's log likelihood."""
     regimes = len(system.initial)
     weights, means, covariances, whitened, misfits, cross = pairs
@@ -279,7 +279,7 @@ def _filter(
     state_axes: Axes,
     channel_axes: Axes,
     belief: Belief,
-    pairs: Pairs,
+    pairs: RegimePairs,
     log_likelihood: np.ndarray,
 ) -> None:
     n = len(state_axes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.compiled import inlined
-from pgm_motion.ops.gpb2 import Axes, Belief, Pairs, Sights, System, at_step, prior_of_state, weigh_pairs
+from pgm_motion.ops.gpb2 import Axes, Belief, RegimePairs, Sights, System, at_step, prior_of_state, weigh_pairs
 from pgm_motion.ops.rows import row_of
 
 
@@ -39,7 +39,7 @@ def filter_gradient(system: System, sights: Sights, belief: Belief, weights: np.
     of_system = System(*map(np.zeros_like, system))
     of_sights = Sights(*map(np.zeros_like, sights))
     of_belief = Belief(*map(np.zeros_like, belief))
-    scratch = Pairs.empty(regimes, channels, states), _Room.empty(regimes, channels, states)
+    scratch = RegimePairs.empty(regimes, channels, states), _Room.empty(regimes, channels, states)
     _reverse(system, sights, belief, weights, (0,) * states, (0,) * channels, *scratch, of_system, of_sights, of_belief)
     return of_system, of_sights
 
@@ -52,7 +52,7 @@ def _reverse(
     weights: np.ndarray,
     state_axes: Axes,
     channel_axes: Axes,
-    pairs: Pairs,
+    pairs: RegimePairs,
     room: _Room,
     of_system: System,
     of_sights: Sights,
@@ -94,7 +94,7 @@ def _reverse(
 
 @inlined
 def _reverse_shares(
-    belief: Belief, of_belief: Belief, step: int, now: int, n: int, pairs: Pairs, of_total: float, out: np.ndarray
+    belief: Belief, of_belief: Belief, step: int, now: int, n: int, pairs: RegimePairs, of_total: float, out: np.ndarray
 ) -> None:
     """A pair's weight counts in the step's total, in its regime's chance, and in the moments that it is part of."""
     chance = belief.regime[step, now]
@@ -117,7 +117,7 @@ def _reverse_shares(
 
 @inlined
 def _reverse_collapse(
-    belief: Belief, of_belief: Belief, step: int, now: int, before: int, n: int, pairs: Pairs, room: _Room
+    belief: Belief, of_belief: Belief, step: int, now: int, before: int, n: int, pairs: RegimePairs, room: _Room
 ) -> None:
     share = pairs.weights[now, before] / belief.regime[step, now]
     for a in range(n):

@@ -20,17 +20,17 @@ from torch import Tensor
 
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
-from pgm_motion.inference.completing import Completer
 from pgm_motion.inference.guides import DiscreteGuide, JunctionTreeGuide
-from pgm_motion.inference.posteriors import DiscretePosterior
-from pgm_motion.inference.probe import Model
+from pgm_motion.inference.guiding.site_posteriors import DiscretePosterior
+from pgm_motion.inference.summed.completing import Completer
+from pgm_motion.inference.tracer.probe import Model
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, USUAL_DRAWS, untied
 
 _HIDING = (BlockMessenger, InitMessenger)
 Arrays = dict[str, np.ndarray]
 
 
-class Run(NamedTuple):
+class FinishedRun(NamedTuple):
     call: Callable[[], Any]  # the model with its arguments
     method: str
     chains: int
@@ -40,7 +40,7 @@ class Run(NamedTuple):
     marginals: Arrays
 
     @classmethod
-    def of(cls, call: Callable[[], Any], draws: Mapping[str, Tensor]) -> "Run":
+    def of(cls, call: Callable[[], Any], draws: Mapping[str, Tensor]) -> "FinishedRun":
         """From (chain, draw, ...) values of all its continuous sites."""
         chains, count = next(iter(draws.values())).shape[:2]
         samples = {name: values.flatten(0, 1) for name, values in draws.items()}
@@ -49,7 +49,7 @@ class Run(NamedTuple):
 
 @torch.no_grad()
 def to_datatree(
-    source: MCMC | DiscretePosterior | Model | Run,
+    source: MCMC | DiscretePosterior | Model | FinishedRun,
     *args: Any,
     kwargs: Mapping[str, Any] | None = None,
     model: Model | None = None,
@@ -131,13 +131,13 @@ def _dataset(group: str, arrays: Arrays, names: Mapping[str, Sequence[str]], lab
     return xr.Dataset(variables, {dim: np.asarray(labels.get(dim, range(size))) for dim, size in sizes.items()})
 
 
-def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Model | None, draws: int) -> Run:
-    if isinstance(source, Run):
+def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Model | None, draws: int) -> FinishedRun:
+    if isinstance(source, FinishedRun):
         return source
     if isinstance(source, DiscretePosterior):
         marginals = {name: table.cpu().numpy() for name, table in source.marginals().items()}
         samples = source.sample(CHAINS * draws)
-        return Run(source.tracing.call, type(source).__name__, CHAINS, CHAINS * draws, samples, {}, marginals)
+        return FinishedRun(source.tracing.call, type(source).__name__, CHAINS, CHAINS * draws, samples, {}, marginals)
     if not callable(source) and not isinstance(source, MCMC):
         raise InputError(f"to_datatree takes an MCMC, a guide or a discrete posterior, not a {type(source).__name__}")
     model = model or getattr(source.kernel if isinstance(source, MCMC) else source, "model", None)
@@ -150,7 +150,7 @@ def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Mod
             raise InputError("run the MCMC first")
         call = partial(model, *source._args, **source._kwargs)
         count = source.num_chains * source.num_samples
-        return Run(
+        return FinishedRun(
             call, type(source.kernel).__name__, source.num_chains, count, source.get_samples(), *chain_reports(source)
         )
     if isinstance(source, DiscreteGuide) and source.continuous is None:
@@ -161,7 +161,7 @@ def _open(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], model: Mod
     drawn = source.continuous or source if isinstance(source, JunctionTreeGuide) else source
     traces = [_trace(partial(drawn, *args, **kwargs)) for _ in range(CHAINS * draws)]
     samples = {name: torch.stack([sites[name]["value"] for sites in traces]) for name in traces[0]}
-    return Run(partial(model, *args, **kwargs), type(source).__name__, CHAINS, CHAINS * draws, samples, {}, {})
+    return FinishedRun(partial(model, *args, **kwargs), type(source).__name__, CHAINS, CHAINS * draws, samples, {}, {})
 
 
 def chain_reports(mcmc: MCMC) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:

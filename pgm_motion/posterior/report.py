@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader
 
-from pgm_motion.files import PathLike, replacing
+from pgm_motion.plumbing.files import PathLike, replacing
 from pgm_motion.posterior.diagnostics import DISAGREEMENT, LEAST_DRAWS, diagnose, indicators
 from pgm_motion.posterior.groups import group
 from pgm_motion.posterior.page import Image, Page, as_image

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import xarray as xr
 
-from pgm_motion.data.matching import Matcher
 from pgm_motion.data.netcdf import checksum
+from pgm_motion.data.recording_names import Matcher
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.folders import absolute
 from pgm_motion.models.body.reviewed import Reviewed
 from pgm_motion.models.family import open_saved
 from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.plumbing.folders import absolute
 from pgm_motion.review.animals.ethogram import Ethogram
 from pgm_motion.review.animals.pupil import Pupil
 from pgm_motion.review.item import Item
 from pgm_motion.review.trials.trial_item import TrialItem
-from pgm_motion.vision.folders import clips_in
+from pgm_motion.vision.clips import clips_in
 
 
 def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:

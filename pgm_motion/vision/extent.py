@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.files import PathLike
+from pgm_motion.plumbing.files import PathLike
 from pgm_motion.vision.video import opened, read_video
 
 SLACK = 0.02  # of a video's length or size, by which the tracks may differ

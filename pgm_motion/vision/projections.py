@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pgm_motion.cache import cache_folder, keeping
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, digest
+from pgm_motion.plumbing.cache import cache_folder, keeping
+from pgm_motion.plumbing.files import PathLike, digest
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.cuboids import find_cuboids
 from pgm_motion.vision.edges import find_edges

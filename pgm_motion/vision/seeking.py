@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from pgm_motion.files import PathLike
+from pgm_motion.plumbing.files import PathLike
 from pgm_motion.vision.video import Shower, opened
 
 _NOWHERE = -1

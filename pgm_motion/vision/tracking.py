@@ -12,12 +12,12 @@ import pandas as pd
 from pgm_motion.data.frames import MAX_POINTS
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.files import PathLike
+from pgm_motion.plumbing.files import PathLike
+from pgm_motion.plumbing.workers import in_parallel
 from pgm_motion.vision.background import surroundings, with_foreground
 from pgm_motion.vision.boxes import find_boxes
 from pgm_motion.vision.corners import find_corners
 from pgm_motion.vision.video import Picture, read_video
-from pgm_motion.workers import in_parallel
 
 DETECTORS = ("ltk", "harris", "forstner", "boxes")
 PATCH = 11
@@ -31,7 +31,7 @@ _BOX = ["width", "height", "angle", "confidence"]
 _COLOURS = [f"appearance_{number}" for number in range(LEVELS**3)]
 
 
-class _Found(NamedTuple):
+class _Corners(NamedTuple):
     picture: Picture
     places: np.ndarray  # (point, xy)
     steps: np.ndarray  # (point, xy), to the other picture
@@ -74,7 +74,7 @@ class Tracker:
             table = pd.DataFrame(numbers, columns=columns).astype({"frame": int, "track": int})
             yield pd.concat([table, pd.DataFrame(colours, columns=_COLOURS)], axis=1)
 
-    def _detect(self, job: tuple[Picture, np.ndarray, Picture]) -> _Found:
+    def _detect(self, job: tuple[Picture, np.ndarray, Picture]) -> _Corners:
         picture, mask, other = job
         near = surroundings(mask, 3 * FLOW_WINDOW) if other is not picture else None
         if near is not None:
@@ -98,9 +98,9 @@ class Tracker:
                 places = places[kept]
                 corner = near[1].start, near[0].start
                 colours = colour_histograms(image, places.astype(int))
-                return _Found(picture, places + corner, steps, other.time - picture.time, rows[kept, 2:], colours)
+                return _Corners(picture, places + corner, steps, other.time - picture.time, rows[kept, 2:], colours)
         box = np.empty((0, len(_BOX) * (self.detector == "boxes")))
-        return _Found(picture, np.empty((0, 2)), np.empty((0, 2)), 1.0, box, np.empty((0, LEVELS**3), np.uint8))
+        return _Corners(picture, np.empty((0, 2)), np.empty((0, 2)), 1.0, box, np.empty((0, LEVELS**3), np.uint8))
 
 
 def track(video: PathLike, **settings: Any) -> Recording:
@@ -135,7 +135,7 @@ def _with_neighbour(masked: Iterable[tuple[Picture, np.ndarray]]) -> Iterator[tu
         current = following
 
 
-def _with_tracks(frames: Iterable[_Found]) -> Iterator[tuple[_Found, np.ndarray]]:
+def _with_tracks(frames: Iterable[_Corners]) -> Iterator[tuple[_Corners, np.ndarray]]:
     """A point continues a track if the two are each other's nearest."""
     expected = np.empty((0, 2))
     earlier = np.empty(0, int)
@@ -156,7 +156,7 @@ def _with_tracks(frames: Iterable[_Found]) -> Iterator[tuple[_Found, np.ndarray]
         yield detection, tracks
 
 
-def _rows(numbered: tuple[int, tuple[_Found, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+def _rows(numbered: tuple[int, tuple[_Corners, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     frame, ((picture, places, steps, seconds, box, colours), tracks) = numbered
     rows = np.full((max(1, len(tracks)), 7 + box.shape[1]), np.nan)
     rows[:, :3] = frame, round(picture.time, 6), -1

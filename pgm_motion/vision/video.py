@@ -11,8 +11,8 @@ import numpy as np
 from av.container import InputContainer
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, replacing
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.files import PathLike, replacing
+from pgm_motion.plumbing.progress import steps
 
 MAX_PIXELS = 8192 * 4352
 USUAL_FPS = 25

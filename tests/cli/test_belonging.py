@@ -12,10 +12,10 @@ import pytest
 from support import RELEASES
 from support.routines import as_poses, routine
 
-from pgm_motion import files
 from pgm_motion.data.formats.registry import recordings_in
 from pgm_motion.errors import InputError
-from pgm_motion.vision.folders import clips_in
+from pgm_motion.plumbing import files
+from pgm_motion.vision.clips import clips_in
 
 RELEASE = RELEASES / "format-2"
 

@@ -12,8 +12,8 @@ from support import RELEASES
 from support.figures import as_recording, figure, spoiled
 
 import pgm_motion as pgm
-from pgm_motion import cache, files
 from pgm_motion.models.body.family import BodyFamily
+from pgm_motion.plumbing import cache, files
 
 RELEASE = RELEASES / "format-1"
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgm_motion.data.matching import Matcher
 from pgm_motion.data.notes import animals_in
+from pgm_motion.data.recording_names import Matcher
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError
 

@@ -14,9 +14,10 @@ from support.chains import run
 from support.pyro_models import grid, spins
 
 from pgm_motion.errors import InputError, Untraceable
-from pgm_motion.inference import JunctionTreeGuide, SamplePropagation, structure, trace_model
+from pgm_motion.inference import JunctionTreeGuide, SamplePropagation, trace_model
 from pgm_motion.inference.engines.blocks import covering_blocks
 from pgm_motion.inference.engines.elimination import plan
+from pgm_motion.inference.tracer import enumeration
 from pgm_motion.posterior import to_datatree
 
 pytestmark = [pytest.mark.usefixtures("double"), pytest.mark.filterwarnings("ignore:num_chains")]
@@ -90,7 +91,7 @@ def test_a_factor_too_wide_for_a_table(monkeypatch):
             pyro.sample("y", dist.Normal(mean, 1.0), obs=y + 0.5 * columns[0])
 
     expected = [marginal[1].item() for marginal in trace_model(model).exact().marginals().values()]
-    monkeypatch.setattr(structure, "MEMORY_LIMIT", 100)
+    monkeypatch.setattr(enumeration, "MEMORY_LIMIT", 100)
     assert sampled_chances(model, [f"in{j}" for j in range(4)], 3000) == pytest.approx(expected, abs=0.05)
 
 

@@ -22,7 +22,7 @@ from pgm_motion.errors import InputError, Untraceable
 from pgm_motion.inference import JunctionTreeGuide, SamplePropagation, trace_model
 from pgm_motion.inference.engines.elimination import plan
 from pgm_motion.inference.engines.variables import Variable
-from pgm_motion.inference.gaussians.tree import GaussianTree, Piece
+from pgm_motion.inference.gaussians.belief_tree import GaussianTree, Piece
 
 T = torch.tensor
 

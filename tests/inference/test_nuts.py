@@ -10,7 +10,7 @@ from scipy.stats import kstest
 from support.chains import run
 
 from pgm_motion.inference import SamplePropagation
-from pgm_motion.inference.nuts import Nuts, NutsSettings
+from pgm_motion.inference.chains.nuts import Nuts, NutsSettings
 
 T = torch.tensor
 COVARIANCE = np.array([[1e4, 9.0, 0], [9.0, 1e-2, 0], [0, 0, 1]])

@@ -13,7 +13,8 @@ from pyro.infer.autoguide import AutoNormal
 
 import pgm_motion as pgm
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference import JunctionTreeGuide, checks, trace_model
+from pgm_motion.inference import JunctionTreeGuide, trace_model
+from pgm_motion.inference.tracer import checks
 
 T = torch.tensor
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pgm_motion.data.delimited import HEADER_WITHIN_LINES, SEPARATORS, read_head, split_cells
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError
-from pgm_motion.folders import stem_of
+from pgm_motion.plumbing.folders import stem_of
 
 FILLED_SUFFIX = ".filled.csv"  # of the list of modelled points beside a trial
 ANSWERS_SUFFIX = ".answers.csv"

@@ -13,7 +13,7 @@ from pgm_motion.data.instances import linked
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.tables import from_table, with_extent
 from pgm_motion.errors import InputError
-from pgm_motion.extras import import_extra
+from pgm_motion.plumbing.extras import import_extra
 
 
 def read_nwb(path: Path, fps: float | None) -> Recording:

@@ -6,15 +6,15 @@ from pathlib import Path
 from pgm_motion.data.formats.companions import is_companion, second_copies
 from pgm_motion.data.formats.format import Format
 from pgm_motion.errors import InputError
-from pgm_motion.folders import Test, find_files
-from pgm_motion.plugins import Registry
+from pgm_motion.plumbing.folders import Test, find_files
+from pgm_motion.plumbing.plugins import Registry
 
 _MODULES = ("table", "trc", "vicon", "motive", "qualisys", "deeplabcut", "movement", "openpose", "bvh", "nwb")
 FORMATS = Registry[Format](
     "pgm_motion.formats",
     {
         **{name: f"pgm_motion.data.formats.{name}:FORMAT" for name in _MODULES},
-        "c3d": "pgm_motion.data.formats.c3d.format:FORMAT",
+        "c3d": "pgm_motion.data.formats.c3d.c3d_format:FORMAT",
         "sleap": "pgm_motion.data.formats.sleap:PROJECT",
         "sleap-analysis": "pgm_motion.data.formats.sleap:ANALYSIS",
     },

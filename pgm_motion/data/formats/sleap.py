@@ -15,7 +15,7 @@ from pgm_motion.data.instances import UNTRACKED, linked, undoes_leaps
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.tables import from_table
 from pgm_motion.errors import InputError
-from pgm_motion.extras import import_extra
+from pgm_motion.plumbing.extras import import_extra
 
 _DIMENSIONS = {"frame": "time", "track": "individuals", "node": "keypoints", "xy": "space"}
 _FOR_MATLAB = ["track", "xy", "node", "frame"]

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.distributions import MultivariateNormal, Normal
 
-from pgm_motion.inference.terms import Term, innermost
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.tracer.terms import Term, innermost
+from pgm_motion.inference.tracer.tracing import Tracing
 
 LEAST_STEP = 1024.0  # so long that single precision loses nothing of a slope
 CHECKED_AT = (1.0, -3.0, 10.0)  # times a draw's distance from the origin, and some noise

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from pgm_motion.compiling.calls import flattened
 from pgm_motion.errors import Untraceable
-from pgm_motion.inference.dependence import always_zero
 from pgm_motion.inference.engines.blocks import elements_of
+from pgm_motion.inference.gaussians.belief_tree import GaussianTree, Piece
 from pgm_motion.inference.gaussians.forms import Expansion, Form, Values, is_normal, spread_of
-from pgm_motion.inference.gaussians.tree import GaussianTree, Piece
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.tracer.dependence import always_zero
+from pgm_motion.inference.tracer.tracing import Tracing
 
 MOST_COORDINATES = 1500  # of one site, each of which takes a run
 MOST_RECORDED_RUNS = 100  # of the model, one for each coordinate, that a step of NUTS may take
@@ -25,7 +25,7 @@ MOST_MOVES = 4  # of the origin
 MOST_ATTEMPTS = 4  # each leaves out a site that is not linear
 
 
-class Sources(NamedTuple):
+class NormalParents(NamedTuple):
     """The normal sites that each term depends on; and those that are in some scale, or in a term that is not normal."""
 
     of_terms: dict[str, list[str]]
@@ -86,7 +86,7 @@ def _whole(forms: Mapping[str, Form]) -> Tensor:
     return flattened([array for form in forms.values() for array in form])
 
 
-def normal_sources(tracing: Tracing) -> Sources | None:
+def normal_sources(tracing: Tracing) -> NormalParents | None:
     """None if the model has no site that could be summed out."""
     terms = tracing.record.terms
     normal = [name for name in tracing.free if is_normal(terms[name]) and tracing.record.values[name].numel()]
@@ -101,10 +101,10 @@ def normal_sources(tracing: Tracing) -> Sources | None:
     excluded = {name for name in normal if tracing.record.values[name].numel() > MOST_COORDINATES}
     for name, term in marked.items():
         excluded |= provenance.of(spread_of(term)) if is_normal(term) else set(of_terms[name])
-    return Sources(of_terms, excluded)
+    return NormalParents(of_terms, excluded)
 
 
-def linear_gaussian(tracing: Tracing, sources: Sources, *, needs_all: bool) -> LinearGaussian | None:
+def linear_gaussian(tracing: Tracing, sources: NormalParents, *, needs_all: bool) -> LinearGaussian | None:
     """Of the normal sites that prove linear, if there are any. If it `needs_all`, no free site may be left."""
     excluded = set(sources.excluded)
     for _ in range(MOST_ATTEMPTS):

@@ -21,8 +21,8 @@ from pgm_motion.inference.engines.factors import Factor, FactorGraph
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.inference.engines.variables import Variable
 from pgm_motion.inference.gaussians.model import LinearGaussian
-from pgm_motion.inference.posteriors import ExactPosterior
-from pgm_motion.inference.tracing import Tracing
+from pgm_motion.inference.guiding.site_posteriors import ExactPosterior
+from pgm_motion.inference.tracer.tracing import Tracing
 
 Values = dict[str, Tensor]
 

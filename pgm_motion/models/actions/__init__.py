@@ -1,5 +1,5 @@
 """Which action a clip shows (Filipovych and Ribeiro 4.2)."""
 
-from pgm_motion.exports import lazy_exports
+from pgm_motion.plumbing.exports import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pgm_motion import progress
 from pgm_motion.commands.batch import Outcome
 from pgm_motion.commands.outputs import Writer
 from pgm_motion.commands.places import Options, Wish, placed
@@ -13,9 +12,10 @@ from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.errors import InputError
 from pgm_motion.models.actions.family import FAMILY
 from pgm_motion.models.actions.fitted import FittedActions
-from pgm_motion.models.actions.matching import match_each
 from pgm_motion.models.actions.results import action_timeline, action_tree, class_table
-from pgm_motion.vision.folders import clips_in
+from pgm_motion.models.actions.scanning import match_each
+from pgm_motion.plumbing import progress
+from pgm_motion.vision.clips import clips_in
 from pgm_motion.vision.video import check_video_name
 
 USUAL_NAMES = {"table": "actions.csv", "timeline": "timeline.csv", "posterior": "actions.nc", "overlay": "overlay.mp4"}

@@ -25,7 +25,7 @@ def classify(
     """Say which action each clip shows."""
     from pgm_motion.models.actions.classifying import classify_clips
     from pgm_motion.models.family import open_model
-    from pgm_motion.workers import check_cpu
+    from pgm_motion.plumbing.workers import check_cpu
 
     check_cpu(device, "classifying")
     fitted = open_model(model, "classify")

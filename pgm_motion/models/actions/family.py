@@ -10,19 +10,19 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, digest
 from pgm_motion.models.actions.declaration import Actions
 from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.actions.learning import fit_actions
-from pgm_motion.models.actions.matching import match_videos
 from pgm_motion.models.actions.results import action_tree, class_table
+from pgm_motion.models.actions.scanning import match_videos
 from pgm_motion.models.actions.weighing import MEASURES
 from pgm_motion.models.engines import Exact, as_engine
 from pgm_motion.models.family import Family, listed
+from pgm_motion.plumbing.files import PathLike, digest
 from pgm_motion.posterior.groups import SAMPLE, group
 from pgm_motion.posterior.page import Page
-from pgm_motion.vision.folders import clips_by_action, clips_in
-from pgm_motion.vision.overlay import Film
+from pgm_motion.vision.clips import clips_by_action, clips_in
+from pgm_motion.vision.drawing import Film
 
 
 class ActionFamily(Family):

@@ -9,16 +9,16 @@ import numpy as np
 from pgm_motion.errors import InputError
 from pgm_motion.models.actions.declaration import DEVIATION, Actions
 from pgm_motion.models.actions.fitted import RESERVED, FittedActions
-from pgm_motion.models.actions.matching import match, moving_spans, span_of, where_it_moves
 from pgm_motion.models.actions.repertoire import Repertoire
+from pgm_motion.models.actions.scanning import match, moving_spans, span_of, where_it_moves
 from pgm_motion.models.actions.weighing import Scale
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.learning import ConstellationLearner
 from pgm_motion.models.constellation.messages import Part
 from pgm_motion.ops.looks import Looks
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.plumbing.workers import for_workers, spread
 from pgm_motion.vision.projections import Projections, projections_of
-from pgm_motion.workers import for_workers, spread
 
 MAX_ACTIONS = 200
 OF_ANOTHER_CLIP = 0.5  # an action's only clip cannot be held out, and another gets about this share of its evidence

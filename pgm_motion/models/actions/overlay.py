@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.actions.fitted import FittedActions
 from pgm_motion.models.actions.results import people_of
+from pgm_motion.plumbing.files import PathLike
 from pgm_motion.posterior.groups import group
-from pgm_motion.vision.overlay import Drawing, Film
+from pgm_motion.vision.drawing import Drawing, Film
 
 MOMENT = 0.07  # seconds
 

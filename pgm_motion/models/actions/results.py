@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.actions.fitted import NO_ACTION, NO_CLASS, FittedActions
-from pgm_motion.models.actions.matching import Matches
+from pgm_motion.models.actions.scanning import Matches
 from pgm_motion.models.actions.weighing import MEASURES
 from pgm_motion.posterior.groups import (
     CHAINS,

@@ -20,7 +20,7 @@ from pgm_motion.commands.options import (
     path_option,
 )
 from pgm_motion.commands.outputs import Writer
-from pgm_motion.files import digest
+from pgm_motion.plumbing.files import digest
 
 
 def label(
@@ -54,7 +54,7 @@ def label(
 ) -> None:
     """Say which point is which part."""
     from pgm_motion.commands.batch import plan, run_batch
-    from pgm_motion.models.body.labeler import Labeler, Named, usual_names
+    from pgm_motion.models.body.file_work import Labeler, Named, usual_names
     from pgm_motion.models.family import family_of, open_model
 
     known = {"detection": detection, "clutter": clutter, "bodies": bodies, "unit": unit}
@@ -100,7 +100,7 @@ def audit(
 ) -> None:
     """Say which of a recording's names are probably wrong, over which frames, and what they should be."""
     from pgm_motion.commands.batch import plan, run_batch
-    from pgm_motion.models.body.labeler import audit_file
+    from pgm_motion.models.body.file_work import audit_file
     from pgm_motion.models.family import open_model
 
     writer = Writer("audit", overwrite)

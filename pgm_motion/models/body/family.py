@@ -10,12 +10,11 @@ import xarray as xr
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
-from pgm_motion.models.body.auditing import fit_audited
 from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.fit_and_try import fit_audited
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.recipe import Recipe
-from pgm_motion.models.body.frames.recipes import as_recipe
+from pgm_motion.models.body.frames.recipe_names import as_recipe
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
 from pgm_motion.models.body.markers.session import peers_in
@@ -23,12 +22,13 @@ from pgm_motion.models.body.restoring import restore
 from pgm_motion.models.body.reviewed import as_reviewed
 from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import Family, listed
+from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.models.scene import Scene
-from pgm_motion.posterior.labels import labeled_points
+from pgm_motion.plumbing.files import PathLike
 from pgm_motion.posterior.page import Page
 
 if TYPE_CHECKING:
-    from pgm_motion.vision.overlay import Film
+    from pgm_motion.vision.drawing import Film
 
 
 class BodyFamily(Family):

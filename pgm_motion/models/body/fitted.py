@@ -22,10 +22,10 @@ from pgm_motion.models.origin import Origin
 from pgm_motion.models.scene import CompleteScene, Scene
 
 if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.blocks import Run
-    from pgm_motion.models.body.frames.job import Job
+    from pgm_motion.models.body.frames.job import FrameJob
     from pgm_motion.models.body.frames.program import BodyProgram
     from pgm_motion.models.body.frames.recipe import Problem, Search
+    from pgm_motion.models.body.frames.runs import Run
 
 LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
 
@@ -121,7 +121,7 @@ class FittedBody(Fitted):
         return recording
 
     @abstractmethod
-    def adapted(self, job: "Job", scene: CompleteScene) -> "tuple[FittedBody, CompleteScene]":
+    def adapted(self, job: "FrameJob", scene: CompleteScene) -> "tuple[FittedBody, CompleteScene]":
         """The model and the scene with which to label a job's frames."""
 
     def unaware_of(self, frames: range) -> "FittedBody":
@@ -131,6 +131,10 @@ class FittedBody(Fitted):
     def placing(self, scene: CompleteScene) -> Any:
         """Families that place the centroid, if the usual ones do not."""
         return None
+
+    def with_beliefs(self, placing: Any, displays: Displays, hypotheses: Hypotheses) -> Hypotheses:
+        """With the beliefs about the globals that those families give."""
+        return hypotheses
 
     @property
     def bones(self) -> Parents:

@@ -12,7 +12,7 @@ from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.labeling import label_recording
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.markers.session import Peer
-from pgm_motion.models.body.results.tree import body_tree
+from pgm_motion.models.body.results.frames_tree import body_tree
 from pgm_motion.models.body.results.trial_tree import trial_tree
 from pgm_motion.models.body.trial import TrialJob, labels_whole_trials
 from pgm_motion.models.scene import Scene

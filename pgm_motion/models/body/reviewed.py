@@ -28,9 +28,9 @@ from pgm_motion.models.body.tracklets.answers import (
     read_answers,
     with_answers,
 )
+from pgm_motion.models.labeled.labels import NO_PART, labeled_recording, merged
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
-from pgm_motion.posterior.labels import NO_PART, labeled_recording, merged
 
 
 def observed_in(posterior: xr.DataTree) -> Recording:

@@ -10,10 +10,7 @@ import numpy as np
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
-from pgm_motion.models.body.frames.rigid.scenes import spacing_ratio
-from pgm_motion.models.body.frames.verdicts import Labeled
-from pgm_motion.models.body.markers.concluding import (
+from pgm_motion.models.body.concluding import (
     Unanswered,
     individual_names,
     individuals_of,
@@ -21,10 +18,12 @@ from pgm_motion.models.body.markers.concluding import (
     shares_of,
     verdicts_of_draws,
 )
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.scenes import spacing_ratio
+from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.joining.gibbs import sample_joins
+from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
-from pgm_motion.models.body.markers.priors import Priors, shipped_priors
 from pgm_motion.models.body.markers.rehearsal import await_rehearsal, begin_rehearsal
 from pgm_motion.models.body.markers.session import (
     ANSWERED,
@@ -39,15 +38,16 @@ from pgm_motion.models.body.markers.session import (
     shared_poses,
     worth_matching,
 )
-from pgm_motion.models.body.markers.terms import target_of
+from pgm_motion.models.body.markers.target import target_of
 from pgm_motion.models.body.markers.tracks import Tracks, bearing, find_tracks
+from pgm_motion.models.body.markers.trial_priors import TrialPriors, shipped_priors
 from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
 from pgm_motion.models.body.tracklets.kept import Kept, keep_names, with_numbered_subjects
 from pgm_motion.models.body.tracklets.linking import ASSUMED_FPS, Tracklets, link_markers
 from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.plumbing.workers import in_parallel
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
-from pgm_motion.workers import in_parallel
 
 OTHER_UNIT = -20.0  # log odds against a unit that is not the model's. Among several, chance would find a body
 LINKED = 0.5  # with a smaller share of its points in tracklets, a recording's frames are unrelated
@@ -59,7 +59,7 @@ class Trial(Labeled):
     tracks: Tracks
     said: Said
     evidence: Evidence
-    priors: Priors
+    priors: TrialPriors
     naming: Naming
     individual: np.ndarray  # (body,): two that are never seen together are one, who left and came back
     names: np.ndarray  # (chain, draw, track): an individual times the number of parts, plus a part; or MISSING
@@ -86,7 +86,7 @@ class TrialJob:
     peers: Sequence[Peer] = ()
     draws: int = USUAL_DRAWS
     seed: int = 0
-    priors: Priors | None = None
+    priors: TrialPriors | None = None
     memo: dict = field(default_factory=dict)  # what no answer changes, for later jobs on the same points
 
     def label(self) -> Trial | None:
@@ -151,7 +151,7 @@ class TrialJob:
             self.memo[what] = of, make()
         return self.memo[what][1]
 
-    def _tracks(self, tracklets: Tracklets, unit: float, priors: Priors) -> tuple[Tracks, Kept | None]:
+    def _tracks(self, tracklets: Tracklets, unit: float, priors: TrialPriors) -> tuple[Tracks, Kept | None]:
         """An answer is about a track that the person was shown. Those stay, unless the answers contradict them."""
         fps = self.recording.rate() or ASSUMED_FPS
         find = partial(find_tracks, radius=self.fitted.reach * unit, fps=fps, priors=priors.joins)
@@ -182,7 +182,9 @@ class TrialJob:
             source[track[self._are_answers(tracks.tracklets.frames.rows[points])]] = ANSWERED
         return Said(source, part), subject
 
-    def _evidence(self, tracks: Tracks, said: Said, subject: np.ndarray, priors: Priors) -> tuple[Evidence, Evidence]:
+    def _evidence(
+        self, tracks: Tracks, said: Said, subject: np.ndarray, priors: TrialPriors
+    ) -> tuple[Evidence, Evidence]:
         """Without the answers, here or in the person's other trials, and with them. With none, those are one."""
         parts = len(self.fitted.parts)
         evidence = Evidence.of(tracks.poses, tracks.coverage, tracks.travel, tracks.clashes, parts)

@@ -10,11 +10,11 @@ from scipy.special import logsumexp, softmax
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
-from pgm_motion.models.engines import Engine
+from pgm_motion.models.engines import EngineRecipe
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.plumbing.workers import spread
 from pgm_motion.posterior.groups import CHAINS
-from pgm_motion.progress import steps
-from pgm_motion.workers import spread
 
 PARTICLES = 1000  # labelings that weigh the full program in each frame
 
@@ -32,7 +32,7 @@ class Matching(NamedTuple):
 
 
 def match_recording(
-    fitted: FittedConstellation, recording: Recording, engine: Engine | None, draws: int, seed: int
+    fitted: FittedConstellation, recording: Recording, engine: EngineRecipe | None, draws: int, seed: int
 ) -> Matching:
     (points, rows) = fitted.declaration.points([recording])
     frames = len(recording.frames)
@@ -57,7 +57,7 @@ def match_recording(
 
 def _match(
     fitted: FittedConstellation,
-    engine: Engine | None,
+    engine: EngineRecipe | None,
     draws: int,
     job: tuple[list[Cloud], list[np.ndarray], np.random.Generator],
 ) -> tuple:

@@ -5,10 +5,10 @@ import xarray as xr
 
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.plots import plot_constellations
+from pgm_motion.models.labeled.labels import doubtful_frames
+from pgm_motion.models.labeled.timeline import plot_timeline
 from pgm_motion.posterior.groups import DOUBT, group
-from pgm_motion.posterior.labels import doubtful_frames
 from pgm_motion.posterior.page import MOST_ROWS, Page, Section, as_image
-from pgm_motion.posterior.timeline import plot_timeline
 
 
 def constellation_page(posterior: xr.DataTree) -> Page:

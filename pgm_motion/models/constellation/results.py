@@ -8,13 +8,13 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.given import as_dataset
 from pgm_motion.models.constellation.matching import match_recording
-from pgm_motion.models.engines import Engine
+from pgm_motion.models.engines import EngineRecipe
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, constant_likelihood, posterior_tree, usual_draws
 
 
 def constellation_tree(
-    fitted: FittedConstellation, recording: Recording, engine: Engine | None, draws: int | None, seed: int
+    fitted: FittedConstellation, recording: Recording, engine: EngineRecipe | None, draws: int | None, seed: int
 ) -> xr.DataTree:
     frames = recording.frames
     axes = list(POSITIONS[: len(fitted.deviation)])

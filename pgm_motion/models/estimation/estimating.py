@@ -10,19 +10,19 @@ import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
+from pgm_motion.inference.chains.nuts import Nuts, NutsSettings
 from pgm_motion.inference.guides import pareto_shape
-from pgm_motion.inference.marginal import Marginal, Standardised
-from pgm_motion.inference.nuts import Nuts, NutsSettings
-from pgm_motion.inference.posteriors import ConvergenceWarning
-from pgm_motion.inference.variational import fit_gaussian
+from pgm_motion.inference.guiding.site_posteriors import ConvergenceWarning
+from pgm_motion.inference.summed.marginal import Marginal, Standardised
+from pgm_motion.inference.summed.variational import fit_gaussian
 from pgm_motion.models.estimation.joint import Joint, Values
 from pgm_motion.models.estimation.recipes import EMRecipe, FitRecipe, NUTSRecipe, SVIRecipe
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.sites import seeded
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.plumbing.workers import cores, in_parallel
 from pgm_motion.posterior.diagnostics import doubts_about
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, posterior_tree
-from pgm_motion.progress import steps
-from pgm_motion.workers import cores, in_parallel
 
 CENTRING_STEPS = 300
 AT_ONCE = 10  # draws between two looks at the progress

@@ -17,7 +17,7 @@ from torch.distributions import biject_to, constraints
 
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.models.estimation.joint import Joint, Priors, Values
-from pgm_motion.posterior.convert import Run, to_datatree
+from pgm_motion.posterior.convert import FinishedRun, to_datatree
 
 WIDTH = 3.0  # of a usual prior: in sizes of its parameter, or on the logarithmic scale of one that is constrained
 
@@ -57,7 +57,7 @@ class ProgramJoint(Joint):
         return replace(self.fitted, values=self._typed(values | self.priors.fixed))
 
     def observations(self, draws: Values, rng: np.random.Generator) -> dict[str, xr.Dataset]:
-        tree = to_datatree(Run.of(self, draws))
+        tree = to_datatree(FinishedRun.of(self, draws))
         names = "observed_data", "log_likelihood", "posterior_predictive"
         return {name: tree[name].to_dataset() for name in names if name in tree.children}
 

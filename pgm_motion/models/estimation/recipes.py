@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from pgm_motion.files import PathLike
 from pgm_motion.models.schema import Declaration, chosen
+from pgm_motion.plumbing.files import PathLike
 
 
 class FitRecipe(Declaration):

@@ -7,7 +7,7 @@ import numpy as np
 import pyro.distributions as dist
 import torch
 
-from pgm_motion.inference.marginal import Marginal
+from pgm_motion.inference.summed.marginal import Marginal
 from pgm_motion.models.drivers import OWN
 from pgm_motion.models.estimation.joint import Joint
 from pgm_motion.models.origin import Values

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from pgm_motion.files import PathLike
 from pgm_motion.models.schema import Declaration, from_toml
+from pgm_motion.plumbing.files import PathLike
 
 Point = str | tuple[float, float]  # a landmark's name, or a place in the recording's coordinates
 WHOLE = "arena"  # the name of everywhere

@@ -13,7 +13,7 @@ from pgm_motion.models.movemes.markov import Decoded, Seed
 from pgm_motion.models.switching.fitted import DIMS
 from pgm_motion.models.switching.smoothing import run_smoother
 from pgm_motion.ops.gpb2 import System, run_filter
-from pgm_motion.workers import in_parallel
+from pgm_motion.plumbing.workers import in_parallel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from pgm_motion import progress
 from pgm_motion.commands.console import finish
 from pgm_motion.commands.options import (
     ArenaFile,
@@ -24,7 +23,8 @@ from pgm_motion.commands.options import (
 from pgm_motion.commands.outputs import Job, Writer
 from pgm_motion.commands.places import file_in
 from pgm_motion.errors import InputError
-from pgm_motion.files import check_outputs, digest
+from pgm_motion.plumbing import progress
+from pgm_motion.plumbing.files import check_outputs, digest
 
 
 def segment(
@@ -45,7 +45,7 @@ def segment(
     """Say which moveme and action each frame belongs to."""
     from pgm_motion.commands.batch import plan, run_batch
     from pgm_motion.models.movemes.segmenting import segment_file, usual_names
-    from pgm_motion.workers import check_cpu
+    from pgm_motion.plumbing.workers import check_cpu
 
     check_cpu(device, "segmenting")
     work = partial(segment_file, _opened(model, arena), fps, up)

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.models.movemes.declaration import Movemes
-from pgm_motion.models.movemes.lapses import BLUR, bones_of
+from pgm_motion.models.movemes.mix_ups import BLUR, bones_of
 from pgm_motion.models.movemes.stepping import PIECE, Stepper, Steps
 
 MOST_PAIRS = 120
@@ -31,7 +31,7 @@ def _none() -> np.ndarray:
     return np.empty((0, 0))
 
 
-class Observed(NamedTuple):
+class SeenFeatures(NamedTuple):
     """What the program of movemes is given."""
 
     features: np.ndarray  # (step, feature)
@@ -40,7 +40,7 @@ class Observed(NamedTuple):
     hidden_variance: np.ndarray  # (part, feature)
 
     @classmethod
-    def whole(cls, features: np.ndarray) -> "Observed":
+    def whole(cls, features: np.ndarray) -> "SeenFeatures":
         none = np.zeros((len(features), 1), bool)
         return cls(features, ~none[:, 0], none, np.zeros((1, features.shape[1])))
 
@@ -95,9 +95,9 @@ class Encoder(Stepper):
             features[first : first + PIECE] = ((values - self.centre) / self.scale)[before : before + PIECE]
         return features
 
-    def observed(self, steps: Steps) -> Observed:
+    def observed(self, steps: Steps) -> SeenFeatures:
         variance = self.hidden_variance if self.hidden_variance.size else np.zeros((len(self.names), len(self.centre)))
-        return Observed(self.features(steps), steps.seen, steps.hidden, variance)
+        return SeenFeatures(self.features(steps), steps.seen, steps.hidden, variance)
 
     def posture_of(self, features: np.ndarray) -> np.ndarray:
         """Undo `features`, as far as the main components go."""

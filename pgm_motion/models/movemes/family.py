@@ -10,7 +10,7 @@ import xarray as xr
 from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.data.series import Series, read_series
 from pgm_motion.errors import InputError
-from pgm_motion.models.engines import Engine, as_engine
+from pgm_motion.models.engines import EngineRecipe, as_engine
 from pgm_motion.models.estimation.recipes import FitRecipe
 from pgm_motion.models.family import Family
 from pgm_motion.models.movemes.declaration import Movemes
@@ -69,7 +69,13 @@ class MovemeFamily(Family):
         return super().settings(fitted, device=device) | {"engine": engine}
 
     def infer(
-        self, fitted: FittedMovemes, data: list[Series], *, draws: int | None, seed: int, engine: Engine | None = None
+        self,
+        fitted: FittedMovemes,
+        data: list[Series],
+        *,
+        draws: int | None,
+        seed: int,
+        engine: EngineRecipe | None = None,
     ) -> xr.DataTree:
         return segment_tree(fitted, data, draws, seed, engine)
 

@@ -11,7 +11,6 @@ import xarray as xr
 from pgm_motion.data.notes import Sheet
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.movemes.arena import Arena
@@ -25,6 +24,7 @@ from pgm_motion.models.movemes.stepping import Steps
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours
 from pgm_motion.models.movemes.tilting import Tilt, Tilting
 from pgm_motion.models.origin import Origin
+from pgm_motion.plumbing.files import PathLike
 
 LEVELS = ("moveme", "action", "activity")
 

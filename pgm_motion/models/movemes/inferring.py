@@ -13,11 +13,11 @@ from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import in_order
 from pgm_motion.errors import InputError
-from pgm_motion.models.engines import Engine
+from pgm_motion.models.engines import EngineRecipe
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
-from pgm_motion.models.movemes.lapses import LEAST_STRETCH
 from pgm_motion.models.movemes.markov import Decoded
+from pgm_motion.models.movemes.mix_ups import LEAST_STRETCH
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.setting import sampled
 from pgm_motion.models.movemes.stepping import Company, Reader, Steps
@@ -47,7 +47,7 @@ COLUMNS = {  # the second dimension of each of the steps' arrays that has one
 
 
 def segment_tree(
-    fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int, engine: Engine | None = None
+    fitted: FittedMovemes, series: Sequence[Series], draws: int | None, seed: int, engine: EngineRecipe | None = None
 ) -> xr.DataTree:
     """Segment the individuals of one recording, which share its frames."""
     _check_together(series)
@@ -116,7 +116,12 @@ def _names(fitted: FittedMovemes) -> dict[str, Any]:
 
 
 def _movemes(
-    fitted: FittedMovemes, steps: Steps, tilts: list[Tilt], engine: Engine | None, draws: int, rng: np.random.Generator
+    fitted: FittedMovemes,
+    steps: Steps,
+    tilts: list[Tilt],
+    engine: EngineRecipe | None,
+    draws: int,
+    rng: np.random.Generator,
 ) -> dict[str, Decoded]:
     """By the model's own passes. An engine of the general ones then puts its answers in their place."""
     limbs = fitted.movemes(steps, CHAINS * draws, rng, tilts)

@@ -15,7 +15,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.drivers import OWN, Covariates, individuals_of, tilt
 from pgm_motion.models.estimation.joint import Joint, Priors, Values
 from pgm_motion.models.estimation.tilts import tilt_dims, tilt_priors
-from pgm_motion.models.movemes.encoder import Observed
+from pgm_motion.models.movemes.encoder import SeenFeatures
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.tilting import DIMS, Tilt, Tilting, covariates_of
@@ -24,7 +24,7 @@ from pgm_motion.models.movemes.tilting import DIMS, Tilt, Tilting, covariates_of
 class Animal(NamedTuple):
     """One individual of one recording."""
 
-    observed: Observed
+    observed: SeenFeatures
     covariates: np.ndarray  # (step, covariate), from their means
     name: str
 

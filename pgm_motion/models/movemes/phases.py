@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import convolve1d
 
-from pgm_motion.models.movemes.encoder import Observed
+from pgm_motion.models.movemes.encoder import SeenFeatures
 from pgm_motion.models.movemes.markov import Decoded, GaussianChain, Seed
 from pgm_motion.ops.hmm import sample_path
 
@@ -61,7 +61,7 @@ class Committee:
     def classes(self) -> int:
         return self.chains[0].classes
 
-    def infer(self, observed: Observed, draws: int = 0, seed: Seed = 0) -> Decoded:
+    def infer(self, observed: SeenFeatures, draws: int = 0, seed: Seed = 0) -> Decoded:
         rng = np.random.default_rng(seed)
         first, *others = self.chains
         decoded = first.infer(observed.features, observed.seen, draws, rng)
@@ -75,10 +75,10 @@ class Committee:
             decoded.verdict[:] = first.best_path(observed.features, observed.seen)
         return decoded
 
-    def as_modelled(self, observed: Observed) -> np.ndarray:
+    def as_modelled(self, observed: SeenFeatures) -> np.ndarray:
         return observed.features
 
-    def replicate(self, observed: Observed, tilt: object, rng: np.random.Generator) -> np.ndarray:
+    def replicate(self, observed: SeenFeatures, tilt: object, rng: np.random.Generator) -> np.ndarray:
         """The features of a new run of the first chain, which has no tilt."""
         chain = self.chains[0]
         nothing = np.ones((len(observed.seen), len(chain.initial)))
@@ -99,9 +99,9 @@ class Committee:
         chains = [kind.from_dataset(dataset) for dataset in (groups["chain"], *rivals)]
         return cls(chains, [rival["counterpart"].values for rival in rivals])
 
-    def program(self, observed: "Tensor | Observed | int") -> "Tensor":
+    def program(self, observed: "Tensor | SeenFeatures | int") -> "Tensor":
         import torch  # importing it takes seconds
 
-        if isinstance(observed, Observed):
+        if isinstance(observed, SeenFeatures):
             return self.chains[0].program(torch.as_tensor(observed.features).double(), observed.seen)
         return self.chains[0].program(observed)

@@ -15,10 +15,10 @@ from scipy.cluster.hierarchy import dendrogram, linkage
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
-from pgm_motion.files import PathLike
 from pgm_motion.models.movemes.examples import MOMENTS, Runs, seen_flat
 from pgm_motion.models.movemes.results import behaviour_columns
 from pgm_motion.models.movemes.teaching.bouts import NONE
+from pgm_motion.plumbing.files import PathLike
 from pgm_motion.posterior.groups import group
 
 SHOWN = 12  # movemes, the most used

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 import xarray as xr
 
-from pgm_motion.models.movemes.encoder import Observed
+from pgm_motion.models.movemes.encoder import SeenFeatures
 from pgm_motion.models.movemes.markov import Decoded, Saved, Seed, log_normal
 from pgm_motion.models.movemes.stepping import by_pattern
 from pgm_motion.models.movemes.tilting import Tilt
@@ -62,18 +62,18 @@ class Profiles(Saved):
         inside, entry, following, fresh = (np.ascontiguousarray(array, float) for array in arrays)
         return Moves(inside, entry, following, fresh, float(self.change))
 
-    def looks(self, observed: Observed) -> "Looks":
+    def looks(self, observed: SeenFeatures) -> "Strides":
         steps = len(observed.seen)
         firsts = np.arange(0, steps, self.stride)
         means = np.add.reduceat(observed.features, firsts, dtype=float) / np.diff(firsts, append=steps)[:, None]
         middles = self._middles(steps)
         is_seen = observed.seen[middles]
-        return Looks(middles[is_seen], means[is_seen], observed.hidden[middles[is_seen]], observed.hidden_variance)
+        return Strides(middles[is_seen], means[is_seen], observed.hidden[middles[is_seen]], observed.hidden_variance)
 
     def _middles(self, steps: int) -> np.ndarray:
         return np.minimum(np.arange(0, steps, self.stride) + self.stride // 2, steps - 1)
 
-    def likelihood(self, looks: "Looks", rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    def likelihood(self, looks: "Strides", rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """(step, stage, fit * profile), over each step's largest; and the log of that. Hidden parts widen a state."""
         within = slice(*looks.step.searchsorted([rows.start, rows.stop]))
         step = looks.step[within] - rows.start
@@ -87,7 +87,7 @@ class Profiles(Saved):
             likelihood[step[own]] = np.exp(below.clip(LEAST_LOG_LIKELIHOOD))
         return likelihood.reshape(len(largest), len(self.entry), -1), largest
 
-    def infer(self, observed: Observed, draws: int = 0, seed: Seed = 0, tilt: Tilt | None = None) -> Decoded:
+    def infer(self, observed: SeenFeatures, draws: int = 0, seed: Seed = 0, tilt: Tilt | None = None) -> Decoded:
         """Exactly, a block at a time."""
         decoded = Decoded.empty(len(observed.seen), self.classes, draws)
         later = np.ones_like(self.moves.initial())
@@ -98,7 +98,7 @@ class Profiles(Saved):
             decoded.fill(rows, filtered.sum(1) @ members, self.owner[paths], largest + np.log(totals))
         return decoded
 
-    def draw_states(self, observed: Observed, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
+    def draw_states(self, observed: SeenFeatures, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([paths[0] for *_, paths in self._backwards(observed, tilt, 1, rng)][::-1])
 
     def bouts_in(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,7 +108,7 @@ class Profiles(Saved):
         return step, profile[step], profile[step + 1]
 
     def _backwards(
-        self, observed: Observed, tilt: Tilt | None, draws: int, rng: np.random.Generator
+        self, observed: SeenFeatures, tilt: Tilt | None, draws: int, rng: np.random.Generator
     ) -> Iterator[tuple[slice, tuple, np.ndarray]]:
         """Each block's forward pass, and the (draw, step) states in it."""
         states = np.full(draws, -1)
@@ -121,18 +121,18 @@ class Profiles(Saved):
                 profile_hmm.sample_back(moves, filtered, entering, states, rng.random((draws, len(totals)))),
             )
 
-    def _filtered(self, looks: "Looks", tilt: Tilt | None, rows: slice, predicted: np.ndarray) -> tuple:
+    def _filtered(self, looks: "Strides", tilt: Tilt | None, rows: slice, predicted: np.ndarray) -> tuple:
         moves = self.moves.tilted(tilt.at(rows)[:, self.moveme.ravel()]) if tilt else self.moves
         likelihood, largest = self.likelihood(looks, rows)
         follows = np.ones(len(largest), bool)
         return moves, likelihood, largest, *profile_hmm.forward(moves, likelihood, predicted, predicted, follows)
 
-    def as_modelled(self, observed: Observed) -> np.ndarray:
+    def as_modelled(self, observed: SeenFeatures) -> np.ndarray:
         """Each step's features, at its stride's mean."""
-        means = self.looks(Observed.whole(observed.features)).mean
+        means = self.looks(SeenFeatures.whole(observed.features)).mean
         return means.repeat(self.stride, 0)[: len(observed.seen)]
 
-    def replicate(self, observed: Observed, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
+    def replicate(self, observed: SeenFeatures, tilt: Tilt | None, rng: np.random.Generator) -> np.ndarray:
         """The same, of a new run of the chain."""
         steps = len(observed.seen)
         states = self.draw_states(observed._replace(seen=np.zeros(steps, bool)), tilt, rng)[self._middles(steps)]
@@ -142,7 +142,7 @@ class Profiles(Saved):
     def to_datasets(self) -> dict[str, xr.Dataset]:
         return {"profiles": self.to_dataset()}
 
-    def program(self, observed: "Tensor | Observed | int", tilts: Sequence[Tilt] = ()) -> "Tensor":
+    def program(self, observed: "Tensor | SeenFeatures | int", tilts: Sequence[Tilt] = ()) -> "Tensor":
         """The Pyro program, with a site `state_t` for each step and `observed_t` for each look.
 
         It takes (step, feature) features. Given a number of steps, it simulates them, each at its stride's mean.
@@ -160,7 +160,7 @@ class Profiles(Saved):
             steps = observed
             given = dict.fromkeys(self._middles(steps).tolist(), (None, 0.0))
         else:
-            observed = observed if isinstance(observed, Observed) else Observed.whole(observed.numpy())
+            observed = observed if isinstance(observed, SeenFeatures) else SeenFeatures.whole(observed.numpy())
             steps = len(observed.seen)
             looks = self.looks(observed)
             values = zip(
@@ -191,11 +191,11 @@ class Profiles(Saved):
                 features[first : first + self.stride] = pyro.sample(f"observed_{step}", normal, obs=value)
         return features
 
-    def _evidence(self, observed: Observed, tilts: Sequence[Tilt]) -> list[float]:
+    def _evidence(self, observed: SeenFeatures, tilts: Sequence[Tilt]) -> list[float]:
         return [self.infer(observed, tilt=tilt).log_likelihood.sum() for tilt in tilts]
 
 
-class Looks(NamedTuple):
+class Strides(NamedTuple):
     """The strides in which the animal is seen."""
 
     step: np.ndarray  # (look,): its middle

@@ -11,10 +11,10 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from pgm_motion.data.series import LEAST_CONFIDENCE, Series, spelling
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.movemes.arena import Arena, Floor
-from pgm_motion.models.movemes.lapses import BONE_ERROR, LEAST_STRETCH, Lapses, own_bones, stretch_of
+from pgm_motion.models.movemes.mix_ups import BONE_ERROR, LEAST_STRETCH, MixUps, own_bones, stretch_of
 from pgm_motion.models.movemes.posture import bridged, ends_of, facing, frames_from_sight, resampled, without_jumps
 from pgm_motion.models.movemes.setting import Setting, on_ground, sampled
-from pgm_motion.workers import in_parallel
+from pgm_motion.plumbing.workers import in_parallel
 
 SMOOTHING = 0.04  # seconds
 LONGEST_BRIDGE = 0.3  # seconds; in a longer gap a keypoint is unknown, and so is the animal if all are
@@ -103,8 +103,8 @@ class Stepper:
         return self.template.shape[1]
 
     @cached_property
-    def lapses(self) -> Lapses:
-        return Lapses.of(self.bone_error, len(self.names), self.rate)
+    def lapses(self) -> MixUps:
+        return MixUps.of(self.bone_error, len(self.names), self.rate)
 
     def count(self, series: Series) -> int:
         """Of its steps."""

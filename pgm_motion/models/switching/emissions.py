@@ -6,7 +6,7 @@ from typing import Any
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.priors import distribution_named
-from pgm_motion.plugins import Registry
+from pgm_motion.plumbing.plugins import Registry
 
 EMISSIONS = Registry[Callable[..., Any]]("pgm_motion.emissions", {})
 

@@ -13,7 +13,7 @@ from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.data.series import spelling
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.drivers import Covariates, individuals_of, without_gaps
-from pgm_motion.models.engines import Engine, as_engine
+from pgm_motion.models.engines import EngineRecipe, as_engine
 from pgm_motion.models.family import Family
 from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.fitted import FittedSwitching, stateless
@@ -77,7 +77,13 @@ class SwitchingFamily(Family):
         return super().settings(fitted, device=device) | {"engine": as_engine(recipe)}
 
     def infer(
-        self, fitted: FittedSwitching, data: Channels, *, draws: int | None, seed: int, engine: Engine | None = None
+        self,
+        fitted: FittedSwitching,
+        data: Channels,
+        *,
+        draws: int | None,
+        seed: int,
+        engine: EngineRecipe | None = None,
     ) -> xr.DataTree:
         return switching_tree(fitted, data.select(fitted.channels), engine, draws, seed)
 

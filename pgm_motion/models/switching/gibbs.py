@@ -11,9 +11,9 @@ from torch import Tensor
 
 from pgm_motion.data.channels import as_channels
 from pgm_motion.errors import InputError
+from pgm_motion.models.switching.backward_draws import sample_paths
 from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
 from pgm_motion.models.switching.learning import Learner, sums_of_path
-from pgm_motion.models.switching.sampling import sample_paths
 from pgm_motion.ops.gaussian import condition
 from pgm_motion.ops.gpb2 import System, run_filter
 from pgm_motion.ops.hmm import sample_path, scaled

@@ -10,10 +10,10 @@ import xarray as xr
 from pgm_motion.data.channels import Channels
 from pgm_motion.data.marks import marks_of_steps
 from pgm_motion.models.drivers import with_own_scores
-from pgm_motion.models.engines import Engine
+from pgm_motion.models.engines import EngineRecipe
 from pgm_motion.models.origin import Values
+from pgm_motion.models.switching.backward_draws import Paths, sample_paths
 from pgm_motion.models.switching.fitted import FittedSwitching
-from pgm_motion.models.switching.sampling import Paths, sample_paths
 from pgm_motion.models.switching.sequences import Bound, Split
 from pgm_motion.models.switching.smoothing import run_smoother
 from pgm_motion.posterior.groups import (
@@ -44,7 +44,7 @@ class _Inferred(NamedTuple):
 
 
 def switching_tree(
-    fitted: FittedSwitching, data: Channels, engine: Engine | None, draws: int | None, seed: int
+    fitted: FittedSwitching, data: Channels, engine: EngineRecipe | None, draws: int | None, seed: int
 ) -> xr.DataTree:
     """Each variant of the parameters gives an equal share of the draws, and the table is of all those."""
     split = fitted.split(data)
@@ -141,7 +141,7 @@ def _pooled(results: Iterator[_Inferred], count: int) -> _Inferred:
 
 
 def _by_engine(
-    engine: Engine, program: Callable[[], Any], steps: int, draws: int, seed: int
+    engine: EngineRecipe, program: Callable[[], Any], steps: int, draws: int, seed: int
 ) -> tuple[Paths, np.ndarray]:
     solution = engine.solve(program, draws or USUAL_DRAWS, seed)
     chances, regimes = solution.in_time("switch_", steps)

@@ -13,7 +13,7 @@ import xarray as xr
 from torch import Tensor
 
 from pgm_motion.distributions.filtering import step_log_likelihoods
-from pgm_motion.inference.marginal import Marginal
+from pgm_motion.inference.summed.marginal import Marginal
 from pgm_motion.models.drivers import OWN, individuals_of
 from pgm_motion.models.estimation.joint import Joint, Priors, Values
 from pgm_motion.models.estimation.tilts import tilt_dims, tilt_priors
@@ -24,8 +24,8 @@ from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
 from pgm_motion.models.switching.learning import Learner
 from pgm_motion.models.switching.sequences import Split
 from pgm_motion.ops.gpb2 import RANKS, System
+from pgm_motion.plumbing.progress import steps
 from pgm_motion.posterior.groups import SAMPLE, untied
-from pgm_motion.progress import steps
 
 NOISE_WIDTH = 1.5  # of the prior on a deviation's logarithm
 BLOCK = 10  # steps that are left out together

@@ -18,8 +18,8 @@ from pgm_motion.models.switching.smoothing import PairSums, run_smoother
 from pgm_motion.ops.em import Climb, run_em
 from pgm_motion.ops.gaussian import condition
 from pgm_motion.ops.gpb2 import Belief, System, run_filter
-from pgm_motion.progress import steps
-from pgm_motion.workers import spread
+from pgm_motion.plumbing.progress import steps
+from pgm_motion.plumbing.workers import spread
 
 MOST_GROWTH = 100.0  # of the state across the longest gap, beyond which its variance would lose all precision
 PRIOR_NOISE = 0.1  # the prior mean of a noise's variance, as a share of the variance of the data's steps

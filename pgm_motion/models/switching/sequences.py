@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.switching.sampling import run_states
+from pgm_motion.models.switching.backward_draws import run_states
 from pgm_motion.ops.gpb2 import Belief, System, run_filter
 
 

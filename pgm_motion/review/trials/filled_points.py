@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from pgm_motion.models.body.results.filling import Filler, Wish
+from pgm_motion.models.body.results.filling import Filler, Filling
 from pgm_motion.models.body.results.named_points import NamedPoints
 
 
 class FilledPoints:
-    def __init__(self, named: NamedPoints, places: np.ndarray, wishes: Sequence[Wish], fps: float) -> None:
+    def __init__(self, named: NamedPoints, places: np.ndarray, wishes: Sequence[Filling], fps: float) -> None:
         """`places` are those of the posterior's rows."""
         self._named = named
         self._places = places

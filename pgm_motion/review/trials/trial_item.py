@@ -18,7 +18,7 @@ from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.results.filling import (
     EVERY_PART,
-    Wish,
+    Filling,
     filled,
     modelled_points,
     wishes_in,
@@ -29,9 +29,9 @@ from pgm_motion.models.body.results.questions import questions
 from pgm_motion.models.body.results.staging import Staging
 from pgm_motion.models.body.reviewed import Reviewed, relabeled, verdicts_of
 from pgm_motion.models.body.tracklets.answers import answers_beside, edited, read_answers, row_of
+from pgm_motion.models.labeled.labels import NO_PART, findings
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, group
-from pgm_motion.posterior.labels import NO_PART, findings
 from pgm_motion.review.item import Item, Json
 from pgm_motion.review.lanes import curve_of, runs_of
 from pgm_motion.review.record import Record, Rows, records
@@ -100,7 +100,7 @@ class TrialItem(Item):
         assert self._shown
         return self._shown
 
-    def _wishes(self) -> list[Wish]:
+    def _wishes(self) -> list[Filling]:
         return wishes_in(self.reviewed.answers(), self.reviewed.first.attrs.get("filled_seconds", 0))
 
     def points(self, frames: range) -> np.ndarray:

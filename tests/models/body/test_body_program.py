@@ -17,8 +17,8 @@ import pgm_motion as pgm
 from pgm_motion.inference import Search, trace_model
 from pgm_motion.inference.engines.junction import JunctionTree
 from pgm_motion.models.body.frames.gaussian.beliefs import rescore
+from pgm_motion.models.body.frames.gaussian.factor_tables import Starts, candidates
 from pgm_motion.models.body.frames.gaussian.relaxed import relaxed_graph
-from pgm_motion.models.body.frames.gaussian.tables import Starts, candidates
 
 EXHAUSTIVE = Search(beam=20_000, margin=1e3, gate=1e3)
 KINDS = [{}, {"parents": LOOP}, {"invariance": "local"}, {"velocity": False}, {"parents": ((), (), ())}]

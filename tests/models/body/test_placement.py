@@ -11,7 +11,7 @@ from support.scoring import labels, recall
 import pgm_motion as pgm
 from pgm_motion.inference import Search
 from pgm_motion.models import Body, PlacementProgram, Scene
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.rigid import placement
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.tracklets.linking import Tracklets
@@ -53,7 +53,7 @@ def test_the_estimate_is_where_the_programs_gradient_vanishes(rigid):
     recording = as_recording(figure(400, 5, person=4)[::50])
     frames = rigid.frames_of(recording)
     scene = Scene(tolerance=TOLERANCE).over(rigid.usual_scene())
-    runs = Job(Search(), scene, Tracklets.alone(frames), 0).search(rigid, scene, 0, "")
+    runs = FrameJob(Search(), scene, Tracklets.alone(frames), 0).search(rigid, scene, 0, "")
     sightings = Sightings.of(rigid, runs, scene)
     none = np.zeros(rigid.reference.shape)
     offsets = placement._likeliest_offsets(sightings, none, WIDTHS, 0 * sightings.frame)

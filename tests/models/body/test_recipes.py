@@ -12,7 +12,7 @@ import pgm_motion as pgm
 from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
 from pgm_motion.models.body.frames.gaussian.relaxed import repaired
 from pgm_motion.models.body.frames.gaussian.seeds import REACH
-from pgm_motion.models.body.frames.recipes import RECIPES, as_recipe
+from pgm_motion.models.body.frames.recipe_names import RECIPES, as_recipe
 from pgm_motion.models.estimation.recipes import FIT_RECIPES
 
 
@@ -85,7 +85,7 @@ def test_clutter_alone_gets_no_names_and_a_clean_walk_gets_all(fitted):
 def test_results_depend_on_the_seed_alone(fitted, monkeypatch):
     display = pgm.models.among_clutter(pgm.models.walker(300, person=9))
     first = pgm.infer(fitted, display, seed=4)
-    monkeypatch.setattr("pgm_motion.workers.cores", lambda: 1)
+    monkeypatch.setattr("pgm_motion.plumbing.workers.cores", lambda: 1)
     assert first.identical(pgm.infer(fitted, display, seed=4))
 
 

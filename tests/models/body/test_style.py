@@ -11,7 +11,7 @@ from support.scoring import recall
 
 import pgm_motion as pgm
 from pgm_motion.models import Scene, StyleProgram, among_clutter, walker
-from pgm_motion.models.body.frames.gaussian.style import Sightings, Style
+from pgm_motion.models.body.frames.gaussian.style import Departures, Style
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +41,15 @@ def test_the_models_own_frames_and_a_few_frames_change_nothing(fitted, long_arme
 def sightings(fitted, count, rng):
     phases, parts, features = fitted.means.shape
     cells = rng.integers(phases, size=count), rng.integers(parts, size=count)
-    return Sightings(np.arange(count), *cells, np.ones(count), np.ones(count), rng.normal(0.05, 0.1, (count, features)))
+    return Departures(
+        np.arange(count), *cells, np.ones(count), np.ones(count), rng.normal(0.05, 0.1, (count, features))
+    )
 
 
 def test_no_frame_is_evidence_for_the_style_that_labels_it(fitted):
     rows = sightings(fitted, 100, np.random.default_rng(0))
     style = Style(fitted, rows)
-    first_half = Style(fitted, Sightings(*(column[:50] for column in rows))).body()
+    first_half = Style(fitted, Departures(*(column[:50] for column in rows))).body()
     assert replace(style.body(), style=style).unaware_of(range(50, 128)).means == pytest.approx(first_half.means)
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from pgm_motion.data.formats.c3d.parameters import Parameters
+from pgm_motion.data.formats.c3d.parameter_section import Parameters
 from pgm_motion.data.markers import Name, name_of, split_name
 
 # The lists of points that are not markers, and the names that Plug-in Gait gives its own.

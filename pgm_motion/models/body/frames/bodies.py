@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.frames.blocks import Run
+from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.scene import MAX_BODIES
 from pgm_motion.ops.indices import MISSING
 

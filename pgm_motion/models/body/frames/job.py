@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.blocks import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.frames.bodies import identify, peel
 from pgm_motion.models.body.frames.pooling import add_evidence, decide, pool
 from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.frames.verdicts import Verdicts
 from pgm_motion.models.body.tracklets.kept import Kept
 from pgm_motion.models.body.tracklets.linking import Tracklets
@@ -17,7 +17,7 @@ from pgm_motion.models.scene import CompleteScene, Scene
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class FrameJob:
     recipe: Recipe
     given: Scene
     tracklets: Tracklets

@@ -7,9 +7,9 @@ import numpy as np
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.blocks import Run, estimate_presence
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.runs import Run, estimate_presence
 from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.tracklets.kept import keep_names
 from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
@@ -49,12 +49,12 @@ def label_recording(
     scene = fitted.estimate_scene(frames, given)
     frames = scene.turned(frames)
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)
-    fitted, scene = fitted.adapted(Job(recipe, given, tracklets, seed), scene)
+    fitted, scene = fitted.adapted(FrameJob(recipe, given, tracklets, seed), scene)
     kept = None
     if keeps_names:
         tracklets, kept = keep_names(recording, tracklets, fitted.parts)
         scene = Scene(bodies=max(scene.bodies, kept.subjects)).over(scene)
-    job = Job(recipe, given, tracklets, seed)
+    job = FrameJob(recipe, given, tracklets, seed)
     if draws is None:
         draws = usual_draws(len(frames) * len(fitted.parts))
     runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "Labeling")

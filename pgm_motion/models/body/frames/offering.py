@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from pgm_motion.inference.candidates import Candidates
+from pgm_motion.inference.chains.candidates import Candidates
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.recipe import Problem, Search

@@ -1,7 +1,7 @@
 """What a recipe for the body model is, and the default one."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -13,17 +13,28 @@ from pgm_motion.models.body.frames.summary import Summary, summarise
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.plumbing.workers import check_cpu
 from pgm_motion.posterior.groups import CHAINS
-from pgm_motion.workers import check_cpu
+
+
+class Phased(Protocol):
+    """A body's families, of whichever invariance."""
+
+    @property
+    def log_weight(self) -> np.ndarray: ...
+
+
+AnyBody = TypeVar("AnyBody", bound=FittedBody)
+ItsFamilies = TypeVar("ItsFamilies", bound=Phased)
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(Generic[AnyBody, ItsFamilies]):
     """A block of frames to label. `placing` has the global invariance that `families` may lack."""
 
-    fitted: Any  # a GaussianBody or a RigidBody, with its own kind of families
-    families: Any
-    placing: Any
+    fitted: AnyBody
+    families: ItsFamilies
+    placing: ItsFamilies
     displays: Displays
     tracklet: np.ndarray | None = None  # of each point, if the frames follow one another
     several: bool = False  # whether a frame may hold other bodies too

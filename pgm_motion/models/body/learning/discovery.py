@@ -14,17 +14,17 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.blocks import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.pooling import CLUTTER, add_evidence, decide, pool
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.learning.labeled import even_sample, fit_poses, usual_phases
 from pgm_motion.models.body.learning.training import names_of
 from pgm_motion.models.body.learning.unlabeled import Unlabeled
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.em import Climb, run_em
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
 
 RESTARTS = 3  # grown from different moments; the likeliest goes on
 RESTART_FRAMES = 600  # on which each is grown

@@ -14,8 +14,8 @@ from pgm_motion.models.body.declaration import MAX_PARTS, Body
 from pgm_motion.models.body.learning.sieve import Sieve
 from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.tracklets.linking import with_velocities
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.models.scene import nearest_unit
-from pgm_motion.posterior.labels import NO_PART
 
 MOST_LABELS = 4 * MAX_PARTS  # with the computed points that will be left out
 WILD = 8.0  # times as far out as most values, beyond which one is a glitch or a code for "missing"

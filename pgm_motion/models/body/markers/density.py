@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.markers.spacing import mean_twist
-from pgm_motion.models.body.markers.terms import LEVELS, POSTURES, SIZES, TURNS, Target
+from pgm_motion.models.body.markers.target import LEVELS, POSTURES, SIZES, TURNS, Target
 from pgm_motion.ops.compiled import inlined, kernel, step
 from pgm_motion.ops.indices import MISSING
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.constants import golden
 
-from pgm_motion.models.body.markers.densities import MOVES, STILL
-from pgm_motion.models.body.markers.posture import mean_directions
+from pgm_motion.models.body.markers.directions import mean_directions
+from pgm_motion.models.body.markers.proposal_laws import MOVES, STILL
 from pgm_motion.models.body.markers.spacing import nearest, spacing_of
 from pgm_motion.models.body.markers.template import ROOM_NEIGHBOURS
 from pgm_motion.ops.indices import MISSING

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pgm_motion.models.body.markers import beam
+from pgm_motion.models.body.markers import distance_beam
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, TURN
-from pgm_motion.models.body.markers.posture import best_turns
+from pgm_motion.models.body.markers.directions import best_turns
 from pgm_motion.models.body.markers.spacing import growth_order, nearest
-from pgm_motion.models.body.markers.terms import SAME_SESSION, SIZES, TURNS, Target
+from pgm_motion.models.body.markers.target import SAME_SESSION, SIZES, TURNS, Target
 from pgm_motion.ops.indices import MISSING
 
 WIDTH = 120
@@ -43,7 +43,7 @@ class Beams:
         order = growth_order(self.looseness, np.array([seed]))
         items = self._items(self._alone + eagerness, start, order, 0, turn)
         items = items._replace(size_variance=SIZE_DEVIATIONS[level >= SAME_SESSION] ** 2)
-        return self._states(start, order, beam.search(items, self._options, WIDTH)[0][:1])[0]
+        return self._states(start, order, distance_beam.search(items, self._options, WIDTH)[0][:1])[0]
 
     def regional(self, start: np.ndarray, region: np.ndarray, changing: np.ndarray | None, width: int) -> np.ndarray:
         """The best few states in which only a region's names differ. Those that are `changing` lose their tracks."""
@@ -55,7 +55,7 @@ class Beams:
         outside = np.flatnonzero(~region)
         order = growth_order(self.looseness, outside)
         items = self._items(alone, start, order, len(outside), self.turn_of(start))
-        return self._states(start, order, beam.search(items, self._options, width)[0][:RESCORED])
+        return self._states(start, order, distance_beam.search(items, self._options, width)[0][:RESCORED])
 
     def detached(self, start: np.ndarray, region: np.ndarray) -> np.ndarray:
         """Likewise, but by the ties within the region alone, as for a prop that has been moved."""
@@ -63,7 +63,7 @@ class Beams:
         order = growth_order(self.looseness, outside)
         items = self._items(self._alone, start, order, len(outside), self.turn_of(start))
         items.earlier[items.earlier < len(outside)] = MISSING
-        return self._states(start, order, beam.search(items, self._options, WIDTH)[0][:RESCORED])
+        return self._states(start, order, distance_beam.search(items, self._options, WIDTH)[0][:RESCORED])
 
     def principal_turns(self) -> list[Rotation]:
         """The four that lay the model's principal axes along those of the free tracks."""
@@ -107,25 +107,25 @@ class Beams:
         return np.maximum(state[self.free] // 2 - self.body * self.parts, MISSING)
 
     @cached_property
-    def _options(self) -> beam.Options:
+    def _options(self) -> distance_beam.Options:
         target = self.target
         pairs = np.ix_(self.free, self.free)
         variance = np.where(target.together[pairs] > 0, (target.priors.moving * target.spread[pairs]) ** 2, 1.0)
         direction = np.ascontiguousarray(target.direction[:, pairs[0], pairs[1]])
         poses = np.ascontiguousarray(target.poses[:, self.free])
-        return beam.Options(target.distance[pairs], variance, direction, poses, target.shown[self.free])
+        return distance_beam.Options(target.distance[pairs], variance, direction, poses, target.shown[self.free])
 
     @cached_property
     def _alone(self) -> np.ndarray:
         """(part, free track)."""
         target = self.target
-        odds = (target.alone[self.free, :-1] - target.alone[self.free, -1:]).clip(max=beam.MARGIN / 2)
+        odds = (target.alone[self.free, :-1] - target.alone[self.free, -1:]).clip(max=distance_beam.MARGIN / 2)
         odds[~np.isin(target.subject[self.free], (MISSING, self.body))] = -np.inf
         return (odds + 1 - 1.5 * target.kind).T
 
     def _items(
         self, alone: np.ndarray, start: np.ndarray, order: np.ndarray, given: int, turn: Rotation | None
-    ) -> beam.Items:
+    ) -> distance_beam.Items:
         """The parts in this order, of which the first `given` keep their tracks."""
         target = self.target
         level, size, posture, mirrored = start[self.shape + np.array([LEVEL, SIZE, POSTURE, MIRRORED])]
@@ -139,7 +139,7 @@ class Beams:
         offset = target.offset[level, 0] + displaced.clip(max=1) * target.offset[level, 1]
         corners = order.argsort()[target.corners]
         by_latest = corners.max(1, initial=0).argsort(kind="stable")
-        return beam.Items(
+        return distance_beam.Items(
             alone=alone[order],
             given=holders,
             earlier=earlier,

@@ -7,10 +7,10 @@ import numpy as np
 from pgm_motion.models.body.markers import sampler
 from pgm_motion.models.body.markers.density import SHAPE, log_densities
 from pgm_motion.models.body.markers.proposals import MARGIN, find_states
-from pgm_motion.models.body.markers.terms import Target
+from pgm_motion.models.body.markers.target import Target
 from pgm_motion.ops.indices import MISSING
+from pgm_motion.plumbing.workers import in_parallel
 from pgm_motion.posterior.groups import CHAINS
-from pgm_motion.workers import in_parallel
 
 WARM_UP = 15  # sweeps
 MOST_DARTS = 150  # of each body

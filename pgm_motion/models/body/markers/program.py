@@ -14,11 +14,11 @@ from torch.nn.functional import one_hot
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts
-from pgm_motion.models.body.markers.joining.factors import Field
-from pgm_motion.models.body.markers.priors import NamePriors
+from pgm_motion.models.body.markers.joining.field import Field
 from pgm_motion.models.body.markers.spacing import mean_twist
+from pgm_motion.models.body.markers.target import LEVELS, MIRRORED_ODDS, POSTURES, SIZES, TURNS, USUAL_ROOM
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.terms import LEVELS, MIRRORED_ODDS, POSTURES, SIZES, TURNS, USUAL_ROOM
+from pgm_motion.models.body.markers.trial_priors import NamePriors
 from pgm_motion.ops.indices import MISSING
 
 

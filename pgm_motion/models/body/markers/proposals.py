@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, log_densities
 from pgm_motion.models.body.markers.growing import WIDTH, Beams
 from pgm_motion.models.body.markers.sampler import BETTER, neighbourhood, settled
+from pgm_motion.models.body.markers.target import LEVELS, NO_TURN, SAME_SESSION, USUAL_SIZE, Target
 from pgm_motion.models.body.markers.template import USUAL
-from pgm_motion.models.body.markers.terms import LEVELS, NO_TURN, SAME_SESSION, USUAL_SIZE, Target
 from pgm_motion.ops.indices import MISSING
 
 MARGIN = 11.0  # nats behind the best state, within which a rival gets a dart

@@ -8,17 +8,17 @@ from functools import cache
 
 import numpy as np
 
-from pgm_motion import progress
-from pgm_motion.machine_code import lacks_machine_code
 from pgm_motion.models.body.markers import sampler
 from pgm_motion.models.body.markers.density import track_scores
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.naming import name_tracks
-from pgm_motion.models.body.markers.priors import shipped_priors
 from pgm_motion.models.body.markers.sets import MarkerSet
+from pgm_motion.models.body.markers.target import target_of
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.terms import target_of
-from pgm_motion.workers import cores
+from pgm_motion.models.body.markers.trial_priors import shipped_priors
+from pgm_motion.plumbing import progress
+from pgm_motion.plumbing.machine_code import lacks_machine_code
+from pgm_motion.plumbing.workers import cores
 
 PARTS = 8
 _starting = threading.Lock()

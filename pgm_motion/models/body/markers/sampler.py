@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.markers.density import RANGES, SHAPE, State, assign, own_fit, state_of
-from pgm_motion.models.body.markers.terms import Target
+from pgm_motion.models.body.markers.target import Target
 from pgm_motion.ops.compiled import inlined, kernel, step
 from pgm_motion.ops.indices import MISSING
 

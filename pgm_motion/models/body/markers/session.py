@@ -10,12 +10,12 @@ import xarray as xr
 from pgm_motion.models.body.markers.density import LEVEL
 from pgm_motion.models.body.markers.evidence import LASTING, Evidence
 from pgm_motion.models.body.markers.naming import Naming, sample_names
-from pgm_motion.models.body.markers.priors import NamePriors
 from pgm_motion.models.body.markers.proposals import MARGIN, TIGHT, BodySearch, blank_state
 from pgm_motion.models.body.markers.sampler import neighbourhood
 from pgm_motion.models.body.markers.sets import MarkerSet
+from pgm_motion.models.body.markers.target import SAME_SESSION, target_of
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.terms import SAME_SESSION, target_of
+from pgm_motion.models.body.markers.trial_priors import NamePriors
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import checked
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.markers.posture import mean_directions
+from pgm_motion.models.body.markers.directions import mean_directions
 from pgm_motion.models.body.markers.sets import MarkerSet, twins_of
 from pgm_motion.models.body.markers.spacing import nearest, spacing_of, twists
 from pgm_motion.ops.indices import MISSING

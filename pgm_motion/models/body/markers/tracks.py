@@ -9,13 +9,13 @@ import numpy as np
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import LASTING, LEAST_COVERAGE
-from pgm_motion.models.body.markers.gathering.gatherer import KEY_FRAMES, Gatherer
 from pgm_motion.models.body.markers.gathering.merging import merge
-from pgm_motion.models.body.markers.joining.factors import Factors, Field
-from pgm_motion.models.body.markers.joining.gibbs import sample_joins
-from pgm_motion.models.body.markers.joining.layout import Layout
-from pgm_motion.models.body.markers.priors import JoinPriors
+from pgm_motion.models.body.markers.gathering.sweeps import KEY_FRAMES, Gatherer
+from pgm_motion.models.body.markers.joining.field import Factors, Field
+from pgm_motion.models.body.markers.joining.kempe import sample_joins
+from pgm_motion.models.body.markers.joining.surrounds import Layout
 from pgm_motion.models.body.markers.spacing import nearest
+from pgm_motion.models.body.markers.trial_priors import JoinPriors
 from pgm_motion.models.body.tracklets.kept import Kept
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.ops.indices import MISSING

@@ -14,9 +14,9 @@ import xarray as xr
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.frames.temporal import TemporalProgram
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.joining.factors import Field
-from pgm_motion.models.body.markers.priors import NamePriors
+from pgm_motion.models.body.markers.joining.field import Field
 from pgm_motion.models.body.markers.program import TrialProgram
+from pgm_motion.models.body.markers.trial_priors import NamePriors
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.models.body.trial import labels_whole_trials

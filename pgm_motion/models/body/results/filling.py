@@ -14,12 +14,12 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.markers.gaps import fill_gap
 from pgm_motion.ops.distances import pair_distances
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
 
 EVERY_PART = "(all)"
 
 
-class Wish(NamedTuple):
+class Filling(NamedTuple):
     """To fill the gaps of a part that last up to `seconds`, and lie within the frames `first` to `last`."""
 
     seconds: float
@@ -64,16 +64,16 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
     """
     if not isinstance(recording, Recording):
         raise InputError(f"fill_gaps takes a recording, as from `labeled_recording`, not a {type(recording).__name__}")
-    return filled(recording, [Wish(seconds)])
+    return filled(recording, [Filling(seconds)])
 
 
-def wishes_in(answers: pd.DataFrame | None, seconds: float) -> list[Wish]:
+def wishes_in(answers: pd.DataFrame | None, seconds: float) -> list[Filling]:
     """Those among a person's answers, after one for all gaps of up to `seconds`."""
     rows = [] if answers is None else answers.dropna(subset="fill")[["fill", "label", "frame", "until"]].to_numpy()
-    return [Wish(seconds)] * bool(seconds) + [Wish(*row) for row in rows]
+    return [Filling(seconds)] * bool(seconds) + [Filling(*row) for row in rows]
 
 
-def filled(recording: Recording, wishes: Sequence[Wish]) -> Recording:
+def filled(recording: Recording, wishes: Sequence[Filling]) -> Recording:
     if not (fps := recording.rate()):
         raise InputError(f"{recording.name} has no times; give its frame rate to fill gaps")
     recording.even_span()  # which refuses a stray frame number

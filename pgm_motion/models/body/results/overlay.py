@@ -6,10 +6,10 @@ import xarray as xr
 
 from pgm_motion.data.measurements import reach_of
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.posterior.groups import by_individual
-from pgm_motion.posterior.labels import labeled_points
+from pgm_motion.vision.drawing import Drawing, Film
 from pgm_motion.vision.extent import Extent
-from pgm_motion.vision.overlay import Drawing, Film
 
 
 def body_film(posterior: xr.DataTree) -> Film:

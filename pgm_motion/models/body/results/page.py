@@ -11,11 +11,11 @@ from pgm_motion.models.body.results.named_points import NamedPoints
 from pgm_motion.models.body.results.player import player
 from pgm_motion.models.body.results.plots import plot_frame, plot_phases
 from pgm_motion.models.body.results.questions import questions
+from pgm_motion.models.labeled.labels import doubtful_frames, doubtful_spans, findings
+from pgm_motion.models.labeled.timeline import plot_timeline
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, by_individual, group
-from pgm_motion.posterior.labels import doubtful_frames, doubtful_spans, findings
 from pgm_motion.posterior.page import MOST_ROWS, Page, Section, as_image
-from pgm_motion.posterior.timeline import plot_timeline
 
 
 def body_page(posterior: xr.DataTree) -> Page:

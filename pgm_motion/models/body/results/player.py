@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.results.named_points import NamedPoints
 from pgm_motion.models.body.results.staging import Staging
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.posterior.groups import DOUBT, group
-from pgm_motion.posterior.labels import NO_PART
 
 MOST_FRAMES = 900
 RATE = 30  # frames a second

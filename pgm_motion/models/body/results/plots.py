@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 from pgm_motion.errors import InputError
-from pgm_motion.files import PathLike, replacing
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.plumbing.files import PathLike, replacing
+from pgm_motion.plumbing.progress import steps
 from pgm_motion.posterior.groups import by_individual, group
-from pgm_motion.progress import steps
 
 ARROW_SECONDS = 0.08
 MOST_ANIMATED = 300

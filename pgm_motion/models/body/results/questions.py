@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.posterior.groups import by_individual, group
-from pgm_motion.posterior.labels import NO_PART
 
 LEAST_DOUBT = 0.01
 OPTIONS = 3

@@ -11,8 +11,8 @@ from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.states import States
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SIZE, TURN, track_scores
 from pgm_motion.models.body.markers.session import doubted_names
-from pgm_motion.models.body.markers.terms import SAME_SESSION, SIZES, TURNS
-from pgm_motion.models.body.results.tree import labeled_tree
+from pgm_motion.models.body.markers.target import SAME_SESSION, SIZES, TURNS
+from pgm_motion.models.body.results.frames_tree import labeled_tree
 from pgm_motion.models.body.trial import Trial
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED

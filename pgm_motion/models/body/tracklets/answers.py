@@ -15,8 +15,8 @@ from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
 from pgm_motion.data.notes import read_sheet, remembered, require
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.posterior.groups import group
-from pgm_motion.posterior.labels import NO_PART
 
 COLUMNS = ["frame", *POSITIONS, "individual", "label", "answer", "until", "fill"]
 ANSWERED_COLUMN = "answered"  # which marks the rows that a person was asked about

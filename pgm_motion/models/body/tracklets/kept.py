@@ -9,9 +9,9 @@ from scipy.optimize import linear_sum_assignment
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.tracklets.linking import Tracklets
+from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.models.scene import MAX_BODIES
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.posterior.labels import NO_PART
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.learning import Learner
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.gpb2 import System
-from pgm_motion.progress import steps as progress
-from pgm_motion.workers import spread
+from pgm_motion.plumbing.progress import steps as progress
+from pgm_motion.plumbing.workers import spread
 
 CONSTANT_VELOCITY = SwitchingLinear(regimes=5, dynamics="fixed", restarts=1, iterations=15, tolerance=1e-3)
 SYSTEM_STEPS = 3000

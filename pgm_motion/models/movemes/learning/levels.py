@@ -9,17 +9,17 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.codewords import Codewords
 from pgm_motion.models.movemes.declaration import Movemes
-from pgm_motion.models.movemes.encoder import Observed
+from pgm_motion.models.movemes.encoder import SeenFeatures
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.learning.agreement import agreement_of, counterparts, reproduced_groups
-from pgm_motion.models.movemes.learning.encoding import Training, learn_encoder
+from pgm_motion.models.movemes.learning.baum_welch import fit_phases, fit_profiles, joined_phases, joined_profiles
+from pgm_motion.models.movemes.learning.features import EncodedTraining, learn_encoder
 from pgm_motion.models.movemes.learning.grouping import fit_grouping
-from pgm_motion.models.movemes.learning.profiles import fit_phases, fit_profiles, joined_phases, joined_profiles
 from pgm_motion.models.movemes.markov import Grouping
 from pgm_motion.models.movemes.phases import Committee
 from pgm_motion.models.movemes.profiles import Profiles
-from pgm_motion.progress import steps as progress
-from pgm_motion.workers import spread
+from pgm_motion.plumbing.progress import steps as progress
+from pgm_motion.plumbing.workers import spread
 
 BLOCK = 5  # movemes' lengths: the stretches that the rival fits take turns to leave out
 MOST_MOVEMES = 60
@@ -55,7 +55,7 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     return FittedMovemes(declaration, training.encoder, learned.dictionary, groupings, names, learned.agreement)
 
 
-def _codewords(declaration: Movemes, training: Training, count: int, length: float, seed: int) -> Learned:
+def _codewords(declaration: Movemes, training: EncodedTraining, count: int, length: float, seed: int) -> Learned:
     from pgm_motion.models.movemes.learning.dictionaries import fit_codewords  # which the default does without
 
     rng = np.random.default_rng(seed)
@@ -64,7 +64,7 @@ def _codewords(declaration: Movemes, training: Training, count: int, length: flo
     return Learned(words, decoded.shares.shape[1], decoded.verdict[None].astype(int), np.nan)
 
 
-def _chain(declaration: Movemes, training: Training, count: int, length: float) -> Learned:
+def _chain(declaration: Movemes, training: EncodedTraining, count: int, length: float) -> Learned:
     """A fit to all steps, and rivals that each leave out a share. Their profiles join the movemes that they match."""
     features = training.sample.features
     fit, join = (fit_phases, joined_phases) if declaration.method == "phases" else (fit_profiles, joined_profiles)
@@ -73,7 +73,7 @@ def _chain(declaration: Movemes, training: Training, count: int, length: float) 
     def without(number: int) -> tuple[Any, np.ndarray]:
         used = (turn != number) | ((turn != number).sum() < 2 * count)
         chain: Any = fit(training.sample.subset(used), count, length)
-        return chain, join([chain], np.arange(count)[None]).infer(Observed.whole(features)).verdict.astype(int)
+        return chain, join([chain], np.arange(count)[None]).infer(SeenFeatures.whole(features)).verdict.astype(int)
 
     restarts = progress(spread(without, range(declaration.restarts)), "Fitting movemes", declaration.restarts)
     fits, (kept, *others) = zip(*restarts, strict=True)
@@ -83,7 +83,7 @@ def _chain(declaration: Movemes, training: Training, count: int, length: float) 
         agreement_of(groups[kept], own[labels], count) for own, labels in zip(movemes[1:], others, strict=True)
     ]
     dictionary = join(fits, movemes)
-    verdicts = dictionary.infer(Observed.whole(features)).verdict
+    verdicts = dictionary.infer(SeenFeatures.whole(features)).verdict
     return Learned(dictionary, dictionary.classes, np.array([verdicts, *others]), float(np.mean(agreement or np.nan)))
 
 

@@ -20,7 +20,7 @@ from pgm_motion.models.movemes.study.plan import read_plan
 from pgm_motion.models.movemes.study.study import Bouts, Scored, Study, study_of
 from pgm_motion.models.movemes.teaching.bouts import NONE
 from pgm_motion.models.movemes.zones import paths, visits
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
 
 
 class _Found(NamedTuple):

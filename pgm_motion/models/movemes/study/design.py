@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.linalg import null_space
 from scipy.special import expit
 
-from pgm_motion.models.movemes.study.plan import Plan
+from pgm_motion.models.movemes.study.plan import StudyPlan
 
 LOG_ODDS_OF_SHARES = np.linspace(-3, 6, 10)
 
@@ -31,7 +31,7 @@ class Design(NamedTuple):
     shares: np.ndarray  # those to consider
 
     @classmethod
-    def of(cls, plan: Plan) -> tuple["Design", np.ndarray]:
+    def of(cls, plan: StudyPlan) -> tuple["Design", np.ndarray]:
         """Also returns each recording's row."""
         members = plan.recordings["group"].to_numpy()[:, None] == np.array(plan.groups, object)
         animal = pd.factorize(plan.recordings["animal"])[0]

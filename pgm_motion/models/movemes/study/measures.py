@@ -9,7 +9,7 @@ import xarray as xr
 
 from pgm_motion.models.movemes.study.design import Design, Fits
 from pgm_motion.models.movemes.study.effects import DRAWS, Effects, effects_given, pooled_draws
-from pgm_motion.models.movemes.study.plan import Plan
+from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.posterior.groups import CHAINS, SAMPLE
 
 INTERVAL = (0.025, 0.975)
@@ -44,7 +44,7 @@ class Measures(NamedTuple):
 class Comparison:
     """The posterior of all measures. `contrasts` are over the design's predictors."""
 
-    def __init__(self, plan: Plan, tidy: pd.DataFrame, seed: int) -> None:
+    def __init__(self, plan: StudyPlan, tidy: pd.DataFrame, seed: int) -> None:
         self.plan = plan
         self.design, row = Design.of(plan)
         self.measures = Measures.of(tidy, row)

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.linalg import orth
 
 from pgm_motion.data.delimited import NUMBER
-from pgm_motion.data.matching import Matcher
 from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
+from pgm_motion.data.recording_names import Matcher
 from pgm_motion.data.sheet import as_number
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError, suggest
@@ -23,7 +23,7 @@ _NO = ("", "0", "0.0", "no", "n", "false")
 _MISSING = ("", "na", "n/a", "nan", "?", "-")
 
 
-class Plan(NamedTuple):
+class StudyPlan(NamedTuple):
     """Each table has a row for each recording, in the order of their sources."""
 
     recordings: pd.DataFrame  # file, group, animal, and the covariates as they were typed
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 
 def read_plan(
     groups: Sheet, sources: Sequence[str], reference: str | None, covariates: Sequence[str] | None, advice: str = ""
-) -> Plan:
+) -> StudyPlan:
     """Without `covariates`, every further column is one if it can be. `advice` is for a file that is no source."""
     table, name = read_sheet(groups, {column: column for column in OWN_COLUMNS}, ("seconds",))
     require(table, name, ["file", "group", *table.columns.intersection(["seconds"])])
@@ -52,7 +52,7 @@ def read_plan(
     if seconds is not None and not (np.isfinite(seconds) & (seconds > 0)).all():
         raise InputError(f"{name}: the seconds of each recording must be a positive number")
     shown = ["file", "group", "animal", *numbers.columns.unique(0)]
-    return Plan(table[shown], numbers, _pairs(table, reference, name), seconds)
+    return StudyPlan(table[shown], numbers, _pairs(table, reference, name), seconds)
 
 
 def _in_order_of(sources: Sequence[str], table: pd.DataFrame, name: str, advice: str) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.stats import false_discovery_control
 
 from pgm_motion.models.movemes.study.measures import Comparison
-from pgm_motion.models.movemes.study.plan import Plan
+from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.models.movemes.study.profile import overall
 from pgm_motion.models.movemes.study.tallies import WHERE, Tally
 from pgm_motion.posterior.groups import posterior_tree
@@ -74,7 +74,7 @@ class Study(NamedTuple):
     measures: pd.DataFrame
 
 
-def study_of(scored: Scored, plan: Plan, bin_seconds: float | None, seed: int) -> Study:
+def study_of(scored: Scored, plan: StudyPlan, bin_seconds: float | None, seed: int) -> Study:
     tally = Tally(scored.watched, bin_seconds)
     usage = tally.of_labels(*scored.movemes)
     transitions = tally.of_transitions(scored.movemes.spans)

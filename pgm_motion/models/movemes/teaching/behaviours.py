@@ -24,7 +24,7 @@ ENOUGH_BOUTS = 10
 GOOD_ENOUGH = 0.6  # of precision and of recall
 
 
-class Evidence(NamedTuple):
+class LayerScores(NamedTuple):
     layer: Layer
     scores: np.ndarray  # (step, state)
     seen: np.ndarray
@@ -111,16 +111,20 @@ class Behaviours:
             lines.append(f"{row.behaviour}: {found}{advice}")
         return "\n".join(lines)
 
-    def evidence(self, encoder: Encoder, animals: Sequence[Company]) -> list[dict[str, Evidence]]:
+    def evidence(self, encoder: Encoder, animals: Sequence[Company]) -> list[dict[str, LayerScores]]:
         """For each animal of a recording, and each layer. What a pair does is scored from both sides."""
         by_animal = [self._scores(encoder, company) for company in animals]
-        evidence: list[dict[str, Evidence]] = [{} for _ in animals]
+        evidence: list[dict[str, LayerScores]] = [{} for _ in animals]
         known = np.array([company.own.known for company in animals])
         for number, (column, taught) in enumerate(zip(self.columns, self.layers, strict=True)):
-            own = [Evidence(taught.layer, scored[number], seen) for scored, seen in zip(by_animal, known, strict=True)]
+            own = [
+                LayerScores(taught.layer, scored[number], seen) for scored, seen in zip(by_animal, known, strict=True)
+            ]
             if taught.is_of_pair:
                 total = sum(each.scores * each.seen[:, None] for each in own)
-                own = [Evidence(taught.layer, total / known.sum(0).clip(1)[:, None], known.sum(0) > 0)] * len(animals)
+                own = [LayerScores(taught.layer, total / known.sum(0).clip(1)[:, None], known.sum(0) > 0)] * len(
+                    animals
+                )
             for whole, each in zip(evidence, own, strict=True):
                 whole[column] = each
         return evidence

@@ -8,7 +8,7 @@ import lightgbm
 import numpy as np
 
 from pgm_motion.models.movemes.teaching.trees import LEAF, Trees
-from pgm_motion.workers import cores
+from pgm_motion.plumbing.workers import cores
 
 BROAD_ROUNDS = 80
 PLAIN_ROUNDS = 20

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pgm_motion.data import boris
-from pgm_motion.data.matching import Matcher
 from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
+from pgm_motion.data.recording_names import Matcher
 from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError

@@ -13,7 +13,7 @@ from pgm_motion.models.movemes.posture import ends_of
 from pgm_motion.models.movemes.setting import on_ground
 from pgm_motion.models.movemes.stepping import ALONE, PIECE, TOUCHING, Company, Steps
 from pgm_motion.ops.windows import summarise
-from pgm_motion.workers import in_parallel
+from pgm_motion.plumbing.workers import in_parallel
 
 WINDOWS = (0.3, 1.2)  # seconds
 MOMENT = 0.15

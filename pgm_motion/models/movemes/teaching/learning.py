@@ -19,7 +19,7 @@ from pgm_motion.models.movemes.teaching.descriptors import are_basic, described
 from pgm_motion.models.movemes.teaching.lessons import Lesson
 from pgm_motion.models.movemes.teaching.trees import scores
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.workers import in_parallel
+from pgm_motion.plumbing.workers import in_parallel
 
 FOLDS = 4
 REMEMBERED = 30  # windows of each label

@@ -14,13 +14,13 @@ from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body, TrialProgram
 from pgm_motion.models.body.markers.density import IMPOSSIBLE, RANGES, SHAPE, log_densities
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.joining.factors import Field, in_the_way
-from pgm_motion.models.body.markers.joining.gibbs import sample_joins
+from pgm_motion.models.body.markers.joining.field import Field, in_the_way
+from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.naming import name_tracks
-from pgm_motion.models.body.markers.priors import NamePriors, shipped_priors
 from pgm_motion.models.body.markers.sets import MarkerSet
+from pgm_motion.models.body.markers.target import NO_TURN, SIZES, TURNS, USUAL_SIZE, target_of
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.terms import NO_TURN, SIZES, TURNS, USUAL_SIZE, target_of
+from pgm_motion.models.body.markers.trial_priors import NamePriors, shipped_priors
 
 SHAPE_SITES = ("level_{}", "size_{}", "posture_{}", "mirrored_{}", "turn_{}_x", "turn_{}_y", "turn_{}_z")
 NAMES = ["La", "Ra", "Lb", "Rb", "c", "d", "e"]

@@ -13,7 +13,6 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
-from pgm_motion.models.body.frames.blocks import Run
 from pgm_motion.models.body.frames.gaussian import scenes
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
 from pgm_motion.models.body.frames.gaussian.beliefs import rescore
@@ -24,8 +23,9 @@ from pgm_motion.models.body.frames.gaussian.search import search
 from pgm_motion.models.body.frames.gaussian.seeds import Pairs, build_pairs
 from pgm_motion.models.body.frames.gaussian.structure import GraphTrace
 from pgm_motion.models.body.frames.gaussian.style import Style, adapt
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Problem, Search
+from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.body.graphs import Parents, directed
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.tracklets.linking import with_velocities
@@ -108,7 +108,7 @@ class GaussianBody(FittedBody):
         given = scenes.likely_mirror(self, frames, given)
         return scenes.estimate_scene(self, given.turned(frames), given)
 
-    def adapted(self, job: Job, scene: CompleteScene) -> "tuple[GaussianBody, CompleteScene]":
+    def adapted(self, job: FrameJob, scene: CompleteScene) -> "tuple[GaussianBody, CompleteScene]":
         return adapt(job, self, scene), scene
 
     def unaware_of(self, frames: range) -> "GaussianBody":
@@ -122,7 +122,7 @@ class GaussianBody(FittedBody):
     def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
         return scenes.refit_scene(self, run, scene, presence)
 
-    def search(self, problem: Problem, settings: Search) -> Hypotheses:
+    def search(self, problem: "Problem[GaussianBody, Families]", settings: Search) -> Hypotheses:
         return search(problem.families, self.pairs, problem.displays, settings.beam, settings.margin, settings.gate)
 
     def search_block(self, beam: int) -> int:

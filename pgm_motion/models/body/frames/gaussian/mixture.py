@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pgm_motion.ops.incomplete import conditional_moments, log_density
-from pgm_motion.workers import spread
+from pgm_motion.plumbing.workers import spread
 
 
 class Mixture(NamedTuple):

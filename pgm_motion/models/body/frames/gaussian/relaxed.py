@@ -15,9 +15,9 @@ from pgm_motion.inference.engines.variables import Variable
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.gaussian.beliefs import distinct, rescore
+from pgm_motion.models.body.frames.gaussian.factor_tables import Starts, candidates, family_table
 from pgm_motion.models.body.frames.gaussian.families import Families
 from pgm_motion.models.body.frames.gaussian.seeds import ranked_seeds
-from pgm_motion.models.body.frames.gaussian.tables import Starts, candidates, family_table
 from pgm_motion.models.body.frames.recipe import Problem, Recipe
 from pgm_motion.models.body.frames.summary import Summary
 from pgm_motion.models.body.graphs import is_decomposable

@@ -6,8 +6,8 @@ from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.gaussian.beliefs import distinct, rescore
+from pgm_motion.models.body.frames.gaussian.label_tours import FrameTarget, build_route, run_chain
 from pgm_motion.models.body.frames.gaussian.potentials import whiten_families
-from pgm_motion.models.body.frames.gaussian.tours import Target, build_route, run_chain
 from pgm_motion.models.body.frames.recipe import Problem, Recipe, Search
 from pgm_motion.models.body.frames.summary import Summary, draw, summarise
 from pgm_motion.models.body.hypotheses import Hypotheses
@@ -45,7 +45,7 @@ class Sampler:
         ]
         return np.array([draws for draws, _ in runs]), [marginal for _, marginal in runs]
 
-    def _target(self, frame: int, modes: np.ndarray) -> Target:
+    def _target(self, frame: int, modes: np.ndarray) -> FrameTarget:
         displays = self.problem.displays
         scores = self.mode_scores[frame]
         rows = slice(*displays.start[frame : frame + 2])
@@ -55,7 +55,7 @@ class Sampler:
         chance = np.minimum(1, 1.5 * np.sqrt(marginal) + 0.2 / marginal.shape[1])
         cumulative = np.append(share.cumsum()[:-1], 1)
         arrays = displays.points[rows], displays.log_rival[rows], displays.variance[frame]
-        return Target(*arrays, chance, modes, cumulative)
+        return FrameTarget(*arrays, chance, modes, cumulative)
 
 
 class SamplePropagationRecipe(Recipe):

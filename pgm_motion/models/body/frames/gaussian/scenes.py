@@ -10,9 +10,9 @@ from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.blocks import Run, estimate_presence, run_recipe, sample_of
 from pgm_motion.models.body.frames.bodies import peel
 from pgm_motion.models.body.frames.recipe import Search
+from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe, sample_of
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.indices import MISSING

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.frames.blocks import Run, run_recipe
 from pgm_motion.models.body.frames.gaussian.families import global_loadings
 from pgm_motion.models.body.frames.gaussian.scenes import PILOT
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
+from pgm_motion.models.body.frames.runs import Run, run_recipe
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
-from pgm_motion.progress import steps
+from pgm_motion.plumbing.progress import steps
 
 if TYPE_CHECKING:
     from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
@@ -29,7 +29,7 @@ MOST_BATCHES = 12
 EVIDENCE = 10.0  # nats gained or lost on frames that a style has not seen, which settle whether it is kept
 
 
-class Sightings(NamedTuple):
+class Departures(NamedTuple):
     """A row for each part that is seen in each draw of a frame's labels."""
 
     frame: np.ndarray
@@ -40,7 +40,7 @@ class Sightings(NamedTuple):
     departure: np.ndarray  # (sighting, feature), from where the body expects it
 
     @classmethod
-    def of(cls, fitted: "GaussianBody", run: Run, numbers: np.ndarray, scene: CompleteScene) -> "Sightings":
+    def of(cls, fitted: "GaussianBody", run: Run, numbers: np.ndarray, scene: CompleteScene) -> "Departures":
         """From a run over the frames with these numbers. A draw counts by the chance that its frame has a body."""
         draws = run.summary.draws
         is_seen = draws.labels != MISSING
@@ -57,14 +57,14 @@ class Sightings(NamedTuple):
 
 class Style(NamedTuple):
     trained: "GaussianBody"
-    sightings: Sightings
+    sightings: Departures
 
-    def along_with(self, further: Sightings) -> "Style":
-        return self._replace(sightings=Sightings(*map(np.concatenate, zip(self.sightings, further, strict=True))))
+    def along_with(self, further: Departures) -> "Style":
+        return self._replace(sightings=Departures(*map(np.concatenate, zip(self.sightings, further, strict=True))))
 
     def without(self, frames: range) -> "Style":
         is_kept = ~np.isin(self.sightings.frame, frames)
-        return self._replace(sightings=Sightings(*(column[is_kept] for column in self.sightings)))
+        return self._replace(sightings=Departures(*(column[is_kept] for column in self.sightings)))
 
     def body(self) -> "GaussianBody":
         """In the likeliest style, taking each sighting as a separate measure of its part's offset."""
@@ -83,7 +83,7 @@ class Style(NamedTuple):
         return replace(trained, mixture=trained.mixture._replace(weight=weight / weight.sum(), mean=mean))
 
 
-def adapt(job: Job, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBody":
+def adapt(job: FrameJob, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBody":
     """The body in the style of a job's unrelated frames. Linked ones err alike, and would teach it their mistakes."""
     frames = job.tracklets.frames
     if scene.adapt is False or fitted.is_from_video or 2 * len(job.tracklets) < len(frames.points):
@@ -96,7 +96,7 @@ def adapt(job: Job, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBo
         return run_recipe(PILOT, body, frames.take(batch), scene, bursts=True, draws=2, seed=job.seed)
 
     first, *others = map(np.sort, np.array_split(order, len(order) // BATCH))
-    style = Style(fitted, Sightings.of(fitted, search(fitted, first), first, scene))
+    style = Style(fitted, Departures.of(fitted, search(fitted, first), first, scene))
     gain = 0.0
     for batch in steps(others, "Adapting", len(others)):
         run = search(style.body(), batch)
@@ -104,5 +104,5 @@ def adapt(job: Job, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBo
             gain += (run.log_ratio(scene.presence) - search(fitted, batch).log_ratio(scene.presence)).sum()
         if gain < -EVIDENCE:
             break
-        style = style.along_with(Sightings.of(fitted, run, batch, scene))
+        style = style.along_with(Departures.of(fitted, run, batch, scene))
     return replace(style.body(), style=style) if gain >= EVIDENCE else fitted

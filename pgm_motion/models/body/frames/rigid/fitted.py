@@ -15,14 +15,14 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
-from pgm_motion.models.body.frames.blocks import Run
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Problem, Search
 from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE, RigidFamilies, Tolerance, build_rigid
 from pgm_motion.models.body.frames.rigid.placement import Placement, place
 from pgm_motion.models.body.frames.rigid.scenes import BOX, estimate_rigid_scene, rates_from
 from pgm_motion.models.body.frames.rigid.search import search_rigid
 from pgm_motion.models.body.frames.rigid.shape import Shape, learn_shape
+from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.body.graphs import Parents
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.models.body.markers.sets import MarkerSet, recognised
@@ -150,13 +150,13 @@ class RigidBody(FittedBody):
     def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
         return rates_from(self, [run], scene).over(scene)
 
-    def adapted(self, job: Job, scene: CompleteScene) -> "tuple[RigidBody, CompleteScene]":
+    def adapted(self, job: FrameJob, scene: CompleteScene) -> "tuple[RigidBody, CompleteScene]":
         return (self, scene) if scene.adapt is False else place(job, self, scene)
 
     def unaware_of(self, frames: range) -> "RigidBody":
         return self.placement.without[self.placement.fold_of_frame[frames.start]] if self.placement else self
 
-    def search(self, problem: Problem, settings: Search) -> Hypotheses:
+    def search(self, problem: "Problem[RigidBody, RigidFamilies]", settings: Search) -> Hypotheses:
         return search_rigid(problem.families, problem.displays, problem.tracklet, settings.beam, settings.margin)
 
     def search_block(self, beam: int) -> int:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.frames.blocks import blocks_of, sample_numbers
-from pgm_motion.models.body.frames.job import Job
+from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE
 from pgm_motion.models.body.frames.rigid.scenes import rates_from
 from pgm_motion.models.body.frames.rigid.shape import members_of
 from pgm_motion.models.body.frames.rigid.sightings import FOLDS, WIDTHS, Sightings, shifts_of
+from pgm_motion.models.body.frames.runs import blocks_of, sample_numbers
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
@@ -36,7 +36,7 @@ class Placement(NamedTuple):
     fold_of_frame: np.ndarray
 
 
-def place(job: Job, trained: "RigidBody", scene: CompleteScene) -> tuple["RigidBody", CompleteScene]:
+def place(job: FrameJob, trained: "RigidBody", scene: CompleteScene) -> tuple["RigidBody", CompleteScene]:
     """The body in the placement of a job's frames, and the scene with the tolerance that held-out ones still need."""
     frames = job.tracklets.frames
     blocks = blocks_of(job.recipe, trained, frames, is_linked=job.linked is not None)

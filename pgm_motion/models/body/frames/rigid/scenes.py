@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.frames.blocks import Run, run_recipe, sample_of
 from pgm_motion.models.body.frames.bodies import peel
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
+from pgm_motion.models.body.frames.runs import Run, run_recipe, sample_of
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
 from pgm_motion.ops.indices import MISSING
 

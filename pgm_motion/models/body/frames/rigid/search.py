@@ -26,7 +26,7 @@ MOST_KEPT = 96
 SURE = 0.9  # of the last full search's score for each point, below which carried labels are not trusted
 
 
-class Kept(NamedTuple):
+class Shortlist(NamedTuple):
     """Distinct labelings of one frame."""
 
     labels: np.ndarray
@@ -40,7 +40,7 @@ def search_rigid(
     """Return each frame's best labelings. `tracklet` numbers each point's, if the frames follow one another."""
     parts = len(families.log_seen)
     dimensions = displays.origin.shape[1]
-    kept = Kept(np.empty((MOST_KEPT, parts), np.int16), np.empty(MOST_KEPT), np.zeros(1, np.int64))
+    kept = Shortlist(np.empty((MOST_KEPT, parts), np.int16), np.empty(MOST_KEPT), np.zeros(1, np.int64))
     results = []
     carried = None
     quality = 0.0
@@ -77,7 +77,7 @@ def search_rigid(
 
 
 def _full_search(
-    families: RigidFamilies, points: np.ndarray, log_clutter: float, width: int, margin: float, kept: Kept
+    families: RigidFamilies, points: np.ndarray, log_clutter: float, width: int, margin: float, kept: Shortlist
 ) -> None:
     """Beams that start far apart seldom agree by chance. If none does with the best labeling, widen them once."""
     for wider in (width, WIDENING * width):
@@ -94,7 +94,7 @@ def _full_search(
 
 
 @kernel
-def _keep(kept: Kept, labels: np.ndarray, score: float) -> None:
+def _keep(kept: Shortlist, labels: np.ndarray, score: float) -> None:
     """Add a labeling unless it is there already. When full, it replaces the worst."""
     count = kept.used[0]
     worst = 0
@@ -112,7 +112,12 @@ def _keep(kept: Kept, labels: np.ndarray, score: float) -> None:
 
 @kernel
 def _graft(
-    families: RigidFamilies, points: np.ndarray, log_clutter: float, labels: np.ndarray, donor: np.ndarray, kept: Kept
+    families: RigidFamilies,
+    points: np.ndarray,
+    log_clutter: float,
+    labels: np.ndarray,
+    donor: np.ndarray,
+    kept: Shortlist,
 ) -> None:
     """Take from another labeling each region in which it differs, if that scores better.
 
@@ -154,7 +159,7 @@ def _graft(
 
 @kernel
 def _polish(
-    families: RigidFamilies, points: np.ndarray, log_clutter: float, labels: np.ndarray, margin: float, kept: Kept
+    families: RigidFamilies, points: np.ndarray, log_clutter: float, labels: np.ndarray, margin: float, kept: Shortlist
 ) -> float:
     """Climb by dropping a part, swapping two rivals or using a free point. Keeps the near misses; returns the score."""
     parts = len(labels)

@@ -10,7 +10,7 @@ from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.gaussian import half_mahalanobis, whiten
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.ops.local_frames import Vector, frame_of, local_coordinates, vector
-from pgm_motion.workers import in_parallel
+from pgm_motion.plumbing.workers import in_parallel
 
 ORDERS = 5
 NEIGHBOURS = 8

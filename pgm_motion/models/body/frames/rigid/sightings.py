@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from pgm_motion.models.body.frames.blocks import Run
 from pgm_motion.models.body.frames.rigid.families import RigidFamilies, visible_parents, whitened, widened
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_SIZE, locate, members_of, slopes_at
+from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.compiled import kernel
 from pgm_motion.ops.indices import MISSING

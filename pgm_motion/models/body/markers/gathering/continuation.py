@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.markers.densities import MOVES, STILL, student, student_in_space, unrelated
 from pgm_motion.models.body.markers.gathering.board import LOOKS, Board, distance_between, point_of
+from pgm_motion.models.body.markers.proposal_laws import MOVES, STILL, student, student_in_space, unrelated
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 

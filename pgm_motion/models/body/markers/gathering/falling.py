@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pgm_motion.models.body.markers.densities import STILL, student
 from pgm_motion.models.body.markers.gathering.board import Board, distance_between, point_of
+from pgm_motion.models.body.markers.proposal_laws import STILL, student
 from pgm_motion.models.body.markers.spacing import Spacing
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING

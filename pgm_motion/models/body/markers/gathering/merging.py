@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pgm_motion.models.body.markers.gathering.continuation import Ties, continuation_scores
-from pgm_motion.models.body.markers.gathering.gatherer import APART, Gatherer
+from pgm_motion.models.body.markers.gathering.sweeps import APART, Gatherer
 from pgm_motion.ops.indices import MISSING
 
 SURE_OF_MERGING = (0.99, 0.85, 0.0)

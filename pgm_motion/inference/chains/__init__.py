@@ -1,0 +1,1 @@
+"""The Markov chains behind `SamplePropagation`."""

@@ -1,0 +1,1 @@
+"""What the guides are made of."""

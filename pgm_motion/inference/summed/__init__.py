@@ -1,0 +1,1 @@
+"""A model's densities with its discrete sites summed out."""

@@ -1,0 +1,166 @@
+"""A labeled recording as an ArviZ tree. docs/posteriors.md lists its groups."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, logit, softmax
+
+from pgm_motion.data.recording import POSITIONS
+from pgm_motion.models.body.displays import rows_of
+from pgm_motion.models.body.frames.labeling import Labeling
+from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.frames.states import States, states_of
+from pgm_motion.models.body.frames.verdicts import Labeled
+from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
+from pgm_motion.models.labeled.labels import NO_PART
+from pgm_motion.ops.indices import MISSING
+from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
+
+_OF_GLOBALS = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
+
+
+def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
+    """Of a recording that was labeled frame by frame."""
+    fitted = labeling.fitted
+    groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
+    if labeling.runs[0].summary.draws.phase.size:
+        groups |= _samples(labeling, np.random.default_rng(seed))
+    empty = labeling.scene.empty_frame_log_odds(fitted.parts)
+    attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
+    attributes |= {"infers_presence": int(labeling.given.presence is None)}
+    frames = labeling.tracklets.frames
+    if frames.looks is not None:
+        looks = np.zeros((len(labeling.recording.table), frames.looks.shape[1]), np.float32)
+        looks[frames.rows] = frames.looks
+        groups["constant_data"] = xr.Dataset({"looks": (("point", "look"), looks)})
+    tree = labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
+    if views := fitted.declaration.views:
+        of_phase = group(tree, "model")["view_of_phase"].assign_coords(view=list(views))
+        tree["marginals/view_probability"] = group(tree, "marginals")["phase_probability"] @ of_phase
+    return tree
+
+
+def labeled_tree(
+    labeled: Labeled, states: States, groups: dict[str, xr.Dataset | xr.DataTree], recipe: Recipe, attributes: dict
+) -> xr.DataTree:
+    """Add to these groups what every labeling has, in the recording's own unit, frame numbers and rows."""
+    fitted = labeled.fitted
+    recording = labeled.recording
+    frames = labeled.tracklets.frames
+    coords = {"frame": recording.frames, "part": fitted.parts, "axis": list(POSITIONS[: fitted.dimensions])}
+    in_order = len(frames.rows) == len(recording.table) and recording.table["frame"].is_monotonic_increasing
+    observed = {
+        "points": (
+            ("point", "feature"),
+            frames.points
+            if in_order and not any(labeled.scene.mirrored or ())
+            else recording.features(fitted.features),
+        ),
+        "point_frame": ("point", recording.table["frame"].to_numpy()),
+    }
+    marginals = _marginals(labeled, states)
+    if (times := recording.times()) is not None:
+        marginals.coords["time"] = ("frame", times)
+    groups = groups | {"marginals": marginals, "labels": _labels(labeled, in_order)}
+    unused = () if fitted.has_globals else _OF_GLOBALS
+    for name, data in groups.items():
+        if isinstance(data, xr.Dataset):
+            known = {dim: coords[dim] for dim in coords if dim in data.dims and dim not in data.coords}
+            groups[name] = data.assign_coords(known).drop_vars(unused, errors="ignore")
+    return posterior_tree(
+        {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features})},
+        "body",
+        recording.name,
+        recipe.name,
+        frame_span=np.array(recording.span),
+        recipe_settings=recipe.model_dump_json(),
+        scene=labeled.scene.model_dump_json(),
+        kept_labels=int(labeled.keeps_names and bool(set(recording.parts) & {*fitted.parts, NO_PART})),
+        **attributes,
+    )
+
+
+def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
+    fitted = labeling.fitted
+    scene = labeling.scene
+    verdicts = labeling.verdicts
+    tracklets = labeling.tracklets
+    tracklet = tracklets.of_point
+    if not in_order:
+        tracklet = np.full(len(labeling.recording.table), MISSING, np.int32)
+        tracklet[tracklets.frames.rows] = tracklets.of_point
+    # A row with a missing value cannot be scored, so only the scene speaks for its being clutter.
+    prior = scene.clutter / (scene.clutter + scene.presence * scene.detection_rates(fitted.parts).sum())
+    sure = np.append(verdicts.probability[np.arange(len(tracklets)), verdicts.name], np.float32(prior)).clip(0, 1)
+    identity, part = np.divmod(np.append(verdicts.name, np.int16(-1)), np.int16(len(fitted.parts)))
+    names = np.where(identity < 0, "", np.array(fitted.parts, object)[part])
+    variables = {"label": names, "probability": sure} | ({"individual": identity} if scene.bodies != 1 else {})
+    by_point = {name: values[tracklet] for name, values in variables.items()} | {"tracklet": tracklet}
+    if labeling.keeps_names:
+        by_point["kept"] = labeling.recording.labels != ""
+    if ANSWERED_COLUMN in (table := labeling.recording.table):
+        by_point["answered"] = table[ANSWERED_COLUMN].to_numpy(bool)
+    return xr.Dataset({name: ("point", values) for name, values in by_point.items()})
+
+
+def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
+    verdicts = labeling.verdicts
+    unit = labeling.scene.unit
+    dims = ("individual", "frame")
+    shape = verdicts.seen.shape[1:]
+    missing = np.subtract(1, verdicts.seen, out=verdicts.seen).clip(0, 1, out=verdicts.seen)
+    marginals = xr.Dataset(
+        {
+            "log_odds": (dims, states.log_odds),
+            "present": (dims, expit(states.log_odds + logit(labeling.scene.presence))),
+            "assignment": (("tracklet", "individual", "part"), verdicts.probability[:, :-1].reshape(-1, *shape)),
+            "missing": ((*dims, "part"), missing.swapaxes(0, 1)),
+            "best_labeling": ((*dims, "part"), states.best),
+            "phase_probability": ((*dims, "phase"), states.phase),
+            "centroid": (
+                (*dims, "axis"),
+                states.mean[..., :-2] * unit * labeling.scene.signs(labeling.fitted.dimensions),
+            ),
+            "centroid_sd": ((*dims, "axis"), states.deviation[..., :-2] * unit),
+            "scale": (dims, 1 + states.mean[..., -2]),
+            "speed": (dims, 1 + states.mean[..., -1]),
+            "converged": (dims, states.converged),
+        }
+    )
+    return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
+
+
+def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+    run = labeling.runs[0]
+    scene = labeling.scene
+    weights = labeling.fitted.weights
+    phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
+    rate = np.full(phase.shape[:2], scene.presence)
+    if labeling.given.presence is None:
+        grid = expit(logit(scene.presence) + np.sinh(np.linspace(-6, 6, 241)) / 20)  # finest at the peak
+        log_density = np.array([run.log_ratio(share).sum() for share in grid]) + np.log(np.gradient(grid))
+        rate = np.interp(rng.random(rate.shape), softmax(log_density).cumsum(), grid)
+    present = rng.random(phase.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
+    absent = np.nonzero(~present)  # with no body, the points say nothing of its phase and globals
+    phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
+    shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
+    without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
+    rows = labeling.tracklets.frames.rows[run.frames.rows]
+    dims = (*SAMPLE, "frame")
+    posterior = {
+        "presence_rate": (SAMPLE, rate),
+        "present": (dims, present.astype(np.int8)),
+        "phase": (dims, phase, UNORDERED),
+        "label": (
+            (*dims, "part"),
+            rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
+            UNORDERED,
+        ),
+        "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit * scene.signs(run.origin.shape[1])),
+        "scale": (dims, 1 + shared[..., -2]),
+        "speed": (dims, 1 + shared[..., -1]),
+    }
+    return {
+        "posterior": xr.Dataset(posterior),
+        "log_likelihood": xr.Dataset({"points": (dims, untied(without_body + run.log_ratio(rate[..., None])))}),
+        "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (dims, score)}),
+    }

@@ -1,0 +1,1 @@
+"""What the posteriors of bodies and of constellations share: points with labels."""

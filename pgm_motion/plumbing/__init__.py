@@ -1,0 +1,1 @@
+"""Files, caches, workers and progress. It knows nothing of motion."""
