@@ -11,7 +11,7 @@ from pgm_motion.errors import InputError
 MAX_POINTS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frames:
     """A recording's usable points, grouped by frame."""
 

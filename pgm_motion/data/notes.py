@@ -68,6 +68,15 @@ def _as_texts(cells: pd.Series) -> pd.Series:
     return cells.astype(object).where(cells.notna(), "").map(str).astype(str).str.strip()
 
 
+def with_columns(table: pd.DataFrame, columns: Sequence[str], texts: Sequence[str]) -> pd.DataFrame:
+    """These first, blank where it lacks them, and then its own. Among `texts`, pandas may have saved 1 as 1.0."""
+    table = table.assign(**{column: table.get(column, "") for column in texts})
+    table = table.assign(
+        **{name: table[name].astype(str).str.replace(r"^(\d+)[.,]0$", r"\1", regex=True) for name in texts}
+    )
+    return table.reindex(columns=[*columns, *table.columns.difference(columns, sort=False)])
+
+
 def require(table: pd.DataFrame, name: str, columns: Sequence[str]) -> None:
     for column in columns:
         if column not in table:

@@ -43,6 +43,7 @@ class Page:
         warnings: Sentences that say why not to trust it.
         estimates: The main table.
         model: A picture of the model itself.
+        leads_with_sampling: Whether the verdict says how the chains mixed, or leaves that to the diagnostics.
     """
 
     title: str
@@ -53,6 +54,7 @@ class Page:
     widget: str = ""
     sections: list[Section] = field(default_factory=list)
     model: Image | None = None
+    leads_with_sampling: bool = True
 
 
 def as_image(figure: "Figure", caption: str) -> Image:

@@ -29,8 +29,8 @@ class Item(ABC):
         return self.path.stem
 
     @abstractmethod
-    def doubt(self) -> float | None:
-        """The share of its verdicts that are expected to be wrong; None until `state` has applied its answers."""
+    def doubt(self, *, may_infer: bool = False) -> float | None:
+        """The share of its verdicts that are expected to be wrong; None if its answers have yet to be applied."""
 
     @abstractmethod
     def about(self) -> Json:
@@ -78,4 +78,8 @@ class Item(ABC):
     def listed(self) -> Json:
         described = {number: self.described(rows) for number, rows in self.record.answers().items()}
         answers = [answer | {"number": number} for number, answer in described.items() if answer]
-        return {"answers": answers, "can_undo": self.record.can_undo, "can_redo": self.record.can_redo}
+        can_undo = self.record.has_history or bool(answers)
+        return {"answers": answers, "can_undo": can_undo, "can_redo": self.record.can_redo}
+
+    def undo(self) -> None:
+        self.record.undo(max((answer["number"] for answer in self.listed()["answers"]), default=None))

@@ -15,11 +15,10 @@ Rows = list[dict[str, Any]]
 
 
 class Change(NamedTuple):
-    """To the answer with this number. One that is not there has no rows."""
+    """To some answers, by their numbers. One that is not there has no rows."""
 
-    number: int
-    before: Rows
-    after: Rows
+    before: dict[int, Rows]
+    after: dict[int, Rows]
 
 
 class Record:
@@ -30,6 +29,7 @@ class Record:
         self._read = read
         self._done: list[Change] = []
         self._undone: list[Change] = []
+        self._highest = -1  # no number is given twice, since another tab may still list it
         self._changing = threading.RLock()
 
     @property
@@ -37,8 +37,8 @@ class Record:
         return bool(self._undone)
 
     @property
-    def can_undo(self) -> bool:
-        return bool(self._done or self.answers())
+    def has_history(self) -> bool:
+        return bool(self._done)
 
     def table(self) -> pd.DataFrame:
         """Rows that were typed without a number are each an answer, after the others."""
@@ -60,44 +60,48 @@ class Record:
             raise InputError("that answer has already been taken back")
         return rows
 
-    def add(self, rows: Rows, after: int = -1) -> None:
-        """As the latest, with a number above `after`."""
+    def add(self, rows: Rows, *, after: int = -1, superseded: Rows | None = None) -> None:
+        """As the latest, with a number above `after`. The `superseded` rows of earlier answers go with it."""
         with self._changing:
-            self._do(Change(max([after, *self.answers()]) + 1, [], rows))
+            answers = self.answers()
+            gone = superseded or []
+            left = {row["answer"]: [own for own in answers[row["answer"]] if own not in gone] for row in gone}
+            self._do(left | {max([after, self._highest, *answers]) + 1: rows})
 
     def replace(self, number: int, rows: Rows) -> None:
         """It keeps its place in the order. With no rows, it is taken back."""
         with self._changing:
-            self._do(Change(number, self.rows_of(number), rows))
+            self.rows_of(number)
+            self._do({number: rows})
 
-    def undo(self) -> None:
-        """The last change. Beyond those since the review began, it takes the last answer back."""
+    def undo(self, last: int | None) -> None:
+        """The last change. Beyond those since the review began, it takes the answer `last` back."""
         with self._changing:
-            if not self.can_undo:
+            if not self._done and last is None:
                 raise InputError("there is nothing to undo")
-            if not self._done:
-                number, rows = self.answers().popitem()
-                self._done.append(Change(number, [], rows))
-            self._write(self._done[-1].number, self._done[-1].before)
+            if not self._done and last is not None:
+                self._done.append(Change({last: []}, {last: self.rows_of(last)}))
+            self._write(self._done[-1].before)
             self._undone.append(self._done.pop())
 
     def redo(self) -> None:
         with self._changing:
             if not self._undone:
                 raise InputError("there is nothing to redo")
-            self._write(self._undone[-1].number, self._undone[-1].after)
+            self._write(self._undone[-1].after)
             self._done.append(self._undone.pop())
 
-    def _do(self, change: Change) -> None:
-        self._write(change.number, change.after)
-        self._done.append(change)
+    def _do(self, after: dict[int, Rows]) -> None:
+        answers = self.answers()
+        self._write(after)
+        self._done.append(Change({number: answers.get(number, []) for number in after}, after))
         self._undone.clear()
 
-    def _write(self, number: int, rows: Rows) -> None:
-        table = self.table()
-        others = records(table[table["answer"] != number])
-        ordered = sorted([*others, *(row | {"answer": number} for row in rows)], key=lambda row: row["answer"])
-        write_delimited(pd.DataFrame(ordered, columns=table.columns), self.path)
+    def _write(self, changed: dict[int, Rows]) -> None:
+        answers = self.answers() | changed
+        self._highest = max(self._highest, *answers)
+        rows = [row | {"answer": number} for number in sorted(answers) for row in answers[number]]
+        write_delimited(pd.DataFrame(rows, columns=self.table().columns), self.path)
 
 
 def records(table: pd.DataFrame) -> list[Any]:

@@ -67,6 +67,11 @@ def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> F
     def item_of(number: int) -> Item:
         return session[number] if number < len(session) else abort(404)
 
+    @app.get("/api/<int:number>/doubt")
+    def doubt(number: int) -> Response:
+        with inferring:
+            return _json(item_of(number).doubt(may_infer=True))
+
     @app.get("/api/<int:number>/about")
     def about(number: int) -> Response:
         item = item_of(number)
@@ -122,7 +127,7 @@ def _change(item: Item, change: str, given: Json) -> None:
         case "remove":
             record.replace(given["number"], [])
         case "undo":
-            record.undo()
+            item.undo()
         case "redo":
             record.redo()
 

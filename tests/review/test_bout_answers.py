@@ -1,6 +1,7 @@
 """Answers about movemes and behaviours, and the files that result."""
 
 import io
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -40,9 +41,9 @@ def test_bouts_teach_and_what_is_saved_serves_the_commands(review, results, comm
     assert command("fit movemes mouse.csv --labels done/reviewed_labels.csv -o taught.nc")[0] == 0
 
 
-def test_a_later_bout_corrects_an_earlier_and_keys_never_move(review):
+def test_a_later_bout_corrects_an_earlier_and_keys_never_move(review, results):
     review("2/answer", label="unused")
-    first = review("2/answer", start=20, stop=100, label="b")["answers"][0]
+    first = review("2/answer", start=20, stop=100, label="b")["answers"][-1]
     review("2/answer", start=40, stop=60, label="a")
     listed = review("2/edit", number=first["number"], start=30, stop=90)
     assert [(bout["label"], bout["start"], bout["stop"]) for bout in listed["bouts"]] == [
@@ -52,6 +53,15 @@ def test_a_later_bout_corrects_an_earlier_and_keys_never_move(review):
     ]
     assert review("2/remove", number=first["number"])["keys"] == ["none", "unused", "b", "a"]
     assert review("2/state")["trouble"] == ""
+    review("2/answer", start=70, stop=90, label="unused")
+    assert Reviewer(results).get("2/answers").json["keys"] == ["none", "unused", "a"]
+
+
+def test_a_bad_file_of_answers_is_named_and_closes_no_other_recording(review, results):
+    shutil.copy(results / "mouse.nc", results / "other.nc")
+    (results / "other.answers.csv").write_text("start,stop,label\n5,,rest\n")
+    review = Reviewer(results)
+    assert "other.answers.csv" in review("2/state")["trouble"] and review.get("2/answers").json["keys"] == ["none"]
 
 
 def test_each_animal_and_the_pair_have_their_own_bouts_to_the_frame(results, command):

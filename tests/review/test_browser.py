@@ -94,6 +94,7 @@ def test_behaviour(browser, results):
         page.locator(f"#picture[data-frame='{last}']").wait_for()
         enter(page, page.get_by_placeholder("A new behaviour"), "<b>rear")
         page.locator("#panel").get_by_role("button", name="<b>rear").wait_for()
+        press(page, "2")
         enter(page, page.locator("#frame"), "300")
         press(page, " ", "1")
         page.wait_for_function("() => document.getElementById('frame').value > 330")

@@ -40,7 +40,7 @@ def test_undo_passes_back_through_every_state_and_redo_forward(tmp_path_factory,
         else:
             record.replace(list(states[-1])[place % len(states[-1])], rows * (change == "edit"))
         states.append(record.answers())
-    for step, expected in (record.undo, states[-2::-1]), (record.redo, states[1:]):
+    for step, expected in (lambda: record.undo(None), states[-2::-1]), (record.redo, states[1:]):
         for state in expected:
             step()
             assert list(record.answers().items()) == list(state.items())

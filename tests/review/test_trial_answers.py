@@ -1,10 +1,12 @@
 """Answers about a trial's markers, and the files that result."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import RELEASES
 from support.figures import as_recording, figure
 from support.reviewing import Reviewer
 
@@ -91,13 +93,54 @@ def test_a_posterior_is_inferred_again_draw_for_draw(results):
     assert np.array_equal(again["sample_stats/lp"], first["sample_stats/lp"])
 
 
-def test_two_answers_about_one_track_part_it(review):
+def test_a_change_of_mind_at_another_frame_replaces_the_answer(review):
     points = review.points(0)
     early, late = points.query("label == 's2m0'")["point"].iloc[[0, -1]].astype(int).tolist()
-    review("0/answer", point=early, label="s2m0")
-    review("0/answer", point=late, label="(clutter)")
-    labels = review.labels(0)
-    assert (labels[early], labels[late]) == ("s2m0", "")
+    first = review("0/answer", point=early, label="(clutter)")["answers"]
+    assert first[0]["text"] == "s2m0 → (clutter)" and "s2m0" not in review.labels(0)
+    (second,) = review("0/answer", point=late, label="s2m0")["answers"]
+    assert review.labels(0) == points["label"].tolist()
+    assert review("0/undo")["answers"] == first
+    assert review("0/answer", fill=1)["answers"][-1]["number"] > second["number"]
+
+
+def test_typed_answers_may_part_a_track_and_keep_their_notes(review, results):
+    seen = pgm.read(results / "a.c3d").table.query("label == 's2m0'").iloc[[0, -1]][["frame", "x", "y", "z"]]
+    seen.assign(label=["S2M0", "(clutter)"], note="seen twice").to_csv(results / "a.answers.csv", index=False)
+    assert review.labels(0).count("s2m0") == 100
+    review("0/answer", fill=1)
+    assert pd.read_csv(results / "a.answers.csv")["note"].tolist()[:2] == ["seen twice"] * 2
+    seen.assign(label="s2m00").to_csv(results / "a.answers.csv", index=False)
+    assert "a.answers.csv: the model has no marker 's2m00'" in review("0/state")["error"]
+
+
+def test_confirming_a_name_that_an_edit_gave_changes_nothing(review):
+    review.rename(0, "s1m0", "s1m1", swap=True, **RANGE)
+    point = int(review.points(0).query("label == 's1m1' and frame == 50")["point"].iloc[0])
+    review("0/answer", point=point, label="s1m1")
+    assert review("0/state")["changes"] == []
+
+
+def test_an_answer_about_a_kept_name_holds_for_the_whole_marker(results, command):
+    assert command("label model.nc done/a.c3d --keep-labels -o kept/ --posterior kept/")[0] == 0
+    review = Reviewer(Path("kept"))
+    before = review.points(0)
+    review.rename(0, "s1m0", "s1m1", swap=True)
+    assert review.labels(0) == renamed(before, SWAP)
+
+
+def test_a_trc_with_filled_gaps_is_saved(results, command):
+    assert command("label model.nc raw/a.c3d -o trc/a.trc --posterior trc/a.nc --fill-gaps 1")[0] == 0
+    saved, listed = Reviewer(Path("trc"))("0/save")
+    assert len(pgm.read(saved).table) == 3000 and len(pd.read_csv(listed)) == 10
+
+
+@pytest.mark.parametrize("kind", ["trial", "global"])
+def test_a_posterior_of_format_2_is_saved_with_its_answers(kind, command):
+    folder = Path(shutil.copytree(RELEASES / f"format-2/body-{kind}", "old"))
+    review = Reviewer(folder)
+    labels = pd.Series(review.labels(0)).replace("", None).value_counts().to_dict()
+    assert pd.read_csv(review("0/save")[0])["label"].value_counts().to_dict() == labels
 
 
 def test_a_swap_over_a_range_changes_only_that_and_can_be_edited(review):

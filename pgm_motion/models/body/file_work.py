@@ -25,7 +25,14 @@ from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.markers.session import Peer, peers_in, record_lent
 from pgm_motion.models.body.results.disagreements import disagreements
 from pgm_motion.models.body.results.filling import Filling, filled, modelled_points, wishes_in, with_filled_list
-from pgm_motion.models.body.tracklets.answers import answers_beside, edited, kept_among, read_answers, with_answers
+from pgm_motion.models.body.tracklets.answers import (
+    answers_beside,
+    edited,
+    kept_among,
+    read_answers,
+    read_answers_about,
+    with_answers,
+)
 from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
@@ -145,7 +152,7 @@ class Labeler:
         first = self.models[0]
         if file not in self.answers:
             return self._infer(first, recording, draws, **further)
-        answers = read_answers(self.answers[file])
+        answers = read_answers_about(self.answers[file], first.fitted.parts)  # type: ignore[attr-defined]
         if kept_among(answers).empty:
             return edited(self._infer(first, recording, draws, **further), recording, answers)
         answered = with_answers(recording, answers, keeps_labels=first.settings["keeps_names"])

@@ -12,11 +12,11 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
-from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
+from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.body.frames.recipe import Search
+from pgm_motion.models.body.frames.recipe_names import RECIPES
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.markers.session import Peer, peers_in
 from pgm_motion.models.body.restoring import model_of
@@ -26,6 +26,7 @@ from pgm_motion.models.body.tracklets.answers import (
     edited,
     kept_among,
     read_answers,
+    read_answers_about,
     with_answers,
 )
 from pgm_motion.models.labeled.labels import NO_PART, labeled_recording, merged
@@ -80,7 +81,7 @@ class Reviewed:
         self._inferring = threading.Lock()
 
     def answers(self) -> pd.DataFrame:
-        return read_answers(answers_beside(self.path))
+        return read_answers_about(answers_beside(self.path), self.fitted.parts)
 
     def posterior(self) -> xr.DataTree:
         return edited(self.reasoned(), self.recording, self.answers())
@@ -140,7 +141,7 @@ class Reviewed:
             return infer_body(
                 self.fitted,
                 with_answers(self.recording, self.answers(), keeps_labels=True),
-                recipe=Search(),
+                recipe=RECIPES[attrs["recipe"]](**json.loads(attrs["recipe_settings"])),
                 given=Scene(**asked["given"] | unit),
                 single_frames=asked["single_frames"],
                 keeps_names=True,
@@ -174,10 +175,10 @@ def as_reviewed(labeled: Recording, path: Path) -> Recording:
     saved = path.with_suffix(".nc")
     if not saved.is_file():
         raise InputError(f"{path} has answers beside it, but not the posterior that they are about; put that back")
-    return relabeled(labeled, verdicts_of(Reviewed(saved, read_netcdf(saved)).posterior()))
+    return relabeled(labeled, verdicts_of(Reviewed(saved, read_netcdf(saved)).posterior()), path)
 
 
-def relabeled(labeled: Recording, verdicts: Recording) -> Recording:
+def relabeled(labeled: Recording, verdicts: Recording, path: Path) -> Recording:
     """A file's points are in another order than the posterior's, and may be rounded. Filled ones are dropped."""
     table = labeled.table[labeled.table["modelled"] != 1] if "modelled" in labeled.table else labeled.table
     axes = list(POSITIONS[: labeled.dimensions])
@@ -186,6 +187,10 @@ def relabeled(labeled: Recording, verdicts: Recording) -> Recording:
     apart = 10 * np.abs(ours[axes].to_numpy()).max()
     places, wanted = (np.column_stack([apart * (t["frame"] - t["frame"].min()), t[axes]]) for t in (ours, table))
     misses, rows = KDTree(places).query(wanted)
+    listed = path.with_name(path.name + FILLED_SUFFIX)
+    if listed.is_file() and "modelled" not in labeled.table:  # its format cannot mark them, but they match worst
+        measured = np.sort(misses.argsort()[: len(misses) - len(pd.read_csv(listed))])
+        table, misses, rows = table.iloc[measured], misses[measured], rows[measured]
     if misses.max() > NEAR * apart:
         raise InputError(f"{labeled.name} no longer has this posterior's points; move it away to save a table")
     ours = ours.iloc[rows].set_axis(table.index)

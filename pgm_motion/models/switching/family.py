@@ -10,7 +10,7 @@ import xarray as xr
 
 from pgm_motion.data.channels import Channels, as_channels, read_channels
 from pgm_motion.data.marks import marks_of_steps
-from pgm_motion.data.series import spelling
+from pgm_motion.data.series import columns_of
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.drivers import Covariates, individuals_of, without_gaps
 from pgm_motion.models.engines import EngineRecipe, as_engine
@@ -103,12 +103,11 @@ class SwitchingFamily(Family):
 
 
 def _column_of(covariate: str | int, data: Channels) -> int:
-    names = [spelling(name) for name in data.names]
     if isinstance(covariate, int) and covariate < data.values.shape[1]:
         return covariate
-    if spelling(str(covariate)) in names:
-        return names.index(spelling(str(covariate)))
-    hint = suggest(str(covariate), data.names) if names else f"give a number under {data.values.shape[1]}"
+    if (column := columns_of([str(covariate)], data.names)[0]) >= 0:
+        return column
+    hint = suggest(str(covariate), data.names) if data.names else f"give a number under {data.values.shape[1]}"
     raise InputError(f"covariates: {data.source} has no column {covariate!r}; {hint}")
 
 

@@ -160,7 +160,7 @@ class Viewer {
     const isShown = point => point !== this.chosen && point.name >= 0 && (this.showsNames || point.doubt > Viewer.DOUBT);
     const taken = [];
     for (const point of [...this.points.filter(point => point === this.chosen), ...this.points.filter(isShown)]) {
-      const name = point.name < 0 ? "no name" : parts[point.name % parts.length];
+      const name = point.name < 0 ? "no name" : this.titles?.[point.name] ?? parts[point.name % parts.length];
       pen.font = `${point === this.chosen ? "bold 14" : "11"}px system-ui`;
       const [x, y] = this.onScreen(point.place);
       const { width } = pen.measureText(name);

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from pgm_motion.data.notes import read_sheet, remembered, require
+from pgm_motion.data.notes import read_sheet, remembered, require, with_columns
 
 # An answer names a `moveme` of a `model`, or labels frames of an `individual`, by default the first.
+# With neither a moveme nor frames, it gives a behaviour its key.
 COLUMNS = ["moveme", "start", "stop", "label", "individual", "model", "answer"]
 TEXTS = ["moveme", "individual", "model"]
 
@@ -17,7 +18,6 @@ def read_bout_answers(path: Path) -> pd.DataFrame:
         return pd.DataFrame(columns=COLUMNS)
     table, name = read_sheet(path, {column: column for column in COLUMNS}, ("start", "stop", "answer"))
     require(table, name, ["label"])
-    table = table.assign(**{column: table.get(column, "") for column in TEXTS}).reindex(columns=COLUMNS)
-    table["moveme"] = table["moveme"].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)  # as pandas saves a number
-    require(table[table["moveme"] == ""], name, ["start", "stop"])
+    table = with_columns(table, COLUMNS, TEXTS)
+    require(table.dropna(subset=["start", "stop"], how="all"), name, ["start", "stop"])
     return table

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.commands.outputs import Writer
-from pgm_motion.errors import InputError
+from pgm_motion.data.spelling import folded
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.tracklets.answers import answers_beside
 from pgm_motion.models.movemes.markov import Decoded
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours
@@ -46,7 +47,7 @@ class Ethogram(Item):
         check_fit(video, Extent(self.tracked.source, self.frames[-1], reach))
         self.video = Video(video)
 
-    def doubt(self) -> float:
+    def doubt(self, *, may_infer: bool = False) -> float:
         return float(1 - group(self.posterior, "segments")["moveme_probability"].mean())
 
     def about(self) -> Json:
@@ -91,12 +92,19 @@ class Ethogram(Item):
 
     def bouts(self) -> pd.DataFrame:
         """Rows of `individual`, `label`, `start` and `stop`. A later answer corrects an earlier one's frames."""
-        given = self.record.table().query("moveme == ''")
+        given = self.record.table().query("moveme == ''").dropna(subset="start")
         ends = (given[["start", "stop"]].to_numpy(int) - self.frames.start).clip(0, len(self.frames))
-        animal = given["individual"].replace("", self.tracked.individuals[0])
+        animal = given["individual"].map(self._individual)
         shown = flattened(given.assign(animal=animal, first=ends[:, 0], last=ends[:, 1]))
         frames = shown[["first", "last"]].to_numpy(int) + self.frames.start
         return shown[["label"]].assign(individual=shown["animal"], start=frames[:, 0], stop=frames[:, 1])
+
+    def _individual(self, typed: str) -> str:
+        individuals = [*self.tracked.individuals, *[PAIR] * (len(self.tracked.individuals) > 1)]
+        spelled = {folded(name): name for name in individuals} | {"": individuals[0]}
+        if typed not in individuals and folded(typed) not in spelled:
+            raise InputError(f"{self.record.path}: there is no individual {typed!r}; {suggest(typed, individuals)}")
+        return typed if typed in individuals else spelled[folded(typed)]
 
     def state(self, individual: str | None = None) -> Json:
         """Of one animal, or of the pair. The answers stay open to correction if they cannot be taught."""
@@ -172,9 +180,6 @@ class Ethogram(Item):
 
     def answer(self, given: Json) -> None:
         """A `label` for a `moveme`, or for an `individual` from `start` up to `stop`. Alone, it gets a key."""
-        if given.keys() == {"label"}:
-            self.pupil.keys(self.pupil.spelled(given["label"].strip()))
-            return
         self.record.add(self._rows(given), after=int(max(self.pupil.answers()["answer"], default=-1)))
 
     def edited(self, rows: Rows, given: Json) -> Rows:
@@ -186,6 +191,8 @@ class Ethogram(Item):
         if given.get("moveme"):
             self.pupil.fitted.rename({given["moveme"]: label})  # which refuses one that it does not have
             return [{"moveme": given["moveme"], "label": label, "individual": "", "model": self.pupil.mark}]
+        if given.get("start") is None:
+            return [{"moveme": "", "label": self.pupil.spelled(label), "individual": "", "model": ""}]
         frames = self.span_in(given)
         individual = given.get("individual") or self.tracked.individuals[0]
         (first,), (last,) = self.tracked.steps_between(np.array([frames.start]), np.array([frames.stop]))
@@ -200,6 +207,8 @@ class Ethogram(Item):
             return None
         if row["moveme"]:
             return {"text": f"Moveme {row['moveme']} is {row['label']}", "label": row["label"]}
+        if row["start"] is None:
+            return {"text": f"A key for {row['label']}", "label": row["label"]}
         individual = row["individual"] or self.tracked.individuals[0]
         text = f"{individual}: " * (len(self.tracked.individuals) > 1) + row["label"]
         start, stop = int(row["start"]), int(row["stop"])

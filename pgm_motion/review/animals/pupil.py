@@ -14,6 +14,7 @@ from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.teaching.bouts import NONE, STATE
 from pgm_motion.models.movemes.teaching.lessons import Source
 from pgm_motion.models.movemes.teaching.teaching import like_labeled, taught_from
+from pgm_motion.review.animals.bout_answers import COLUMNS
 from pgm_motion.review.animals.tracked import PAIR, Tracked
 
 
@@ -34,17 +35,24 @@ class Pupil:
         self.mark = mark
         self.suffix = ""
         self.recordings: list[Answered] = []
-        self._keys = [NONE, *(fitted.behaviours.names if fitted.behaviours else ())]
+        self._taught_keys = [NONE, *(fitted.behaviours.names if fitted.behaviours else ())]
+        self._keys: list[str] = []
         self._taught: tuple[str, FittedMovemes | InputError] | None = None
 
     def answers(self) -> pd.DataFrame:
-        """Of all its recordings, in the order given."""
-        return pd.concat([own.own_answers() for own in self.recordings]).sort_values("answer", kind="stable")
+        """Of all its recordings, in the order given. What is wrong with a file is said when it is to be taught."""
+        every = [attempt(own.own_answers) for own in self.recordings]
+        readable = [answers for answers in every if not isinstance(answers, InputError)]
+        return pd.concat(readable or [pd.DataFrame(columns=COLUMNS)]).sort_values("answer", kind="stable")
 
-    def keys(self, *new: str) -> list[str]:
-        """The behaviours, each in the place that it first had."""
+    def keys(self) -> list[str]:
+        """The behaviours, each in the place that it first had. A new one takes the place of one that is gone."""
         answers = self.answers()
-        self._keys = list(dict.fromkeys([*self._keys, *answers["label"][answers["moveme"] == ""], *new]))
+        used = dict.fromkeys([*self._taught_keys, *answers["label"][answers["moveme"] == ""]])
+        new = [label for label in used if label not in self._keys]
+        self._keys = [new.pop(0) if new and key not in used else key for key in self._keys] + new
+        while self._keys[-1] not in used:
+            self._keys.pop()
         return self._keys
 
     def spelled(self, label: str) -> str:
@@ -56,7 +64,9 @@ class Pupil:
 
     def taught(self) -> FittedMovemes | InputError:
         """The model, with the bouts added to the behaviours that it has."""
-        bouts = [own.bouts() for own in self.recordings]
+        bouts = attempt(lambda: [own.bouts() for own in self.recordings])
+        if isinstance(bouts, InputError):
+            return bouts
         lesson = "".join(own.to_csv() for own in bouts)
         if self._taught is None or self._taught[0] != lesson:
             self._taught = lesson, attempt(self._teach, bouts)

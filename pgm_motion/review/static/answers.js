@@ -1,18 +1,25 @@
 import { html, useState } from "./lib/preact.min.js";
-import { Field, framesText } from "./parts.js";
+import { framesText } from "./parts.js";
 
 const AT_ONCE = 50;
 
+// Its fields apply together, so that a range can be moved past its own end.
 function Editor({ answer, edit }) {
   const { label, start, stop } = answer;
-  const frames = start === undefined ? {} : { start, stop };
-  return html`
-    <div class="row editor">
-      ${label !== undefined && html`<${Field} aria-label="Name in this answer" list="names" value=${label} commit=${label => edit({ ...frames, label })} />`}
+  const onSubmit = event => {
+    event.preventDefault();
+    const { label, start, last } = Object.fromEntries(new FormData(event.target));
+    edit({ label, ...(start && { start: +start, stop: +last + 1 }) });
+    document.activeElement.blur();
+  };
+  return (label !== undefined || start !== undefined) && html`
+    <form class="row editor" onSubmit=${onSubmit}>
+      ${label !== undefined && html`<input type="text" name="label" aria-label="Name in this answer" list="names" defaultValue=${label} required />`}
       ${start !== undefined && html`
-        <${Field} type="number" aria-label="First frame of this answer" value=${start} commit=${start => edit({ start, stop })} />
-        <${Field} type="number" aria-label="Last frame of this answer" value=${stop - 1} commit=${last => edit({ start, stop: last + 1 })} />`}
-    </div>`;
+        <input type="number" name="start" aria-label="First frame of this answer" defaultValue=${start} required />
+        <input type="number" name="last" aria-label="Last frame of this answer" defaultValue=${stop - 1} required />`}
+      <button>Apply</button>
+    </form>`;
 }
 
 // The latest first. A click goes to an answer's frames, and opens it for editing.
@@ -33,7 +40,7 @@ export function Answers({ session }) {
         </button>
         <button aria-label="Take back" title="Take back" onClick=${() => session.change("remove", { number: answer.number })}>×</button>
       </div>
-      ${opened === answer.number && html`<${Editor} answer=${answer} edit=${given => session.change("edit", { number: answer.number, ...given })} />`}
+      ${opened === answer.number && html`<${Editor} key=${JSON.stringify(answer)} answer=${answer} edit=${given => session.change("edit", { number: answer.number, ...given })} />`}
     </li>`;
   return html`
     <section id="answers">

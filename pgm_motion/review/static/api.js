@@ -1,6 +1,6 @@
 export async function ask(path, body) {
   const headers = { "X-Token": location.hash.slice(1), "Content-Type": "application/json" };
-  const request = { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) };
+  const request = { headers, method: body ? "POST" : "GET", body: JSON.stringify(body), keepalive: Boolean(body) };
   const response = await fetch(`/api/${path}`, request).catch(() => {
     throw new Error("The server has stopped. Your answers are kept; run the command again.");
   });

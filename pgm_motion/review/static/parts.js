@@ -41,11 +41,11 @@ export function Field({ value, commit, ...properties }) {
   return html`<input type="text" ref=${input} onKeyDown=${onKeyDown} onChange=${onChange} ...${properties} />`;
 }
 
-// An input that acts on Enter alone, so that half a name answers nothing.
+// An input that acts on Enter alone, so that half a name answers nothing. Its text stays if `submit` gives false.
 export function Entry({ submit, ...properties }) {
   const onKeyDown = ({ key, target, isComposing }) => {
     if (isComposing || (key !== "Enter" && key !== "Escape")) return;
-    if (key === "Enter" && target.value.trim()) submit(target.value.trim());
+    if (key === "Enter" && target.value.trim() && submit(target.value.trim()) === false) return;
     target.value = "";
     target.blur();
   };

@@ -102,5 +102,6 @@ requestAnimationFrame(function tick(now) {
 });
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", ({ detail, target }) => detail && target.closest("button, summary")?.blur()); // or Space would press it
+addEventListener("pagehide", () => session.view?.leave());
 addEventListener("resize", redraw);
 session.begin();

@@ -31,7 +31,7 @@ export class Session {
     await this.inTurn(async () => (this.items = await askJson("items")));
     if (this.items.length) await this.open(this.items[0]);
     for (const item of this.items) {
-      if (item.doubt === null) await askJson(`${item.id}/state`, {}).then(({ doubt }) => (item.doubt = doubt), () => {});
+      if (item.doubt === null) await askJson(`${item.id}/doubt`).then(doubt => (item.doubt = doubt), () => {});
       this.changed();
     }
   }
@@ -60,12 +60,13 @@ export class Session {
   }
 
   // `kind` is answer, edit, remove, undo or redo. It is recorded at once, and what follows from it is shown later.
-  change(kind, body = {}) {
-    const { item } = this;
+  change(kind, body = {}, whenRecorded = () => {}) {
+    const { item, view } = this;
     return this.inTurn(async () => {
-      if (item !== this.item) throw new Error(`That was about ${item.name}, which is no longer open.`);
+      if (view !== this.view) throw new Error(`Not taken: that was about ${item.name}, which is no longer open.`);
       this.record = await askJson(`${item.id}/${kind}`, body);
       this.status = {};
+      whenRecorded();
       this.infer();
     });
   }
@@ -76,8 +77,9 @@ export class Session {
     this.inferring ??= (async () => {
       while (this.isStale) {
         this.isStale = false;
-        await askJson(`${this.item.id}/state`, { individual: this.view.individual })
-          .then(state => this.take(state))
+        const { view } = this;
+        await askJson(`${this.item.id}/state`, { individual: view.individual })
+          .then(state => view === this.view && this.take(state))
           .catch(error => this.say(error.message, true));
       }
       this.inferring = null;

@@ -18,7 +18,11 @@ class FilledPoints:
         self._filler = cache(self._filler_of)
         self._filled = cache(self._fill)
         self.gaps = [
-            [gap for gap in named.gaps(name) if any(wish.covers(label, gap, fps) for wish in wishes)]
+            [
+                gap
+                for gap in named.gaps(name)
+                if any(wish.covers(str(name // len(named.parts)), label, gap, fps) for wish in wishes)
+            ]
             for name, label in enumerate(named.parts * named.individuals)
         ]
 

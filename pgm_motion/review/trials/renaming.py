@@ -21,11 +21,52 @@ class Renaming(NamedTuple):
 
 def renamings(named: NamedPoints, point: int, name: int, frames: range | None, *, swaps: bool) -> list[Renaming]:
     """In a swap, the point that has this name in the same frame gets the other's."""
-    frames = frames or _own_reach(named, point)
     changes = _along(named, point, name, frames)
     if swaps:
         changes += _along(named, _holder(named, name, named.frame[point]), int(named.name[point]), frames)
     return changes
+
+
+def reach_of(named: NamedPoints, reasoned: NamedPoints, point: int, name: int) -> range | None:
+    """The frames to which an answer without a range is confined, since the model cannot reason from it.
+
+    `reasoned` has the names as they are without any edit.
+    """
+    if named.name[point] != reasoned.name[point]:
+        return _edited_frames(named, reasoned, point)
+    labels = group(named.posterior, "labels")
+    if "kept" in labels:
+        rows = named.rows[np.append(named.by_name[name] if name != MISSING else [], point).astype(int)]
+        is_input = labels["kept"].values[rows] & ~(
+            labels["answered"].values[rows] if "answered" in labels else np.False_
+        )
+        if is_input.any():
+            return range(named.frame[0], named.frame[-1] + 1)
+    return _own_reach(named, point)
+
+
+def contradicts(named: NamedPoints, later: Renaming, earlier: Renaming) -> bool:
+    """Whether they are about one marker, or give one name to two that are seen together."""
+    marker = _markers(named)
+    one, other = (marker == marker[renaming.point] for renaming in (later, earlier))
+    is_one_name = later.name == earlier.name != MISSING
+    return bool(one[earlier.point] or (is_one_name and np.isin(named.frame[one], named.frame[other]).any()))
+
+
+def _markers(named: NamedPoints) -> np.ndarray:
+    """A number for each point's track, or else its tracklet."""
+    if "tracks" not in named.posterior.children:
+        return named.tracklet
+    track = group(named.posterior, "tracks")["track_of"].values[named.tracklet]
+    return np.where(track == MISSING, -1 - named.tracklet, track)
+
+
+def _edited_frames(named: NamedPoints, reasoned: NamedPoints, point: int) -> range:
+    own = np.flatnonzero((named.name == named.name[point]) & (reasoned.name == reasoned.name[point]))
+    unedited = named.frame[(named.name == reasoned.name) & (reasoned.name == reasoned.name[point])]
+    stretch = unedited.searchsorted(named.frame[own])
+    frames = named.frame[own[stretch == stretch[own == point]]]
+    return range(frames[0], frames[-1] + 1)
 
 
 def _holder(named: NamedPoints, name: int, frame: int) -> int:

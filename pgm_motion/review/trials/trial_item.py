@@ -15,7 +15,7 @@ from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.readers import read
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.data.writers import write
-from pgm_motion.errors import InputError, attempt
+from pgm_motion.errors import InputError, attempt, suggest
 from pgm_motion.models.body.results.filling import (
     EVERY_PART,
     Filling,
@@ -28,7 +28,7 @@ from pgm_motion.models.body.results.named_points import NamedPoints
 from pgm_motion.models.body.results.questions import questions
 from pgm_motion.models.body.results.staging import Staging
 from pgm_motion.models.body.reviewed import Reviewed, relabeled, verdicts_of
-from pgm_motion.models.body.tracklets.answers import answers_beside, edited, read_answers, row_of
+from pgm_motion.models.body.tracklets.answers import answers_beside, edited, kept_among, row_of
 from pgm_motion.models.labeled.labels import NO_PART, findings
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, group
@@ -36,7 +36,7 @@ from pgm_motion.review.item import Item, Json
 from pgm_motion.review.lanes import curve_of, runs_of
 from pgm_motion.review.record import Record, Rows, records
 from pgm_motion.review.trials.filled_points import FilledPoints
-from pgm_motion.review.trials.renaming import renamings
+from pgm_motion.review.trials.renaming import Renaming, contradicts, reach_of, renamings
 
 PREPARED_POINTS = 2_000_000  # a longer trial is inferred again only once an answer needs it
 UNTIMED_FPS = 30.0
@@ -47,7 +47,9 @@ class TrialItem(Item):
 
     def __init__(self, reviewed: Reviewed) -> None:
         first, last = reviewed.first.attrs["frame_span"]
-        super().__init__(reviewed.path, Record(answers_beside(reviewed.path), read_answers), range(first, last + 1))
+        super().__init__(
+            reviewed.path, Record(answers_beside(reviewed.path), lambda _: reviewed.answers()), range(first, last + 1)
+        )
         self.reviewed = reviewed
         self.fps = reviewed.recording.rate()
         self.places = group(reviewed.first, "observed_data")["points"].values[:, : reviewed.fitted.dimensions]
@@ -56,12 +58,12 @@ class TrialItem(Item):
     def posterior(self) -> xr.DataTree:
         return self.reviewed.posterior()
 
-    def doubt(self) -> float | None:
+    def doubt(self, *, may_infer: bool = False) -> float | None:
         if self._shown:
             return float(self._shown[0].doubt.mean())
-        if self.record.path.is_file():
+        if self.record.path.is_file() and not may_infer:
             return None
-        return float(1 - group(self.reviewed.first, "labels")["probability"].mean())
+        return float(1 - group(self.posterior() if may_infer else self.reviewed.first, "labels")["probability"].mean())
 
     @cached_property
     def _staging(self) -> Staging:
@@ -139,7 +141,8 @@ class TrialItem(Item):
         if "fill" in given:
             self.record.add(self._wish(given))
         elif 0 <= given["point"] < len(named.rows):
-            self.record.add(self._renamed(named, given["point"], given))
+            changes = self._renamings(named, given["point"], given)
+            self.record.add(self._rows(named, changes), superseded=self._superseded(named, changes))
         else:
             raise InputError("there is no such point")
 
@@ -151,13 +154,25 @@ class TrialItem(Item):
         answers = self.record.table()
         others = answers[answers["answer"] < first["answer"]]
         named = NamedPoints.of(edited(self.reviewed.reasoned(), self.reviewed.recording, others))
-        row = row_of(
-            answers[answers["answer"] == first["answer"]].iloc[0], self.reviewed.recording, self.record.path.name
-        )
         if first["until"] is None and _is_swap(rows):
             raise InputError("take a swap of the whole trial back, and give another")
         again = {"label": self._title(first), "swap": _is_swap(rows)} | given
-        return self._renamed(named, int(np.flatnonzero(named.rows == row)[0]), again)
+        changes = self._renamings(named, self._point_of(named, first), again)
+        return (
+            self._rows(named, changes) if "start" in given else [self._rows(named, changes)[0] | {"was": first["was"]}]
+        )
+
+    def _point_of(self, named: NamedPoints, row: Json) -> int:
+        return int(np.flatnonzero(named.rows == row_of(row, self.reviewed.recording, self.record.path.name))[0])
+
+    def _superseded(self, named: NamedPoints, changes: list[Renaming]) -> Rows:
+        """The earlier answers about which a person has changed their mind."""
+        later = [change for change in changes if change.until is None]
+        gone = []
+        for row in records(kept_among(self.record.table())) if later else ():
+            earlier = Renaming(self._point_of(named, row), _name_of(named, self._title(row)))
+            gone += [row] * any(contradicts(named, change, earlier) for change in later)
+        return gone
 
     def described(self, rows: Rows) -> Json:
         first = rows[0]
@@ -166,11 +181,14 @@ class TrialItem(Item):
         if first["until"] is not None:
             frames |= {"start": min(row["frame"] for row in rows), "stop": int(max(row["until"] for row in rows)) + 1}
         if first["fill"] is not None:
-            what = f"all gaps up to {first['fill']:g} s" if first["label"] == EVERY_PART else first["label"]
+            what = f"all gaps up to {first['fill']:g} s" if first["label"] == EVERY_PART else titles[0]
             return {"text": f"Fill {what}"} | frames
         if _is_swap(rows):
             return {"text": f"Swap {' and '.join(titles)}"} | frames
-        return {"text": titles[0], "label": titles[0]} | frames
+        return {
+            "text": f"{first['was']} → " * (first["was"] not in ("", titles[0])) + titles[0],
+            "label": titles[0],
+        } | frames
 
     def _title(self, row: Json) -> str:
         return f"{row['individual']}:{row['label']}" if row["individual"] else row["label"]
@@ -181,23 +199,27 @@ class TrialItem(Item):
         if not given["fill"] > 0:
             raise InputError("give the longest gap to fill, in seconds")
         frames = self.span_in(given) if "start" in given else self.frames
-        label = given.get("label", EVERY_PART)
-        return [{"frame": frames[0], "until": frames[-1], "label": label, "individual": "", "fill": given["fill"]}]
+        whose = {"label": given.get("label", EVERY_PART), "individual": str(given.get("individual", ""))}
+        return [{"frame": frames[0], "until": frames[-1], "fill": given["fill"], "was": ""} | whose]
 
-    def _renamed(self, named: NamedPoints, point: int, given: Json) -> Rows:
-        if given["label"] not in named.titles:
-            raise InputError(f"the model has no marker {given['label']!r}")
-        name = MISSING if given["label"] == NO_PART else named.titles.index(given["label"])
-        frames = self.span_in(given) if "start" in given else None
+    def _renamings(self, named: NamedPoints, point: int, given: Json) -> list[Renaming]:
+        name = _name_of(named, given["label"])
+        if "start" in given:
+            return renamings(named, point, name, self.span_in(given), swaps=bool(given.get("swap")))
+        reasoned = self.reviewed.reasoned()
+        frames = reach_of(named, named if named.posterior is reasoned else NamedPoints.of(reasoned), point, name)
+        return renamings(named, point, name, frames, swaps=bool(given.get("swap")))
+
+    def _rows(self, named: NamedPoints, changes: list[Renaming]) -> Rows:
         rows = []
-        for renaming in renamings(named, point, name, frames, swaps=bool(given.get("swap"))):
+        for renaming in changes:
             individual, part = divmod(renaming.name, len(named.parts))
             is_part = renaming.name != MISSING
             place = self.places[named.rows[renaming.point]].tolist()
             rows.append(
                 dict(zip(POSITIONS, place, strict=False))
                 | {"frame": int(named.frame[renaming.point]), "until": renaming.until}
-                | {"label": named.parts[part] if is_part else NO_PART}
+                | {"label": named.parts[part] if is_part else NO_PART, "was": named.titles[named.name[renaming.point]]}
                 | {"individual": str(individual) if is_part and named.individuals > 1 else ""}
             )
         return rows
@@ -206,10 +228,13 @@ class TrialItem(Item):
         """Beside the labeled trial, with all that it held; or as a table, if that cannot be found."""
         attrs = self.reviewed.first.attrs
         labeled = Path(os.path.normpath(self.path.parent / attrs.get("labeled", Path(attrs["source"]).name)))
-        is_found = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
-        beside = labeled if is_found else self.path.with_suffix(".csv")
+        is_written = labeled.is_file() and not isinstance(attempt(format_to_write, labeled), InputError)
+        found = read(labeled) if is_written else None
         points = verdicts_of(self.posterior())
-        points = relabeled(read(labeled), points) if is_found else points
+        beside = self.path.with_suffix(".csv")
+        if found and "label" in found.table:  # format 2 does not say where it is, so this may be the input
+            points = relabeled(found, points, labeled)
+            beside = labeled
         if wishes := self._wishes():
             points = filled(points.at_rate(None if points.rate() else self.fps), wishes)
         job = Job([self.path], {"points": beside.with_name(f"{self.path.stem}.reviewed{beside.suffix}")})
@@ -219,6 +244,12 @@ class TrialItem(Item):
             if "filled" in scratch:
                 write_delimited(modelled_points(points), scratch["filled"])
         return list(job.outputs.values())
+
+
+def _name_of(named: NamedPoints, title: str) -> int:
+    if title not in named.titles:
+        raise InputError(f"the model has no marker {title!r}; {suggest(title, named.titles)}")
+    return MISSING if title == NO_PART else named.titles.index(title)
 
 
 def _runs(named: NamedPoints, name: int) -> dict[str, np.ndarray]:

@@ -13,10 +13,9 @@ from pgm_motion.data.formats.registry import format_to_write
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.markers.gaps import fill_gap
+from pgm_motion.models.body.tracklets.answers import EVERY_PART
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.plumbing.progress import steps
-
-EVERY_PART = "(all)"
 
 
 class Filling(NamedTuple):
@@ -26,10 +25,12 @@ class Filling(NamedTuple):
     label: str = EVERY_PART
     first: float = -np.inf
     last: float = np.inf
+    individual: str = ""  # its number, or any
 
-    def covers(self, label: str, gap: range, fps: float) -> bool:
+    def covers(self, individual: str, label: str, gap: range, fps: float) -> bool:
         is_within = self.first <= gap[0] and gap[-1] <= self.last
-        return self.label in (EVERY_PART, label) and is_within and len(gap) <= self.seconds * fps + 1e-6
+        is_whose = self.individual in ("", individual) or not individual.isdecimal()
+        return is_whose and self.label in (EVERY_PART, label) and is_within and len(gap) <= self.seconds * fps + 1e-6
 
 
 class Filler:
@@ -69,7 +70,11 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
 
 def wishes_in(answers: pd.DataFrame | None, seconds: float) -> list[Filling]:
     """Those among a person's answers, after one for all gaps of up to `seconds`."""
-    rows = [] if answers is None else answers.dropna(subset="fill")[["fill", "label", "frame", "until"]].to_numpy()
+    rows = (
+        []
+        if answers is None
+        else answers.dropna(subset="fill")[["fill", "label", "frame", "until", "individual"]].to_numpy()
+    )
     return [Filling(seconds)] * bool(seconds) + [Filling(*row) for row in rows]
 
 
@@ -87,7 +92,11 @@ def filled(recording: Recording, wishes: Sequence[Filling]) -> Recording:
         part_of_row = pd.Index(parts).get_indexer(rows["label"])
         filler = Filler(rows["frame"].to_numpy(), part_of_row, rows[axes].to_numpy(), len(parts), fps)
         gaps = [(part, gap) for part in range(len(parts)) for gap in filler.gaps(part)]
-        gaps = [(part, gap) for part, gap in gaps if any(wish.covers(parts[part], gap, fps) for wish in wishes)]
+        gaps = [
+            (part, gap)
+            for part, gap in gaps
+            if any(wish.covers(str(individual), parts[part], gap, fps) for wish in wishes)
+        ]
         for part, gap in steps(gaps, "Filling gaps", len(gaps)):
             places, deviation = filler.fill(part, gap)
             columns = {"frame": np.array(gap), "label": parts[part], "sd": deviation, "individual": individual}

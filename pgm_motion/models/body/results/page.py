@@ -41,8 +41,15 @@ def _trial_page(posterior: xr.DataTree, fitted: FittedBody) -> Page:
         title=f"Labels for {posterior.attrs['source']}",
         verdict=[f"{found[0]} {sure:.1%} of the names are over {DOUBT:.0%} sure.", *found[1:]],
         widget=player(posterior, fitted, asked),
-        sections=[Section("Markers and their gaps", "Those with most gaps come first.", _by_gaps(markers))],
+        sections=[
+            Section(
+                "Markers and their gaps",
+                "As measured, before any are filled. Those with most come first.",
+                _by_gaps(markers),
+            )
+        ],
         estimates=None,
+        leads_with_sampling=False,
     )
 
 

@@ -31,10 +31,8 @@ class Staging(NamedTuple):
         is_seen = rows != MISSING
         figure: dict[str, Any] = {"parts": fitted.parts, "sides": sides_of(fitted.parts)}
         figure["reach"] = fitted.radius * json.loads(posterior.attrs["scene"])["unit"]
-        if isinstance(fitted, RigidBody):
-            figure["sticks"] = sticks_of(poses, [fitted.markers.segment_of.get(part) for part in fitted.parts])
-        else:
-            figure["sticks"] = [[part, int(other)] for part, others in enumerate(fitted.bones) for other in others]
+        segment_of = fitted.markers.segment_of if isinstance(fitted, RigidBody) else {}
+        figure["sticks"] = sticks_of(poses, [segment_of.get(part) for part in fitted.parts])
         if fitted.dimensions == 2:
             return cls(np.array([[1, 0, 0], [0, 0, -1 if fitted.is_from_video else 1]]), figure)
         up = view_of(fitted, poses[is_seen], np.nonzero(is_seen)[0])[1]

@@ -6,19 +6,22 @@ Any other is a kept label, which the model reasons from.
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.formats.companions import ANSWERS_SUFFIX
-from pgm_motion.data.notes import read_sheet, remembered, require
+from pgm_motion.data.notes import read_sheet, remembered, require, with_columns
 from pgm_motion.data.recording import POSITIONS, Recording
-from pgm_motion.errors import InputError
+from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.posterior.groups import group
 
-COLUMNS = ["frame", *POSITIONS, "individual", "label", "answer", "until", "fill"]
+COLUMNS = ["frame", *POSITIONS, "individual", "label", "answer", "until", "fill", "was"]
+TEXTS = ["individual", "label", "was"]
+EVERY_PART = "(all)"  # whose gaps are to be filled
 ANSWERED_COLUMN = "answered"  # which marks the rows that a person was asked about
 NEAR = 1e-3  # of a frame's extent: an answer finds its point by its place, which a format may have rounded
 
@@ -28,16 +31,30 @@ def read_answers(path: Path) -> pd.DataFrame:
     """Rows of `frame`, the point's place, `individual`, `label`, the number of their `answer`, `until` and `fill`."""
     if not path.is_file():
         return pd.DataFrame(columns=COLUMNS)
-    numeric = [column for column in COLUMNS if column not in ("individual", "label")]
+    numeric = [column for column in COLUMNS if column not in TEXTS]
     table, name = read_sheet(path, {column: column for column in COLUMNS}, numeric)
     require(table, name, ["frame", "label"])
     fills = table.reindex(columns=COLUMNS)["fill"].notna()
     require(table[~fills], name, ["x", "y"])
     require(table[fills], name, ["until"] * bool(fills.any()))
-    table = table.assign(individual=table.get("individual", "")).reindex(columns=COLUMNS)
+    table = with_columns(table, COLUMNS, TEXTS)
     table = table.astype({"frame": int}).reset_index(drop=True)
     table.attrs["name"] = name
     return table
+
+
+def read_answers_about(path: Path, parts: list[str]) -> pd.DataFrame:
+    """With each label as the model spells it."""
+    answers = read_answers(path)
+    known = [*parts, NO_PART, EVERY_PART]
+    spelled = {name.casefold(): name for name in known}
+    labels = [label if label in known else spelled.get(label.casefold()) for label in answers["label"]]
+    if None in labels:
+        unknown = answers["label"].iloc[labels.index(None)]
+        raise InputError(f"{path}: the model has no marker {unknown!r}; {suggest(unknown, parts)}")
+    if odd := [name for name in answers["individual"] if name and not name.isdecimal()]:
+        raise InputError(f"{path}: an individual is a number, as the review shows it, and not {odd[0]!r}")
+    return answers.assign(label=labels)
 
 
 def answers_beside(path: Path) -> Path:
@@ -95,11 +112,11 @@ def edited(posterior: xr.DataTree, recording: Recording, answers: pd.DataFrame) 
     return result
 
 
-def row_of(answer: pd.Series, recording: Recording, sheet: str) -> int:
+def row_of(answer: Any, recording: Recording, sheet: str) -> int:
     axes = list(POSITIONS[: recording.dimensions])
     rows = np.flatnonzero(recording.table["frame"].to_numpy() == answer["frame"])
     places = recording.table[axes].iloc[rows].to_numpy(float)
-    misses = np.nan_to_num(np.linalg.norm(places - answer[axes].to_numpy(float), axis=1), nan=np.inf)
+    misses = np.nan_to_num(np.linalg.norm(places - [answer[axis] for axis in axes], axis=1), nan=np.inf)
     if not len(rows) or misses.min() > NEAR * np.nanmax(np.abs(places)):
         raise InputError(
             f"{recording.name} has no point in frame {answer['frame']} where {sheet} names one; if the trial was "

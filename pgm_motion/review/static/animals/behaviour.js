@@ -14,7 +14,7 @@ export class BehaviourView {
   constructor(session) {
     const { individuals } = session.about;
     this.choices = individuals.length > 1 ? [...individuals, PAIR] : individuals;
-    Object.assign(this, { session, clock: session.clock, individual: individuals[0], asked: -1, begun: null, showsKeypoints: true, isFlipped: false });
+    Object.assign(this, { session, clock: session.clock, individual: individuals[0], wereAsked: new Set(), begun: null, showsKeypoints: true, isFlipped: false });
     this.clock.show(this.clock.start, FIRST_SHOWN * this.clock.fps);
   }
 
@@ -25,7 +25,7 @@ export class BehaviourView {
   get keys() {
     return {
       ...Object.fromEntries(this.names.slice(0, 9).map((label, rank) => [rank + 1, () => this.score(label)])),
-      n: () => this.ask(this.asked + 1),
+      n: () => this.ask(),
       w: () => this.watch(this.choices[(this.choices.indexOf(this.individual) + 1) % this.choices.length]),
       k: () => this.set({ showsKeypoints: !this.showsKeypoints }),
       v: () => this.set({ isFlipped: !this.isFlipped }),
@@ -39,9 +39,8 @@ export class BehaviourView {
   }
 
   update(before) {
-    this.asked = -1;
-    if (!before || (this.answered && this.answered === this.clock.range)) this.ask(0);
-    this.set({ answered: null });
+    if (!before) this.ask();
+    this.session.changed();
   }
 
   watch(individual) {
@@ -50,11 +49,15 @@ export class BehaviourView {
     this.session.infer();
   }
 
-  ask(number) {
-    const { questions } = this.state;
-    this.asked = number % questions.length || 0;
-    if (questions.length) this.goTo(questions[this.asked]);
-    this.question = questions.length ? this.clock.range : null;
+  // The least sure that has not been shown. It does not wait for teaching, so nothing jumps when that ends.
+  ask() {
+    const questions = this.state.questions.filter(({ start }) => !this.wereAsked.has(start));
+    if (!questions.length) this.wereAsked.clear();
+    const question = questions[0] ?? this.state.questions[0];
+    if (!question) return;
+    this.wereAsked.add(question.start);
+    this.goTo(question);
+    this.question = this.clock.range;
   }
 
   // Loop over a question, an answer or a bout.
@@ -82,8 +85,8 @@ export class BehaviourView {
   score(label) {
     const { range, frame } = this.clock;
     if (this.labelsRange) {
-      this.answered = range === this.question && range;
-      return this.session.change("answer", { ...range, label, individual: this.individual });
+      this.session.change("answer", { ...range, label, individual: this.individual });
+      return range === this.question && this.ask();
     }
     const isEnding = this.begun?.label === label;
     this.leave();
@@ -101,10 +104,7 @@ export class BehaviourView {
     if (stop !== start) this.session.change("answer", { start: Math.min(start, stop), stop: Math.max(start, stop), label, individual: this.individual });
   }
 
-  add(label) {
-    if (this.labelsRange) this.score(label);
-    else this.session.change("answer", { label });
-  }
+  add(label) { this.session.change("answer", { label }); }
 
   // Movemes with one name have one colour.
   get movemeColours() {

@@ -71,6 +71,7 @@ export class MarkerView {
     this.isFromElsewhere = !before;
     if (!before || (answered?.wasAsked && changes.length <= 1)) return this.ask(0);
     if (answered) this.chosen = { ...answered.point, name: this.names.slice(0, -1).indexOf(answered.label) };
+    else if (this.chosen?.options) this.chosen = this.state.questions.find(({ point }) => point === this.chosen.point) ?? null;
   }
 
   ask(number) {
@@ -106,7 +107,8 @@ export class MarkerView {
     if (!gap || gap.isFilled) return;
     const { parts } = this.session.about.figure;
     const fill = Math.ceil((100 * (gap.stop - gap.start)) / this.clock.fps) / 100;
-    this.session.change("answer", { fill, label: parts[this.chosen.name % parts.length], start: gap.start, stop: gap.stop });
+    const individual = this.markers.length > parts.length ? Math.floor(this.chosen.name / parts.length) : "";
+    this.session.change("answer", { fill, individual, label: parts[this.chosen.name % parts.length], start: gap.start, stop: gap.stop });
   }
 
   fillAll(fill) { this.session.change("answer", { fill, ...this.clock.range }); }
@@ -116,13 +118,17 @@ export class MarkerView {
   // It is about the point that is black now, so it waits until the names on the page are up to date.
   answer(typed, swap = false) {
     const { session, clock } = this;
-    if (!this.chosen || session.isBusy) return;
+    if (!this.chosen) return;
+    if (session.isBusy) {
+      session.say("Not taken, as the last answer was still being worked out. Give it again.", true);
+      return false;
+    }
     const label = this.names.find(name => name === typed) ?? this.names.find(name => name.toLowerCase() === typed.toLowerCase()) ?? typed;
     const shown = session.points.in(clock.frame)?.find(point => this.isChosen(point) && !point.isFilled);
     const point = shown ?? (this.chosen.point >= 0 && this.chosen);
     if (!point) return session.say("That marker is not seen in this frame. Go to one that shows it.", true);
-    this.answered = { label, point: { point: point.point, tracklet: point.tracklet }, wasAsked: Boolean(this.chosen.options) && !clock.range };
-    session.change("answer", { point: point.point, label, swap, ...clock.range });
+    const answered = { label, point: { point: point.point, tracklet: point.tracklet }, wasAsked: Boolean(this.chosen.options) && !clock.range };
+    session.change("answer", { point: point.point, label, swap, ...clock.range }, () => (this.answered = answered));
   }
 
   paint() {
@@ -130,6 +136,7 @@ export class MarkerView {
     const points = session.points.in(frame);
     if (!points || points === this.painted) return;
     this.painted = points;
+    viewer.titles = this.names;
     viewer.showsNames = this.showsNames;
     viewer.chosen = points.find(point => this.isChosen(point));
     viewer.show(points, this.hasTrails ? this.trailsTo(frame) : []);

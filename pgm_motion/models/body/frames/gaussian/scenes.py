@@ -1,7 +1,7 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -115,7 +115,7 @@ def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene
         evidences = [evidence(scene, at_any_zoom=at_any_zoom) for scene in options]
         if max(evidences) > SURE_OF_A_BODY * len(sample):
             break
-    is_clear = max(evidences) > 1.25 * max(evidences[0], 0) + 2 * UNIT_EVIDENCE
+    is_clear = _clearly_beats(max(evidences), evidences[0])
     return options[int(np.argmax(evidences)) * is_clear]
 
 
@@ -134,20 +134,23 @@ def _unit(fitted: "GaussianBody", sample: Frames, given: Scene) -> float:
     """One, unless the points clearly make a body only in another unit: a power of ten if one will do."""
     size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
 
+    few = _sample(fitted, sample, ZOOM_SAMPLE)
+
+    @cache
     def evidence(frames: Frames, unit: float) -> float:
         return _evidence(fitted, frames, Scene(unit=unit).over(given))
 
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
     unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))
-    few = _sample(fitted, sample, ZOOM_SAMPLE)
     steps = 2 if evidence(few, unit) > WHOLE_BODY * len(fitted.parts) * len(few) else 80
     zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-steps, steps + 1) if 1 < size / candidate < 60]
     zoom = float(max([unit, *zooms], key=partial(evidence, few)))
-    return (
-        zoom
-        if zoom != unit and evidence(sample, zoom) > 1.25 * max(evidence(sample, unit), 0) + 2 * UNIT_EVIDENCE
-        else unit
-    )
+    return zoom if zoom != unit and _clearly_beats(evidence(sample, zoom), evidence(sample, unit)) else unit
+
+
+def _clearly_beats(evidence: float, usual: float) -> bool:
+    """The frames of one person share their misfit, so the margin grows with the evidence."""
+    return evidence > 1.25 * max(usual, 0) + 2 * UNIT_EVIDENCE
 
 
 def _extent(frames: Frames, dimensions: int) -> np.ndarray:
