@@ -17,5 +17,5 @@ nav:
   - install.md
   - Tutorials: [tutorials/markers.md, tutorials/behaviour.md, tutorials/pyro.md]
   - How to: [motion-capture.md, review.md, labeling.md, video.md, movemes.md, teaching.md, groups.md, actions.md, priors.md, pyro.md, studies.md, extending.md]
-  - Models and recipes: [body.md, rigid.md, trials.md, time.md, recipes.md, switching.md, constellations.md]
+  - Models and recipes: [body.md, rigid.md, trials.md, recipes.md, switching.md, constellations.md]
   - Reference: [posteriors.md, formats.md, python.md, benchmarks.md, architecture.md]

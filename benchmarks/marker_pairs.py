@@ -79,7 +79,7 @@ def recording(path: str) -> pgm.Recording:
 
 
 @cache
-def fitted(path: str) -> pgm.models.RigidBody:
+def fitted(path: str) -> pgm.models.MarkerBody:
     table = recording(path).table
     with warnings.catch_warnings(action="ignore"):
         return pgm.fit(pgm.models.Body(), pgm.read(table[table["label"] != UNSCORED], fps=recording(path).rate()))

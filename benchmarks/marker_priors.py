@@ -29,13 +29,19 @@ from pgm_motion.models.body.markers import trial_priors as shipped
 from pgm_motion.models.body.markers.density import LEVEL, SHAPE, log_densities
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.field import Factors, are_taken
-from pgm_motion.models.body.markers.joining.surrounds import Layout
+from pgm_motion.models.body.markers.joining.neighbourhoods import Layout
+from pgm_motion.models.body.markers.marker_tracks import (
+    Tracks,
+    factors_of,
+    find_tracks,
+    movable_tracklets,
+    propose_tracks,
+)
 from pgm_motion.models.body.markers.proposals import LOOSE, REGIONAL_WIDTH, TIGHT, BodySearch, blank_state, find_states
 from pgm_motion.models.body.markers.sampler import neighbourhood
 from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.markers.target import Target, target_of
 from pgm_motion.models.body.markers.template import Template
-from pgm_motion.models.body.markers.tracks import Tracks, factors_of, find_tracks, movable_tracklets, propose_tracks
 from pgm_motion.models.body.markers.trial_priors import JoinPriors, NamePriors, TrialPriors
 from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.ops.indices import MISSING

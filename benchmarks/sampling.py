@@ -16,7 +16,7 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.displays import is_taken
 from pgm_motion.models.body.frames.gaussian.potentials import accumulate, family_potential, integrate, prior_potential
-from pgm_motion.models.body.frames.gaussian.sampling import Sampler
+from pgm_motion.models.body.frames.gaussian.propagation_recipe import Sampler
 from pgm_motion.models.body.frames.recipe import Problem
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING

@@ -14,7 +14,7 @@ from .data.series import read_series as read_series
 from .data.writers import write as write
 from .errors import InputError as InputError
 from .models.body.auditing import audit as audit
-from .models.declarations import declare as declare
+from .models.from_toml import declare as declare
 from .models.movemes.study.comparing import compare as compare
 from .models.movemes.study.of_bouts import compare_bouts as compare_bouts
 from .vision.tracking import track as track

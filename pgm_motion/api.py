@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.estimation.recipes import FitRecipe
+from pgm_motion.models.estimation.fit_recipes import FitRecipe
 from pgm_motion.models.family import family_of, open_saved
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.schema import Model

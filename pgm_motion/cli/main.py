@@ -58,6 +58,7 @@ def fit(
         str | None,
         typer.Option(metavar="FILE|NAME", help="A VSK, VST, OpenSim or TOML file; plug-in-gait, cgm2 or oxford-foot."),
     ] = None,
+    appearance: Annotated[bool, typer.Option("--appearance", help="Learn what a body's parts look like.")] = False,
     labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="Labeled bouts of behaviours to learn.")] = None,
     keypoints: Annotated[str | None, typer.Option(metavar="A,B,...", help="Use only these keypoints.")] = None,
     least_confidence: Annotated[float | None, typer.Option(help="Below it, a keypoint is missing.")] = None,
@@ -76,10 +77,10 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a model from recordings."""
-    from pgm_motion.cli.fitting import check_model_name, names_of, with_options
+    from pgm_motion.cli.fit_checks import check_model_name, names_of, with_options
     from pgm_motion.data.netcdf import write_netcdf
-    from pgm_motion.models.declarations import declaration_of
     from pgm_motion.models.family import family_of
+    from pgm_motion.models.from_toml import declaration_of
     from pgm_motion.plumbing.workers import check_cpu, cluster
 
     check_cpu(device, "fitting")
@@ -90,6 +91,7 @@ def fit(
         parts=parts or names_of(markers),
         leave_out=names_of(leave_out),
         marker_set=marker_set,
+        appearance=appearance or None,
         labels=labels,
         keypoints=names_of(keypoints),
         least_confidence=least_confidence,
@@ -140,7 +142,7 @@ def infer(
     overwrite: Overwrite = False,
 ) -> None:
     """Apply any model and write its main table."""
-    from pgm_motion.cli.inferring import infer_file, usual_names
+    from pgm_motion.cli.infer_file import infer_file, usual_names
     from pgm_motion.commands.batch import plan, run_batch
     from pgm_motion.models.family import open_model
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pgm_motion.compiling.recorder import Recorder
+from pgm_motion.compiling.capture import Recorder
 
 _LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "data_ptr"}
 _FROM_LISTS = {"tensor", "as_tensor", "new_tensor", "asarray"}

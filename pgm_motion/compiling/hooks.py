@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from pgm_motion.compiling.calls import Step, StepFunction, TorchStep
+from pgm_motion.compiling.capture import Recorder
 from pgm_motion.compiling.escapes import Escapes
-from pgm_motion.compiling.recorder import Recorder
 
 _current = threading.local()
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from pgm_motion.compiling.calls import flattened, gradient_of
+from pgm_motion.compiling.capture import Recorder
+from pgm_motion.compiling.finished_tape import Program
 from pgm_motion.compiling.hooks import paused, recording
 from pgm_motion.compiling.nodes import NotCompiled
-from pgm_motion.compiling.program import Program
-from pgm_motion.compiling.recorder import Recorder
 from pgm_motion.errors import InputError, Untraceable
 
 MOST_PROGRAMS = 4  # one for each way through the function's branches

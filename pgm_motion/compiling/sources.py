@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from pgm_motion.compiling.program import Program
+from pgm_motion.compiling.finished_tape import Program
 from pgm_motion.compiling.tape import START, STOP
 from pgm_motion.ops.compiled import kernel
 

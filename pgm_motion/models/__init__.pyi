@@ -8,6 +8,7 @@ from pgm_motion.models.body.frames.program import BodyProgram as BodyProgram
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody as RigidBody
 from pgm_motion.models.body.frames.rigid.program import PlacementProgram as PlacementProgram
 from pgm_motion.models.body.frames.temporal import TemporalProgram as TemporalProgram
+from pgm_motion.models.body.markers.fitted import MarkerBody as MarkerBody
 from pgm_motion.models.body.markers.program import TrialProgram as TrialProgram
 from pgm_motion.models.body.simulated import among_clutter as among_clutter
 from pgm_motion.models.body.simulated import marker_trial as marker_trial

@@ -28,6 +28,25 @@ def with_own_scores(variants: list[Values], estimate: Values, scores: np.ndarray
     return [own | {OWN: score * ratio} for own, score, ratio in zip(variants, scores, ratios, strict=True)]
 
 
+def stacked(variants: Sequence[Values]) -> Values:
+    """Each parameter's values, along a new first axis."""
+    return {name: np.array([own[name] for own in variants]) for name in variants[0]}
+
+
+def variant_variables(arrays: Values, *leading: str) -> dict[str, tuple]:
+    """Stacked parameters as a dataset takes them, given the names of their first axes."""
+    return {
+        name: ((*leading, *(f"{name}_dim_{axis}" for axis in range(values.ndim - len(leading)))), values)
+        for name, values in arrays.items()
+    }
+
+
+def saved_variants(given: xr.Dataset, dim: str) -> list[Values]:
+    """From a posterior's `constant_data`, where they lie beside the covariates."""
+    arrays = {str(name): array.values for name, array in given.data_vars.items() if name != "covariates"}
+    return [{name: array[number] for name, array in arrays.items()} for number in range(given.sizes.get(dim, 1))]
+
+
 class Covariates(NamedTuple):
     """Their means and deviations in training. A chain's own transitions are those at the means."""
 

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pgm_motion.data.fingerprints import marks_of_points
 from pgm_motion.data.formats.registry import recordings_in
-from pgm_motion.data.marks import marks_of_points
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.data.recording import Recording
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models import KINDS
-from pgm_motion.models.estimation.recipes import FitRecipe, as_fit_recipe
+from pgm_motion.models.estimation.fit_recipes import FitRecipe, as_fit_recipe
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.origin import Origin
 from pgm_motion.models.schema import Model

@@ -16,12 +16,12 @@ from pyro.nn import PyroModule
 from torch import Tensor
 
 from pgm_motion.data.channels import Channels, as_channels, read_channels
-from pgm_motion.data.marks import marks_of_steps
+from pgm_motion.data.fingerprints import marks_of_steps
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
-from pgm_motion.models.engines import EngineRecipe, Exact, Sampled, as_engine
-from pgm_motion.models.estimation.programs import ProgramJoint
+from pgm_motion.models.engine_recipes import EngineRecipe, Exact, Sampled, as_engine
+from pgm_motion.models.estimation.plain_joint import ProgramJoint
 from pgm_motion.models.family import FAMILIES, Family
 from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.origin import Origin

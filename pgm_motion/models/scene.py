@@ -178,9 +178,3 @@ class CompleteScene(Scene):
             widths = np.diff(edges)
             density -= np.log(len(widths) * widths)[np.searchsorted(edges[1:-1], values)]
         return density
-
-
-def nearest_unit(ratio: float) -> float:
-    """The ratio of two usual units of length, metric or inches, that is nearest to a measured one."""
-    ratios = np.outer(10.0 ** np.arange(-9, 10), [1, 2.54, 1 / 2.54])
-    return float(ratios.flat[(np.abs(np.log(ratios / ratio)) + np.array([0, 0.3, 0.3])).argmin()])  # metric is likelier

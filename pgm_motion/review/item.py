@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_motion.commands.outputs import Writer
 from pgm_motion.errors import InputError
-from pgm_motion.review.record import Record, Rows
+from pgm_motion.review.answer_log import Record, Rows
 
 Json = dict[str, Any]
 POINTS_REEL = 256  # frames whose points are sent at once

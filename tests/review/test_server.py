@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support.reviewing import TOKEN
 
 from pgm_motion.review.animals.bout_answers import read_bout_answers
+from pgm_motion.review.answer_log import Record
 from pgm_motion.review.lanes import curve_of, runs_of
-from pgm_motion.review.record import Record
 from pgm_motion.review.server import review_app
 
 

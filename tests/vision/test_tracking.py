@@ -140,7 +140,7 @@ def test_from_video_to_a_drawn_result(command, tmp_path):
 
 def test_bodies_and_phase_movemes_are_learned_from_boxes(tmp_path):
     boxes = pgm.track(save(acting("walk", frames=60, height=160), tmp_path / "walk.mp4"), detector="boxes")
-    body = pgm.fit(pgm.models.Body(parts=4), boxes)
+    body = pgm.fit(pgm.models.Body(parts=4, appearance=True), boxes)
     labeled = pgm.posterior.labeled_points(pgm.infer(body, boxes), boxes)
     assert {"width", "height", "angle"} <= set(body.appearance.columns) and (labeled["label"] != "").sum() > 150
     # Boxes that only turn, in place, still have movemes.

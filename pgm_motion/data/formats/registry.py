@@ -9,10 +9,11 @@ from pgm_motion.errors import InputError
 from pgm_motion.plumbing.folders import Test, find_files
 from pgm_motion.plumbing.plugins import Registry
 
-_MODULES = ("table", "trc", "vicon", "motive", "qualisys", "deeplabcut", "movement", "openpose", "bvh", "nwb")
+_MODULES = ("trc", "vicon", "motive", "qualisys", "deeplabcut", "movement", "openpose", "bvh", "nwb")
 FORMATS = Registry[Format](
     "pgm_motion.formats",
     {
+        "table": "pgm_motion.data.formats.table_format:FORMAT",
         **{name: f"pgm_motion.data.formats.{name}:FORMAT" for name in _MODULES},
         "c3d": "pgm_motion.data.formats.c3d.c3d_format:FORMAT",
         "sleap": "pgm_motion.data.formats.sleap:PROJECT",

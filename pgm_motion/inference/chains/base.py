@@ -12,8 +12,8 @@ from pgm_motion.compiling.calls import flattened
 from pgm_motion.compiling.replay import Replay, Replayed
 from pgm_motion.inference.chains.continuous import ContinuousSites, potential_of
 from pgm_motion.inference.chains.discrete_sites import DiscreteSites
-from pgm_motion.inference.chains.draws import Draw, Stacking, places_in
 from pgm_motion.inference.chains.nuts import Nuts
+from pgm_motion.inference.chains.stacked_draw import Draw, Stacking, places_in
 from pgm_motion.inference.tracer.tracing import Tracing
 
 Values = dict[str, Tensor]

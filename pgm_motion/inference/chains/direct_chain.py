@@ -18,6 +18,7 @@ from pgm_motion.compiling.replay import NUDGE
 from pgm_motion.errors import ImpossibleEvidence, InputError
 from pgm_motion.inference.chains.base import ReplayedChain, Request, Values
 from pgm_motion.inference.chains.candidates import Offer, Proposal, offers_in
+from pgm_motion.inference.chains.colouring import coloured
 from pgm_motion.inference.chains.counts import Counts
 from pgm_motion.inference.tracer.dependence import elementwise
 from pgm_motion.inference.tracer.terms import Term
@@ -47,7 +48,7 @@ class DirectChain(ReplayedChain):
         self.prepare([*self.stacks, *self.counts.inputs.values()], vary=self._varied)
         sources = self._terms_of_elements()
         self.sources = sources
-        self.colours = _coloured(sources[:, len(self.position) :])
+        self.colours = coloured(sources[:, len(self.position) :])
         by_term = sources[:, len(self.position) :].tocsr()
         self.shared = [own for own in np.split(by_term.indices, by_term.indptr[1:-1]) if len(own) > 1]
         self.tours = 0
@@ -127,7 +128,7 @@ class DirectChain(ReplayedChain):
             members = csc_array(
                 (np.ones(len(index)), (proposal.places.ravel(), index)), (self.sources.shape[1], len(proposal.places))
             )
-            leaps += [_Leap(proposal, *colour) for colour in _coloured(csc_array(self.sources @ members > 0))]
+            leaps += [_Leap(proposal, *colour) for colour in coloured(csc_array(self.sources @ members > 0))]
         return leaps
 
     def _offer_again(self) -> None:
@@ -233,22 +234,6 @@ class _Leap(NamedTuple):
     proposal: Proposal
     indices: np.ndarray
     terms: csc_array  # (index, term)
-
-
-def _coloured(sources: csc_array) -> list[tuple[np.ndarray, csc_array]]:
-    """Each colour's elements, and the terms of each of those."""
-    taken = [0] * sources.shape[0]  # by each term's elements, as bits
-    colours = []
-    for terms in np.split(sources.indices, sources.indptr[1:-1]):
-        around = 0
-        for term in terms.tolist():
-            around |= taken[term]
-        free = ~around & (around + 1)
-        for term in terms.tolist():
-            taken[term] |= free
-        colours.append(free.bit_length())
-    groups = [np.flatnonzero(np.equal(colours, colour)) for colour in sorted(set(colours))]
-    return [(elements, sources[:, elements].T.astype(float)) for elements in groups]
 
 
 def _check_ranges(tracing: Tracing, counts: list[str]) -> None:

@@ -15,7 +15,7 @@ from pgm_motion.compiling.calls import flattened
 from pgm_motion.compiling.hooks import through
 from pgm_motion.errors import InputError
 from pgm_motion.inference.chains.base import ReplayedChain, Request, Values
-from pgm_motion.inference.chains.draws import Stacking
+from pgm_motion.inference.chains.stacked_draw import Stacking
 from pgm_motion.inference.chains.table_chain import is_cheap, starting_indices
 from pgm_motion.inference.gaussians.belief_tree import GaussianTree
 from pgm_motion.inference.gaussians.model import LinearGaussian, NormalParents, linear_gaussian, normal_sources

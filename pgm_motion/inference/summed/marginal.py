@@ -15,8 +15,8 @@ from pgm_motion.compiling.calls import flattened
 from pgm_motion.compiling.replay import Replay
 from pgm_motion.errors import ImpossibleEvidence
 from pgm_motion.inference.chains.continuous import ContinuousSites, potential_of
-from pgm_motion.inference.chains.draws import Stacking
 from pgm_motion.inference.chains.nuts import Potential
+from pgm_motion.inference.chains.stacked_draw import Stacking
 from pgm_motion.inference.chains.table_chain import summed_out
 from pgm_motion.inference.tracer.tracing import Tracing
 

@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from pgm_motion.compiling.program import Program
+from pgm_motion.compiling.finished_tape import Program
 from pgm_motion.compiling.replay import sketch
 from pgm_motion.compiling.sources import sources_of
 

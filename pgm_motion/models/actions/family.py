@@ -16,7 +16,7 @@ from pgm_motion.models.actions.learning import fit_actions
 from pgm_motion.models.actions.results import action_tree, class_table
 from pgm_motion.models.actions.scanning import match_videos
 from pgm_motion.models.actions.weighing import MEASURES
-from pgm_motion.models.engines import Exact, as_engine
+from pgm_motion.models.engine_recipes import Exact, as_engine
 from pgm_motion.models.family import Family, listed
 from pgm_motion.plumbing.files import PathLike, digest
 from pgm_motion.posterior.groups import SAMPLE, group

@@ -6,11 +6,11 @@ import numpy as np
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.frames.pooling import decide
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.verdicts import Verdicts
 from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.fitted import MarkerBody
+from pgm_motion.models.body.markers.marker_tracks import Tracks
 from pgm_motion.models.body.markers.naming import Naming
-from pgm_motion.models.body.markers.tracks import Tracks
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 
@@ -93,7 +93,7 @@ def _decided(tracks: Tracks, preference: np.ndarray) -> np.ndarray:
     return decide(preference, order, first, last, len(tracks.tracklets.frames))
 
 
-def scene_of(fitted: RigidBody, frames: Frames, verdicts: Verdicts) -> CompleteScene:
+def scene_of(fitted: MarkerBody, frames: Frames, verdicts: Verdicts) -> CompleteScene:
     """The rates that the verdicts show."""
     seen = (verdicts.labels != MISSING).sum(2)
     return CompleteScene(

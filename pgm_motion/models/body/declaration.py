@@ -35,8 +35,8 @@ class Body(Model):
             is placed only relative to its visible parents. "rigid" allows any position, heading and pose; it uses
             positions alone and learns its own graph. By default, 2D bodies are global and 3D ones rigid.
         velocity: Whether to use the points' velocities. By default, if every training file has them.
-        appearance: Whether to use what the points look like, or the columns that say it. By default, those that every
-            training file has of `appearance_*` and of a box's `width`, `height` and `angle`.
+        appearance: True uses what the points look like: `appearance_*`, and a box's `width`, `height` and `angle`. A
+            list names other columns. By default they only show that the points are from video, and false ignores them.
         position_noise: The least deviation of a position, as a share of the body's root-mean-square radius.
         velocity_noise: The least deviation of a velocity, as a share of the parts' root-mean-square speed.
         scale_sd: How much the size of a body may differ from the training data's, as a share.

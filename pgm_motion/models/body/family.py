@@ -17,10 +17,10 @@ from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.recipe_names import as_recipe
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.learning.discovery import fit_unlabeled
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.session import peers_in
 from pgm_motion.models.body.restoring import restore
 from pgm_motion.models.body.reviewed import as_reviewed
-from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import Family, listed
 from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.models.scene import Scene
@@ -62,7 +62,7 @@ class BodyFamily(Family):
         chosen.check(fitted)
         given = Scene(**scene) if isinstance(scene, Mapping) else scene or Scene()
         given.check_axes(fitted.dimensions)
-        if peers and (single_frames or not labels_whole_trials(fitted)):
+        if peers and (single_frames or not isinstance(fitted, MarkerBody)):
             raise InputError("peers are for the trials of a rigid body in 3D")
         return {
             "recipe": chosen.on(device),

@@ -22,6 +22,7 @@ from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.auditing import MOST_LISTED, audit
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.session import Peer, peers_in, record_lent
 from pgm_motion.models.body.results.disagreements import disagreements
 from pgm_motion.models.body.results.filling import Filling, filled, modelled_points, wishes_in, with_filled_list
@@ -33,7 +34,6 @@ from pgm_motion.models.body.tracklets.answers import (
     read_answers_about,
     with_answers,
 )
-from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.family import family_of
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.labeled.labels import NO_PART, findings, frame_scores, labeled_recording, merged
@@ -133,7 +133,7 @@ class Labeler:
     def among(self, files: list[Path]) -> "Labeler":
         """Look at each of a session's trials first, so that a person's trials can share their tracks."""
         first = self.models[0]
-        if len(files) < 2 or not labels_whole_trials(first.fitted) or first.settings["single_frames"]:
+        if len(files) < 2 or not isinstance(first.fitted, MarkerBody) or first.settings["single_frames"]:
             return self
         with progress.shown(), warnings.catch_warnings(action="ignore"):  # not in the threads, which would race
             surveys = progress.steps(spread(self._survey, map(for_workers, files)), "Looking at all trials", len(files))

@@ -12,15 +12,15 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.auditing import MOST_LISTED
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.labeling import label_recording
+from pgm_motion.models.body.frames.frame_by_frame import label_recording
 from pgm_motion.models.body.frames.pooling import CLUTTER
 from pgm_motion.models.body.frames.recipe import Search
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.lapses import Lapses
-from pgm_motion.models.body.learning.labeled import fit_labeled
+from pgm_motion.models.body.learning.supervised import fit_labeled
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.results.disagreements import doubts
 from pgm_motion.models.body.results.trial_tree import trial_tree
-from pgm_motion.models.body.trial import TrialJob, labels_whole_trials
+from pgm_motion.models.body.trial import TrialJob
 from pgm_motion.models.scene import Scene
 from pgm_motion.plumbing.progress import steps
 
@@ -36,7 +36,7 @@ def fit_audited(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     One of markers is fitted again without the names that it doubts. Any other learns how far to trust itself.
     """
     fitted = fit_labeled(body, recordings, rng)
-    if not labels_whole_trials(fitted):
+    if not isinstance(fitted, MarkerBody):
         lapses = map(max, _lapses(fitted, recordings), _lapses_on_unseen(fitted.declaration, recordings, rng))
         return replace(fitted, lapses=Lapses(*lapses))
     cleaned = [_cleaned(fitted, recording) for recording in steps(recordings, "Auditing", len(recordings))]
@@ -84,7 +84,7 @@ def _lapses(fitted: FittedBody, recordings: Sequence[Recording]) -> Lapses:
     return Lapses.of(*map(np.concatenate, zip(*verdicts, strict=True)))
 
 
-def _cleaned(fitted: RigidBody, recording: Recording) -> Recording:
+def _cleaned(fitted: MarkerBody, recording: Recording) -> Recording:
     if not recording.parts:
         return recording
     is_known = recording.table["label"].isin(fitted.parts).to_numpy()

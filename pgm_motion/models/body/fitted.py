@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import networkx as nx
 import numpy as np
@@ -15,26 +15,30 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import RIGID_SETTINGS, Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.graphs import Parents, directed
-from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.hypotheses import Effort, Hypotheses
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.fitted import Fitted, saved_settings
 from pgm_motion.models.origin import Origin
 from pgm_motion.models.scene import CompleteScene, Scene
 
 if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.job import FrameJob
     from pgm_motion.models.body.frames.program import BodyProgram
-    from pgm_motion.models.body.frames.recipe import Problem, Search
-    from pgm_motion.models.body.frames.runs import Run
 
 LEAST_CLUTTER = 1e-3  # so that a point that fits nowhere is still possible
+
+
+class Adaptation(Protocol):
+    """What a body has taken from one recording."""
+
+    def unaware_of(self, frames: range) -> "FittedBody | None":
+        """The body that the other frames give; or None, if these taught it nothing."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedBody(Fitted):
     """A body model with learned parameters, in the unit of its training data.
 
-    Each invariance has a subclass, with its own way to estimate a scene, search and score.
+    Each invariance has a subclass, with its own way to search and score.
     """
 
     has_globals: ClassVar[bool]  # whether phases, a centroid, a scale and a speed are among its latent variables
@@ -44,6 +48,8 @@ class FittedBody(Fitted):
     dimensions: int
     lapses: Lapses = field(default=Lapses(), kw_only=True)
     origin: Origin = field(default=Origin(), kw_only=True)
+    is_from_video: bool = field(default=False, kw_only=True)  # if so, its y runs downwards
+    adaptation: Adaptation | None = field(default=None, kw_only=True)  # it is not saved apart from what it changed
 
     def describe(self) -> str:
         phases = f", {len(self.weights)} phases" * (len(self.weights) > 1)
@@ -81,32 +87,12 @@ class FittedBody(Fitted):
         """
 
     @abstractmethod
-    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
-        """Fill in what `given` leaves out."""
-
-    @abstractmethod
-    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
-        """The scene for one step of learning without labels, in which the model itself is still rough."""
-
-    @abstractmethod
-    def refit_scene(self, run: "Run", scene: CompleteScene, presence: float) -> CompleteScene:
-        """The scene, with the rates that a search in it has shown."""
-
-    @abstractmethod
-    def search(self, problem: "Problem", settings: "Search") -> Hypotheses:
-        """Each frame's best labelings."""
+    def search(self, families: Any, displays: Displays, tracklet: np.ndarray | None, effort: Effort) -> Hypotheses:
+        """Each frame's best labelings. `tracklet` numbers each point's, if the frames follow one another."""
 
     @abstractmethod
     def search_block(self, beam: int) -> int:
         """How many frames a search takes at once."""
-
-    @abstractmethod
-    def transition_at(self, fps: float | None) -> np.ndarray:
-        """The phases' chain from one frame to the next at this frame rate."""
-
-    @abstractmethod
-    def pose_covariance(self, phase: int) -> np.ndarray:
-        """For a picture: (part, feature, part, feature), about that phase's mean."""
 
     @abstractmethod
     def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
@@ -120,13 +106,10 @@ class FittedBody(Fitted):
         """The recording with whatever the model needs that can be derived by following its points."""
         return recording
 
-    @abstractmethod
-    def adapted(self, job: "FrameJob", scene: CompleteScene) -> "tuple[FittedBody, CompleteScene]":
-        """The model and the scene with which to label a job's frames."""
-
     def unaware_of(self, frames: range) -> "FittedBody":
         """The body as it would be had it not adapted to these frames, so that none is its own evidence."""
-        return self
+        unaware = self.adaptation.unaware_of(frames) if self.adaptation else None
+        return unaware or self
 
     def placing(self, scene: CompleteScene) -> Any:
         """Families that place the centroid, if the usual ones do not."""
@@ -140,11 +123,6 @@ class FittedBody(Fitted):
     def bones(self) -> Parents:
         """What to join each part to in a picture."""
         return self.edges
-
-    @property
-    def is_from_video(self) -> bool:
-        """If so, its y runs downwards."""
-        return False
 
     @property
     def features(self) -> list[str]:

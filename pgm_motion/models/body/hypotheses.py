@@ -18,6 +18,14 @@ class Hypotheses(NamedTuple):
     covariance: np.ndarray  # (hypothesis, global, global), of no size where the labels fix them all
 
 
+class Effort(NamedTuple):
+    """The settings of the recipe `Search`."""
+
+    beam: int
+    margin: float
+    gate: float
+
+
 @inlined
 def lowest_kept(ranks: np.ndarray, width: int, margin: float) -> float:
     """The lowest rank to keep. Bisection counts without branching, and so beats a partial sort."""

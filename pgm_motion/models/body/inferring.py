@@ -9,12 +9,13 @@ import xarray as xr
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.labeling import label_recording
+from pgm_motion.models.body.frames.frame_by_frame import label_recording
 from pgm_motion.models.body.frames.recipe import Recipe
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.session import Peer
 from pgm_motion.models.body.results.frames_tree import body_tree
 from pgm_motion.models.body.results.trial_tree import trial_tree
-from pgm_motion.models.body.trial import TrialJob, labels_whole_trials
+from pgm_motion.models.body.trial import TrialJob
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import USUAL_DRAWS
 
@@ -38,7 +39,7 @@ def infer_body(
     """A `memo` keeps what later calls on the same points can use. The tree records how to infer it again."""
     asked = {"given": given.model_dump(exclude_none=True), "single_frames": single_frames, "seed": seed}
     trial = None
-    if labels_whole_trials(fitted) and not single_frames:
+    if isinstance(fitted, MarkerBody) and not single_frames:
         job = TrialJob(fitted, recording, given, keeps_names, peers, min(draws or USUAL_DRAWS, MOST_DRAWS), seed)
         trial = (job if memo is None else replace(job, memo=memo)).label()
     if trial:

@@ -20,6 +20,7 @@ from pgm_motion.models.body.frames.recipe_names import RECIPES
 from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.markers.session import Peer, peers_in
 from pgm_motion.models.body.restoring import model_of
+from pgm_motion.models.body.results.shown import points_in
 from pgm_motion.models.body.tracklets.answers import (
     NEAR,
     answers_beside,
@@ -36,9 +37,7 @@ from pgm_motion.posterior.groups import group
 
 def observed_in(posterior: xr.DataTree) -> Recording:
     """The posterior's points. The input's names that were kept stay so. Answers do not, since they can be undone."""
-    observed = group(posterior, "observed_data")
-    table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
-    table = table.assign(frame=observed["point_frame"].values)
+    table = points_in(posterior)
     labels = group(posterior, "labels")
     if "kept" in labels:
         is_kept = labels["kept"] & ~labels["answered"] if "answered" in labels else labels["kept"]

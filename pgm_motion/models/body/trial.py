@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from pgm_motion.models.body.concluding import (
     shares_of,
     verdicts_of_draws,
 )
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
-from pgm_motion.models.body.frames.rigid.scenes import spacing_ratio
 from pgm_motion.models.body.frames.verdicts import Labeled
+from pgm_motion.models.body.frames.zooms import spacing_ratio, units_by_spacing
 from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
+from pgm_motion.models.body.markers.marker_tracks import Tracks, bearing, find_tracks
 from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
 from pgm_motion.models.body.markers.rehearsal import await_rehearsal, begin_rehearsal
 from pgm_motion.models.body.markers.session import (
@@ -39,12 +40,11 @@ from pgm_motion.models.body.markers.session import (
     worth_matching,
 )
 from pgm_motion.models.body.markers.target import target_of
-from pgm_motion.models.body.markers.tracks import Tracks, bearing, find_tracks
 from pgm_motion.models.body.markers.trial_priors import TrialPriors, shipped_priors
 from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
 from pgm_motion.models.body.tracklets.kept import Kept, keep_names, with_numbered_subjects
 from pgm_motion.models.body.tracklets.linking import ASSUMED_FPS, Tracklets, link_markers
-from pgm_motion.models.scene import MAX_BODIES, Scene, nearest_unit
+from pgm_motion.models.scene import MAX_BODIES, Scene
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.workers import in_parallel
 from pgm_motion.posterior.groups import CHAINS, USUAL_DRAWS
@@ -55,7 +55,7 @@ LINKED = 0.5  # with a smaller share of its points in tracklets, a recording's f
 
 @dataclass(frozen=True, eq=False)
 class Trial(Labeled):
-    fitted: RigidBody
+    fitted: MarkerBody
     tracks: Tracks
     said: Said
     evidence: Evidence
@@ -72,14 +72,9 @@ class Trial(Labeled):
         return shares_of(self.names, shape[0] * shape[1])[:, :-1].reshape(-1, *shape)
 
 
-def labels_whole_trials(fitted: object) -> TypeGuard[RigidBody]:
-    """Whether a model's distances hold through a recording, as those of markers do and those in a picture do not."""
-    return isinstance(fitted, RigidBody) and fitted.dimensions == 3
-
-
 @dataclass(frozen=True, eq=False)
 class TrialJob:
-    fitted: RigidBody
+    fitted: MarkerBody
     recording: Recording
     given: Scene = Scene()  # noqa: RUF009, as it is frozen
     keeps_names: bool = False
@@ -115,9 +110,9 @@ class TrialJob:
         if self.given.unit:
             yield self.given.unit
             return
-        ratio = spacing_ratio(self.fitted, frames)
-        is_near = 0.2 < ratio < 6
-        yield from dict.fromkeys([1.0] * is_near + [nearest_unit(ratio)] + [ratio] * (not 0.5 < ratio < 2) + [1.0])
+        ratio = spacing_ratio(self.fitted.poses, frames)
+        is_beyond_sizes = not 0.5 < ratio < 2  # that the program allows
+        yield from dict.fromkeys([*units_by_spacing(ratio), *[ratio] * is_beyond_sizes, 1.0])
 
     def _in_unit(self, tracklets: Tracklets, unit: float) -> Trial:
         fitted = self.fitted

@@ -13,7 +13,7 @@ from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.given import bound_program, predictions
 from pgm_motion.models.constellation.learning import fit_constellation
 from pgm_motion.models.constellation.results import constellation_tree
-from pgm_motion.models.engines import EngineRecipe, as_engine
+from pgm_motion.models.engine_recipes import EngineRecipe, as_engine
 from pgm_motion.models.family import Family
 from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.posterior.page import Page

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from pgm_motion.data.recording import Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
-from pgm_motion.models.engines import EngineRecipe
+from pgm_motion.models.engine_recipes import EngineRecipe
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.progress import steps
 from pgm_motion.plumbing.workers import spread

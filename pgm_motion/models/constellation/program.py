@@ -1,7 +1,5 @@
 """A constellation as a Pyro program (Filipovych and Ribeiro 2). The matching kernels are tested against it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import pyro
@@ -10,12 +8,10 @@ import torch
 from torch import Tensor
 
 from pgm_motion.data.recording import POSITIONS, Recording
+from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud, Part
 from pgm_motion.models.sites import ENUMERATE, all_different, seeded
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.constellation.fitted import FittedConstellation
 
 Drawn = tuple[Tensor, Tensor, Tensor]  # whether a part is seen, its place and its look
 
@@ -27,7 +23,7 @@ class ConstellationProgram:
     joint is a ratio against clutter alone. The `relaxed` program lacks the factor `one_point_to_a_part`.
     """
 
-    def __init__(self, fitted: "FittedConstellation", relaxed: bool) -> None:
+    def __init__(self, fitted: FittedConstellation, relaxed: bool) -> None:
         self.fitted = fitted
         self.relaxed = relaxed
 

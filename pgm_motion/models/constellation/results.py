@@ -8,7 +8,7 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.given import as_dataset
 from pgm_motion.models.constellation.matching import match_recording
-from pgm_motion.models.engines import EngineRecipe
+from pgm_motion.models.engine_recipes import EngineRecipe
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import CHAINS, SAMPLE, UNORDERED, constant_likelihood, posterior_tree, usual_draws
 

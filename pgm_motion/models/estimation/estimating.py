@@ -15,8 +15,8 @@ from pgm_motion.inference.guides import pareto_shape
 from pgm_motion.inference.guiding.site_posteriors import ConvergenceWarning
 from pgm_motion.inference.summed.marginal import Marginal, Standardised
 from pgm_motion.inference.summed.variational import fit_gaussian
+from pgm_motion.models.estimation.fit_recipes import EMRecipe, FitRecipe, NUTSRecipe, SVIRecipe
 from pgm_motion.models.estimation.joint import Joint, Values
-from pgm_motion.models.estimation.recipes import EMRecipe, FitRecipe, NUTSRecipe, SVIRecipe
 from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.sites import seeded
 from pgm_motion.plumbing.progress import steps

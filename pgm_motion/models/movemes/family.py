@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.data.marks import marks_of_steps
+from pgm_motion.data.fingerprints import marks_of_steps
 from pgm_motion.data.series import Series, read_series
 from pgm_motion.errors import InputError
-from pgm_motion.models.engines import EngineRecipe, as_engine
-from pgm_motion.models.estimation.recipes import FitRecipe
+from pgm_motion.models.engine_recipes import EngineRecipe, as_engine
+from pgm_motion.models.estimation.fit_recipes import FitRecipe
 from pgm_motion.models.family import Family
 from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.inferring import bound_program, segment_tree
-from pgm_motion.models.movemes.predicting import predictions
+from pgm_motion.models.movemes.predictions import predictions
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.models.movemes.results import segment_table
 from pgm_motion.posterior.page import Page

@@ -12,7 +12,7 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.posture import bridged
-from pgm_motion.models.movemes.setting import zoom_of
+from pgm_motion.models.movemes.size_and_vertical import zoom_of
 from pgm_motion.vision.extent import Extent, check_fit
 from pgm_motion.vision.video import Picture, read_video, write_video
 

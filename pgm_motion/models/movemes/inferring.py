@@ -13,13 +13,13 @@ from pgm_motion.data.measurements import reach_of
 from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import in_order
 from pgm_motion.errors import InputError
-from pgm_motion.models.engines import EngineRecipe
+from pgm_motion.models.engine_recipes import EngineRecipe
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.fitted import LEVELS, FittedMovemes
 from pgm_motion.models.movemes.markov import Decoded
 from pgm_motion.models.movemes.mix_ups import LEAST_STRETCH
 from pgm_motion.models.movemes.profiles import Profiles
-from pgm_motion.models.movemes.setting import sampled
+from pgm_motion.models.movemes.size_and_vertical import sampled
 from pgm_motion.models.movemes.stepping import Company, Reader, Steps
 from pgm_motion.models.movemes.tilting import Tilt
 from pgm_motion.models.movemes.variants import as_dataset, saved_tilts, tilts_of

@@ -14,7 +14,7 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.drivers import OWN, Covariates, individuals_of, tilt
 from pgm_motion.models.estimation.joint import Joint, Priors, Values
-from pgm_motion.models.estimation.tilts import tilt_dims, tilt_priors
+from pgm_motion.models.estimation.tilt_priors import tilt_dims, tilt_priors
 from pgm_motion.models.movemes.encoder import SeenFeatures
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.profiles import Profiles

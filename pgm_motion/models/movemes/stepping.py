@@ -13,7 +13,7 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.movemes.arena import Arena, Floor
 from pgm_motion.models.movemes.mix_ups import BONE_ERROR, LEAST_STRETCH, MixUps, own_bones, stretch_of
 from pgm_motion.models.movemes.posture import bridged, ends_of, facing, frames_from_sight, resampled, without_jumps
-from pgm_motion.models.movemes.setting import Setting, on_ground, sampled
+from pgm_motion.models.movemes.size_and_vertical import Setting, on_ground, sampled
 from pgm_motion.plumbing.workers import in_parallel
 
 SMOOTHING = 0.04  # seconds

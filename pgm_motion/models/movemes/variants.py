@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.series import Series
-from pgm_motion.models.drivers import with_own_scores
+from pgm_motion.models.drivers import saved_variants, stacked, variant_variables, with_own_scores
 from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.stepping import Steps
 from pgm_motion.models.movemes.tilting import Tilt, covariates_of
@@ -24,7 +24,7 @@ def tilts_of(fitted: FittedMovemes, series: Series, steps: Steps, rng: np.random
     shared = fitted.tilting.values
     variants = [shared | drawn for drawn in fitted.origin.draws(VARIANTS) or [{}]]
     if fitted.declaration.individuals:
-        from pgm_motion.models.estimation.tilts import own_scores  # importing Pyro takes seconds
+        from pgm_motion.models.estimation.tilt_priors import own_scores  # importing Pyro takes seconds
         from pgm_motion.models.movemes.joint import Animal, MovemeJoint
 
         joint = MovemeJoint(fitted, [Animal(fitted.encoder.observed(steps), covariates, "")], rng)
@@ -37,9 +37,8 @@ def as_dataset(tilts: Sequence[list[Tilt]]) -> xr.Dataset:
     variables: dict[str, tuple] = {
         "covariates": (("individual", "step", "covariate"), np.array([own[0].covariates for own in tilts]))
     }
-    for name in tilts[0][0].values:
-        values = np.array([[variant.values[name] for variant in own] for own in tilts])
-        variables[name] = ("individual", "variant", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values
+    by_individual = [stacked([variant.values for variant in own]) for own in tilts]
+    variables |= variant_variables(stacked(by_individual), "individual", "variant")
     return xr.Dataset({name: variable for name, variable in variables.items() if variable[1].size})
 
 
@@ -48,5 +47,4 @@ def saved_tilts(posterior: xr.DataTree, individual: int) -> list[Tilt]:
         return []
     own = posterior["constant_data"].to_dataset().isel(individual=individual)
     covariates = own["covariates"].values if "covariates" in own else np.empty((posterior["steps"].sizes["step"], 0))
-    arrays = {str(name): array.values for name, array in own.data_vars.items() if name != "covariates"}
-    return [Tilt({name: array[n] for name, array in arrays.items()}, covariates) for n in range(own.sizes["variant"])]
+    return [Tilt(values, covariates) for values in saved_variants(own, "variant")]

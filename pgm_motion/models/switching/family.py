@@ -9,11 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.data.channels import Channels, as_channels, read_channels
-from pgm_motion.data.marks import marks_of_steps
+from pgm_motion.data.fingerprints import marks_of_steps
 from pgm_motion.data.series import columns_of
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.drivers import Covariates, individuals_of, without_gaps
-from pgm_motion.models.engines import EngineRecipe, as_engine
+from pgm_motion.models.engine_recipes import EngineRecipe, as_engine
 from pgm_motion.models.family import Family
 from pgm_motion.models.switching.declaration import SwitchingLinear
 from pgm_motion.models.switching.fitted import FittedSwitching, stateless

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.channels import Channels
-from pgm_motion.data.marks import marks_of_steps
-from pgm_motion.models.drivers import with_own_scores
-from pgm_motion.models.engines import EngineRecipe
+from pgm_motion.data.fingerprints import marks_of_steps
+from pgm_motion.models.drivers import saved_variants, stacked, variant_variables, with_own_scores
+from pgm_motion.models.engine_recipes import EngineRecipe
 from pgm_motion.models.origin import Values
 from pgm_motion.models.switching.backward_draws import Paths, sample_paths
 from pgm_motion.models.switching.fitted import FittedSwitching
@@ -107,7 +107,7 @@ def _variants(fitted: FittedSwitching, split: Split, rng: np.random.Generator) -
     variants = fitted.origin.draws(count) or [{}]
     if "individual_sd" not in fitted.further:
         return variants
-    from pgm_motion.models.estimation.tilts import own_scores  # importing Pyro takes seconds
+    from pgm_motion.models.estimation.tilt_priors import own_scores  # importing Pyro takes seconds
     from pgm_motion.models.switching.joint import SwitchingJoint
     from pgm_motion.models.switching.parameters import values_of
 
@@ -152,11 +152,7 @@ def _by_engine(
 
 def _given(fitted: FittedSwitching, split: Split, variants: list[Values]) -> dict[str, Any]:
     """What the program needs beside the model and the observations."""
-    stacked = {name: np.array([own[name] for own in variants]) for name in variants[0]}
-    given: dict[str, Any] = {
-        name: (("variant_number", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 1))), values)
-        for name, values in stacked.items()
-    }
+    given = variant_variables(stacked(variants), "variant_number")
     covariates = split.covariates + fitted.covariates.mean
     return given | ({"covariates": (("step", "covariate"), covariates)} if covariates.size else {})
 
@@ -174,9 +170,7 @@ def _opened(posterior: xr.DataTree) -> tuple[FittedSwitching, list[Values], np.n
     observed = group(posterior, "observed_data")["observations"].values
     columns = fitted.blank(len(observed), given["covariates"].values if "covariates" in given else None)
     columns[:, fitted.observed_columns] = observed
-    arrays = {str(name): array.values for name, array in given.data_vars.items() if name != "covariates"}
-    variants = [{name: array[n] for name, array in arrays.items()} for n in range(given.sizes.get("variant_number", 1))]
-    return fitted, variants, columns
+    return fitted, saved_variants(given, "variant_number"), columns
 
 
 def bound_program(posterior: xr.DataTree) -> Callable[[], Any]:

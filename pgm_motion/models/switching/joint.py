@@ -16,7 +16,7 @@ from pgm_motion.distributions.filtering import step_log_likelihoods
 from pgm_motion.inference.summed.marginal import Marginal
 from pgm_motion.models.drivers import OWN, individuals_of
 from pgm_motion.models.estimation.joint import Joint, Priors, Values
-from pgm_motion.models.estimation.tilts import tilt_dims, tilt_priors
+from pgm_motion.models.estimation.tilt_priors import tilt_dims, tilt_priors
 from pgm_motion.models.priors import distribution_of
 from pgm_motion.models.switching import parameters
 from pgm_motion.models.switching.declaration import SwitchingLinear

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,15 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.drivers import tilt
 from pgm_motion.models.estimation.joint import Values
 from pgm_motion.models.switching.emissions import emission_named
+from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.models.switching.sequences import Bound, Split
 from pgm_motion.ops.gpb2 import System
-
-if TYPE_CHECKING:
-    from pgm_motion.models.switching.fitted import FittedSwitching
 
 COEFFICIENTS = ("dynamics", "drift", "emission")
 NOISES = ("state", "observation")  # each has an `_sd`, and a `_correlation` as its Cholesky factor
 
 
-def values_of(fitted: "FittedSwitching") -> Values:
+def values_of(fitted: FittedSwitching) -> Values:
     """All that it has learned. What the regimes share has no dimension for them."""
     system = fitted.system
     sharing = fitted.declaration.sharing
@@ -44,7 +42,7 @@ def as_tensors(arrays: Mapping[str, Any]) -> Values:
     return {name: torch.as_tensor(array, dtype=torch.float64) for name, array in arrays.items()}
 
 
-def system_of(fitted: "FittedSwitching", values: Values) -> Any:
+def system_of(fitted: FittedSwitching, values: Values) -> Any:
     """A `System` of tensors, with these values in place of its own."""
     values = {name: value for name, value in values.items() if name not in fitted.declaration.arguments}
     changed = {name: values[name] for name in System._fields if name in values}
@@ -56,7 +54,7 @@ def system_of(fitted: "FittedSwitching", values: Values) -> Any:
     return System._make(changed[name].expand_as(own) if name in changed else own for name, own in usual.items())
 
 
-def with_values(fitted: "FittedSwitching", values: Values) -> "FittedSwitching":
+def with_values(fitted: FittedSwitching, values: Values) -> FittedSwitching:
     """Its individuals' own scores are of no use to it."""
     system = System(*(tensor.numpy().copy() for tensor in system_of(fitted, values)))
     names = "effects", "individual_sd", *fitted.declaration.arguments
@@ -73,7 +71,7 @@ def log_transitions(transition: Tensor, values: Values, covariates: np.ndarray, 
     return (transition.log() + torch.nn.functional.pad(tilts, (1, 0))[:, column]).log_softmax(-1)
 
 
-def emitter(fitted: "FittedSwitching", values: Values, previous: Tensor) -> Any:
+def emitter(fitted: FittedSwitching, values: Values, previous: Tensor) -> Any:
     """The user's distribution, at these values of its arguments."""
     declaration = fitted.declaration
     make = emission_named(str(declaration.distribution))
@@ -101,7 +99,7 @@ def log_emitted(distribution: Any, filled: Tensor, is_seen: Tensor) -> Tensor:
     return distribution.log_prob(filled).where(is_seen, 0.0).sum(-1)
 
 
-def evidence_of(fitted: "FittedSwitching", values: Values, observed: np.ndarray) -> Tensor:
+def evidence_of(fitted: FittedSwitching, values: Values, observed: np.ndarray) -> Tensor:
     """(step, regime) log likelihoods under a distribution of the user's; or else one row of zeros."""
     regimes = fitted.declaration.regimes
     if not fitted.declaration.distribution:
@@ -111,7 +109,7 @@ def evidence_of(fitted: "FittedSwitching", values: Values, observed: np.ndarray)
     return log_emitted(distribution, filled[:, None], torch.as_tensor(~np.isnan(observed))[:, None]).expand(-1, regimes)
 
 
-def check_emitted(fitted: "FittedSwitching", values: Values, split: Split) -> None:
+def check_emitted(fitted: FittedSwitching, values: Values, split: Split) -> None:
     filled, previous = filled_and_previous(split.observed)
     distribution = emitter(fitted, values, previous[:, None])
     is_possible = distribution.support.check(filled[:, None])
@@ -125,7 +123,7 @@ def check_emitted(fitted: "FittedSwitching", values: Values, split: Split) -> No
 
 
 @torch.no_grad()
-def bound_of(fitted: "FittedSwitching", values: Values, split: Split, individual: int = 0) -> Bound:
+def bound_of(fitted: FittedSwitching, values: Values, split: Split, individual: int = 0) -> Bound:
     system = system_of(fitted, values)
     transition = log_transitions(system.transition, values, split.covariates, individual).exp()
     arrays = System(*(tensor.numpy() for tensor in system._replace(transition=transition)))
@@ -134,7 +132,7 @@ def bound_of(fitted: "FittedSwitching", values: Values, split: Split, individual
 
 @torch.no_grad()
 def replicated(
-    fitted: "FittedSwitching", values: Values, split: Split, individual: int, rng: np.random.Generator
+    fitted: FittedSwitching, values: Values, split: Split, individual: int, rng: np.random.Generator
 ) -> np.ndarray:
     """A new run of the chain, with these covariates and gaps. A distribution's `previous` is the observed one."""
     bound = bound_of(fitted, values, split, individual)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyro
@@ -13,11 +13,9 @@ from torch import Tensor
 from pgm_motion.models.estimation.joint import Values
 from pgm_motion.models.sites import ENUMERATE, sample_variant
 from pgm_motion.models.switching import parameters
+from pgm_motion.models.switching.fitted import FittedSwitching
 from pgm_motion.models.switching.sequences import Split
 from pgm_motion.ops.gpb2 import System
-
-if TYPE_CHECKING:
-    from pgm_motion.models.switching.fitted import FittedSwitching
 
 
 class SwitchingProgram:
@@ -27,7 +25,7 @@ class SwitchingProgram:
     `variants` of the parameters, the site `variant` chooses one, and each is as likely after the data as before.
     """
 
-    def __init__(self, fitted: "FittedSwitching", variants: Sequence[Values]) -> None:
+    def __init__(self, fitted: FittedSwitching, variants: Sequence[Values]) -> None:
         self.fitted = fitted
         self.variants = variants
         self.systems = [parameters.system_of(fitted, values) for values in variants]

@@ -16,12 +16,12 @@ from pgm_motion.models.movemes.teaching.behaviours import Behaviours
 from pgm_motion.models.movemes.teaching.lessons import flattened
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
+from pgm_motion.review.animals.animal_frames import PAIR, Tracked
 from pgm_motion.review.animals.bout_answers import read_bout_answers
 from pgm_motion.review.animals.pupil import Pupil
-from pgm_motion.review.animals.tracked import PAIR, Tracked
+from pgm_motion.review.answer_log import Record, Rows, records
 from pgm_motion.review.item import Item, Json
 from pgm_motion.review.lanes import curve_of, runs_of
-from pgm_motion.review.record import Record, Rows, records
 from pgm_motion.vision.extent import Extent, check_fit
 from pgm_motion.vision.seeking import Video
 

@@ -14,8 +14,8 @@ from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.teaching.bouts import NONE, STATE
 from pgm_motion.models.movemes.teaching.lessons import Source
 from pgm_motion.models.movemes.teaching.teaching import like_labeled, taught_from
+from pgm_motion.review.animals.animal_frames import PAIR, Tracked
 from pgm_motion.review.animals.bout_answers import COLUMNS
-from pgm_motion.review.animals.tracked import PAIR, Tracked
 
 
 class Answered(Protocol):

@@ -32,9 +32,9 @@ from pgm_motion.models.body.tracklets.answers import answers_beside, edited, kep
 from pgm_motion.models.labeled.labels import NO_PART, findings
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, group
+from pgm_motion.review.answer_log import Record, Rows, records
 from pgm_motion.review.item import Item, Json
 from pgm_motion.review.lanes import curve_of, runs_of
-from pgm_motion.review.record import Record, Rows, records
 from pgm_motion.review.trials.filled_points import FilledPoints
 from pgm_motion.review.trials.renaming import Renaming, contradicts, reach_of, renamings
 

@@ -14,7 +14,7 @@ from support.routines import FPS, PARTS, REST, as_poses, routine
 import pgm_motion as pgm
 from pgm_motion.models import Movemes, SwitchingLinear
 from pgm_motion.models.movemes.learning.agreement import agreement_of
-from pgm_motion.models.movemes.setting import Setting
+from pgm_motion.models.movemes.size_and_vertical import Setting
 from pgm_motion.vision.video import read_video
 
 

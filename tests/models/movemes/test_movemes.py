@@ -12,7 +12,7 @@ from support.routines import FPS, PARTS, SECONDS, as_poses, routine
 import pgm_motion as pgm
 from pgm_motion.models import Movemes
 from pgm_motion.models.movemes.alignment import energy_cuts, graded, score_table, traceback
-from pgm_motion.models.movemes.learning.grouping import fit_grouping
+from pgm_motion.models.movemes.learning.longer_states import fit_grouping
 from pgm_motion.ops.hmm import forward_backward, viterbi
 from pgm_motion.posterior import bouts, find_copies, segment_table
 

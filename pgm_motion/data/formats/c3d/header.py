@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, Processor
+from pgm_motion.data.formats.c3d.processors import BLOCK_BYTES, Processor
 
 MAGIC = 80
 _LAYOUT = np.dtype(

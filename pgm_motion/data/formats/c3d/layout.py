@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES
 from pgm_motion.data.formats.c3d.header import Header
 from pgm_motion.data.formats.c3d.parameter_section import Parameters
+from pgm_motion.data.formats.c3d.processors import BLOCK_BYTES
 from pgm_motion.errors import InputError
 
 WORD = 65536  # the header's counts stop below it

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from pgm_motion.data.delimited import decoded
-from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, Processor, padding
+from pgm_motion.data.formats.c3d.processors import BLOCK_BYTES, Processor, padding
 
 MOST_ALONG_AXIS = 255
 _TYPES = {-1: "S1", 1: "u1", 2: "<i2", 4: "<f4"}

@@ -10,7 +10,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.summary import Summary, summarise
-from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.hypotheses import Effort, Hypotheses
 from pgm_motion.models.schema import Declaration
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.workers import check_cpu
@@ -118,7 +118,8 @@ class Search(Recipe):
         return fitted.search_block(self.beam)
 
     def find(self, problem: Problem) -> Hypotheses:
-        return problem.fitted.search(problem, self)
+        effort = Effort(self.beam, self.margin, self.gate)
+        return problem.fitted.search(problem.families, problem.displays, problem.tracklet, effort)
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
         return problem.summarise(self.find(problem), draws, rng)

@@ -14,7 +14,7 @@ RECIPES = Registry[type[Recipe]](
         "junction-tree": f"{_GAUSSIAN}.relaxed:JunctionTreeRecipe",
         "loopy": f"{_GAUSSIAN}.relaxed:LoopyRecipe",
         "centroid-em": f"{_GAUSSIAN}.relaxed:CentroidEMRecipe",
-        "sample-propagation": f"{_GAUSSIAN}.sampling:SamplePropagationRecipe",
+        "sample-propagation": f"{_GAUSSIAN}.propagation_recipe:SamplePropagationRecipe",
     },
 )
 

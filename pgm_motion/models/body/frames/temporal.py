@@ -22,14 +22,15 @@ class _InFrame(Messenger):
 
 
 class TemporalProgram:
-    """Frame t has a body program's sites, named `<site>_<t>`. Phases follow a chain, and a tracklet keeps one label.
+    """Frame t has a body program's sites, named `<site>_<t>`. A tracklet keeps one label.
 
-    Call it with the frames' `Observed`, and the tracklet of each of their points in order.
+    Call it with the frames' `Observed`, and the tracklet of each of their points in order. Given a `transition`,
+    the phases follow that chain.
     """
 
-    def __init__(self, program: BodyProgram, transition: np.ndarray) -> None:
+    def __init__(self, program: BodyProgram, transition: np.ndarray | None = None) -> None:
         self.program = program
-        self.log_transition = torch.as_tensor(transition).log()
+        self.log_transition = None if transition is None else torch.as_tensor(transition).log()
 
     def __call__(self, frames: Observed, tracklet: Sequence[int]) -> None:
         logits = torch.as_tensor(self.program.families.log_weight)
@@ -38,7 +39,7 @@ class TemporalProgram:
         for frame in range(len(frames.points)):
             with _InFrame(frame):
                 phase, labels = self.program.score(frames, torch.tensor(frame), logits)
-            logits = self.log_transition[phase]
+            logits = logits if self.log_transition is None else self.log_transition[phase]
             for slot, number in enumerate(tracklet[start[frame] : start[frame + 1]], 1):
                 claims = [label == slot for label in labels]
                 for part, (before, now) in enumerate(zip(last_seen.get(number, ()), claims, strict=False)):

@@ -14,12 +14,12 @@ from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.estimators import learning_scene, refit_scene
 from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.pooling import CLUTTER, add_evidence, decide, pool
 from pgm_motion.models.body.frames.recipe import Search
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
-from pgm_motion.models.body.learning.labeled import even_sample, fit_poses, usual_phases
+from pgm_motion.models.body.learning.supervised import fit_poses, fit_rigid, usual_phases
 from pgm_motion.models.body.learning.training import names_of
 from pgm_motion.models.body.learning.unlabeled import Unlabeled
 from pgm_motion.models.scene import CompleteScene, Scene
@@ -93,7 +93,7 @@ class _Learner:
                 f"{names_of(self.recordings)}: no {body.parts} points move as one body; ask for fewer parts"
             )
         if body.invariance == "rigid":
-            return RigidBody.learn(body, data.parts, even_sample(poses, [len(poses)]))
+            return fit_rigid(body, data.parts, poses, [len(poses)])
         phases = min(body.phases or usual_phases(len(poses)), len(poses) if final else 12, max(1, len(poses) // 5))
         follows = data.follows[used] & (np.diff(used, prepend=-2) == 1)
         fitted = fit_poses(body, data.parts, poses, follows, self.recordings, phases, self.rng, 50 if final else 4)
@@ -104,13 +104,13 @@ class _Learner:
     def label(self, fitted: FittedBody, scene: CompleteScene | None, share: float) -> tuple[_State, float]:
         """The E-step, in which the best `share` of the frames vote. Also returns the mean log ratio against clutter."""
         frames = self.data.frames
-        scene = fitted.learning_scene(frames, KNOWN_SCENE, scene)
+        scene = learning_scene(fitted, frames, KNOWN_SCENE, scene)
         tracklet = self.data.tracklets.of_point
         run = run_recipe(Search(beam=32, margin=10), fitted, frames, scene, bursts=False, tracklet=tracklet)
         presence = estimate_presence(run)
         objective = float(run.log_ratio(presence).mean())
         if share == 1:
-            scene = KNOWN_SCENE.over(fitted.refit_scene(run, scene, presence))
+            scene = KNOWN_SCENE.over(refit_scene(fitted, run, scene, presence))
         return _State(self._vote(run, share), fitted, scene, min(1.0, GROWTH * share)), objective
 
     def _vote(self, run: Run, share: float) -> np.ndarray:

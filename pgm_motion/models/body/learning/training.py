@@ -11,11 +11,11 @@ import numpy as np
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.body.declaration import MAX_PARTS, Body
+from pgm_motion.models.body.frames.zooms import nearest_unit
 from pgm_motion.models.body.learning.sieve import Sieve
 from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.tracklets.linking import with_velocities
 from pgm_motion.models.labeled.labels import NO_PART
-from pgm_motion.models.scene import nearest_unit
 
 MOST_LABELS = 4 * MAX_PARTS  # with the computed points that will be left out
 WILD = 8.0  # times as far out as most values, beyond which one is a glitch or a code for "missing"

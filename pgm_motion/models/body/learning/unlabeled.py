@@ -14,7 +14,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
 from pgm_motion.models.body.frames.pooling import CLUTTER
-from pgm_motion.models.body.learning.labeled import runs_of
+from pgm_motion.models.body.learning.supervised import runs_of
 from pgm_motion.models.body.learning.training import features_of, names_of
 from pgm_motion.models.body.tracklets.linking import LEAST_LENGTH, Tracklets, link_frames, with_velocities
 

@@ -12,21 +12,24 @@ import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.temporal import TemporalProgram
 from pgm_motion.models.body.markers.evidence import Evidence
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.field import Field
 from pgm_motion.models.body.markers.program import TrialProgram
 from pgm_motion.models.body.markers.trial_priors import NamePriors
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.shown import Shown
-from pgm_motion.models.body.trial import labels_whole_trials
 from pgm_motion.models.scene import Scene
 from pgm_motion.posterior.groups import group
 
 
 def bound_program(posterior: xr.DataTree) -> Callable[[], Any]:
-    is_trial = "tracks" in posterior.children and labels_whole_trials(model_of(posterior))
-    return _trial_program(posterior) if is_trial else _frames_program(posterior)
+    fitted = model_of(posterior)
+    if isinstance(fitted, MarkerBody) and "tracks" in posterior.children:
+        return _trial_program(posterior, fitted)
+    return _frames_program(posterior)
 
 
 def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
@@ -38,7 +41,7 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     observed = program.observe_frames(frames)
     tracklet = group(posterior, "labels")["tracklet"].values[frames.rows]
     if len(np.unique(tracklet)) < len(tracklet):
-        transition = fitted.transition_at(posterior.attrs.get("rate"))
+        transition = fitted.transition_at(posterior.attrs.get("rate")) if isinstance(fitted, GaussianBody) else None
         return partial(TemporalProgram(program, transition), observed, tracklet.tolist())
     if not posterior.attrs.get("infers_presence"):
         return partial(program, observed)
@@ -50,8 +53,7 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     return with_any_presence
 
 
-def _trial_program(posterior: xr.DataTree) -> TrialProgram:
-    fitted: Any = model_of(posterior)
+def _trial_program(posterior: xr.DataTree, fitted: MarkerBody) -> TrialProgram:
     if "constant_data" not in posterior.children:
         raise InputError("this posterior was saved without what its program is given; infer it again")
     given = group(posterior, "constant_data")

@@ -6,7 +6,7 @@ from scipy.special import expit, logit, softmax
 
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.frames.labeling import Labeling
+from pgm_motion.models.body.frames.frame_by_frame import Labeling
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.states import States, states_of
 from pgm_motion.models.body.frames.verdicts import Labeled

@@ -14,12 +14,14 @@ from matplotlib.patches import Ellipse
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.plumbing.files import PathLike, replacing
 from pgm_motion.plumbing.progress import steps
 from pgm_motion.posterior.groups import by_individual, group
 
 ARROW_SECONDS = 0.08
+DOT = 0.015  # radii: the size of a part that has no Gaussian
 MOST_ANIMATED = 300
 ON_THE_FLOOR = 0.2  # of a body's greatest deviation along an axis
 
@@ -52,14 +54,14 @@ def plot_phases(fitted: FittedBody) -> Figure:
     for phase, (ax, mean) in enumerate(zip(panels, fitted.means, strict=False)):
         _draw_graph(ax, fitted, mean[:, view])
         _draw_velocities(ax, mean, view, fitted.dimensions, "0.3")
-        covariance = fitted.pose_covariance(phase)
+        covariance = _drawn_covariance(fitted, phase)
         for part, name in enumerate(fitted.parts):
             variances, axes = np.linalg.eigh(covariance[part, :, part][np.ix_(view, view)])
             angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
             centre = tuple(mean[part, view])
             size = 4 * np.sqrt(variances)
             ax.add_patch(Ellipse(centre, *size, angle=angle, color=colours[part], alpha=0.7, lw=0, label=name))
-        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}", fontsize=9)
+        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}" if fitted.has_globals else "a pose", fontsize=9)
         ax.set_aspect("equal")
         ax.autoscale_view()
     for ax in panels:
@@ -71,6 +73,14 @@ def plot_phases(fitted: FittedBody) -> Figure:
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
+
+
+def _drawn_covariance(fitted: FittedBody, phase: int) -> np.ndarray:
+    """(part, feature, part, feature)."""
+    if isinstance(fitted, GaussianBody):
+        return fitted.pose_covariance(phase)
+    pose = fitted.means[0]
+    return (DOT * fitted.radius) ** 2 * np.eye(pose.size).reshape(*pose.shape, *pose.shape)
 
 
 def animate(posterior: xr.DataTree, path: PathLike, *, frames: Sequence[int] | None = None, fps: float = 20) -> None:

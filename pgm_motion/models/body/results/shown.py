@@ -14,6 +14,13 @@ from pgm_motion.models.scene import CompleteScene
 from pgm_motion.posterior.groups import group
 
 
+def points_in(posterior: xr.DataTree) -> pd.DataFrame:
+    """The table that was labeled: each point's features and frame."""
+    observed = group(posterior, "observed_data")
+    table = pd.DataFrame(observed["points"].values, columns=observed["feature"].values)
+    return table.assign(frame=observed["point_frame"].values)
+
+
 class Shown(NamedTuple):
     fitted: FittedBody
     scene: CompleteScene
@@ -22,11 +29,7 @@ class Shown(NamedTuple):
     @classmethod
     def of(cls, posterior: xr.DataTree) -> Self:
         fitted = model_of(posterior)
-        observed = group(posterior, "observed_data")
-        table = pd.DataFrame(observed["points"].values, columns=fitted.features).assign(
-            frame=observed["point_frame"].values
-        )
         given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
         looks = given["looks"].values if "looks" in given else None
-        frames = Frames.of(Recording(table, posterior.attrs["source"]), fitted.features, looks)
+        frames = Frames.of(Recording(points_in(posterior), posterior.attrs["source"]), fitted.features, looks)
         return cls(fitted, CompleteScene(**json.loads(posterior.attrs["scene"])), frames)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.sets import sides_of
 from pgm_motion.models.body.results.plots import view_of
 from pgm_motion.ops.indices import MISSING
@@ -31,7 +31,7 @@ class Staging(NamedTuple):
         is_seen = rows != MISSING
         figure: dict[str, Any] = {"parts": fitted.parts, "sides": sides_of(fitted.parts)}
         figure["reach"] = fitted.radius * json.loads(posterior.attrs["scene"])["unit"]
-        segment_of = fitted.markers.segment_of if isinstance(fitted, RigidBody) else {}
+        segment_of = fitted.markers.segment_of if isinstance(fitted, MarkerBody) else {}
         figure["sticks"] = sticks_of(poses, [segment_of.get(part) for part in fitted.parts])
         if fitted.dimensions == 2:
             return cls(np.array([[1, 0, 0], [0, 0, -1 if fitted.is_from_video else 1]]), figure)

@@ -9,7 +9,7 @@ import pandas as pd
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, VELOCITIES, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.tracklets.links import GATE, link, spans, split
+from pgm_motion.models.body.tracklets.nearest_links import GATE, link, spans, split
 from pgm_motion.models.body.tracklets.rigid_links import link_rigidly
 
 LEAST_LENGTH = 3  # a first link is a guess until the next bears it out

@@ -16,7 +16,15 @@ from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.learning.baum_welch import Sample
 from pgm_motion.models.movemes.mix_ups import BONE_ERROR, bones_of, stretch_of
 from pgm_motion.models.movemes.posture import likely_vertical, mean_posture
-from pgm_motion.models.movemes.setting import AXES, Setting, landmarks_in, radius_of, sampled, turn_between, zoom_of
+from pgm_motion.models.movemes.size_and_vertical import (
+    AXES,
+    Setting,
+    landmarks_in,
+    radius_of,
+    sampled,
+    turn_between,
+    zoom_of,
+)
 from pgm_motion.models.movemes.stepping import Reader, Steps
 
 FASTEST = 30.0  # steps a second

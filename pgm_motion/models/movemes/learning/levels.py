@@ -14,7 +14,7 @@ from pgm_motion.models.movemes.fitted import FittedMovemes
 from pgm_motion.models.movemes.learning.agreement import agreement_of, counterparts, reproduced_groups
 from pgm_motion.models.movemes.learning.baum_welch import fit_phases, fit_profiles, joined_phases, joined_profiles
 from pgm_motion.models.movemes.learning.features import EncodedTraining, learn_encoder
-from pgm_motion.models.movemes.learning.grouping import fit_grouping
+from pgm_motion.models.movemes.learning.longer_states import fit_grouping
 from pgm_motion.models.movemes.markov import Grouping
 from pgm_motion.models.movemes.phases import Committee
 from pgm_motion.models.movemes.profiles import Profiles

@@ -9,8 +9,8 @@ import xarray as xr
 from scipy.stats import false_discovery_control
 
 from pgm_motion.models.movemes.study.measures import Comparison
+from pgm_motion.models.movemes.study.overall import overall
 from pgm_motion.models.movemes.study.plan import StudyPlan
-from pgm_motion.models.movemes.study.profile import overall
 from pgm_motion.models.movemes.study.tallies import WHERE, Tally
 from pgm_motion.posterior.groups import posterior_tree
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_motion.models.movemes.encoder import Encoder
 from pgm_motion.models.movemes.posture import ends_of
-from pgm_motion.models.movemes.setting import on_ground
+from pgm_motion.models.movemes.size_and_vertical import on_ground
 from pgm_motion.models.movemes.stepping import ALONE, PIECE, TOUCHING, Company, Steps
 from pgm_motion.ops.windows import summarise
 from pgm_motion.plumbing.workers import in_parallel

@@ -15,7 +15,7 @@ from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.encoder import Encoder
-from pgm_motion.models.movemes.setting import sampled
+from pgm_motion.models.movemes.size_and_vertical import sampled
 from pgm_motion.models.movemes.stepping import Company, Reader
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours, Taught
 from pgm_motion.models.movemes.teaching.bouts import GAP, NONE, STATE, read_bouts

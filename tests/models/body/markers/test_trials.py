@@ -13,7 +13,7 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
-from pgm_motion.models.body.markers.tracks import find_tracks
+from pgm_motion.models.body.markers.marker_tracks import find_tracks
 from pgm_motion.models.body.markers.trial_priors import shipped_priors
 from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.models.labeled.labels import findings

@@ -31,12 +31,11 @@ class Appearance:
     @classmethod
     def blank(cls, body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> Self | None:
         """The whitening and the clutter, with no part yet; or None, if the body is to have no appearance."""
-        named = body.appearance if isinstance(body.appearance, tuple) else ()
-        columns = list(named) or (usual_measurements(recordings) if body.appearance is not False else [])
-        if body.appearance is True and not columns:
-            raise InputError(f"{recordings[0].name}: not every training file has the same appearance_* columns")
-        if not columns or body.invariance == "rigid":
+        if not body.appearance:
             return None
+        columns = usual_measurements(recordings) if body.appearance is True else list(body.appearance)
+        if not columns:
+            raise InputError(f"{recordings[0].name}: not every training file has the same appearance_* columns")
         values = np.vstack([measurements(recording, columns) for recording in recordings])
         known = ~np.isnan(values).any(1) & np.concatenate([recording.table["x"].notna() for recording in recordings])
         if not known.any():

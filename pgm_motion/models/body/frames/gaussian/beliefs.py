@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.frames.gaussian.families import Families, family_mean
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families, family_mean
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.gaussian import LOG_TWO_PI, half_mahalanobis, whiten, whitened

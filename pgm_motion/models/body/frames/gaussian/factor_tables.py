@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.displays import Displays, is_taken
-from pgm_motion.models.body.frames.gaussian.families import Families, family_mean
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families, family_mean
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.gaussian import half_mahalanobis
 from pgm_motion.ops.indices import MISSING

@@ -13,21 +13,17 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
-from pgm_motion.models.body.frames.gaussian import scenes
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
 from pgm_motion.models.body.frames.gaussian.beliefs import rescore
 from pgm_motion.models.body.frames.gaussian.clumps import log_neighbour_density
-from pgm_motion.models.body.frames.gaussian.families import Families, build_families, global_loadings
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families, build_families, global_loadings
+from pgm_motion.models.body.frames.gaussian.gaussian_search import search
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture
-from pgm_motion.models.body.frames.gaussian.search import search
 from pgm_motion.models.body.frames.gaussian.seeds import Pairs, build_pairs
 from pgm_motion.models.body.frames.gaussian.structure import GraphTrace
-from pgm_motion.models.body.frames.gaussian.style import Style, adapt
-from pgm_motion.models.body.frames.job import FrameJob
-from pgm_motion.models.body.frames.recipe import Problem, Search
-from pgm_motion.models.body.frames.runs import Run
+from pgm_motion.models.body.frames.zooms import unit_by_extent
 from pgm_motion.models.body.graphs import Parents, directed
-from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.models.body.hypotheses import Effort, Hypotheses
 from pgm_motion.models.body.tracklets.linking import with_velocities
 from pgm_motion.models.scene import CompleteScene, Scene
 
@@ -52,7 +48,6 @@ class GaussianBody(FittedBody):
     detection: How often each part was seen in training, if the labels were learned too.
     graph_trace: The search for the graph, if it was by MCMC.
     view_of_phase: The chance of each declared view in each phase.
-    style: What the mixture has taken from one recording, if it has adapted. That is not saved apart from it.
     """
 
     has_globals = True
@@ -67,7 +62,6 @@ class GaussianBody(FittedBody):
     detection: np.ndarray | None = None
     graph_trace: GraphTrace | None = None
     view_of_phase: np.ndarray | None = None
-    style: Style | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -90,11 +84,8 @@ class GaussianBody(FittedBody):
     def pairs(self) -> Pairs:
         return build_pairs(self.means, self.marginal_covariance(ANYWHERE * self.radius))
 
-    @property
-    def is_from_video(self) -> bool:
-        return self.appearance is not None
-
     def pose_covariance(self, phase: int) -> np.ndarray:
+        """(part, feature, part, feature), about that phase's mean."""
         shape = self.means.shape[1:]
         return self.mixture.covariance[phase].reshape(*shape, *shape)
 
@@ -102,28 +93,10 @@ class GaussianBody(FittedBody):
         if len(self.features) == self.dimensions:
             return recording
         positions = Frames.of(recording, list(POSITIONS[: self.dimensions]))
-        return with_velocities(recording, self.radius * (given.unit or scenes.likely_unit(self, positions)))
+        return with_velocities(recording, self.radius * (given.unit or unit_by_extent(self, positions)))
 
-    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
-        given = scenes.likely_mirror(self, frames, given)
-        return scenes.estimate_scene(self, given.turned(frames), given)
-
-    def adapted(self, job: FrameJob, scene: CompleteScene) -> "tuple[GaussianBody, CompleteScene]":
-        return adapt(job, self, scene), scene
-
-    def unaware_of(self, frames: range) -> "GaussianBody":
-        if self.style is None or not np.isin(self.style.sightings.frame, frames).any():
-            return self
-        return self.style.without(frames).body()
-
-    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
-        return earlier or scenes.first_guess(self, frames, given)
-
-    def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
-        return scenes.refit_scene(self, run, scene, presence)
-
-    def search(self, problem: "Problem[GaussianBody, Families]", settings: Search) -> Hypotheses:
-        return search(problem.families, self.pairs, problem.displays, settings.beam, settings.margin, settings.gate)
+    def search(self, families: Families, displays: Displays, tracklet: np.ndarray | None, effort: Effort) -> Hypotheses:
+        return search(families, self.pairs, displays, *effort)
 
     def search_block(self, beam: int) -> int:
         return int(np.clip(MOST_HYPOTHESES // beam, 1, 128))
@@ -137,6 +110,7 @@ class GaussianBody(FittedBody):
         return believed._replace(score=hypotheses.score)
 
     def transition_at(self, fps: float | None) -> np.ndarray:
+        """The phases' chain from one frame to the next at this frame rate."""
         whole, share = divmod(self.fps / fps if fps and np.isfinite(self.fps) else 1.0, 1)
         partial = (1 - share) * np.eye(len(self.weights)) + share * self.transition
         return np.linalg.matrix_power(self.transition, int(whole)) @ partial
@@ -226,6 +200,7 @@ class GaussianBody(FittedBody):
             "speed_sd": self.variation[1],
             "transition": (("phase", "next_phase"), self.transition),
             "fps": self.fps,
+            "is_from_video": int(self.is_from_video),
             "log_density": ("iteration", np.array(self.history, float)),
         }
 
@@ -244,6 +219,7 @@ class GaussianBody(FittedBody):
             fps=float(dataset["fps"]),
             history=tuple(dataset["log_density"].to_numpy().tolist()),
             appearance=Appearance.from_dataset(dataset),
+            is_from_video=bool(dataset.get("is_from_video", "look_columns" in dataset)),  # 0.2.0 saved no flag
             detection=dataset["detection"].to_numpy() if "detection" in dataset else None,
             view_of_phase=dataset["view_of_phase"].to_numpy() if "view_of_phase" in dataset else None,
             graph_trace=GraphTrace(*(dataset[name].values for name in GraphTrace._fields))

@@ -21,7 +21,7 @@ from pgm_motion.inference.engines.elimination import plan
 from pgm_motion.inference.engines.tours import tour
 from pgm_motion.inference.engines.variables import Scope, Variable
 from pgm_motion.models.body.displays import is_taken
-from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.frames.gaussian.potentials import (
     Whitened,
     accumulate,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.ops.compiled import inlined
 from pgm_motion.ops.indices import MISSING
 

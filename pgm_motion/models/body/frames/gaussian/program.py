@@ -1,21 +1,17 @@
 """The body program's densities under global or local invariance."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.gaussian.style import BUILD_FRAMES, GAIT_FRAMES, WEIGHT_FRAMES
 from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 
 
 class _Normal(dist.MultivariateNormal):
@@ -37,10 +33,10 @@ class _Normal(dist.MultivariateNormal):
 class GaussianProgram(BodyProgram):
     """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
 
-    fitted: "GaussianBody"
+    fitted: GaussianBody
 
     def __init__(
-        self, fitted: "GaussianBody", scene: CompleteScene, *, relaxed: bool = False, means: Tensor | None = None
+        self, fitted: GaussianBody, scene: CompleteScene, *, relaxed: bool = False, means: Tensor | None = None
     ) -> None:
         super().__init__(fitted, scene, relaxed=relaxed)
         self.offset = torch.as_tensor(self.families.offset)
@@ -103,7 +99,7 @@ class StyleProgram:
     Its further sites are `build`, each part's offset in all phases; `gait`, its offset in each; and `phase_weights`.
     """
 
-    def __init__(self, fitted: "GaussianBody", scene: Scene | None = None) -> None:
+    def __init__(self, fitted: GaussianBody, scene: Scene | None = None) -> None:
         self.fitted = fitted
         self.scene = scene
         variance = fitted.mixture.covariance.diagonal(0, 1, 2).reshape(fitted.means.shape)

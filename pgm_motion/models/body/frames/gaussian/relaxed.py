@@ -16,11 +16,12 @@ from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.gaussian.beliefs import distinct, rescore
 from pgm_motion.models.body.frames.gaussian.factor_tables import Starts, candidates, family_table
-from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.frames.gaussian.seeds import ranked_seeds
 from pgm_motion.models.body.frames.recipe import Problem, Recipe
 from pgm_motion.models.body.frames.summary import Summary
 from pgm_motion.models.body.graphs import is_decomposable
+from pgm_motion.models.engine_recipes import LoopyOptions
 from pgm_motion.ops.indices import MISSING
 
 if TYPE_CHECKING:
@@ -206,19 +207,15 @@ class JunctionTreeRecipe(_Relaxed):
     name = "junction-tree"
 
 
-class LoopyRecipe(_Relaxed):
+class LoopyRecipe(_Relaxed, LoopyOptions):
     """Loopy belief propagation (3.3.3). `sweeps`, `damping`, `schedule` and `restarts` are the engine's."""
 
     name = "loopy"
     sweeps: int = Field(default=10, ge=1)
-    damping: float = Field(default=0.0, ge=0, lt=1)
-    schedule: Literal["sweep", "random", "parallel"] = "sweep"
     restarts: int = Field(default=1, ge=0)
 
     def _loopy(self, fitted: FittedBody) -> dict[str, object] | None:
-        return {"iterations": self.sweeps, "tolerance": 1e-3} | self.model_dump(
-            include={"damping", "schedule", "restarts"}
-        )
+        return self.for_engine() | {"tolerance": 1e-3}
 
 
 class CentroidEMRecipe(LoopyRecipe):

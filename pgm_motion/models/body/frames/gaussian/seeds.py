@@ -17,7 +17,7 @@ from pgm_motion.models.body.frames.gaussian.beliefs import (
     forecast,
     misfit,
 )
-from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.gaussian import LOG_TWO_PI

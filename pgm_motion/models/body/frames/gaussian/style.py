@@ -4,20 +4,18 @@
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.frames.gaussian.families import global_loadings
-from pgm_motion.models.body.frames.gaussian.scenes import PILOT
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_families import global_loadings
+from pgm_motion.models.body.frames.gaussian.gaussian_scene import PILOT
 from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.runs import Run, run_recipe
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.progress import steps
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 
 # The priors, as numbers of frames that say as much. They were chosen by leaving out each training walker in turn.
 BUILD_FRAMES = 10.0  # of a part's offset in all phases
@@ -40,7 +38,7 @@ class Departures(NamedTuple):
     departure: np.ndarray  # (sighting, feature), from where the body expects it
 
     @classmethod
-    def of(cls, fitted: "GaussianBody", run: Run, numbers: np.ndarray, scene: CompleteScene) -> "Departures":
+    def of(cls, fitted: GaussianBody, run: Run, numbers: np.ndarray, scene: CompleteScene) -> "Departures":
         """From a run over the frames with these numbers. A draw counts by the chance that its frame has a body."""
         draws = run.summary.draws
         is_seen = draws.labels != MISSING
@@ -56,17 +54,19 @@ class Departures(NamedTuple):
 
 
 class Style(NamedTuple):
-    trained: "GaussianBody"
+    trained: GaussianBody
     sightings: Departures
 
     def along_with(self, further: Departures) -> "Style":
         return self._replace(sightings=Departures(*map(np.concatenate, zip(self.sightings, further, strict=True))))
 
-    def without(self, frames: range) -> "Style":
+    def unaware_of(self, frames: range) -> GaussianBody | None:
         is_kept = ~np.isin(self.sightings.frame, frames)
-        return self._replace(sightings=Departures(*(column[is_kept] for column in self.sightings)))
+        if is_kept.all():
+            return None
+        return self._replace(sightings=Departures(*(column[is_kept] for column in self.sightings))).body()
 
-    def body(self) -> "GaussianBody":
+    def body(self) -> GaussianBody:
         """In the likeliest style, taking each sighting as a separate measure of its part's offset."""
         trained = self.trained
         phases, parts, _ = trained.means.shape
@@ -83,16 +83,16 @@ class Style(NamedTuple):
         return replace(trained, mixture=trained.mixture._replace(weight=weight / weight.sum(), mean=mean))
 
 
-def adapt(job: FrameJob, fitted: "GaussianBody", scene: CompleteScene) -> "GaussianBody":
+def adapt(fitted: GaussianBody, job: FrameJob, scene: CompleteScene) -> tuple[GaussianBody, CompleteScene]:
     """The body in the style of a job's unrelated frames. Linked ones err alike, and would teach it their mistakes."""
     frames = job.tracklets.frames
     if scene.adapt is False or fitted.is_from_video or 2 * len(job.tracklets) < len(frames.points):
-        return fitted
+        return fitted, scene
     order = np.random.default_rng(job.seed).permutation(np.flatnonzero(frames.counts))[: BATCH * MOST_BATCHES]
     if len(order) < 2 * BATCH:
-        return fitted
+        return fitted, scene
 
-    def search(body: "GaussianBody", batch: np.ndarray) -> Run:
+    def search(body: GaussianBody, batch: np.ndarray) -> Run:
         return run_recipe(PILOT, body, frames.take(batch), scene, bursts=True, draws=2, seed=job.seed)
 
     first, *others = map(np.sort, np.array_split(order, len(order) // BATCH))
@@ -105,4 +105,4 @@ def adapt(job: FrameJob, fitted: "GaussianBody", scene: CompleteScene) -> "Gauss
         if gain < -EVIDENCE:
             break
         style = style.along_with(Departures.of(fitted, run, batch, scene))
-    return replace(style.body(), style=style) if gain >= EVIDENCE else fitted
+    return (replace(style.body(), adaptation=style) if gain >= EVIDENCE else fitted), scene

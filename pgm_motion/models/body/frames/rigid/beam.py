@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgm_motion.models.body.displays import is_taken
-from pgm_motion.models.body.frames.rigid.families import (
+from pgm_motion.models.body.frames.rigid.rigid_families import (
     RigidFamilies,
     log_density,
     visible_parents,

@@ -1,8 +1,6 @@
 """A fitted body with rigid invariance."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,36 +8,26 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted import FittedBody, header_of
-from pgm_motion.models.body.frames.job import FrameJob
-from pgm_motion.models.body.frames.recipe import Problem, Search
-from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE, RigidFamilies, Tolerance, build_rigid
-from pgm_motion.models.body.frames.rigid.placement import Placement, place
-from pgm_motion.models.body.frames.rigid.scenes import BOX, estimate_rigid_scene, rates_from
-from pgm_motion.models.body.frames.rigid.search import search_rigid
+from pgm_motion.models.body.frames.rigid.rigid_families import USUAL_TOLERANCE, RigidFamilies, Tolerance, build_rigid
+from pgm_motion.models.body.frames.rigid.rigid_search import search_rigid
 from pgm_motion.models.body.frames.rigid.shape import Shape, learn_shape
-from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.body.graphs import Parents
-from pgm_motion.models.body.hypotheses import Hypotheses
-from pgm_motion.models.body.markers.sets import MarkerSet, recognised
-from pgm_motion.models.body.markers.template import Template
+from pgm_motion.models.body.hypotheses import Effort, Hypotheses
 from pgm_motion.models.scene import CompleteScene, Scene
-from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.indices import MISSING
 
 if TYPE_CHECKING:
     from pgm_motion.models.body.frames.program import BodyProgram
 
-SPACINGS = 2.5  # from a marker to the nearest other, that make up the radius of a person's legs
+BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
 KEPT_POSES = 120
 NEW_POSE = 0.01  # radii by which some marker must have moved, for a further pose to be kept
 BLOCK = 12  # frames. Each block starts with a full search, which ends any drift
-DRAWN_NOISE = 0.015  # radii: the size of a part in a picture
-_SHAPE_DIMS = {
+SHAPE_DIMS = {
     "order": ("order_number", "step"),
     "neighbours": ("order_number", "part", "neighbour"),
     "rivals": ("part", "rival"),
@@ -72,14 +60,12 @@ def _families(body: "RigidBody", tolerance: Tolerance, rates: tuple[float, ...],
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RigidBody(FittedBody):
-    """A trial is labeled by `poses`, a small, centred and shuffled sample of training, and a lone frame by `shape`."""
+    """`shape` labels a frame. `poses` is a small, centred and shuffled sample of training."""
 
     has_globals = False
     passes_messages = False
     shape: Shape
     poses: np.ndarray
-    markers: MarkerSet = field(default=MarkerSet(), kw_only=True)  # what is known of its parts
-    placement: Placement | None = field(default=None, kw_only=True)  # in one recording; it is not saved apart
 
     @classmethod
     def learn(cls, declaration: Body, parts: list[str], poses: np.ndarray) -> Self:
@@ -108,20 +94,6 @@ class RigidBody(FittedBody):
     def spread(self) -> np.ndarray:
         return np.full(self.dimensions, radius_of(self.poses) / np.sqrt(self.dimensions))
 
-    @cached_property
-    def reach(self) -> float:
-        """The length that a trial's program calls a radius. On a body of few markers, their spacing sets it."""
-        distances = pair_distances(self.poses)[0] + np.diag(np.full(len(self.parts), np.inf))
-        return max(self.radius, SPACINGS * float(np.nanmedian(np.nanmin(distances, axis=1))))
-
-    @cached_property
-    def template(self) -> Template:
-        return Template.of(self.poses / self.reach, self.parts, self.markers)
-
-    def rename(self, names: Mapping[str, str]) -> Self:
-        renamed = super().rename(names)
-        return replace(renamed, markers=self.markers.renamed(dict(zip(self.parts, renamed.parts, strict=True))))
-
     @property
     def edges(self) -> Parents:
         """Those of the first order."""
@@ -132,32 +104,10 @@ class RigidBody(FittedBody):
         """The nearer of its parents."""
         return tuple(family[:2] for family in self.edges)
 
-    def pose_covariance(self, phase: int) -> np.ndarray:
-        shape = self.poses.shape[1:]
-        return (DRAWN_NOISE * self.radius) ** 2 * np.eye(self.poses[0].size).reshape(*shape, *shape)
-
-    def transition_at(self, fps: float | None) -> np.ndarray:
-        return np.ones((1, 1))
-
-    def estimate_scene(self, frames: Frames, given: Scene) -> CompleteScene:
-        if given.mirrored:
-            raise InputError("mirrored does not apply to a rigid body")
-        return estimate_rigid_scene(self, frames, given)
-
-    def learning_scene(self, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
-        return self.estimate_scene(frames, given)
-
-    def refit_scene(self, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
-        return rates_from(self, [run], scene).over(scene)
-
-    def adapted(self, job: FrameJob, scene: CompleteScene) -> "tuple[RigidBody, CompleteScene]":
-        return (self, scene) if scene.adapt is False else place(job, self, scene)
-
-    def unaware_of(self, frames: range) -> "RigidBody":
-        return self.placement.without[self.placement.fold_of_frame[frames.start]] if self.placement else self
-
-    def search(self, problem: "Problem[RigidBody, RigidFamilies]", settings: Search) -> Hypotheses:
-        return search_rigid(problem.families, problem.displays, problem.tracklet, settings.beam, settings.margin)
+    def search(
+        self, families: RigidFamilies, displays: Displays, tracklet: np.ndarray | None, effort: Effort
+    ) -> Hypotheses:
+        return search_rigid(families, displays, tracklet, effort.beam, effort.margin)
 
     def search_block(self, beam: int) -> int:
         return BLOCK
@@ -187,28 +137,14 @@ class RigidBody(FittedBody):
         return RigidProgram(self, scene, relaxed=relaxed)
 
     def _variables(self) -> dict[str, Any]:
-        learned = {name: (dims, getattr(self.shape, name)) for name, dims in _SHAPE_DIMS.items()}
+        learned = {name: (dims, getattr(self.shape, name)) for name, dims in SHAPE_DIMS.items()}
         return learned | {"poses": (("pose", "part", "feature"), self.poses)}
-
-    def parameters(self) -> xr.DataTree:
-        tree = super().parameters()
-        tree.attrs["markers"] = self.markers.model_dump_json()
-        return tree
-
-    def poses_tree(self) -> xr.DataTree:
-        """The model without its `shape`, which is a hundred times the size of the rest."""
-        return stamp(xr.DataTree(self.to_tree().to_dataset().drop_vars(_SHAPE_DIMS)), "body")
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree) -> Self:
         dataset = tree.to_dataset()
-        declaration, parts, dimensions = header_of(tree)
-        markers = MarkerSet(**json.loads(tree.attrs["markers"])) if "markers" in tree.attrs else recognised(parts)
-        if "order" not in dataset:  # a trial's posterior holds only what labeled it
-            poses = dataset["poses"].to_numpy()
-            return replace(cls.learn(declaration, parts, poses), poses=poses, markers=markers)
-        shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in _SHAPE_DIMS.items()))
+        shape = Shape(*(np.ascontiguousarray(dataset[name].transpose(*dims)) for name, dims in SHAPE_DIMS.items()))
         indices = np.concatenate([array.ravel() for array in shape[:3]])
         if indices.min() < MISSING or indices.max() >= dataset.sizes["part"]:  # the kernels do not check
             raise ValueError("its graph names a part that it does not have")
-        return cls(declaration, parts, dimensions, shape, dataset["poses"].to_numpy(), markers=markers)
+        return cls(*header_of(tree), shape, dataset["poses"].to_numpy())

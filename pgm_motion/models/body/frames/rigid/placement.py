@@ -4,22 +4,20 @@
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_motion.models.body.frames.job import FrameJob
-from pgm_motion.models.body.frames.rigid.families import USUAL_TOLERANCE
-from pgm_motion.models.body.frames.rigid.scenes import rates_from
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_families import USUAL_TOLERANCE
+from pgm_motion.models.body.frames.rigid.rigid_scene import rates_from
 from pgm_motion.models.body.frames.rigid.shape import members_of
 from pgm_motion.models.body.frames.rigid.sightings import FOLDS, WIDTHS, Sightings, shifts_of
 from pgm_motion.models.body.frames.runs import blocks_of, sample_numbers
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 
 PLACEMENT_SD = 0.03  # radii, along each axis
 SIZE_SD = 0.07
@@ -32,15 +30,18 @@ STEPS = 4  # of Gauss and Newton's method
 class Placement(NamedTuple):
     """The trained body as it is placed by the frames outside each fold."""
 
-    without: list["RigidBody"]
+    without: list[RigidBody]
     fold_of_frame: np.ndarray
 
+    def unaware_of(self, frames: range) -> RigidBody:
+        return self.without[self.fold_of_frame[frames.start]]
 
-def place(job: FrameJob, trained: "RigidBody", scene: CompleteScene) -> tuple["RigidBody", CompleteScene]:
+
+def place(trained: RigidBody, job: FrameJob, scene: CompleteScene) -> tuple[RigidBody, CompleteScene]:
     """The body in the placement of a job's frames, and the scene with the tolerance that held-out ones still need."""
     frames = job.tracklets.frames
     blocks = blocks_of(job.recipe, trained, frames, is_linked=job.linked is not None)
-    if len(blocks) == 1:  # no other frames can teach it
+    if scene.adapt is False or len(blocks) == 1:  # where no other frames can teach it
         return trained, scene
     fold_of_frame = np.repeat(np.arange(len(blocks)) * FOLDS // len(blocks), list(map(len, blocks)))
     numbers = sample_numbers(frames, SAMPLE)
@@ -62,7 +63,7 @@ def place(job: FrameJob, trained: "RigidBody", scene: CompleteScene) -> tuple["R
         scene = job.given.over(Scene(tolerance=tuple(tolerance)).over(rates_from(trained, runs, scene).over(scene)))
         body = placed(trained, offsets[0], share)
     placement = Placement([placed(trained, own, share) for own in offsets[1:]], fold_of_frame)
-    return replace(body, placement=placement), scene
+    return replace(body, adaptation=placement), scene
 
 
 def _likeliest_offsets(sightings: Sightings, start: np.ndarray, widths: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -81,7 +82,7 @@ def _likeliest_offsets(sightings: Sightings, start: np.ndarray, widths: np.ndarr
     return offsets
 
 
-def placed(body: "RigidBody", placement: np.ndarray, share: float) -> "RigidBody":
+def placed(body: RigidBody, placement: np.ndarray, share: float) -> RigidBody:
     """With each part moved by its (part, axis) offset in the reference pose, and this share of its scatter."""
     shape = body.shape
     members = members_of(shape.neighbours).reshape(-1, 4)

@@ -1,7 +1,6 @@
 """The body program's densities under rigid invariance."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyro
@@ -11,15 +10,13 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
-from pgm_motion.models.body.frames.rigid.families import are_used, log_student_norm, widened
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.rigid.placement import PLACEMENT_SD, SIZE_SD
+from pgm_motion.models.body.frames.rigid.rigid_families import are_used, log_student_norm, widened
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_OF_MASK, SUBSET_SIZE, members_of
 from pgm_motion.models.body.frames.rigid.sightings import WIDTHS
 from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 
 _Places = list[tuple[Tensor, Tensor]]
 
@@ -27,7 +24,7 @@ _Places = list[tuple[Tensor, Tensor]]
 class RigidProgram(BodyProgram):
     """It has no globals. A part's factor is the mean of its log densities in the orders; simulation uses the first."""
 
-    def __init__(self, fitted: "RigidBody", scene: CompleteScene, *, relaxed: bool = False) -> None:
+    def __init__(self, fitted: RigidBody, scene: CompleteScene, *, relaxed: bool = False) -> None:
         super().__init__(fitted, scene, relaxed=relaxed)
         families = self.families
         self.moments = [torch.as_tensor(array) for array in (families.mean, families.whitener, families.log_norm)]
@@ -109,7 +106,7 @@ class PlacementProgram:
     Its further sites are `placement`, each part's offset in `fitted.reference`, and `log_widths`.
     """
 
-    def __init__(self, fitted: "RigidBody", scene: Scene | None = None) -> None:
+    def __init__(self, fitted: RigidBody, scene: Scene | None = None) -> None:
         self.fitted = fitted
         self.scene = scene
 

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 
-from pgm_motion.models.body.frames.rigid.families import RigidFamilies, visible_parents, whitened, widened
+from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_families import RigidFamilies, visible_parents, whitened, widened
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_SIZE, locate, members_of, slopes_at
 from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.compiled import kernel
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 
 # The range of the log-uniform prior on the tolerance; and last on the share of the training scatter that is left.
 WIDTHS = np.array([[0.004, 0.005, 0.002, 0.25], [0.015, 0.05, 0.12, 1.0]])
@@ -27,14 +25,14 @@ FOLDS = 4
 class Sightings:
     """A row for each labeled part in each order, under the parents that it had in its frame."""
 
-    body: "RigidBody"
+    body: RigidBody
     frame: np.ndarray
     family: np.ndarray  # its number among the distinct `cells`
     cells: tuple[np.ndarray, ...]  # order, part and subset
     local: np.ndarray
 
     @classmethod
-    def of(cls, body: "RigidBody", runs: Sequence[Run], scene: CompleteScene) -> Self:
+    def of(cls, body: RigidBody, runs: Sequence[Run], scene: CompleteScene) -> Self:
         families = body.families(scene)
         members = members_of(body.shape.neighbours)
         found = []

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
-from pgm_motion.models.body.markers.joining.surrounds import TIES, Layout
+from pgm_motion.models.body.markers.joining.neighbourhoods import TIES, Layout
 from pgm_motion.models.body.markers.spacing import TrackSpacing
 from pgm_motion.models.body.markers.trial_priors import JoinPriors
 from pgm_motion.ops.compiled import inlined, kernel

@@ -13,7 +13,7 @@ from pgm_motion.inference import DynamicProgrammingRecipe, JunctionTreeRecipe
 from pgm_motion.models.body.frames.gaussian.relaxed import repaired
 from pgm_motion.models.body.frames.gaussian.seeds import REACH
 from pgm_motion.models.body.frames.recipe_names import RECIPES, as_recipe
-from pgm_motion.models.estimation.recipes import FIT_RECIPES
+from pgm_motion.models.estimation.fit_recipes import FIT_RECIPES
 
 
 @pytest.mark.parametrize("name", RECIPES)

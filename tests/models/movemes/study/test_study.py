@@ -14,7 +14,7 @@ from support.routines import as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
-from pgm_motion.models.movemes.study import effects, profile
+from pgm_motion.models.movemes.study import effects, overall
 from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design
 from pgm_motion.models.movemes.study.page import verdicts
 
@@ -61,9 +61,9 @@ def test_a_mixtures_quantile_holds_its_share():
 def test_the_overall_probability_is_that_of_its_program_whose_density_is_one(double):
     rng = np.random.default_rng(0)
     usage, moves = rng.normal(size=(5, 3)) + np.eye(5, 1), rng.normal(size=(5, 12))
-    leanings = profile.Leanings.of(usage, moves)
-    exact = trace_model(profile.program, leanings, np.eye(5)[0]).exact().marginals()["differs"][1]
-    assert profile.overall(usage, moves, rng)[0] == pytest.approx(float(exact))
+    leanings = overall.Leanings.of(usage, moves)
+    exact = trace_model(overall.program, leanings, np.eye(5)[0]).exact().marginals()["differs"][1]
+    assert overall.overall(usage, moves, rng)[0] == pytest.approx(float(exact))
     directions = stats.uniform_direction(5).rvs(40_000, random_state=0)
     factors = np.exp(leanings.log_bayes_factors(directions))
     assert factors.mean() == pytest.approx(1, abs=4 * stats.sem(factors))
@@ -73,7 +73,7 @@ def test_the_overall_question_keeps_its_level_however_the_measures_are_correlate
     rng = np.random.default_rng(0)
     loadings = rng.normal(size=(2, 30)) * [[3], [1]]
     tables = [rng.normal(size=(9, 2)) @ loadings + rng.normal(size=(9, 30)) for _ in range(200)]
-    chances = [profile.overall(table[:, :5], table[:, 5:], rng)[1] for table in tables]
+    chances = [overall.overall(table[:, :5], table[:, 5:], rng)[1] for table in tables]
     assert stats.kstest(chances, "uniform").pvalue > 0.01
 
 

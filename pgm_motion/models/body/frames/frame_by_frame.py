@@ -7,6 +7,7 @@ import numpy as np
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.frames.estimators import adapted, estimate_scene
 from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.runs import Run, estimate_presence
@@ -46,10 +47,10 @@ def label_recording(
         if given.evenness:
             raise InputError(f"the recipe {recipe.name!r} takes each part to be seen by itself; leave out evenness")
         given = Scene(evenness=0).over(given)
-    scene = fitted.estimate_scene(frames, given)
+    scene = estimate_scene(fitted, frames, given)
     frames = scene.turned(frames)
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)
-    fitted, scene = fitted.adapted(FrameJob(recipe, given, tracklets, seed), scene)
+    fitted, scene = adapted(fitted, FrameJob(recipe, given, tracklets, seed), scene)
     kept = None
     if keeps_names:
         tracklets, kept = keep_names(recording, tracklets, fitted.parts)

@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from pgm_motion.data.measurements import usual_measurements
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
-from pgm_motion.models.body.frames.gaussian.families import global_loadings
 from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE, GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_families import global_loadings
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture, em_step, log_joint
 from pgm_motion.models.body.frames.gaussian.structure import bic_cost, mcmc_graph
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.graphs import entropy_cost, greedy_graph
 from pgm_motion.models.body.learning.training import names_of, training_poses
+from pgm_motion.models.body.markers.fitted import MarkerBody, rigid_class
 from pgm_motion.ops.em import run_em
 
 USUAL_PHASES = 24  # chosen by leaving out each training walker in turn
@@ -37,9 +39,9 @@ def fit_labeled(body: Body, recordings: Sequence[Recording], rng: np.random.Gene
     """Learn a body, whose invariance is settled, from recordings whose points are labeled."""
     parts, poses, follows, markers = training_poses(body, recordings)
     if body.invariance == "rigid":
-        sample = even_sample(poses, [len(continued) for continued in follows])
         declared = body.but(marker_set=Path(body.marker_set).name) if body.marker_set else body  # models are shared
-        return replace(RigidBody.learn(declared, parts, sample), markers=markers)
+        rigid = fit_rigid(declared, parts, poses, [len(continued) for continued in follows])
+        return replace(rigid, markers=markers) if isinstance(rigid, MarkerBody) else rigid
     view = np.repeat(_views_of(body, recordings), [len(continued) for continued in follows])
     phases = body.phases or sum(map(usual_phases, np.bincount(view)))
     if len(poses) < (needed := max(LEAST_FRAMES, LEAST_FRAMES_A_PHASE * phases)):
@@ -94,14 +96,22 @@ def fit_poses(
     flat = np.tile(unit, len(parts))
     mixture = Mixture(mixture.weight, mixture.mean * flat, mixture.covariance * np.outer(flat, flat))
     fps = float(np.median([recording.rate() or np.nan for recording in recordings]))
-    fitted = GaussianBody(body, parts, dimensions, mixture, (), variation, transition, fps, history)
+    is_from_video = bool(usual_measurements(recordings) if body.appearance is None else body.appearance)
+    fitted = GaussianBody(
+        body, parts, dimensions, mixture, (), variation, transition, fps, history, is_from_video=is_from_video
+    )
     if body.views and view is not None:
         counts = shares.T @ np.eye(len(body.views))[view[kept]] + 0.01
         fitted = replace(fitted, view_of_phase=counts / counts.sum(1, keepdims=True))
     return _with_graph(fitted, len(poses), rng)
 
 
-def even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
+def fit_rigid(body: Body, parts: list[str], poses: np.ndarray, counts: list[int]) -> RigidBody:
+    """From (pose, part, axis) positions, of which each recording has so many."""
+    return rigid_class(poses.shape[-1]).learn(body, parts, _even_sample(poses, counts))
+
+
+def _even_sample(poses: np.ndarray, counts: list[int]) -> np.ndarray:
     """As many poses from each recording, spread through it, and one that shows each part."""
     starts = np.cumsum([0, *counts])
     share = max(1, RIGID_POSES // len(counts))

@@ -61,19 +61,25 @@ class Exact(EngineRecipe):
         return trace_model(program).exact()
 
 
-class LoopyEngineRecipe(EngineRecipe):
-    """Loopy propagation, with the engine's settings."""
+class LoopyOptions(Declaration):
+    """The loopy engine's settings, as every recipe that runs it takes them."""
 
-    name = "loopy"
     sweeps: int = Field(default=100, ge=1)
     damping: float = Field(default=0.0, ge=0, lt=1)
     schedule: Literal["sweep", "random", "parallel"] = "sweep"
     restarts: int = Field(default=2, ge=0)
 
+    def for_engine(self) -> dict[str, Any]:
+        return {"iterations": self.sweeps} | self.model_dump(include={"damping", "schedule", "restarts"})
+
+
+class LoopyEngineRecipe(EngineRecipe, LoopyOptions):
+    name = "loopy"
+
     def run(self, program: Program, draws: int) -> Any:
         from pgm_motion.inference.discrete import trace_model
 
-        return trace_model(program).loopy(iterations=self.sweeps, **self.model_dump(exclude={"sweeps"}))
+        return trace_model(program).loopy(**self.for_engine())
 
 
 class Sampled(EngineRecipe):

@@ -7,8 +7,8 @@ import numpy as np
 
 from pgm_motion.compiling import tape
 from pgm_motion.compiling.calls import Step
+from pgm_motion.compiling.capture import Recorder
 from pgm_motion.compiling.passes import Graph, mark_used, simplify
-from pgm_motion.compiling.recorder import Recorder
 
 
 class Stage(NamedTuple):

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from pgm_motion.data.columns import Columns
-from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, padding
+from pgm_motion.data.formats.c3d.c3d_reader import MODELLED_FLAG, START_TIME, Extras
 from pgm_motion.data.formats.c3d.header import Header
 from pgm_motion.data.formats.c3d.layout import WORD
-from pgm_motion.data.formats.c3d.names import declared_prefixes, names_of
 from pgm_motion.data.formats.c3d.parameter_section import MOST_ALONG_AXIS, Parameters
-from pgm_motion.data.formats.c3d.reader import MODELLED_FLAG, START_TIME, Extras
+from pgm_motion.data.formats.c3d.point_names import declared_prefixes, names_of
+from pgm_motion.data.formats.c3d.processors import BLOCK_BYTES, padding
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.data.units import required_units
 from pgm_motion.errors import InputError

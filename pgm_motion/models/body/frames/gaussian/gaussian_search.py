@@ -13,7 +13,7 @@ from pgm_motion.models.body.frames.gaussian.beliefs import (
     misfit,
     observe,
 )
-from pgm_motion.models.body.frames.gaussian.families import Families
+from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.frames.gaussian.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
 from pgm_motion.models.body.hypotheses import Hypotheses, lowest_kept
 from pgm_motion.ops.compiled import inlined, kernel

@@ -20,7 +20,7 @@ from pgm_motion.models import Body, TemporalProgram
 from pgm_motion.models.body.frames import pooling
 from pgm_motion.models.body.frames.pooling import CLUTTER, decide
 from pgm_motion.models.body.tracklets.linking import link_frames
-from pgm_motion.models.body.tracklets.links import AMBIGUITY, FIRST_GATE, _find_nearest
+from pgm_motion.models.body.tracklets.nearest_links import AMBIGUITY, FIRST_GATE, _find_nearest
 from pgm_motion.ops.hmm import forward_backward
 
 

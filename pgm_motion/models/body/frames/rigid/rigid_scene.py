@@ -1,34 +1,32 @@
 """Estimating the scene of a rigid body from a few of a recording's frames."""
 
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
+from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.bodies import peel
 from pgm_motion.models.body.frames.recipe import Search
+from pgm_motion.models.body.frames.rigid.fitted import BOX, RigidBody
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.frames.runs import Run, run_recipe, sample_of
-from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene, nearest_unit
+from pgm_motion.models.body.frames.zooms import likeliest_unit, spacing_ratio, units_by_spacing
+from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
 
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.rigid.fitted import RigidBody
-
 FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling out a stranger
-BOX = 2.0  # radii: the side of the region around a body in which ghost markers appear
 SAMPLE = 12
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
-SIZES = (0.7, 1.4)  # of a body, beside the model's, that need no other unit
 
 
-def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> CompleteScene:
+def estimate_scene(fitted: RigidBody, frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out."""
+    if given.mirrored:
+        raise InputError("mirrored does not apply to a rigid body")
     crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
     sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
     guess = CompleteScene(
@@ -52,7 +50,15 @@ def estimate_rigid_scene(fitted: "RigidBody", frames: Frames, given: Scene) -> C
     return Scene(tolerance=widths[:-1].tolist()).over(scene)
 
 
-def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Scene:
+def learning_scene(fitted: RigidBody, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+    return estimate_scene(fitted, frames, given)
+
+
+def refit_scene(fitted: RigidBody, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
+    return rates_from(fitted, [run], scene).over(scene)
+
+
+def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scene:
     """The detection rate that the best labelings show, and the clutter near the first body."""
     first = runs[0]
     frames = runs[0].frames
@@ -69,32 +75,13 @@ def rates_from(fitted: "RigidBody", runs: list[Run], scene: CompleteScene) -> Sc
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
-def spacing_ratio(fitted: "RigidBody", frames: Frames) -> float:
-    """The usual distance from a point to the nearest other, over that in the model. One if it is near, or unknown."""
-
-    def spacing(sets: list[np.ndarray]) -> float:
-        gaps = [
-            KDTree(distinct).query(distinct, [2])[0]
-            for points in sets
-            if len(distinct := np.unique(points, axis=0)) > 2
-        ]
-        return float(np.median(np.concatenate(gaps))) if gaps else np.nan
-
-    sample = sample_of(frames, SAMPLE + CROWDED)
-    poses = [pose[~np.isnan(pose[:, 0])] for pose in fitted.poses[:: 1 + len(fitted.poses) // SAMPLE]]
-    ratio = spacing(np.split(sample.points, sample.start[1:-1])) / spacing(poses)
-    return ratio if np.isfinite(ratio) and not SIZES[0] < ratio < SIZES[1] else 1.0
-
-
-def _unit(fitted: "RigidBody", sample: Frames, scene: CompleteScene) -> float:
+def _unit(fitted: RigidBody, sample: Frames, scene: CompleteScene) -> float:
     """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
 
+    @cache
     def evidence(unit: float) -> float:
         run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
         return float(run.summary.log_odds.clip(0).sum())
 
-    ratio = spacing_ratio(fitted, sample)
-    if ratio == 1:
-        return 1.0
-    usual = max(dict.fromkeys([1.0, nearest_unit(ratio)]), key=evidence)
-    return ratio if evidence(ratio) > 1.5 * evidence(usual) + len(fitted.parts) else usual
+    ratio = spacing_ratio(fitted.poses, sample)
+    return 1.0 if ratio == 1 else likeliest_unit(units_by_spacing(ratio), lambda _: ratio, evidence)

@@ -15,7 +15,7 @@ from support.scoring import labels, recall
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models import Body, Scene
-from pgm_motion.models.body.frames.rigid.families import family_score, score_labeling
+from pgm_motion.models.body.frames.rigid.rigid_families import family_score, score_labeling
 from pgm_motion.models.body.frames.rigid.shape import SUBSET_OF_MASK
 
 

@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pgm_motion.data.formats.c3d.encoding import BLOCK_BYTES, Processor
 from pgm_motion.data.formats.c3d.header import MAGIC, Header
 from pgm_motion.data.formats.c3d.layout import WORD, data_start, frame_bytes, settled
-from pgm_motion.data.formats.c3d.names import computed_points, names_of
 from pgm_motion.data.formats.c3d.parameter_section import Parameters
+from pgm_motion.data.formats.c3d.point_names import computed_points, names_of
+from pgm_motion.data.formats.c3d.processors import BLOCK_BYTES, Processor
 from pgm_motion.data.markers import BLOCK, from_columns, named_columns
 from pgm_motion.data.recording import Capture, Recording
 from pgm_motion.data.sheet import as_number

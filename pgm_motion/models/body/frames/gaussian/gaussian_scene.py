@@ -3,29 +3,25 @@
 import math
 from functools import cache, partial
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.bodies import peel
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe, sample_of
+from pgm_motion.models.body.frames.zooms import clearly_beats, extent_of, likeliest_unit, unit_by_extent
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.indices import MISSING
-
-if TYPE_CHECKING:
-    from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 
 SAMPLE = 256  # frames, enough for rates to a few percent
 UNIT_SAMPLE = 48  # frames in which each power of ten is tried
 ZOOM_SAMPLE = 12  # frames in which each of the many zooms is tried
 USUAL_PARTS = 24  # a frame of a body with more says as much as several
 ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
-UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the model's own
 SURE_OF_A_BODY = 3.0  # nats a frame, with which no other zoom is tried for a mirror
 WHOLE_BODY = 1.5  # nats a part and frame, with which only the nearest zooms are tried
 CLUMPING_EVIDENCE = 0.5  # nats a frame
@@ -41,8 +37,10 @@ LEAST_REACH = 1 / 3  # so that a body is still found in a corner that it seldom 
 PILOT = Search(beam=32, margin=10)
 
 
-def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> CompleteScene:
+def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out."""
+    given = _with_mirror(fitted, frames, given)
+    frames = given.turned(frames)
     if given.unit is None:
         given = Scene(unit=_unit(fitted, _sample(fitted, frames, UNIT_SAMPLE), given)).over(given)
     sample = _sample(fitted, frames, SAMPLE)
@@ -54,7 +52,7 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
         return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
 
     climb = partial(run_em, step, iterations=12, tolerance=0.03, description="Sizing up the scene")
-    scene = climb(first_guess(fitted, sample, given)).parameters
+    scene = climb(_first_guess(fitted, sample, given)).parameters
     is_mostly_seen = scene.detection_rates(fitted.parts).mean() >= MOSTLY_SEEN
     if given.detection is None and given.occlusion is None and is_mostly_seen:
         scene = Scene(occlusion=_occlusion(fitted, sample, scene)).over(scene)
@@ -72,11 +70,11 @@ def estimate_scene(fitted: "GaussianBody", frames: Frames, given: Scene) -> Comp
     return scene
 
 
-def _sample(fitted: "GaussianBody", frames: Frames, count: int) -> Frames:
+def _sample(fitted: GaussianBody, frames: Frames, count: int) -> Frames:
     return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))))
 
 
-def _evenness(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
+def _evenness(fitted: GaussianBody, sample: Frames, scene: CompleteScene) -> float:
     """It tells a faint likeness in clutter from a body that shows few parts. It is zero unless it is clear."""
 
     def evidence(evenness: float) -> float:
@@ -86,7 +84,7 @@ def _evenness(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> f
     return max(EVENNESSES, key=evidence)
 
 
-def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> float:
+def _occlusion(fitted: GaussianBody, sample: Frames, scene: CompleteScene) -> float:
     """The likeliest share of bodies that are behind something, counting one more that is and one that is not."""
     runs = (run_recipe(PILOT, fitted, sample, each, bursts=True) for each in (scene, scene.occluded()))
     log_odds = np.column_stack([np.zeros(len(sample)), *(run.summary.log_odds for run in runs)])
@@ -96,10 +94,10 @@ def _occlusion(fitted: "GaussianBody", sample: Frames, scene: CompleteScene) -> 
     return float(shares[2] / shares[1:].sum())
 
 
-def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene:
+def _with_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
     """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others.
 
-    A body with an appearance was learned from video, as a detector of one motion, and its direction is part of that.
+    A body that was learned from video is a detector of one motion, and its direction is part of that.
     """
     if given.mirrored or fitted.dimensions != 2 or fitted.is_from_video:
         return given
@@ -108,62 +106,45 @@ def likely_mirror(fitted: "GaussianBody", frames: Frames, given: Scene) -> Scene
 
     def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
         turned = scene.turned(sample)
-        unit = scene.unit or (_unit(fitted, turned, scene) if at_any_zoom else likely_unit(fitted, turned))
+        unit = scene.unit or (_unit(fitted, turned, scene) if at_any_zoom else unit_by_extent(fitted, turned))
         return _evidence(fitted, turned, Scene(unit=unit).over(scene))
 
     for at_any_zoom in (False, True):
         evidences = [evidence(scene, at_any_zoom=at_any_zoom) for scene in options]
         if max(evidences) > SURE_OF_A_BODY * len(sample):
             break
-    is_clear = _clearly_beats(max(evidences), evidences[0])
+    is_clear = clearly_beats(max(evidences), evidences[0])
     return options[int(np.argmax(evidences)) * is_clear]
 
 
-def _evidence(fitted: "GaussianBody", frames: Frames, given: Scene) -> float:
-    run = run_recipe(PILOT, fitted, frames, first_guess(fitted, frames, given), bursts=True)
+def _evidence(fitted: GaussianBody, frames: Frames, given: Scene) -> float:
+    run = run_recipe(PILOT, fitted, frames, _first_guess(fitted, frames, given), bursts=True)
     return float(run.log_ratio(estimate_presence(run)).sum())
 
 
-def likely_unit(fitted: FittedBody, frames: Frames) -> float:
-    """A first guess from the points' extent alone: one, unless that is absurd beside the model's."""
-    size = np.linalg.norm(_extent(sample_of(frames, UNIT_SAMPLE), fitted.dimensions)) / fitted.radius
-    return 1.0 if size == 0 or 0.5 < size < 100 else 10.0 ** np.floor(np.log10(size / 2))
-
-
-def _unit(fitted: "GaussianBody", sample: Frames, given: Scene) -> float:
-    """One, unless the points clearly make a body only in another unit: a power of ten if one will do."""
-    size = np.linalg.norm(_extent(sample, fitted.dimensions)) / fitted.radius
-
+def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
+    """The usual units are powers of ten."""
+    size = np.linalg.norm(extent_of(sample, fitted.dimensions)) / fitted.radius
     few = _sample(fitted, sample, ZOOM_SAMPLE)
 
     @cache
     def evidence(frames: Frames, unit: float) -> float:
         return _evidence(fitted, frames, Scene(unit=unit).over(given))
 
+    def zoom_near(unit: float) -> float:
+        steps = 2 if evidence(few, unit) > WHOLE_BODY * len(fitted.parts) * len(few) else 80
+        zooms = [zoom for zoom in unit * ZOOM_STEP ** np.arange(-steps, steps + 1) if 1 < size / zoom < 60]
+        return float(max([unit, *zooms], key=partial(evidence, few)))
+
     powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
-    unit = max([1.0, *powers], key=lambda candidate: evidence(sample, candidate) - UNIT_EVIDENCE * (candidate != 1))
-    steps = 2 if evidence(few, unit) > WHOLE_BODY * len(fitted.parts) * len(few) else 80
-    zooms = [candidate for candidate in unit * ZOOM_STEP ** np.arange(-steps, steps + 1) if 1 < size / candidate < 60]
-    zoom = float(max([unit, *zooms], key=partial(evidence, few)))
-    return zoom if zoom != unit and _clearly_beats(evidence(sample, zoom), evidence(sample, unit)) else unit
+    return likeliest_unit([1.0, *powers], zoom_near, partial(evidence, sample))
 
 
-def _clearly_beats(evidence: float, usual: float) -> bool:
-    """The frames of one person share their misfit, so the margin grows with the evidence."""
-    return evidence > 1.25 * max(usual, 0) + 2 * UNIT_EVIDENCE
+def learning_scene(fitted: GaussianBody, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
+    return earlier or _first_guess(fitted, frames, given)
 
 
-def _extent(frames: Frames, dimensions: int) -> np.ndarray:
-    """The usual size of the region from which a frame's points came."""
-    sizes = [
-        np.ptp(points[:, :dimensions], axis=0) * (len(points) + 1) / (len(points) - 1)
-        for points in np.split(frames.points, frames.start[1:-1])
-        if len(points) > 1
-    ]
-    return np.median(sizes, axis=0) if sizes else np.zeros(dimensions)
-
-
-def first_guess(fitted: "GaussianBody", sample: Frames, given: Scene) -> CompleteScene:
+def _first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> CompleteScene:
     assert given.unit is not None
     body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
     guess = CompleteScene(
@@ -171,13 +152,13 @@ def first_guess(fitted: "GaussianBody", sample: Frames, given: Scene) -> Complet
         detection=FIRST_DETECTION,
         likeness=0.5 if sample.looks is not None else 0.0,
         clutter=max(1.0, sample.counts.mean() - FIRST_DETECTION * len(fitted.parts)),
-        window=np.maximum(_extent(sample, fitted.dimensions) / given.unit, body).tolist(),
+        window=np.maximum(extent_of(sample, fitted.dimensions) / given.unit, body).tolist(),
         clutter_velocity=_velocity_bins(fitted, sample.points / given.unit, np.ones(len(sample.points))),
     )
     return given.over(guess)
 
 
-def refit_scene(fitted: "GaussianBody", run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
+def refit_scene(fitted: GaussianBody, run: Run, scene: CompleteScene, presence: float) -> CompleteScene:
     """The M-step."""
     present = run.present(presence)
     parts = len(fitted.parts)
@@ -200,7 +181,7 @@ def refit_scene(fitted: "GaussianBody", run: Run, scene: CompleteScene, presence
     return estimate.over(scene)
 
 
-def _clumping(fitted: "GaussianBody", frames: Frames, scene: CompleteScene, clutter: np.ndarray) -> float:
+def _clumping(fitted: GaussianBody, frames: Frames, scene: CompleteScene, clutter: np.ndarray) -> float:
     """The likeliest tenth, for points that are clutter with these chances. It is zero unless it is clear."""
     points = frames.points / scene.unit
     shares = np.arange(10) / 10
@@ -209,7 +190,7 @@ def _clumping(fitted: "GaussianBody", frames: Frames, scene: CompleteScene, clut
     return float(shares[(evidence - CLUMPING_EVIDENCE * len(frames) * (shares > 0)).argmax()])
 
 
-def _likeness(fitted: "GaussianBody", frames: Frames, marginal: np.ndarray, likeness: float) -> float:
+def _likeness(fitted: GaussianBody, frames: Frames, marginal: np.ndarray, likeness: float) -> float:
     """The share of named points whose looks their part explains, counting one more that it does and one not."""
     if not likeness or frames.looks is None or not fitted.appearance:
         return likeness
@@ -227,7 +208,7 @@ def _reach(run: Run, present: np.ndarray, unit: float) -> list[float]:
     return np.sqrt(ratio).clip(LEAST_REACH, 3).tolist()
 
 
-def _velocity_bins(fitted: "GaussianBody", points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
+def _velocity_bins(fitted: GaussianBody, points: np.ndarray, weights: np.ndarray) -> list[list[float]] | None:
     """Weighted quantiles of each velocity, spread so that clutter is never more peaked than a part can be."""
     velocities = points[:, fitted.dimensions :]
     if not velocities.size:

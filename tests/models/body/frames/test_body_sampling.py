@@ -13,7 +13,7 @@ from support.oracles import LOOP, TRIANGLES, body_joint, log_joint, one_frame, s
 import pgm_motion as pgm
 from pgm_motion.inference import SamplePropagation, SamplePropagationRecipe
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture
-from pgm_motion.models.body.frames.gaussian.sampling import Sampler
+from pgm_motion.models.body.frames.gaussian.propagation_recipe import Sampler
 from pgm_motion.models.body.frames.recipe import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:num_chains")

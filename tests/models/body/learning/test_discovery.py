@@ -82,15 +82,21 @@ def test_frames_that_cannot_be_linked_are_refused():
         )
 
 
+@pytest.mark.parametrize(("appearance", "is_from_video"), [(None, True), (False, False)])
+def test_appearance_is_learned_only_if_asked_but_shows_that_points_are_from_video(appearance, is_from_video, tmp_path):
+    pgm.fit(pgm.models.Body(phases=2, appearance=appearance), coloured(cluttered(0))).save(tmp_path / "model.nc")
+    fitted = pgm.load(tmp_path / "model.nc")
+    assert fitted.appearance is None and fitted.is_from_video == is_from_video
+
+
 def test_appearance_helps_when_it_holds_and_does_no_harm_when_it_does_not(tmp_path):
     training = [coloured(cluttered(seed), seed) for seed in range(3)]
-    pgm.fit(pgm.models.Body(phases=4), training).save(tmp_path / "model.nc")
+    pgm.fit(pgm.models.Body(phases=4, appearance=True), training).save(tmp_path / "model.nc")
     fitted = pgm.load(tmp_path / "model.nc")
     shown = pgm.models.among_clutter(pgm.models.walker(80, person=5), visible=4, clutter=40)
     blind = recall(fitted, shown)
     assert recall(fitted, coloured(shown), scene={"likeness": 0}) == blind < 0.98 < recall(fitted, coloured(shown))
     assert recall(fitted, coloured(shown, shift=1)) > blind - 0.04
-    assert pgm.fit(pgm.models.Body(phases=4, appearance=False), training).appearance is None
     with pytest.raises(pgm.InputError, match="no column 'appearance_1'"):
         pgm.infer(fitted, coloured(shown).table.drop(columns="appearance_1"))
 

@@ -50,7 +50,7 @@ def test_no_frame_is_evidence_for_the_style_that_labels_it(fitted):
     rows = sightings(fitted, 100, np.random.default_rng(0))
     style = Style(fitted, rows)
     first_half = Style(fitted, Departures(*(column[:50] for column in rows))).body()
-    assert replace(style.body(), style=style).unaware_of(range(50, 128)).means == pytest.approx(first_half.means)
+    assert replace(style.body(), adaptation=style).unaware_of(range(50, 128)).means == pytest.approx(first_half.means)
 
 
 @pytest.mark.usefixtures("double")

@@ -13,7 +13,7 @@ from pgm_motion.models.body.markers.gathering.merging import merge
 from pgm_motion.models.body.markers.gathering.sweeps import KEY_FRAMES, Gatherer
 from pgm_motion.models.body.markers.joining.field import Factors, Field
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
-from pgm_motion.models.body.markers.joining.surrounds import Layout
+from pgm_motion.models.body.markers.joining.neighbourhoods import Layout
 from pgm_motion.models.body.markers.spacing import nearest
 from pgm_motion.models.body.markers.trial_priors import JoinPriors
 from pgm_motion.models.body.tracklets.kept import Kept
