@@ -1,5 +1,6 @@
 """Searching for likely states of the tracks' names. It returns states, and only the program's density ranks them."""
 
+from scipy.sparse.csgraph import connected_components
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ STARTS = 5  # beams at the loose level
 REGION = 9  # parts that are named anew together
 CORE = 4  # of those, which must change
 MOST_ROUNDS = 6
+ADJOINING = 4  # of the parts nearest to one, itself included, that are grafted along with it
 RESHAPED = 3  # rivals in a round
 EAGERNESS = 3.0  # nats for each name, in the beams that follow a poor result
 LEAST_TRACKS = 3  # fewer have no shape
@@ -66,7 +68,7 @@ def find_states(
 
 @dataclass(eq=False)
 class BodySearch:
-    """Beams name the whole body from several starts. Then each region is named anew, while that helps."""
+    """Beams name the whole body from several starts. Then regions are named anew or grafted, while that helps."""
 
     target: Target
     without: np.ndarray  # the state in which this body is not there
@@ -83,6 +85,8 @@ class BodySearch:
         self.free = self.beams.free
         self.best = self.without
         self.score = -np.inf
+        self.donors: list[np.ndarray] = []  # the whole bodies that beams have named, until they are grafted
+        self.is_disputed = False  # whether the first of those disagreed
         self.absent = float(log_densities(self.target, self.without[None])[0])
 
     def resume(self, earlier: np.ndarray) -> None:
@@ -103,6 +107,7 @@ class BodySearch:
             if np.ptp(scores) < 1 and self._is_plain():
                 break
         else:
+            self.is_disputed = True
             for level in levels:
                 self.grow(self.seeds[0], level, True)
             if LOOSE in levels:
@@ -140,6 +145,8 @@ class BodySearch:
             if 1 < is_unused.sum() < self.parts and (self.best[self.free] == MISSING).sum() > 1:
                 self._weigh(self.beams.detached(self.best, is_unused))
             self.combine(champions)
+            while self.donors and not self._is_plain():
+                self.graft(self.donors.pop())
             self.reshape()
             if self.score <= before + BETTER:
                 return
@@ -154,6 +161,26 @@ class BodySearch:
             states = np.where(changes[one], states[one], np.where(changes[other], states[other], self.best))
             scores = log_densities(self.target, states)
             self.keep(states[scores > self.score - self.margin], scores[scores > self.score - self.margin])
+
+    def graft(self, donor: np.ndarray) -> None:
+        """Try each stretch of the body in which another state differs. A beam that fails at one limb has the others."""
+        names = self.best[: self.tracks] // 2
+        given = donor[: self.tracks] // 2
+        differing = np.flatnonzero(names != given)
+        if not len(differing):
+            return
+        names, given = names[differing], given[differing]
+        part = np.where(given == MISSING, names, given) % self.parts
+        is_displacing = (names[:, None] == given) & (given != MISSING)
+        is_adjoining = (self._adjoining[part, :, None] == part).any(1)
+        count, stretch = connected_components(is_displacing | is_adjoining, directed=False)
+        states = np.tile(self.best, (count, 1))
+        states[stretch, differing] = donor[differing]
+        self._weigh(states)
+
+    @cached_property
+    def _adjoining(self) -> np.ndarray:
+        return np.argsort(self.target.length)[:, :ADJOINING]
 
     def _ranked(self) -> list[tuple[float, np.ndarray]]:
         return sorted(self.found.values(), key=lambda pair: -pair[0])
@@ -184,7 +211,8 @@ class BodySearch:
 
     def grow(self, seed: int, level: int, mirrored: bool, turn: Rotation | None = None, eagerness: float = 0) -> float:
         """Name the whole body. Given a `turn`, the ties' directions count too."""
-        return self._keep_settled(self.beams.whole(seed, level, mirrored, turn, eagerness))
+        self.donors.append(self.beams.whole(seed, level, mirrored, turn, eagerness))
+        return self._keep_settled(self.donors[-1])
 
     def settle(self, state: np.ndarray) -> tuple[float, np.ndarray]:
         """The same names with the turn, placements and other values that suit them, and their score."""
@@ -257,8 +285,8 @@ class BodySearch:
         return seeds
 
     def _is_plain(self) -> bool:
-        """Whether the best state is of the training session, and leaves hardly a name or a lasting track over."""
-        return bool(self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
+        """Whether the beams agreed on the training session's body, and left hardly a name or a lasting track over."""
+        return bool(not self.is_disputed and self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
 
     def _is_poor(self) -> bool:
         """Whether the best state leaves both many names and many lasting tracks over, or is hardly better than none."""
