@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import LASTING, LEAST_COVERAGE
-from pgm_motion.models.body.markers.gathering.merging import merge
+from pgm_motion.models.body.markers.gathering.merging import LONGEST_GHOST, merge
 from pgm_motion.models.body.markers.gathering.sweeps import KEY_FRAMES, Gatherer
 from pgm_motion.models.body.markers.joining.field import Factors, Field
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
@@ -53,6 +53,7 @@ def find_tracks(
         field = factors.field(gatherer.track_of, movable, gatherer.tracklets.spans, is_proposed)
         if climb == CLIMBS or not _cool(gatherer, field, climb):
             break
+        gatherer.start_lasting(LONGEST_GHOST)  # so that what is put out of a track may yet be named
     poses = gatherer.board.poses(gatherer.key_frames())
     travel = np.zeros(gatherer.tracks + 1)
     np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
