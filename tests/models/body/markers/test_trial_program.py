@@ -1,5 +1,7 @@
 """One posterior: a trial's table, its draws and exact inference in its Pyro program all agree."""
 
+from pgm_motion.models.body.markers.proposals import BodySearch, blank_state
+from pgm_motion.models.body.trial import TrialJob
 import numpy as np
 import pytest
 import torch
@@ -180,3 +182,16 @@ def test_what_is_in_a_tracklets_way_is_found_as_by_brute_force(seed):
     overlaps = (spans[0] <= asked[1, :, None]) & (spans[1] >= asked[0, :, None])
     expected = (overlaps * weight) @ (track_of[:, None] == np.arange(3))
     assert in_the_way(track_of, weight, spans, asked, 3) == pytest.approx(expected)
+
+
+def test_a_graft_takes_the_limb_that_another_state_has_right_and_leaves_the_one_it_has_wrong(static):
+    naming = TrialJob(static, as_recording(figure(100, seed=2)), draws=1).label().naming
+    tracks = len(naming.target.distance)
+    track_of_part = np.argsort(naming.best[:tracks])
+    ours, donor = naming.best.copy(), naming.best.copy()
+    for state, limb in (ours, track_of_part[12:16]), (donor, track_of_part[16:20]):
+        state[limb] = np.roll(state[limb], 1)
+    search = BodySearch(naming.target, blank_state(tracks, 1), 0, np.random.default_rng(0))
+    search.keep(ours[None], log_densities(naming.target, ours[None]))
+    search.graft(donor)
+    assert (search.best[:tracks] // 2).tolist() == (naming.best[:tracks] // 2).tolist()

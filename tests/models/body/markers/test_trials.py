@@ -42,6 +42,30 @@ def test_a_fallen_marker_loses_its_name(static):
     assert (named["label"] == NAMES[6]).all() and named["frame"].min() == 0 and 140 < named["frame"].max() < 190
 
 
+def test_a_marker_that_drops_from_a_planted_foot_is_not_followed_along_the_floor(data):
+    fitted = pgm.fit(Body(), data / "labs/lower_static.csv.gz")
+    table = pgm.read(data / "labs/lower_walk.csv.gz").table.astype({"label": str})
+    frame = table["frame"] - table["frame"].min()
+    for first in range(96, 108, 2):
+        is_fallen = (table["label"] == "RANK") & (frame >= first)
+        place = table.loc[is_fallen, list("xyz")].to_numpy()[0] - [0, 0, 30]
+        fallen = table.copy()
+        fallen.loc[is_fallen, list("xyz")] = place + np.random.default_rng(0).normal(0, 0.2, (is_fallen.sum(), 3))
+        name = verdicts(fitted, pgm.read(fallen, fps=100))[0]
+        assert (name[is_fallen & (frame > 200)] == "").all()
+
+
+def test_feet_are_named_although_the_ankle_markers_of_the_static_trial_were_taken_off(data):
+    fitted = pgm.fit(Body(), data / "labs/runner_static.csv.gz")
+    table = pgm.read(data / "labs/runner_run.csv.gz").table.astype({"label": str})
+    names = sorted(set(table["label"]) - {""})
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        gap_of = dict(zip(rng.choice(names, 20), rng.choice(table["frame"], 20), strict=True))
+        trial = pgm.read(table[~(table["frame"] - table["label"].map(gap_of)).between(0, 40)], fps=60)
+        assert recall(verdicts(fitted, trial)[0], trial) > 0.995
+
+
 def test_a_marker_that_is_lost_as_it_falls_loses_its_name_on_the_way_down(static):
     points = figure(400, seed=3)
     seconds = np.arange(32)[:, None] / FPS
