@@ -47,7 +47,7 @@ from pgm_motion.models.body.tracklets.linking import link_markers
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.workers import cores
 
-ROUNDS = 3  # of finding the rivals
+ROUNDS = 4  # of finding the rivals
 STEPS = 4  # in each
 MARGIN = 12.0  # nats behind the truth, within which a rival counts
 MOST_RIVALS = 60
@@ -113,6 +113,7 @@ def tracks_of(path: str, variant: int, joins: JoinPriors):
     """With each track's true label. Lengths are in the file's unit."""
     rng = random_for(path, variant)
     trial = pairs.damaged(pairs.recording(path), rng, MOST_FRAMES, severity=min(variant, 1))
+    trial = pairs.flickering(trial, rng) if variant == 4 else trial  # or no marker's track would be brief, or broken
     radius = pairs.fitted(path).reach
     tracks = find_tracks(linked(trial, radius), radius, trial.rate(), joins)
     truth = true_labels(tracks.tracklets, tracks.track_of, trial.labels)

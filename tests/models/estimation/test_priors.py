@@ -228,3 +228,12 @@ def test_an_unused_column_does_not_hide_the_training_data():
     table = speeds(60, 0)[0]
     fitted = pgm.fit(SwitchingLinear(regimes=2, restarts=1), table[["speed"]])
     assert "log_likelihood" not in pgm.infer(fitted, table.assign(light=table["light"] > 0)).children
+
+
+def test_the_states_stated_variance_has_the_doubt_about_the_parameters():
+    """Far into a gap, the state is where the drift has taken it, and few steps leave the drift in doubt."""
+    steps = np.random.default_rng(0).normal(0.5, 1, 8).cumsum()
+    declared = SwitchingLinear(regimes=1, dynamics=1.0, observation_noise=0.01, restarts=1)
+    posterior = pgm.infer(pgm.fit(declared, steps, recipe=QUICK), np.append(steps, [np.nan] * 40), draws=500)
+    drawn = posterior["posterior"]["states"].values[:, :, -1, 0]
+    assert posterior["marginals"]["covariance"].values[-1, 0, 0] == pytest.approx(drawn.var(), rel=0.15)

@@ -1,12 +1,12 @@
 """Searching for likely states of the tracks' names. It returns states, and only the program's density ranks them."""
 
-from scipy.sparse.csgraph import connected_components
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, cycle
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, log_densities

@@ -122,6 +122,14 @@ def test_simulated_displays_are_calibrated_under_exact_inference():
     assert abs(right.sum() - table["probability"].sum()) < 3 * error
 
 
+def test_a_centroids_stated_deviation_is_that_of_its_draws():
+    fitted = small_body(1)
+    scene = small_scene(fitted, presence=1)
+    posterior = pgm.infer(fitted, one_frame(fitted, scene, 2)[0], scene=scene, draws=2000)
+    drawn = posterior["posterior"]["centroid"].std(("chain", "draw")).values
+    assert posterior["marginals"]["centroid_sd"].values == pytest.approx(drawn, rel=0.05)
+
+
 def test_simulation_is_seeded_and_leaves_the_global_stream_alone(fitted):
     pyro.set_rng_seed(1)
     before = torch.get_rng_state()

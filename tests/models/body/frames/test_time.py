@@ -175,6 +175,23 @@ def test_time_mends_what_single_frames_get_wrong_and_smooths_phases(walks):
     assert changes[0] <= changes[1]
 
 
+def test_linked_frames_have_the_phases_that_the_chain_gives_their_single_ones(fitted):
+    table = pgm.models.walker(60, person=9).table
+    alone = pgm.infer(fitted, table, single_frames=True)["marginals"]["phase_probability"].max("phase")
+    first = int(alone[:-5].idxmin())
+    walk = pgm.read(table[table["frame"].between(first, first + 5)], fps=60)
+    scene = pgm.models.Scene(adapt=False)
+    linked, single = (
+        pgm.infer(fitted, walk, scene=scene, single_frames=alone)["marginals"]["phase_probability"].values
+        for alone in (False, True)
+    )
+    joint = single[0]
+    for frame in single[1:]:
+        joint = joint[..., None] * fitted.transition_at(60) * frame / fitted.weights
+    assert linked[0] == pytest.approx(joint.reshape(8, -1).sum(1) / joint.sum(), abs=1e-4)
+    assert np.abs(linked - single).max() > 0.01
+
+
 def test_velocities_are_derived_for_labeling_and_for_fitting(walks, fitted):
     def still(walk):
         return pgm.read(walk.table.drop(columns=["vx", "vy"]), fps=60)
@@ -243,6 +260,17 @@ def test_filled_gaps_beat_splines_and_say_how_sure_they_are():
             CubicSpline(seen, points[seen, part])(rows["frame"]) - truth[rows["frame"], part], axis=1
         )
         assert ours.mean() < spline.mean() and 0.2 < np.sqrt((ours**2).mean()) / rows["sd"].mean() < 5
+
+
+def test_two_deviations_hold_nearly_all_filled_points_of_a_real_trial_and_one_does_not(data):
+    table = pgm.read(data / "markers/cmu_85_02.c3d").table.astype({"label": str})
+    names = sorted(set(table["label"]))
+    first = dict(zip(names, np.random.default_rng(0).integers(50, 700, len(names)), strict=True))
+    gapped = table[~(table["frame"] - table["label"].map(first)).between(0, 40)]
+    filled = pgm.posterior.fill_gaps(pgm.read(gapped, fps=120)).table.query("modelled == 1").astype({"label": str})
+    truth = filled[["frame", "label"]].merge(table)
+    miss = np.linalg.norm(filled[list("xyz")].to_numpy() - truth[list("xyz")].to_numpy(), axis=1) / filled["sd"]
+    assert (miss < 1).mean() < 0.9 < (miss < 2).mean()
 
 
 def test_two_real_flies_of_three_parts_each(data):

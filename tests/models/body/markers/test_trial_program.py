@@ -1,7 +1,5 @@
 """One posterior: a trial's table, its draws and exact inference in its Pyro program all agree."""
 
-from pgm_motion.models.body.markers.proposals import BodySearch, blank_state
-from pgm_motion.models.body.trial import TrialJob
 import numpy as np
 import pytest
 import torch
@@ -19,10 +17,12 @@ from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.joining.field import Field, in_the_way
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.naming import name_tracks
+from pgm_motion.models.body.markers.proposals import BodySearch, blank_state
 from pgm_motion.models.body.markers.sets import MarkerSet
 from pgm_motion.models.body.markers.target import NO_TURN, SIZES, TURNS, USUAL_SIZE, target_of
 from pgm_motion.models.body.markers.template import Template
 from pgm_motion.models.body.markers.trial_priors import NamePriors, shipped_priors
+from pgm_motion.models.body.trial import TrialJob
 
 SHAPE_SITES = ("level_{}", "size_{}", "posture_{}", "mirrored_{}", "turn_{}_x", "turn_{}_y", "turn_{}_z")
 NAMES = ["La", "Ra", "Lb", "Rb", "c", "d", "e"]

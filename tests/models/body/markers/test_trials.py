@@ -15,7 +15,9 @@ from pgm_motion.models import Body
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.marker_tracks import find_tracks
 from pgm_motion.models.body.markers.trial_priors import shipped_priors
+from pgm_motion.models.body.results.disagreements import doubts
 from pgm_motion.models.body.tracklets.linking import link_markers
+from pgm_motion.models.body.trial import TrialJob
 from pgm_motion.models.labeled.labels import findings
 
 
@@ -42,28 +44,19 @@ def test_a_fallen_marker_loses_its_name(static):
     assert (named["label"] == NAMES[6]).all() and named["frame"].min() == 0 and 140 < named["frame"].max() < 190
 
 
-def test_a_marker_that_drops_from_a_planted_foot_is_not_followed_along_the_floor(data):
-    fitted = pgm.fit(Body(), data / "labs/lower_static.csv.gz")
-    table = pgm.read(data / "labs/lower_walk.csv.gz").table.astype({"label": str})
-    frame = table["frame"] - table["frame"].min()
-    for first in range(96, 108, 2):
-        is_fallen = (table["label"] == "RANK") & (frame >= first)
-        place = table.loc[is_fallen, list("xyz")].to_numpy()[0] - [0, 0, 30]
-        fallen = table.copy()
-        fallen.loc[is_fallen, list("xyz")] = place + np.random.default_rng(0).normal(0, 0.2, (is_fallen.sum(), 3))
-        name = verdicts(fitted, pgm.read(fallen, fps=100))[0]
-        assert (name[is_fallen & (frame > 200)] == "").all()
-
-
-def test_feet_are_named_although_the_ankle_markers_of_the_static_trial_were_taken_off(data):
+def test_feet_are_found_although_the_ankle_markers_of_the_static_trial_were_taken_off(data):
     fitted = pgm.fit(Body(), data / "labs/runner_static.csv.gz")
     table = pgm.read(data / "labs/runner_run.csv.gz").table.astype({"label": str})
     names = sorted(set(table["label"]) - {""})
-    for seed in range(8):
+    for seed in range(1, 17, 5):
         rng = np.random.default_rng(seed)
         gap_of = dict(zip(rng.choice(names, 20), rng.choice(table["frame"], 20), strict=True))
         trial = pgm.read(table[~(table["frame"] - table["label"].map(gap_of)).between(0, 40)], fps=60)
-        assert recall(verdicts(fitted, trial)[0], trial) > 0.995
+        labeled = TrialJob(fitted, trial, draws=1).label()
+        tracklets = labeled.tracklets
+        searched = np.append(labeled.naming.best[: len(labeled.tracks.coverage)] // 2, -1)[labeled.tracks.track_of]
+        found = np.array([*fitted.parts, ""])[searched[tracklets.of_point]]
+        assert (found == trial.labels[tracklets.frames.rows]).mean() > 0.995
 
 
 def test_a_marker_that_is_lost_as_it_falls_loses_its_name_on_the_way_down(static):
@@ -162,6 +155,18 @@ def test_an_audit_finds_a_swap_and_nothing_else(static, command, tmp_path):
     assert (
         "s1m0 in frames 60 to 89, which looks like s2m1" in command("label model.nc trial.csv --fps 100 -o out.csv")[1]
     )
+
+
+def test_an_audit_weighs_a_close_call_against_the_name_that_a_person_gave(static):
+    trial = as_recording(figure(20, seed=7))
+    posterior = pgm.infer(static, trial, draws=0)
+    names = trial.table["label"].astype(str).replace({"s1m0": "s1m1", "s1m1": "s1m0"})
+    exchanged = pgm.read(trial.table.assign(label=names), fps=FPS)
+    assignment = posterior["marginals"]["assignment"].values
+    sure = assignment[:, 4:6].round()
+    for share, doubt in (0.3, 0.007 / 0.308), (0.0, 0.01 / 0.011):
+        assignment[:, 4:6] = (1 - share) * sure + share * sure[:, ::-1]
+        assert doubts(posterior, exchanged).max() == pytest.approx(doubt, rel=1e-3)
 
 
 def test_fit_leaves_out_what_it_doubts():

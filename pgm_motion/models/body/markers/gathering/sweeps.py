@@ -94,15 +94,8 @@ class Gatherer:
         self.sweep(self.ties(), 0.5)
 
     def reachable(self, tracklets: np.ndarray, spacing: TrackSpacing) -> np.ndarray:
-        """(one of these, track): whether it is anywhere near where that track's own neighbours put it.
-
-        The track of a marker that has come off and lies still keeps no distance, so it would otherwise be near for all.
-        """
-        is_near = continuation_scores(self.board, self.ties(spacing), tracklets, APART, True) > UNREACHABLE
-        astray = np.bincount(self.tracklets.of_point[self.board.is_astray], minlength=len(self.tracklets))
-        lying = astray * (self.board.extents() < STILL)
-        has_come_off = 2 * np.bincount(self.track_of + 1, lying, self.tracks + 1)[1:] > self.sizes()
-        return is_near & ~(has_come_off & (astray[tracklets, None] == 0))
+        """(one of these, track): whether it is anywhere near where that track's own neighbours put it."""
+        return continuation_scores(self.board, self.ties(spacing), tracklets, APART, True) > UNREACHABLE
 
     def start_lasting(self, seconds: float) -> None:
         """Give a track of its own to each tracklet that lasts so long and has none."""
