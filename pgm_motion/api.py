@@ -41,8 +41,8 @@ def infer(
     Args:
         fitted: From `fit` or `load`.
         recording: One of what this kind of model [takes](python.md#the-kinds-of-model).
-        draws: The most samples to keep of each of four chains. By default 100, or fewer for long recordings. Verdicts
-            and marginals do not depend on it.
+        draws: The most samples to keep of each of four chains. By default 100, or fewer for long recordings. Only a
+            trial's table, and that of a recipe that samples, depend on it.
         seed: Of the samples, and of recipes that use chance.
         scheduler: A Dask client, or its scheduler's address, to spread the work over.
         settings: Those of this kind of model, such as `recipe`. One that does not apply is refused.

@@ -121,6 +121,6 @@ def test_a_tutorial_prints_what_it_shows(page, checker, command):
 
 def test_the_code_that_the_docs_name_exists():
     for path in re.findall(
-        r"`(\w+/[\w-]+\.(?:py|toml))`", "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+        r"`((?:\w+/)+[\w-]+\.(?:py|toml))`", "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     ):
-        assert (ROOT / path).exists() or (ROOT / "pgm_motion" / path).exists(), path
+        assert (ROOT / path).exists() or any((ROOT / "pgm_motion").rglob(path)), path

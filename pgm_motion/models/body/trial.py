@@ -25,7 +25,7 @@ from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.marker_tracks import Tracks, bearing, find_tracks
 from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
-from pgm_motion.models.body.markers.rehearsal import await_rehearsal, begin_rehearsal
+from pgm_motion.models.body.markers.rehearsal import begin_rehearsal
 from pgm_motion.models.body.markers.session import (
     ANSWERED,
     CONTRADICTED,
@@ -112,7 +112,7 @@ class TrialJob:
             return
         ratio = spacing_ratio(self.fitted.poses, frames)
         is_beyond_sizes = not 0.5 < ratio < 2  # that the program allows
-        yield from dict.fromkeys([*units_by_spacing(ratio), *[ratio] * is_beyond_sizes, 1.0])
+        yield from dict.fromkeys([*units_by_spacing(ratio), *[ratio] * is_beyond_sizes])
 
     def _in_unit(self, tracklets: Tracklets, unit: float) -> Trial:
         fitted = self.fitted
@@ -120,7 +120,6 @@ class TrialJob:
         tracks, kept = self._tracks(tracklets, unit, priors)
         said, subject = self._said(tracks, kept)
         joined = self._joined(tracks)
-        await_rehearsal()
         unanswered, evidence = self._evidence(tracks, said, subject, priors)
         most = max(self.given.bodies or MAX_BODIES, int(subject.max(initial=0)) + 1)
         budget = most, self.draws, self.seed

@@ -56,7 +56,7 @@ def _spacing(sets: list[np.ndarray]) -> float:
 def units_by_spacing(ratio: float) -> list[float]:
     """The usual units that could explain a `spacing_ratio`, the expected one first."""
     could_be_same = SPACINGS[0] < ratio < SPACINGS[1]
-    return list(dict.fromkeys([1.0] * could_be_same + [nearest_unit(ratio)]))
+    return list(dict.fromkeys([1.0] * could_be_same + [nearest_unit(ratio), 1.0]))
 
 
 def likeliest_unit(

@@ -53,7 +53,6 @@ def find_tracks(
         field = factors.field(gatherer.track_of, movable, gatherer.tracklets.spans, is_proposed)
         if climb == CLIMBS or not _cool(gatherer, field, climb):
             break
-        gatherer.start_lasting(LONGEST_GHOST)  # so that what is put out of a track may yet be named
     poses = gatherer.board.poses(gatherer.key_frames())
     travel = np.zeros(gatherer.tracks + 1)
     np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
@@ -96,6 +95,9 @@ def _cool(gatherer: Gatherer, field: Field, seed: int) -> bool:
         gatherer.join(tracklet, MISSING)
     for tracklet, track in zip(field.tracklets[moved], field.options[moved, chosen[moved]], strict=True):
         gatherer.join(tracklet, track)
+    put_out = field.tracklets[moved][field.options[moved, chosen[moved]] == MISSING]
+    is_lasting = gatherer.tracklets.spans[2][put_out] > LONGEST_GHOST * gatherer.fps
+    gatherer.start_apart(put_out[is_lasting])  # so that it may yet be named
     return bool(len(moved))
 
 

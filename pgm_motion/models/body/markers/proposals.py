@@ -86,7 +86,7 @@ class BodySearch:
         self.best = self.without
         self.score = -np.inf
         self.donors: list[np.ndarray] = []  # the whole bodies that beams have named, until they are grafted
-        self.is_disputed = False  # whether the first of those disagreed
+        self.is_hard = False  # whether the first of those failed to agree on a plain body
         self.absent = float(log_densities(self.target, self.without[None])[0])
 
     def resume(self, earlier: np.ndarray) -> None:
@@ -107,7 +107,7 @@ class BodySearch:
             if np.ptp(scores) < 1 and self._is_plain():
                 break
         else:
-            self.is_disputed = True
+            self.is_hard = True
             for level in levels:
                 self.grow(self.seeds[0], level, True)
             if LOOSE in levels:
@@ -286,7 +286,7 @@ class BodySearch:
 
     def _is_plain(self) -> bool:
         """Whether the beams agreed on the training session's body, and left hardly a name or a lasting track over."""
-        return bool(not self.is_disputed and self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
+        return bool(not self.is_hard and self.best[self.shape + LEVEL] < SAME_SESSION and self._left_over() < 1)
 
     def _is_poor(self) -> bool:
         """Whether the best state leaves both many names and many lasting tracks over, or is hardly better than none."""

@@ -131,13 +131,26 @@ def growth_order(looseness: np.ndarray, first: np.ndarray) -> np.ndarray:
     count = len(looseness)
     closest = np.full((count, 3), 1e9)
     order = np.empty(count, np.int64)
-    is_taken = np.zeros(count, np.bool_)
     for step in range(count):
-        cost = np.where(is_taken, np.inf, closest[:, :step].sum(1))
-        order[step] = first[step] if step < len(first) else cost.argmin()
-        is_taken[order[step]] = True
+        order[step] = first[step] if step < len(first) else _closest_row(closest, min(step, 3))
         for row in range(count):
             value = looseness[order[step], row]
             for slot in range(3):
                 closest[row, slot], value = min(closest[row, slot], value), max(closest[row, slot], value)
+        closest[order[step], 0] = -np.inf  # which marks it as taken
     return order
+
+
+@inlined
+def _closest_row(closest: np.ndarray, ties: int) -> int:
+    """Of those that are not taken. Array expressions would take seconds to compile."""
+    best = MISSING
+    least = np.inf
+    for row in range(len(closest)):
+        cost = 0.0
+        for slot in range(ties):
+            cost += closest[row, slot]
+        if closest[row, 0] != -np.inf and (best == MISSING or cost < least):
+            best = row
+            least = cost
+    return best

@@ -38,7 +38,6 @@ class _Frame(NamedTuple):
     is_clear: np.ndarray
 
 
-@kernel
 def link_rigidly(start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Each point's tracklet, in order of appearance. Frames begin at `start`, and are at these `ticks` in time.
 
@@ -54,6 +53,11 @@ def link_rigidly(start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np
         np.zeros(slots),
         np.zeros(most, np.bool_),
     )
+    return _link(frame, start, ticks, places)
+
+
+@kernel
+def _link(frame: _Frame, start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np.ndarray:
     tracklet = np.empty(len(places), np.int32)
     count = 0
     for number in range(len(ticks)):
@@ -104,7 +108,8 @@ def _propose(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
         scale = frame.scale[point]
         reach = max(ALONE, 6 * scale)
         within = 0
-        frame.candidates[point] = MISSING
+        for slot in range(CANDIDATES + 1):
+            frame.candidates[point, slot] = MISSING
         for index in range(np.searchsorted(along, x - reach), len(along)):
             if along[index] > x + reach:
                 break

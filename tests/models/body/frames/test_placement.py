@@ -73,3 +73,10 @@ def test_a_stranger_doing_exercises(data):
     frames = np.random.default_rng(0).choice(table["frame"].unique(), 100)
     recording = pgm.read(table[table["frame"].isin(frames) & table["label"].isin(fitted.parts)])
     assert recall(labels(fitted, recording, single_frames=True), recording) > 0.98
+
+
+def test_points_that_are_seen_twice_do_not_change_the_unit(rigid):
+    points = figure(200, 7)[::50]
+    recording = as_recording(np.hstack([points, points + 0.5]), NAMES * 2)
+    posterior = pgm.infer(rigid, recording, single_frames=True)
+    assert Scene.model_validate_json(posterior.attrs["scene"]).unit == 1

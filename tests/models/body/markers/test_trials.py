@@ -12,8 +12,10 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.models import Body
+from pgm_motion.models.body.markers import density, sampler
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.marker_tracks import find_tracks
+from pgm_motion.models.body.markers.rehearsal import rehearse
 from pgm_motion.models.body.markers.trial_priors import shipped_priors
 from pgm_motion.models.body.results.disagreements import doubts
 from pgm_motion.models.body.tracklets.linking import link_markers
@@ -301,3 +303,12 @@ def test_a_marker_that_is_always_seen_twice_is_named_once(static):
     trial = as_recording(np.hstack([points, points[:, :1]]), [*NAMES, NAMES[0]])
     name = verdicts(static, trial)[0]
     assert (name == NAMES[0]).sum() == 60 and (name == trial.labels).sum() == 60 * 20
+
+
+def test_the_rehearsal_compiles_just_what_a_trial_needs(static):
+    """Two processes fill one cache, which is safe while they compile a kernel for the same types."""
+    pgm.infer(static, as_recording(spoiled(figure(100, seed=2))))
+    kernels = density.log_densities, density.track_scores, sampler.settled, sampler.neighbourhood, sampler.run
+    before = [list(kernel.signatures) for kernel in kernels]
+    rehearse()
+    assert all(before) and [kernel.signatures for kernel in kernels] == before

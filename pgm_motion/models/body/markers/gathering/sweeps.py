@@ -97,10 +97,9 @@ class Gatherer:
         """(one of these, track): whether it is anywhere near where that track's own neighbours put it."""
         return continuation_scores(self.board, self.ties(spacing), tracklets, APART, True) > UNREACHABLE
 
-    def start_lasting(self, seconds: float) -> None:
-        """Give a track of its own to each tracklet that lasts so long and has none."""
-        is_lasting = self.is_open & (self.tracklets.spans[2] > seconds * self.fps)
-        self._start([[tracklet] for tracklet in np.flatnonzero(is_lasting & (self.track_of == MISSING))])
+    def start_apart(self, tracklets: np.ndarray) -> None:
+        """Give each a track of its own."""
+        self._start([[tracklet] for tracklet in tracklets])
 
     def sizes(self) -> np.ndarray:
         """Each track's number of points."""
