@@ -60,8 +60,9 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     pgm.write(walks[0].table, files["training.csv"])
     pgm.write(display.table.drop(columns="label"), files["points.csv"])
     pgm.write(table, files["labeled.csv"])
-    movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), walks, seed=seed)
-    segments = pgm.infer(movemes, walks[0])
+    tracked = [pgm.read(walk.table.eval("y = -y").eval("vy = -vy"), fps=walk.fps) for walk in walks]  # y runs down
+    movemes = pgm.fit(pgm.models.Movemes(duration=0.25, movemes=4), tracked, seed=seed)
+    segments = pgm.infer(movemes, tracked[0])
     write_netcdf(segments, files["movemes.nc"])
     standing = pgm.fit(pgm.models.Body(), pgm.models.marker_trial(1, person=first))
     trial = pgm.models.marker_trial(person=first + 1)
@@ -70,7 +71,8 @@ def run_demo(files: Paths, seed: int) -> list[str]:
     named_markers = pgm.posterior.labeled_points(markers)["label"] == trial.labels
     seconds = pgm.posterior.bouts(segments)["seconds"].median()
     figures = {"frame": pgm.posterior.plot_frame(posterior), "phases": pgm.posterior.plot_phases(fitted)}
-    for name, figure in (figures | {"movemes": pgm.posterior.plot_trajectories(segments)}).items():
+    figures["movemes"] = pgm.posterior.plot_trajectories(segments)
+    for name, figure in figures.items():
         figure.savefig(files[f"{name}.png"], dpi=110)
     pgm.posterior.animate(posterior, files["walker.gif"], frames=display.frames[::2].tolist())
 

@@ -133,6 +133,7 @@ def draw_moveme(ax: Axes, paths: np.ndarray, name: str, axes: int) -> None:
             ax.plot(*pose[bone].T, color=shade, lw=0.8)
     ax.set_axis_off()
     ax.set_aspect("equal" if axes > 1 else "auto")
+    ax.yaxis.set_inverted(axes == 2)  # as in a tracker's video, and in the review
     ax.set_title(f"moveme {name}", fontsize=9, parse_math=False)
 
 
@@ -164,6 +165,7 @@ def _panels(runs: Runs) -> tuple[Figure, np.ndarray]:
     for number, ax in enumerate(panels):
         ax.set_axis_off()
         ax.set_aspect("equal" if runs.posture.shape[2] > 1 else "auto")
+        ax.yaxis.set_inverted(runs.posture.shape[2] == 2)
         if number < len(runs.used):
             ax.set_title(f"moveme {runs.names[runs.used[number]]}", fontsize=9, parse_math=False)
     return figure, panels

@@ -127,8 +127,9 @@ class Viewer {
   // Look from the side of the body on which a point lies.
   face({ place }) {
     if (!this.figure.axes) return;
-    const outwards = new THREE.Vector3(...place).sub(this.middle()).setZ(0).normalize().setZ(0.25);
-    this.camera.position.copy(this.controls.target).addScaledVector(outwards, 6.5 * this.figure.reach);
+    const outwards = new THREE.Vector3(...place).sub(this.middle()).setZ(0);
+    const distance = Math.max(6.5 * this.figure.reach, 3.5 * outwards.length()); // a stray point stays in view
+    this.camera.position.copy(this.controls.target).addScaledVector(outwards.normalize().setZ(0.25), distance);
     this.controls.update();
   }
 
