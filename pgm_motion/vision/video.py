@@ -54,10 +54,10 @@ def opened(path: PathLike) -> Iterator[InputContainer]:
         with av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}) as container:
             if not container.streams.video or container.format.name.endswith(_NOT_VIDEO):
                 raise InputError(f"{path} is not a video")
-            stream = container.streams.video[0]
-            if stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
+            codec = container.streams.video[0].codec_context
+            if codec is None or codec.width * codec.height > MAX_PIXELS:
                 raise InputError(f"{path} has an unknown codec, or pictures beyond the limit of 8K")
-            stream.thread_type = "AUTO"
+            codec.thread_type = "AUTO"
             yield container
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or it is cut short or damaged") from error
@@ -68,12 +68,13 @@ class Shower:
 
     def __init__(self, container: InputContainer, path: PathLike, size: int | None) -> None:
         stream = container.streams.video[0]
-        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+        codec = stream.codec_context
+        aspect = float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1)
         if not 1 / MOST_ASPECT <= aspect <= MOST_ASPECT:
             raise InputError(f"{path} says that its pixels are {aspect:g} times as wide as high, which cannot be")
-        self.zoom = max(1.0, max(stream.width * aspect, stream.height) / (size or np.inf))
-        self._width = max(1, round(stream.width * aspect / self.zoom))
-        self._height = max(1, round(stream.height / self.zoom))
+        self.zoom = max(1.0, max(codec.width * aspect, codec.height) / (size or np.inf))
+        self._width = max(1, round(codec.width * aspect / self.zoom))
+        self._height = max(1, round(codec.height / self.zoom))
 
     def image(self, frame: av.VideoFrame) -> np.ndarray:
         image = frame.to_ndarray(format="rgb24", width=self._width, height=self._height, interpolation="AREA")
@@ -134,13 +135,14 @@ def write_video(pictures: Iterable[Picture], path: PathLike, *, as_result: bool 
     with replacing(path) as scratch, av.open(f"file:{scratch}", "w") as container:
         container.metadata.update({"comment": _RESULT} if as_result else {})
         stream = container.add_stream("h264", rate=USUAL_FPS, options={"crf": "18", "preset": "veryfast"})
-        stream.codec_context.time_base = Fraction(1, 90_000)
+        codec = stream.codec_context
+        codec.time_base = Fraction(1, 90_000)
         for number, (time, image, *_) in enumerate(pictures):
             even = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if not number:
-                stream.height, stream.width = even.shape[:2]
+                codec.height, codec.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, format="rgb24")
             frame.pts = round(time * 90_000)
-            frame.time_base = stream.codec_context.time_base
+            frame.time_base = codec.time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -22,7 +22,8 @@ from pgm_motion.vision.video import Picture, read_video
 def encode(images, path, codec, pixels="yuv420p", rotation=0, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=25, options={"qscale": "2"})
-        stream.height, stream.width, stream.pix_fmt = *images.shape[1:3], pixels
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *images.shape[1:3], pixels
         if rotation:
             stream.set_display_rotation(rotation)
         for image in images:
