@@ -23,7 +23,6 @@ from pgm_motion.models.movemes.size_and_vertical import sampled
 from pgm_motion.models.movemes.stepping import Company, Reader, Steps
 from pgm_motion.models.movemes.tilting import Tilt
 from pgm_motion.models.movemes.variants import as_dataset, saved_tilts, tilts_of
-from pgm_motion.plumbing.workers import in_parallel
 from pgm_motion.posterior.groups import (
     CHAINS,
     SAMPLE,
@@ -62,14 +61,8 @@ def segment_tree(
     if fitted.behaviours:
         taught = fitted.behaviours.infer(encoder, encoder.in_company(series, steps), CHAINS * draws, rng)
     tilts = [tilts_of(fitted, *own, np.random.default_rng([seed, 1])) for own in zip(series, steps, strict=True)]
-
-    def decode(animal: tuple[Steps, list[Tilt], np.random.Generator]) -> dict[str, Decoded]:
-        own, own_tilts, own_rng = animal
-        return _levels(fitted, own, _movemes(fitted, own, own_tilts, engine, draws, own_rng), own_rng)
-
-    animals = zip(steps, tilts, rng.spawn(len(steps)), strict=True)
-    decoded = (map if engine else in_parallel)(decode, animals)  # Pyro runs in one thread
-    levels = [untaught | own for untaught, own in zip(decoded, taught, strict=True)]
+    movemes = (_movemes(fitted, *own, engine, draws, rng) for own in zip(steps, tilts, strict=True))
+    levels = [_levels(fitted, one, limbs, rng) | own for one, limbs, own in zip(steps, movemes, taught, strict=True)]
     individuals = {"individual": pd.Index([individual.individual for individual in series], dtype=object)}
     step_of_frame = np.minimum(first.frame_rows * encoder.rate / first.fps, encoder.count(first) - 1)
     at = step_of_frame.round().astype(int)
