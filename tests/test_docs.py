@@ -120,7 +120,8 @@ def test_a_tutorial_prints_what_it_shows(page, checker, command):
 
 
 def test_the_code_that_the_docs_name_exists():
+    folders = ".", "pgm_motion", "pgm_motion/models/body", "pgm_motion/models/movemes"  # which paths start from
     for path in re.findall(
         r"`((?:\w+/)+[\w-]+\.(?:py|toml))`", "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     ):
-        assert (ROOT / path).exists() or any((ROOT / "pgm_motion").rglob(path)), path
+        assert any((ROOT / folder / path).exists() for folder in folders), path

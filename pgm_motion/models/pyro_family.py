@@ -20,6 +20,7 @@ from pgm_motion.data.fingerprints import marks_of_steps
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
+from pgm_motion.models.drivers import stacked
 from pgm_motion.models.engine_recipes import EngineRecipe, Exact, Sampled, as_engine
 from pgm_motion.models.estimation.plain_joint import ProgramJoint
 from pgm_motion.models.family import FAMILIES, Family
@@ -183,10 +184,10 @@ def _solved(engine: EngineRecipe, fitted: FittedProgram, data: Tensor, draws: in
 def _exactly_for_each_draw(fitted: FittedProgram, data: Tensor, draws: int) -> xr.DataTree:
     """Each draw of the discrete sites is given one of the parameters."""
     variants = fitted.origin.draws(draws)
-    stacked = {name: torch.tensor(np.array([own[name] for own in variants])) for name in variants[0]}
+    drawn = {name: torch.tensor(values) for name, values in stacked(variants).items()}
     return to_datatree(
         FinishedRun.of(
-            ProgramJoint(fitted, [data]), {name: own.unflatten(0, (CHAINS, draws)) for name, own in stacked.items()}
+            ProgramJoint(fitted, [data]), {name: own.unflatten(0, (CHAINS, draws)) for name, own in drawn.items()}
         )
     )
 

@@ -78,7 +78,7 @@ class Gatherer:
                 return
             frame = self.richest_frame(left)
             alive = self.alive(frame)
-            self._start([[tracklet] for tracklet in alive[left[alive]]])
+            self.start_apart(alive[left[alive]])
         self._continue_all()
 
     def drop_empty_tracks(self) -> None:
