@@ -48,7 +48,7 @@ class SeenFeatures(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Encoder(Stepper):
     """Features are the main components of the body's shape, the velocities of its posture with its own, the log of its
-    speed, and how near its partner is.
+    speed, how near its partner is, and how far it leans over a wall.
 
     The shape is the log distances between parts, in which a head that tilts counts as much as a tail that swings, and
     in 3D their heights too. Without a `shape_basis`, as for channels, the posture stands for it.
@@ -91,7 +91,7 @@ class Encoder(Stepper):
             before = min(first, 1)
             piece = steps.at(slice(first - before, first + PIECE + 1))
             shape, velocity, speed = self.blocks(piece)
-            values = np.hstack([shape, velocity, np.log(speed + self.least_speed), piece.company])
+            values = np.hstack([shape, velocity, np.log(speed + self.least_speed), piece.company, piece.wall])
             features[first : first + PIECE] = ((values - self.centre) / self.scale)[before : before + PIECE]
         return features
 
@@ -108,7 +108,8 @@ class Encoder(Stepper):
 
     def to_dataset(self) -> xr.Dataset:
         arrays = {name: (dims, getattr(self, name)) for name, dims in DIMS.items() if np.size(getattr(self, name))}
-        return xr.Dataset(arrays | {"is_social": int(self.is_social)}, {"name": self.names})
+        switches = {"is_social": int(self.is_social)} | ({"has_walls": 1} if self.has_walls else {})
+        return xr.Dataset(arrays | switches, {"name": self.names})
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset, declaration: Movemes) -> Self:

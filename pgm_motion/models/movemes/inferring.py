@@ -38,6 +38,7 @@ COLUMNS = {  # the second dimension of each of the steps' arrays that has one
     "movement": "motion",
     "company": "distance",
     "edge": "edge_part",
+    "wall": "wall_depth",
     "hidden": "name",
     "middle": "middle_axis",
     "heading": "direction",

@@ -46,6 +46,11 @@ class Setting(NamedTuple):
             np.maximum(beyond, places.real * direction.real + places.imag * direction.imag - rim, out=beyond)
         return beyond
 
+    def at_least(self, width: float) -> "Setting":
+        """With a range that is this wide each way."""
+        lacking = width - (self.rim + np.roll(self.rim, len(OUTWARDS) // 2))
+        return self._replace(rim=self.rim + lacking.clip(0) / 2)
+
     def as_recorded(self, points: np.ndarray, up: int) -> np.ndarray:
         """Places on the ground, in the recording's own coordinates."""
         return on_ground(self.zoom * points @ self.turn.T, self.recorded_up(up))

@@ -21,6 +21,7 @@ LONGEST_BRIDGE = 0.3  # seconds; in a longer gap a keypoint is unknown, and so i
 PIECE = 8192  # steps
 MARGIN = 2.0  # seconds around a piece that bear on it
 INLAND = 3.0  # radii from the edge, beyond which a part is simply in the open
+LEAST_ARENA = 8.0  # radii, or about three bodies: the ends of a shorter range are no sign of walls
 TOUCHING = 0.3  # radii: a partner is no nearer for being nearer than this
 ALONE = 8.0  # and no further for being further than this
 
@@ -33,6 +34,7 @@ class Steps(NamedTuple):
     known: np.ndarray  # (step,): seen, and probably in no lapse
     company: np.ndarray  # (step, 3): log distances to the nearest partner
     edge: np.ndarray  # (step, part): how far outside the ground that the body covers
+    wall: np.ndarray  # (step, 1): how far its outermost part is beyond the arena's floor, or zero
     seen: np.ndarray  # (step,): not inside a long gap
     hidden: np.ndarray  # (step, part): inside a long gap of its own
     stretch: np.ndarray  # (step,), of the bones
@@ -94,6 +96,7 @@ class Stepper:
     covariance: np.ndarray  # of the posture
     least_confidence: float = LEAST_CONFIDENCE
     is_social: bool = False
+    has_walls: bool = False
     bone_error: float = BONE_ERROR
     vertical: str | None = None  # of recordings that do not say, if it was declared
     arena: Arena | None = None
@@ -187,7 +190,8 @@ class Reader:
             for name, column in stepped.items()
         }
         none = np.empty((len(wider), 0))
-        numbers = dict.fromkeys(("movement", "company", "edge", "middle", "heading", "spot", "zones"), none) | smooth
+        of_bodies = "movement", "company", "edge", "wall", "middle", "heading", "spot", "zones"
+        numbers = dict.fromkeys(of_bodies, none) | smooth
         numbers |= self._whereabouts(smooth) if stepper.axes > 1 else {}
         narrow = {name: column.astype(np.float32) for name, column in numbers.items()}
         steps = Steps(known=seen, seen=seen, hidden=doubt > 0.5, stretch=stretch, **narrow)
@@ -228,10 +232,14 @@ class Reader:
         stepper = self.stepper
         radius = stepper.size[0, 0]
         positions = radius * stepper.positions(smooth["posture"], smooth["middle"], smooth["heading"])
+        places = on_ground(positions, stepper.up)
         found = {
-            "edge": (self.setting.beyond_range(on_ground(positions, stepper.up)) / radius).clip(-INLAND),
+            "edge": (self.setting.beyond_range(places) / radius).clip(-INLAND),
             "middle": smooth["middle"] - self.setting.floor / radius * (np.arange(stepper.axes) == stepper.up),
         }
+        if stepper.has_walls:
+            beyond = self.setting.at_least(LEAST_ARENA * radius).beyond_range(places)
+            found["wall"] = beyond.max(1, keepdims=True).clip(0) / radius
         if self.floor:
             paths = self.floor.scale * self.setting.as_recorded(positions, stepper.up)
             middle = paths.mean(1)

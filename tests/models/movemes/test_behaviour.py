@@ -105,6 +105,29 @@ def test_height_tells_a_reared_body_from_a_level_one():
     assert homogeneity_score(reared, movemes(pgm.fit(Movemes(restarts=1), as_poses(poses)), poses)) > 0.85
 
 
+def pacing(width):
+    """To and fro between two walls, with a rest at each, where its nose is over the wall, and one midway."""
+    rng, lap = np.random.default_rng(0), np.arange(3600) % 360
+    place = np.interp(lap, [0, 30, 60, 120, 150, 210, 240, 300, 330, 360], [1, 1, 0, 0, -1, -1, 0, 0, 1, 1])
+    along = np.where((lap > 90) & (lap < 270), -1, 1)[:, None] * np.array([1.0, 0.3, 0.3, -1])
+    poses = np.stack([width / 2 * place[:, None] + along, 0 * along + [0, 0.4, -0.4, 0]], -1)
+    poses += rng.normal(0, 0.01, poses.shape)
+    return pd.DataFrame(poses.reshape(3600, -1), columns=[f"{part}_{axis}" for part in "abcd" for axis in "xy"]), place
+
+
+def test_a_rest_at_a_wall_is_another_moveme_than_one_in_the_open():
+    table, place = pacing(20)
+    series = pgm.read_series(table, fps=30)
+    found = pgm.posterior.segment_table(pgm.infer(pgm.fit(Movemes(restarts=1), series), series))["moveme"]
+    is_resting = np.isin(place, [-1, 0, 1])
+    assert homogeneity_score(place[is_resting] == 0, found[is_resting]) > 0.85
+
+
+def test_the_ends_of_a_short_range_are_no_walls():
+    series = pgm.read_series(pacing(2)[0], fps=30)
+    assert not pgm.fit(Movemes(restarts=1, movemes=2), series).encoder.steps(series[0]).wall.any()
+
+
 @pytest.mark.parametrize("squeeze", [(1, 1, 0.3), (0.2, 1, 1)])
 def test_an_odd_posture_is_behaviour(learned, squeeze):
     poses = routine(1)[0]

@@ -36,6 +36,7 @@ COMPONENTS = 6
 SHAPE_COMPONENTS = 4
 HEIGHT_COMPONENTS = 2
 VARIANCE_KEPT = 0.95
+LEANING = 0.5  # radii beyond a wall: that feature's scale, since it is zero throughout many recordings
 RIDGE = 0.02  # of the posture's mean variance
 
 
@@ -105,6 +106,7 @@ def _body(declaration: Movemes, series: Sequence[Series]) -> Encoder:
         covariance=np.eye(template.size),
         least_confidence=declaration.least_confidence,
         is_social=axes > 1 and 2 * sum(bool(individual.partners) for individual in series) > len(series),
+        has_walls=axes == 2,
         bone_error=bone_error,
         vertical=declaration.up,
         arena=declaration.arena,
@@ -206,14 +208,20 @@ def _with_components(encoder: Encoder, posture: np.ndarray) -> Encoder:
 
 
 def _with_scales(encoder: Encoder, runs: list[Steps]) -> Encoder:
-    """Within a block the larger components count more. In 2D, where the view distorts it, the shape counts half."""
+    """Within a block the larger components count more. In 2D, where the view distorts it, the shape counts half.
+
+    The distances from a partner count half as much again, as a few movemes must tell all kinds of contact apart.
+    """
     by_run = [[block[run.known] for block in (*encoder.blocks(run), run.company)] for run in runs]
     shape, velocity, speed, company = (np.concatenate(blocks).astype(float) for blocks in zip(*by_run, strict=True))
     least = max(0.1 * float(np.median(speed)), 1e-6)
     blocks = [shape, velocity, np.log(speed + least), company]
     scale = np.concatenate([np.full(block.shape[1], max(np.sqrt(block.var(0).sum()), 1e-6)) for block in blocks])
     scale[: shape.shape[1]] *= 2 if encoder.axes == 2 else 1
-    return replace(encoder, least_speed=least, centre=np.hstack(blocks).mean(0), scale=scale)
+    scale[len(scale) - company.shape[1] :] /= 1.5
+    walls = 0, runs[0].wall.shape[1]
+    centre = np.pad(np.hstack(blocks).mean(0), walls)
+    return replace(encoder, least_speed=least, centre=centre, scale=np.pad(scale, walls, constant_values=LEANING))
 
 
 def _hidden_variance(encoder: Encoder, steps: Steps) -> np.ndarray:
