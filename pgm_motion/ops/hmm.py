@@ -193,9 +193,11 @@ def _trace_back(came: np.ndarray, last: int) -> np.ndarray:
 
 
 def sample_path(likelihood: np.ndarray, initial: np.ndarray, transition: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Draw a path from the posterior, with one `uniform` number for each step."""
+    """Draw paths from the posterior, with one of the (..., step) `uniform` numbers for each step."""
     filtered, _ = _forward(likelihood, initial, transition, np.ones(len(likelihood), bool))
-    return _sample_back(filtered, np.ascontiguousarray(transition.T), uniform[None], np.full(1, -1))[0]
+    rows = np.ascontiguousarray(uniform).reshape(-1, len(likelihood))
+    paths = _sample_back(filtered, np.ascontiguousarray(transition.T), rows, np.full(len(rows), -1))
+    return paths.reshape(uniform.shape)
 
 
 @kernel

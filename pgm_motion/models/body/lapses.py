@@ -19,13 +19,30 @@ class Lapses(NamedTuple):
         named = 1 + probability[is_named].sum()
         return cls(float(max(excess[is_named].sum(), 0) / named), float(max(excess[~is_named].sum(), 0) / named))
 
-    def allow_for(self, probability: np.ndarray, points: np.ndarray) -> None:
-        """Move what lapses take from (tracklet, name or clutter) probabilities to all names alike, in place."""
-        if not any(self):
-            return
+    def rates_in(self, probability: np.ndarray, points: np.ndarray) -> "LapseRates":
+        """In a recording with these (tracklet, name or clutter) probabilities, and each tracklet's points."""
         clutter = points @ probability[:, -1]
-        unplaced = min(1.0, self.unplaced * (points.sum() - clutter) / max(clutter, 1))
-        lapsed = self.misnamed * (1 - probability[:, -1]) + unplaced * probability[:, -1]
-        probability[:, :-1] *= 1 - self.misnamed
-        probability[:, -1] *= 1 - unplaced
-        probability[:, :-1] += lapsed[:, None] / (probability.shape[1] - 1)
+        return LapseRates(self.misnamed, min(1.0, float(self.unplaced * (points.sum() - clutter) / max(clutter, 1))))
+
+
+class LapseRates(NamedTuple):
+    """The chance that a tracklet's name is any at all, if it looks like a part and if it looks like clutter."""
+
+    of_named: float = 0.0
+    of_clutter: float = 0.0
+
+    def allow_for(self, probability: np.ndarray) -> np.ndarray:
+        """From (tracklet, name or clutter) probabilities of how each looks to those of what it is, in place."""
+        if any(self):
+            lapsed = self.of_named * (1 - probability[:, -1]) + self.of_clutter * probability[:, -1]
+            probability[:, :-1] *= 1 - self.of_named
+            probability[:, -1] *= 1 - self.of_clutter
+            probability[:, :-1] += lapsed[:, None] / (probability.shape[1] - 1)
+        return probability
+
+    def drawn(self, looks: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:
+        """Names, given draws of how the tracklets look. Clutter is negative."""
+        if not any(self):
+            return looks
+        is_lapse = rng.random(looks.shape, np.float32) < np.where(looks < 0, self.of_clutter, self.of_named)
+        return np.where(is_lapse, rng.integers(parts, size=looks.shape, dtype=looks.dtype), looks)

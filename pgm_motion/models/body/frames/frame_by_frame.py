@@ -12,6 +12,7 @@ from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.runs import Run, estimate_presence
 from pgm_motion.models.body.frames.verdicts import Labeled
+from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.tracklets.kept import keep_names
 from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
 from pgm_motion.models.scene import Scene
@@ -25,6 +26,7 @@ class Labeling(Labeled):
     given: Scene
     runs: list[Run]
     identity: np.ndarray  # (run, frame)
+    lapses: LapseRates
 
 
 def label_recording(
@@ -60,6 +62,6 @@ def label_recording(
         draws = usual_draws(len(frames) * len(fitted.parts))
     runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "Labeling")
     scene = Scene(presence=given.presence or estimate_presence(runs[0]), bursts=given.has_bursts).over(scene)
-    verdicts, identity = job.conclude(fitted, scene, runs, kept)
+    verdicts, identity, lapses = job.conclude(fitted, scene, runs, kept)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
-    return Labeling(fitted, recording, scene, tracklets, verdicts, keeps_names, given, spent, identity)
+    return Labeling(fitted, recording, scene, tracklets, verdicts, keeps_names, given, spent, identity, lapses)

@@ -7,10 +7,11 @@ import numpy as np
 
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.bodies import identify, peel
-from pgm_motion.models.body.frames.pooling import add_evidence, decide, pool
+from pgm_motion.models.body.frames.pooling import add_marginals, decide, pool
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.frames.verdicts import Verdicts
+from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.tracklets.kept import Kept
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene, Scene
@@ -38,29 +39,29 @@ class FrameJob:
 
     def conclude(
         self, fitted: FittedBody, scene: CompleteScene, runs: list[Run], kept: Kept | None = None
-    ) -> tuple[Verdicts, np.ndarray]:
-        """Also returns the identity of each (run, frame)."""
+    ) -> tuple[Verdicts, np.ndarray, LapseRates]:
+        """Also returns the identity of each (run, frame), and the lapses that were allowed for."""
         tracklets = self.tracklets
         parts = len(fitted.parts)
         identities = scene.bodies
         numbers = [tracklets.of_point[run.frames.rows] for run in runs]
         identity = identify(runs, numbers, identities, fitted.radius)
-        evidence = np.zeros((len(tracklets), identities * parts + 1), np.float32)
-        clutter = np.ones(len(numbers[0]), np.float32)
+        probability = np.zeros((len(tracklets), identities * parts + 1), np.float32)
         for layer, (run, of_point) in enumerate(zip(runs, numbers, strict=True)):
             present = run.present(self.given.presence or estimate_presence(run)) * (run.holds_body | (layer == 0))
             frame = run.frames.frame_of_point
             marginal = run.summary.marginal
             marginal *= present.astype(np.float32)[frame, None]  # in place: it is the largest array
-            add_evidence(evidence, clutter, marginal, of_point, run.frames.rows, (identity[layer] * parts)[frame])
-        order = pool(evidence, clutter, numbers[0])
+            add_marginals(probability, marginal, of_point, (identity[layer] * parts)[frame])
+        order = pool(probability, tracklets.spans[2])
         there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         order = order[may_name[order]]
-        observed = kept.observe(evidence, parts) if kept else order[:0]
+        observed = kept.observe(probability, parts) if kept else order[:0]
         order = np.append(observed, order[~np.isin(order, observed)])
-        name = decide(evidence, order, tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
-        certain = evidence[observed]
-        fitted.lapses.allow_for(evidence, tracklets.spans[2])
-        evidence[observed] = certain
-        return Verdicts.of(tracklets, evidence, name, identities), identity
+        name = decide(probability, order, tracklets.spans[0], tracklets.spans[1], len(tracklets.frames))
+        certain = probability[observed]
+        lapses = fitted.lapses.rates_in(probability, tracklets.spans[2])
+        lapses.allow_for(probability)
+        probability[observed] = certain
+        return Verdicts.of(tracklets, probability, name, identities), identity, lapses

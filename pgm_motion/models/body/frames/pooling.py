@@ -1,70 +1,71 @@
-"""From marginals to verdicts: pooling a tracklet's frames, and giving no name to two tracklets at once."""
+"""From frames to tracklets: the posterior of `TemporalProgram`'s names, and verdicts that give none to two at once."""
 
 import numpy as np
 
+from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.ops.compiled import kernel
 
 CLUTTER = -1
-FLOOR = 1e-3  # under which one frame's marginal cannot count against a name
 TIE = 0.8  # a name this probable beside clutter is given, so that one of two coincident points gets it
 LEAST_NAMED = 0.02
-ALIKE = 0.2  # the correlation between the errors of one tracklet's frames, which have one person and view in common
 
 
 @kernel
-def add_evidence(
-    evidence: np.ndarray,
-    clutter: np.ndarray,
-    marginal: np.ndarray,
-    tracklet: np.ndarray,
-    point: np.ndarray,
-    first: np.ndarray,
-) -> None:
-    """Add (row, part) marginals to the (tracklet, name) `evidence`, and take them from each point's `clutter` share.
-
-    `first` is the column of each row's first part.
-    """
+def add_marginals(totals: np.ndarray, marginal: np.ndarray, tracklet: np.ndarray, first: np.ndarray) -> None:
+    """Add (point, part) marginals to the (tracklet, name) `totals`. `first` is the name of each point's first part."""
     for row in range(len(marginal)):
         for part in range(marginal.shape[1]):
-            if marginal[row, part] > 0:
-                evidence[tracklet[row], first[row] + part] += np.log1p(marginal[row, part] / FLOOR)
-                clutter[point[row]] -= marginal[row, part]
+            totals[tracklet[row], first[row] + part] += marginal[row, part]
 
 
-def pool(evidence: np.ndarray, clutter: np.ndarray, tracklet: np.ndarray) -> np.ndarray:
-    """Turn evidence into probabilities, in place, and return the tracklets with the best supported first.
+def pool(totals: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Turn the totals over so many points into their means, in place. The last name, clutter, gets the rest.
 
-    `clutter` and `tracklet` are of the points that gave evidence. The last name is clutter.
+    Returns the tracklets, with the best supported first.
     """
-    evidence[:, -1] = np.bincount(tracklet, np.log1p(clutter.clip(0) / FLOOR), len(evidence))
-    order = np.argsort(-_support(evidence), kind="stable")
-    _normalise(evidence, np.bincount(tracklet, minlength=len(evidence)), ALIKE)
-    return order
+    return np.argsort(-_averaged(totals, points), kind="stable")
 
 
 @kernel
-def _support(evidence: np.ndarray) -> np.ndarray:
-    """Each tracklet's evidence for its best name. NumPy is slow along so short an axis."""
-    best = np.zeros(len(evidence), np.float32)
-    for row in range(len(evidence)):
-        for name in range(evidence.shape[1] - 1):
-            best[row] = max(best[row], evidence[row, name])
-    return best
+def _averaged(totals: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Returns each tracklet's largest total. NumPy is slow along so short an axis."""
+    largest = np.zeros(len(totals), np.float32)
+    for row in range(len(totals)):
+        named = 0.0
+        for name in range(totals.shape[1] - 1):
+            named += totals[row, name]
+            largest[row] = max(largest[row], totals[row, name])
+        whole = max(points[row], named, 1.0)  # several bodies may each claim a point
+        for name in range(totals.shape[1] - 1):
+            totals[row, name] /= whole
+        totals[row, -1] = 1 - named / whole
+    return largest
 
 
-@kernel
-def _normalise(evidence: np.ndarray, looks: np.ndarray, alike: float) -> None:
-    """Frames that err alike are worth at most 1 / `alike` of one, however many. One look gives its marginal back."""
-    for row in range(len(evidence)):
-        temper = 1 / (1 + alike * max(looks[row] - 1, 0))
-        peak = evidence[row].max() * temper
-        total = 0.0
-        for name in range(evidence.shape[1]):
-            weight = np.exp(evidence[row, name] * temper - peak) - np.exp(-peak) if evidence[row, name] > 0 else 0.0
-            evidence[row, name] = weight
-            total = total + weight
-        for name in range(evidence.shape[1]):
-            evidence[row, name] = evidence[row, name] / total if total > 0 else name == evidence.shape[1] - 1
+def witnessed(labels: np.ndarray, tracklets: Tracklets, moments: np.ndarray) -> np.ndarray:
+    """(draw, tracklet) parts or CLUTTER: what (draw, frame, part) labels make of each at that share of its length."""
+    frames = tracklets.frames
+    length = tracklets.spans[2]
+    in_turn = np.argsort(tracklets.of_point, kind="stable")
+    first = length.cumsum() - length
+    names = np.empty((len(labels), len(tracklets)), np.int16)
+    for drawn, moment, own in zip(labels, moments, names, strict=True):
+        frame, part = np.nonzero(drawn >= 0)
+        of_point = np.full(len(frames.points), CLUTTER, np.int16)
+        of_point[frames.start[frame] + drawn[frame, part]] = part
+        own[:] = of_point[in_turn[first + (moment * length).astype(int)]]
+    return names
+
+
+def as_labels(names: np.ndarray, tracklets: Tracklets, parts: int) -> np.ndarray:
+    """(draw, frame, part) points of (draw, tracklet) names. Of two in a frame with one name, the later is shown."""
+    frames = tracklets.frames
+    frame = frames.frame_of_point
+    slot = np.arange(len(frame)) - frames.start[frame]
+    labels = np.full((len(names), len(frames), parts + 1), -1, np.int16)
+    for own, drawn in zip(names, labels, strict=True):
+        drawn[frame, own[tracklets.of_point]] = slot
+    return labels[..., :-1]
 
 
 @kernel

@@ -6,8 +6,7 @@ import numpy as np
 
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.frame_by_frame import Labeling
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
-from pgm_motion.ops.hmm import forward_backward
+from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.ops.indices import MISSING
 
 
@@ -46,14 +45,7 @@ def states_of(labeling: Labeling) -> States:
         states.deviation[cells] = summary.deviation
         states.best[cells] = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
         states.converged[cells] = summary.converged
-    if (
-        isinstance(fitted, GaussianBody)
-        and len(fitted.weights) > 1
-        and (continued := labeling.tracklets.continued()).any()
-    ):
-        transition = fitted.transition_at(labeling.recording.rate())
-        follows = continued & (np.diff(labeling.recording.frames, prepend=0) == 1)
-        for phase, log_odds in zip(states.phase, states.log_odds, strict=True):
-            likelihood = np.where(log_odds[:, None] > 0, phase / fitted.weights + 1e-9, 1.0)
-            phase[:] = forward_backward(likelihood, fitted.weights, transition, follows).posterior
+    for phase, log_odds in zip(states.phase, states.log_odds, strict=True):
+        if chain := PhaseChain.of(labeling, phase, log_odds):
+            phase[:] = chain.smoothed()
     return states

@@ -16,7 +16,7 @@ from pgm_motion.models.body.declaration import Body
 from pgm_motion.models.body.fitted import FittedBody
 from pgm_motion.models.body.frames.estimators import learning_scene, refit_scene
 from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.frames.pooling import CLUTTER, add_evidence, decide, pool
+from pgm_motion.models.body.frames.pooling import CLUTTER, add_marginals, decide, pool
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
 from pgm_motion.models.body.learning.supervised import fit_poses, fit_rigid, usual_phases
@@ -122,11 +122,11 @@ class _Learner:
         marginal = np.where(
             data.given[:, None] == np.arange(len(data.parts)), np.float32(1), run.summary.marginal * data.open
         )
-        evidence = np.zeros((len(tracklets), len(data.parts) + 1), np.float32)
-        clutter = np.ones(len(frame), np.float32)
-        add_evidence(evidence, clutter, marginal[voters], tracklets.of_point[voters], voters, np.zeros_like(voters))
-        order = pool(evidence, clutter[voters], tracklets.of_point[voters])
-        verdict = decide(evidence, order, tracklets.spans[0], tracklets.spans[1], len(data.frames))
+        probability = np.zeros((len(tracklets), len(data.parts) + 1), np.float32)
+        voting = tracklets.of_point[voters]
+        add_marginals(probability, marginal[voters], voting, np.zeros_like(voters))
+        order = pool(probability, np.bincount(voting, minlength=len(tracklets)))
+        verdict = decide(probability, order, tracklets.spans[0], tracklets.spans[1], len(data.frames))
         return data.with_given(self._revived(verdict, run, np.unique(frame[voters]), share)[tracklets.of_point])
 
     def _revived(self, verdict: np.ndarray, run: Run, voting: np.ndarray, share: float) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
-from pgm_motion.models.body.frames.temporal import TemporalProgram
+from pgm_motion.models.body.frames.phase_chain import PhaseChain
+from pgm_motion.models.body.frames.temporal import TemporalProgram, smoothed_phases
+from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.field import Field
@@ -37,20 +37,26 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     fitted, scene, frames = Shown.of(posterior)
     if scene.bodies > 1:
         raise InputError("the program of single frames is of one body, and this posterior has several")
-    program = fitted.program(scene)
-    observed = program.observe_frames(frames)
+    observed = fitted.program(scene).observe_frames(frames)
     tracklet = group(posterior, "labels")["tracklet"].values[frames.rows]
-    if len(np.unique(tracklet)) < len(tracklet):
-        transition = fitted.transition_at(posterior.attrs.get("rate")) if isinstance(fitted, GaussianBody) else None
-        return partial(TemporalProgram(program, transition), observed, tracklet.tolist())
-    if not posterior.attrs.get("infers_presence"):
-        return partial(program, observed)
+    lapses = LapseRates(*(float(posterior.attrs.get(f"lapses_{name}", 0)) for name in LapseRates._fields))
+    has_names = any(lapses) or len(np.unique(tracklet)) < len(tracklet)
+    given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
+    chain = PhaseChain.from_dataset(given)
 
-    def with_any_presence() -> None:
-        rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
-        fitted.program(Scene(presence=rate).over(scene))(observed)
+    def program() -> None:
+        own = scene
+        if posterior.attrs.get("infers_presence"):
+            rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
+            own = Scene(presence=rate).over(scene)
+        if has_names:
+            TemporalProgram(fitted.program(own), lapses=lapses)(observed, tracklet.tolist())
+        else:
+            fitted.program(own)(observed)
+        if chain:
+            smoothed_phases(chain)
 
-    return with_any_presence
+    return program
 
 
 def _trial_program(posterior: xr.DataTree, fitted: MarkerBody) -> TrialProgram:

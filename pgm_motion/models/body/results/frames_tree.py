@@ -7,6 +7,8 @@ from scipy.special import expit, logit, softmax
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.frame_by_frame import Labeling
+from pgm_motion.models.body.frames.phase_chain import PhaseChain
+from pgm_motion.models.body.frames.pooling import CLUTTER, as_labels, witnessed
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.states import States, states_of
 from pgm_motion.models.body.frames.verdicts import Labeled
@@ -22,16 +24,23 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     """Of a recording that was labeled frame by frame."""
     fitted = labeling.fitted
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
-    if labeling.runs[0].summary.draws.phase.size:
-        groups |= _samples(labeling, np.random.default_rng(seed))
+    given: dict[str, tuple] = {}
+    summary = labeling.runs[0].summary
+    if summary.draws.phase.size:
+        chain = PhaseChain.of(labeling, summary.phase, summary.log_odds)
+        groups |= _samples(labeling, chain, np.random.default_rng(seed))
+        given |= chain.variables() if chain else {}
     empty = labeling.scene.empty_frame_log_odds(fitted.parts)
     attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
     attributes |= {"infers_presence": int(labeling.given.presence is None)}
+    attributes |= {f"lapses_{name}": rate for name, rate in labeling.lapses._asdict().items()}
     frames = labeling.tracklets.frames
     if frames.looks is not None:
         looks = np.zeros((len(labeling.recording.table), frames.looks.shape[1]), np.float32)
         looks[frames.rows] = frames.looks
-        groups["constant_data"] = xr.Dataset({"looks": (("point", "look"), looks)})
+        given["looks"] = ("point", "look"), looks
+    if given:
+        groups["constant_data"] = xr.Dataset(given)
     tree = labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
     if views := fitted.declaration.views:
         of_phase = group(tree, "model")["view_of_phase"].assign_coords(view=list(views))
@@ -129,7 +138,7 @@ def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
     return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
 
 
-def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Generator) -> dict[str, xr.Dataset]:
     run = labeling.runs[0]
     scene = labeling.scene
     weights = labeling.fitted.weights
@@ -144,17 +153,14 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
     phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
     shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
+    labels = _named(labeling, np.where(present[..., None], labels, MISSING), rng)
     rows = labeling.tracklets.frames.rows[run.frames.rows]
     dims = (*SAMPLE, "frame")
     posterior = {
         "presence_rate": (SAMPLE, rate),
         "present": (dims, present.astype(np.int8)),
-        "phase": (dims, phase, UNORDERED),
-        "label": (
-            (*dims, "part"),
-            rows_of(rows, run.frames.start, np.where(present[..., None], labels, MISSING)),
-            UNORDERED,
-        ),
+        "phase": (dims, chain.drawn(rate.shape, rng) if chain else phase, UNORDERED),
+        "label": ((*dims, "part"), rows_of(rows, run.frames.start, labels), UNORDERED),
         "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit * scene.signs(run.origin.shape[1])),
         "scale": (dims, 1 + shared[..., -2]),
         "speed": (dims, 1 + shared[..., -1]),
@@ -164,3 +170,16 @@ def _samples(labeling: Labeling, rng: np.random.Generator) -> dict[str, xr.Datas
         "log_likelihood": xr.Dataset({"points": (dims, untied(without_body + run.log_ratio(rate[..., None])))}),
         "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (dims, score)}),
     }
+
+
+def _named(labeling: Labeling, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """From (chain, draw, frame, part) draws of each frame by itself to those of the tracklets' names."""
+    tracklets = labeling.tracklets
+    if len(tracklets) == len(tracklets.frames.points) and not any(labeling.lapses) and not labeling.keeps_names:
+        return labels
+    *samples, frames, parts = labels.shape
+    looks = witnessed(labels.reshape(-1, frames, parts), tracklets, rng.random(samples).ravel())
+    names = labeling.lapses.drawn(looks, parts, rng)
+    certain, name = np.nonzero(labeling.verdicts.probability == 1)  # as a kept name is
+    names[:, certain] = np.where(name < parts, name, CLUTTER)
+    return as_labels(names, tracklets, parts).reshape(labels.shape)

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,11 @@ from support.scoring import labels, recall
 import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
-from pgm_motion.models import Body, TemporalProgram
+from pgm_motion.models import Body
 from pgm_motion.models.body.frames import pooling
 from pgm_motion.models.body.frames.pooling import CLUTTER, decide
-from pgm_motion.models.body.tracklets.linking import link_frames
+from pgm_motion.models.body.lapses import Lapses
+from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
 from pgm_motion.models.body.tracklets.nearest_links import AMBIGUITY, FIRST_GATE, _find_nearest
 from pgm_motion.ops.hmm import forward_backward
 
@@ -92,46 +94,43 @@ def test_smoothing_matches_brute_force(seed):
     )
 
 
-def pooled_single_and_exact(seed):
-    fitted = small_body(seed, ((), (0,)), "local", velocity=False)
-    scene = small_scene(fitted, presence=1)
-    still, rng = one_frame(fitted, scene, seed, count=2)[0].table, np.random.default_rng(seed)
-    table = pd.concat([still.assign(frame=frame, x=still["x"] + rng.normal(0, 0.001, 2)) for frame in range(4)])
-    search = Search(beam=100, margin=100, gate=100)
-    posteriors = [
-        pgm.infer(fitted, table, scene=scene, recipe=search, single_frames=single) for single in (False, True)
-    ]
-    assert posteriors[0]["labels"]["tracklet"].values.tolist() == [0, 1] * 4
-    program = fitted.program(scene)
-    given = {
-        f"{name}_{t}": torch.ones(shape, dtype=float)
-        for t in range(4)
-        for name, shape in [("centroid", 2), ("scale", ()), ("speed", ())]
-    }
-    model = poutine.condition(TemporalProgram(program, fitted.transition), given)
-    exact = trace_model(model, program.observe(pgm.read(table)), [0, 1] * 4).exact().marginals()
-    expected = np.array([exact[f"label_{part}_0"][1:] for part in fitted.parts]).T
-    assert expected == pytest.approx(np.array([exact[f"label_{part}_3"][1:] for part in fitted.parts]).T)
-    return *(posterior["marginals"]["assignment"].values[:2] for posterior in posteriors), expected
+@pytest.mark.parametrize("lapses", [Lapses(), Lapses(0.2, 0.3)])
+@pytest.mark.parametrize("seed", range(3))
+def test_linked_frames_table_and_draws_are_exact_in_their_program(seed, lapses, double):
+    fitted = replace(small_body(seed, ((), (0,)), "local", velocity=False), lapses=lapses)
+    scene = small_scene(fitted, presence=0.7, unit=1, mirrored=(False, False))
+    still = one_frame(fitted, scene, seed, count=2)[0].table.assign(track=[0, 1])
+    table = pd.concat([still.assign(frame=t, x=still["x"] + [0.015 * t, -0.015 * t]) for t in range(4)])[:-1]
+    posterior = pgm.infer(fitted, table, scene=scene, recipe=Search(beam=100, margin=100, gate=100), draws=1000)
+    assert posterior["labels"]["tracklet"].values.tolist() == [0, 1, 0, 1, 0, 1, 0]
+    shapes = {"centroid": 2, "scale": (), "speed": ()}  # which a local body does not use
+    unused = {f"{name}_{t}": torch.ones(shape) for t in range(4) for name, shape in shapes.items()}
+    program = poutine.block(poutine.condition(pgm.posterior.program_of(posterior), unused), hide=list(unused))
+    exact = trace_model(program).exact().marginals()
+    names = np.array([exact[f"name_{number}"][:-1] for number in range(2)])
+    phases = np.array([exact[f"smoothed_phase_{t}"] for t in range(4)])
+    assert posterior["marginals"]["assignment"].values == pytest.approx(names, abs=1e-4)
+    assert posterior["marginals"]["phase_probability"].values == pytest.approx(phases, abs=1e-4)
+    drawn = posterior["posterior"]
+    assert (drawn["label"][:, :, -1] == 6).mean(("chain", "draw")).values == pytest.approx(names[0], abs=0.035)
+    assert (drawn["phase"] == 1).mean(("chain", "draw")).values == pytest.approx(phases[:, 1], abs=0.035)
+    assert (np.diff(drawn["phase"]) == 0).mean() > 0.8
 
 
-def test_pooling_follows_the_temporal_program_as_single_frames_do_not(monkeypatch):
-    monkeypatch.setattr(pooling, "ALIKE", 0.0)  # as in the program
-    pooled, single, exact = np.array([pooled_single_and_exact(seed) for seed in range(12)]).swapaxes(0, 1)
-    is_sure = np.abs(exact - 0.5) > 0.47
-    assert np.abs(pooled - exact)[is_sure].mean() < 0.02
-    assert np.abs(single - exact)[is_sure].mean() > 0.08
-    assert ((pooled > 0.5) == (exact > 0.5))[is_sure].all()
-    assert exact[pooled > 0.95].min() > 0.9
+def test_a_tracklets_name_is_that_of_any_of_its_frames_alike():
+    tracklets = Tracklets(Frames(np.array([0, 2, 4, 5]), np.zeros((5, 2)), np.arange(5)), np.array([0, 1, 1, 0, 0]))
+    labels = np.tile([[0, 1], [0, -1], [-1, 0]], (3, 1, 1))
+    names = pooling.witnessed(labels, tracklets, np.array([0.1, 0.4, 0.9]))
+    assert names.tolist() == [[0, 1], [CLUTTER, 1], [1, 0]]
+    assert pooling.as_labels(names, tracklets, 2)[2].tolist() == [[1, 0], [0, 1], [-1, 0]]
 
 
-def test_however_long_a_tracklet_its_doubt_remains():
-    """Every frame leans the same way, as when one person is built unlike the model."""
-    marginal = np.tile(np.float32([[0.55, 0.45]]), (10_000, 1))
-    evidence, clutter, tracklet = np.zeros((1, 3), np.float32), np.ones(10_000, np.float32), np.zeros(10_000, int)
-    pooling.add_evidence(evidence, clutter, marginal, tracklet, np.arange(10_000), tracklet)
-    pooling.pool(evidence, clutter, tracklet)
-    assert 0.6 < evidence[0, 0] < 0.8
+def test_a_noisy_strangers_tracklets_are_seldom_sure_and_wrong(walks):
+    fitted = pgm.fit(Body(phases=8), walks[:1])
+    walk = pgm.models.among_clutter(pgm.models.walker(200, person=9), visible=14, clutter=5).table
+    noisy = walk.assign(vx=walk["vx"] + np.random.default_rng(0).normal(0, 0.3, len(walk)))
+    found = pgm.infer(fitted, pgm.read(noisy, fps=60))["labels"]
+    assert ((found["label"].values != walk["label"]) & (found["probability"].values > 0.95)).mean() < 0.01
 
 
 def test_markers_that_are_close_beside_the_body_are_still_followed():
