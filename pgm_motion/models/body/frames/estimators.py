@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import singledispatch
 from typing import TypeVar
 
-from pgm_motion.models.body.frames.gaussian import gaussian_scene
+from pgm_motion.models.body.frames.gaussian import framing_search, gaussian_scene
 from pgm_motion.models.body.frames.gaussian.style import adapt
 from pgm_motion.models.body.frames.rigid import rigid_scene
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody
@@ -19,7 +19,9 @@ def _by_invariance(gaussian: Callable[..., Result], rigid: Callable[..., Result]
     return either
 
 
-# What a given scene leaves out.
+# The units and mirrors that a given scene leaves open, weighed.
+framings_of = _by_invariance(framing_search.framings_of, rigid_scene.framings_of)
+# What else it leaves out.
 estimate_scene = _by_invariance(gaussian_scene.estimate_scene, rigid_scene.estimate_scene)
 # The scene for one step of learning without labels, in which the model itself is still rough.
 learning_scene = _by_invariance(gaussian_scene.learning_scene, rigid_scene.learning_scene)

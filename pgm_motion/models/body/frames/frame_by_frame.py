@@ -7,7 +7,8 @@ import numpy as np
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.estimators import adapted, estimate_scene
+from pgm_motion.models.body.frames.estimators import adapted, estimate_scene, framings_of
+from pgm_motion.models.body.frames.framings import Framings
 from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.runs import Run, estimate_presence
@@ -27,6 +28,7 @@ class Labeling(Labeled):
     runs: list[Run]
     identity: np.ndarray  # (run, frame)
     lapses: LapseRates
+    framings: Framings
 
 
 def label_recording(
@@ -49,8 +51,10 @@ def label_recording(
         if given.evenness:
             raise InputError(f"the recipe {recipe.name!r} takes each part to be seen by itself; leave out evenness")
         given = Scene(evenness=0).over(given)
-    scene = estimate_scene(fitted, frames, given)
-    frames = scene.turned(frames)
+    framings = framings_of(fitted, frames, given)
+    framed = framings.ranked()[0].over(given)
+    frames = framed.turned(frames)
+    scene = estimate_scene(fitted, frames, framed)
     tracklets = Tracklets.alone(frames) if single_frames else link_frames(recording, frames, fitted.radius * scene.unit)
     fitted, scene = adapted(fitted, FrameJob(recipe, given, tracklets, seed), scene)
     kept = None
@@ -64,4 +68,5 @@ def label_recording(
     scene = Scene(presence=given.presence or estimate_presence(runs[0]), bursts=given.has_bursts).over(scene)
     verdicts, identity, lapses = job.conclude(fitted, scene, runs, kept)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
-    return Labeling(fitted, recording, scene, tracklets, verdicts, keeps_names, given, spent, identity, lapses)
+    labeled = fitted, recording, scene, tracklets, verdicts, keeps_names
+    return Labeling(*labeled, given, spent, identity, lapses, framings)

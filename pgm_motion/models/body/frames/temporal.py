@@ -11,6 +11,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
+from pgm_motion.models.body.frames.framings import Framings
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.program import BodyProgram, Observed
 from pgm_motion.models.body.lapses import LapseRates
@@ -85,3 +86,11 @@ def smoothed_phases(chain: PhaseChain) -> None:
         chances = transition[phase] if frame and chain.follows[frame] else initial
         phase = pyro.sample(f"smoothed_phase_{frame}", dist.Categorical(chances), infer=ENUMERATE)
         pyro.factor(f"looks_in_phase_{frame}", likelihood[frame, phase].log())
+
+
+def framed(framings: Framings) -> None:
+    """The site `framing`, as shown by any one frame with a body, the `witness`."""
+    log_odds, log_evidence = torch.as_tensor(framings.log_odds), torch.as_tensor(framings.log_evidence)
+    witness = pyro.sample("witness", dist.Categorical(torch.ones_like(log_evidence)), infer=ENUMERATE)
+    framing = pyro.sample("framing", dist.Categorical(torch.as_tensor(framings.prior)), infer=ENUMERATE)
+    pyro.factor("shows_a_body", log_odds[witness, framing] - log_evidence[witness])

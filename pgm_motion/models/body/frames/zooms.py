@@ -1,6 +1,4 @@
-"""A recording's unit or zoom, against a model's: which are worth trying, and when one is taken."""
-
-from collections.abc import Callable, Sequence
+"""The units and zooms of a recording, against a model's, that are worth weighing."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,7 +12,6 @@ SPACING_SAMPLE = 16  # frames
 SPACING_POSES = 12
 SIZES = (0.7, 1.4)  # of a body, beside the model's, that need no other unit
 SPACINGS = (0.2, 6.0)  # of its points, that other markers or clutter could explain
-UNIT_EVIDENCE = 10.0  # nats by which another unit must beat the one that is expected
 
 
 def nearest_unit(ratio: float) -> float:
@@ -57,17 +54,3 @@ def units_by_spacing(ratio: float) -> list[float]:
     """The usual units that could explain a `spacing_ratio`, the expected one first."""
     could_be_same = SPACINGS[0] < ratio < SPACINGS[1]
     return list(dict.fromkeys([1.0] * could_be_same + [nearest_unit(ratio), 1.0]))
-
-
-def likeliest_unit(
-    usual: Sequence[float], zoom_near: Callable[[float], float], evidence: Callable[[float], float]
-) -> float:
-    """The first `usual` unit, unless the `evidence` of a body is clearly for another, or for a zoom near that."""
-    unit = max(usual, key=lambda candidate: evidence(candidate) - UNIT_EVIDENCE * (candidate != usual[0]))
-    zoom = zoom_near(unit)
-    return zoom if zoom != unit and clearly_beats(evidence(zoom), evidence(unit)) else unit
-
-
-def clearly_beats(evidence: float, usual: float) -> bool:
-    """The frames of one person share their misfit, so the margin grows with the evidence."""
-    return evidence > 1.25 * max(usual, 0) + 2 * UNIT_EVIDENCE

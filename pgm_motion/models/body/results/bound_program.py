@@ -11,8 +11,9 @@ import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
+from pgm_motion.models.body.frames.framings import Framings
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
-from pgm_motion.models.body.frames.temporal import TemporalProgram, smoothed_phases
+from pgm_motion.models.body.frames.temporal import TemporalProgram, framed, smoothed_phases
 from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.markers.evidence import Evidence
 from pgm_motion.models.body.markers.fitted import MarkerBody
@@ -33,7 +34,7 @@ def bound_program(posterior: xr.DataTree) -> Callable[[], Any]:
 
 
 def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
-    """In the scene and style that were estimated. Linked frames have the program through time."""
+    """In the likeliest framing, scene and style. Linked frames have the program through time."""
     fitted, scene, frames = Shown.of(posterior)
     if scene.bodies > 1:
         raise InputError("the program of single frames is of one body, and this posterior has several")
@@ -45,6 +46,8 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     chain = PhaseChain.from_dataset(given)
 
     def program() -> None:
+        if "framings" in posterior.children:
+            framed(Framings.from_dataset(group(posterior, "framings")))
         own = scene
         if posterior.attrs.get("infers_presence"):
             rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))

@@ -24,6 +24,8 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     """Of a recording that was labeled frame by frame."""
     fitted = labeling.fitted
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
+    if len(labeling.framings.options) > 1:
+        groups["framings"] = labeling.framings.to_dataset()
     given: dict[str, tuple] = {}
     summary = labeling.runs[0].summary
     if summary.draws.phase.size:

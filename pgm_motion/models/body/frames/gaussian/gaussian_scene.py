@@ -1,8 +1,7 @@
 """Estimating a recording's scene by EM on a sample of its frames. Clean training files say nothing about it."""
 
 import math
-from functools import cache, partial
-from itertools import product
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -12,18 +11,13 @@ from pgm_motion.models.body.frames.bodies import peel
 from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe, sample_of
-from pgm_motion.models.body.frames.zooms import clearly_beats, extent_of, likeliest_unit, unit_by_extent
+from pgm_motion.models.body.frames.zooms import extent_of
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.em import run_em
 from pgm_motion.ops.indices import MISSING
 
 SAMPLE = 256  # frames, enough for rates to a few percent
-UNIT_SAMPLE = 48  # frames in which each power of ten is tried
-ZOOM_SAMPLE = 12  # frames in which each of the many zooms is tried
 USUAL_PARTS = 24  # a frame of a body with more says as much as several
-ZOOM_STEP = 1.2  # the site `scale` covers what lies between two zooms
-SURE_OF_A_BODY = 3.0  # nats a frame, with which no other zoom is tried for a mirror
-WHOLE_BODY = 1.5  # nats a part and frame, with which only the nearest zooms are tried
 CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8  # few enough for each to hold many points
 FIRST_DETECTION = 0.6  # low, so that EM starts without ruling out half-hidden bodies
@@ -38,12 +32,8 @@ PILOT = Search(beam=32, margin=10)
 
 
 def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> CompleteScene:
-    """Fill in what `given` leaves out."""
-    given = _with_mirror(fitted, frames, given)
-    frames = given.turned(frames)
-    if given.unit is None:
-        given = Scene(unit=_unit(fitted, _sample(fitted, frames, UNIT_SAMPLE), given)).over(given)
-    sample = _sample(fitted, frames, SAMPLE)
+    """Fill in what `given` leaves out. It has the unit, and the frames are in the model's axes."""
+    sample = sample_for(fitted, frames, SAMPLE)
 
     def step(scene: CompleteScene) -> tuple[CompleteScene, float]:
         run = run_recipe(PILOT, fitted, sample, scene, bursts=given.has_bursts)
@@ -52,7 +42,7 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Comple
         return given.over(refit_scene(fitted, run, scene, presence)), float(objective)
 
     climb = partial(run_em, step, iterations=12, tolerance=0.03, description="Sizing up the scene")
-    scene = climb(_first_guess(fitted, sample, given)).parameters
+    scene = climb(first_guess(fitted, sample, given)).parameters
     is_mostly_seen = scene.detection_rates(fitted.parts).mean() >= MOSTLY_SEEN
     if given.detection is None and given.occlusion is None and is_mostly_seen:
         scene = Scene(occlusion=_occlusion(fitted, sample, scene)).over(scene)
@@ -70,7 +60,7 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Comple
     return scene
 
 
-def _sample(fitted: GaussianBody, frames: Frames, count: int) -> Frames:
+def sample_for(fitted: GaussianBody, frames: Frames, count: int) -> Frames:
     return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))))
 
 
@@ -94,57 +84,11 @@ def _occlusion(fitted: GaussianBody, sample: Frames, scene: CompleteScene) -> fl
     return float(shares[2] / shares[1:].sum())
 
 
-def _with_mirror(fitted: GaussianBody, frames: Frames, given: Scene) -> Scene:
-    """The given scene with the picture's axes: the model's, unless the points clearly make a body only in others.
-
-    A body that was learned from video is a detector of one motion, and its direction is part of that.
-    """
-    if given.mirrored or fitted.dimensions != 2 or fitted.is_from_video:
-        return given
-    sample = _sample(fitted, frames, ZOOM_SAMPLE)
-    options = [Scene(mirrored=(x, y)).over(given) for x, y in product((False, True), repeat=2)]
-
-    def evidence(scene: Scene, *, at_any_zoom: bool) -> float:
-        turned = scene.turned(sample)
-        unit = scene.unit or (_unit(fitted, turned, scene) if at_any_zoom else unit_by_extent(fitted, turned))
-        return _evidence(fitted, turned, Scene(unit=unit).over(scene))
-
-    for at_any_zoom in (False, True):
-        evidences = [evidence(scene, at_any_zoom=at_any_zoom) for scene in options]
-        if max(evidences) > SURE_OF_A_BODY * len(sample):
-            break
-    is_clear = clearly_beats(max(evidences), evidences[0])
-    return options[int(np.argmax(evidences)) * is_clear]
-
-
-def _evidence(fitted: GaussianBody, frames: Frames, given: Scene) -> float:
-    run = run_recipe(PILOT, fitted, frames, _first_guess(fitted, frames, given), bursts=True)
-    return float(run.log_ratio(estimate_presence(run)).sum())
-
-
-def _unit(fitted: GaussianBody, sample: Frames, given: Scene) -> float:
-    """The usual units are powers of ten."""
-    size = np.linalg.norm(extent_of(sample, fitted.dimensions)) / fitted.radius
-    few = _sample(fitted, sample, ZOOM_SAMPLE)
-
-    @cache
-    def evidence(frames: Frames, unit: float) -> float:
-        return _evidence(fitted, frames, Scene(unit=unit).over(given))
-
-    def zoom_near(unit: float) -> float:
-        steps = 2 if evidence(few, unit) > WHOLE_BODY * len(fitted.parts) * len(few) else 80
-        zooms = [zoom for zoom in unit * ZOOM_STEP ** np.arange(-steps, steps + 1) if 1 < size / zoom < 60]
-        return float(max([unit, *zooms], key=partial(evidence, few)))
-
-    powers = [10.0**power for power in range(-6, 7) if power and 1 < size / 10.0**power < 300]
-    return likeliest_unit([1.0, *powers], zoom_near, partial(evidence, sample))
-
-
 def learning_scene(fitted: GaussianBody, frames: Frames, given: Scene, earlier: CompleteScene | None) -> CompleteScene:
-    return earlier or _first_guess(fitted, frames, given)
+    return earlier or first_guess(fitted, frames, given)
 
 
-def _first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> CompleteScene:
+def first_guess(fitted: GaussianBody, sample: Frames, given: Scene) -> CompleteScene:
     assert given.unit is not None
     body = np.sqrt(12) * fitted.spread[: fitted.dimensions]
     guess = CompleteScene(

@@ -24,7 +24,7 @@ WEIGHT_FRAMES = 50.0  # of the phases' weights
 WARY = 0.02  # the chance of a body that is assumed of a frame, so that a faint likeness in clutter teaches nothing
 BATCH = 128  # frames
 MOST_BATCHES = 12
-EVIDENCE = 10.0  # nats gained or lost on frames that a style has not seen, which settle whether it is kept
+EVIDENCE = 10.0  # nats gained or lost on frames that a style has not seen, after which it is checked no further
 
 
 class Departures(NamedTuple):
@@ -105,4 +105,4 @@ def adapt(fitted: GaussianBody, job: FrameJob, scene: CompleteScene) -> tuple[Ga
         if gain < -EVIDENCE:
             break
         style = style.along_with(Departures.of(fitted, run, batch, scene))
-    return (replace(style.body(), adaptation=style) if gain >= EVIDENCE else fitted), scene
+    return (replace(style.body(), adaptation=style) if gain > 0 else fitted), scene

@@ -1,6 +1,6 @@
 """Estimating the scene of a rigid body from a few of a recording's frames."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -8,37 +8,28 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.bodies import peel
+from pgm_motion.models.body.frames.framings import Framing, Framings
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.rigid.fitted import BOX, RigidBody
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.frames.runs import Run, run_recipe, sample_of
-from pgm_motion.models.body.frames.zooms import likeliest_unit, spacing_ratio, units_by_spacing
+from pgm_motion.models.body.frames.zooms import SIZES, spacing_ratio, units_by_spacing
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
 
 FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling out a stranger
 SAMPLE = 12
+UNIT_SAMPLE = 4  # frames in which each unit is tried
 CROWDED = 4  # further frames, among those with most points, in which to count bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
 
 
 def estimate_scene(fitted: RigidBody, frames: Frames, given: Scene) -> CompleteScene:
-    """Fill in what `given` leaves out."""
-    if given.mirrored:
-        raise InputError("mirrored does not apply to a rigid body")
+    """Fill in what `given` leaves out. It has the unit."""
     crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
     sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
-    guess = CompleteScene(
-        presence=0.5,
-        detection=0.85,
-        clutter=LEAST_CLUTTER,
-        window=fitted.usual_scene().window,
-        bodies=MAX_BODIES,
-        tolerance=FIRST_TOLERANCE,
-    )
-    scene = given.over(guess)
-    scene = Scene(unit=given.unit or _unit(fitted, sample, scene)).over(scene)
+    scene = _first_guess(fitted, given)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
     runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
     scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
@@ -75,13 +66,30 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scen
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
-def _unit(fitted: RigidBody, sample: Frames, scene: CompleteScene) -> float:
-    """One, unless the points' spacing is far from the model's, and a body is likelier if it is matched."""
+def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> Framings:
+    """Other units are proposed where the points' spacing is far from the model's."""
+    if given.mirrored:
+        raise InputError("mirrored does not apply to a rigid body")
+    sample = sample_of(frames, UNIT_SAMPLE)
 
-    @cache
-    def evidence(unit: float) -> float:
-        run = run_recipe(Search(), fitted, sample_of(sample, 4), Scene(unit=unit).over(scene), bursts=False)
-        return float(run.summary.log_odds.clip(0).sum())
+    def log_odds(framing: Framing) -> np.ndarray:
+        scene = _first_guess(fitted, framing.over(given))
+        return run_recipe(Search(), fitted, sample, scene, bursts=False).summary.log_odds
 
-    ratio = spacing_ratio(fitted.poses, sample)
-    return 1.0 if ratio == 1 else likeliest_unit(units_by_spacing(ratio), lambda _: ratio, evidence)
+    ratio = 1.0 if given.unit else spacing_ratio(fitted.poses, frames)
+    units = units_by_spacing(ratio)
+    is_odd = not any(SIZES[0] < ratio / unit < SIZES[1] for unit in units)
+    proposed = [given.unit] if given.unit else units + [ratio] * is_odd
+    return Framings.weighed([Framing(unit, None) for unit in proposed], log_odds)
+
+
+def _first_guess(fitted: RigidBody, given: Scene) -> CompleteScene:
+    guess = CompleteScene(
+        presence=0.5,
+        detection=0.85,
+        clutter=LEAST_CLUTTER,
+        window=fitted.usual_scene().window,
+        bodies=MAX_BODIES,
+        tolerance=FIRST_TOLERANCE,
+    )
+    return given.over(guess)
