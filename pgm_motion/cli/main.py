@@ -224,11 +224,16 @@ def report(
     typer.echo(f"Wrote {job.main_output}.")
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which torch's optimisers import, and which would list its objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     """Run a command. What a user can mend ends in one line, with no traceback."""
     # Searching the imported modules for garbage would take a fifth of a short command's time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it would take only its code page's letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -3,7 +3,7 @@
 import base64
 import io
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -69,9 +69,12 @@ def as_embedded(buffer: io.BytesIO, kind: str, caption: str) -> Image:
 
 def general_page(posterior: xr.DataTree) -> Page:
     source = f" in {posterior.attrs['source']}" if "source" in posterior.attrs else ""
+    sites = group(posterior, "posterior").data_vars
+    cut = [str(name) for name, site in sites.items() if np.prod(site.shape[2:]) > MOST_ROWS]
+    omitted = [f"The table has only the first {MOST_ROWS} elements of {', '.join(cut)}."] if cut else []
     return Page(
         title=f"Posterior of {posterior.attrs.get('kind', 'a Pyro model')}{source}",
-        verdict=[f"The posterior has {len(group(posterior, 'posterior').data_vars)} sites."],
+        verdict=[f"The posterior has {len(sites)} sites.", *omitted],
         estimates=estimates(posterior, MOST_ROWS),
     )
 
@@ -82,9 +85,16 @@ def estimates(posterior: xr.DataTree, most: int | None = None) -> pd.DataFrame:
     for name, site in group(posterior, "posterior").data_vars.items():
         values = site.to_numpy().reshape(site.sizes["chain"] * site.sizes["draw"], -1)
         is_discrete = site.attrs.get("unordered") or np.isin(values, (0, 1)).all()
-        for place, draws in islice(zip(np.ndindex(site.shape[2:]), values.T, strict=True), most):
-            rows.append((f"{name}{list(place) if place else ''}", *(_shares if is_discrete else _interval)(draws)))
+        places = product(*(_labels_along(site[dim]) for dim in site.dims[2:]))
+        for place, draws in islice(zip(places, values.T, strict=True), most):
+            element = f"{name}[{', '.join(place)}]" if place else name
+            rows.append((element, *(_shares if is_discrete else _interval)(draws)))
     return pd.DataFrame(rows, columns=["site", "estimate", "posterior"])
+
+
+def _labels_along(axis: xr.DataArray) -> list[str]:
+    """Its names, or else its places from zero."""
+    return [str(label) for label in (axis.values if axis.dtype.kind in "OU" else range(axis.size))]
 
 
 def _shares(draws: np.ndarray) -> tuple[float, str]:

@@ -78,8 +78,11 @@ def test_other_settings_apply_or_are_refused(walks):
         pgm.infer(pgm.load(SAVED[0].parent / "switching/model.nc"), np.zeros(5), single_frames=True)
     with pytest.raises(pgm.InputError, match="unknown recipe for this model 'search'"):
         pgm.infer(pgm.load(SAVED[0].parent / "switching/model.nc"), np.zeros(5), recipe="search")
-    with pytest.raises(pgm.InputError, match="takes no priors"):
-        pgm.fit(Body(priors={"mean": "Normal(0, 1)"}), walks)
+    with pytest.raises(pgm.InputError, match="learns no 'mean'; did you mean 'means'"):
+        pgm.fit(Body(phases=2, priors={"mean": "Normal(0, 1)"}), walks[:1])
+    for body in (Body(invariance="rigid"), Body(parts=5)):
+        with pytest.raises(pgm.InputError, match="takes no priors"):
+            pgm.fit(body, walks, recipe="nuts")
 
 
 def test_a_program_with_continuous_sites_is_fitted_and_leaves_the_users_parameters_alone():

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse import diags_array
+from scipy.sparse import block_diag, csr_array, diags_array, vstack
+from scipy.sparse.csgraph import connected_components
 from scipy.stats import median_abs_deviation
 from torch import Tensor
 
@@ -20,7 +21,8 @@ from pgm_motion.inference.chains.stacked_draw import Stacking
 from pgm_motion.inference.chains.table_chain import summed_out
 from pgm_motion.inference.tracer.tracing import Tracing
 
-MOST_CURVED = 600  # coordinates whose curvature is measured, at one gradient each
+MOST_MEASURED = 10_000  # coordinates whose curvature is measured
+MOST_CURVED = 600  # of them that interact
 DIFFERENCE = 1e-5  # of a prior's width
 MOST_CLIMBED = 300  # steps of L-BFGS
 _IN_PYRO = threading.RLock()  # its handlers are on one stack for all threads
@@ -82,18 +84,19 @@ class Standardised:
 
     original: Potential
     centre: np.ndarray
-    basis: Any  # a matrix, dense or diagonal
+    basis: Any  # a matrix, dense or sparse
 
     @classmethod
     def at(cls, potential: Potential, centre: np.ndarray, widths: np.ndarray) -> Self:
-        """No direction is taken to be wider than the priors, whose `widths` stand alone for very many coordinates."""
-        if len(centre) > MOST_CURVED:
+        """No direction is taken to be wider than the priors, whose `widths` stand alone where too many interact."""
+        curvature = _curvature(potential, centre, widths)
+        if curvature is None:
             return cls(potential, centre, diags_array(widths))
-        gradient = potential(centre)[1].copy()
-        changes = [potential(centre + step)[1] - gradient for step in np.diag(DIFFERENCE * widths)]
-        curvature = np.nan_to_num(np.array(changes) * widths / DIFFERENCE, posinf=0, neginf=0)
-        sharpness, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-        return cls(potential, centre, widths[:, None] * axes / np.sqrt(np.abs(sharpness).clip(1)))
+        count, group = connected_components(curvature, directed=False)
+        members = [np.flatnonzero(group == number) for number in range(count)]
+        roots = [_inverse_root(curvature[own][:, own].toarray()) for own in members]
+        basis = diags_array(widths) @ block_diag(roots, "csr")[np.argsort(np.concatenate(members))]
+        return cls(potential, centre, basis if len(centre) > MOST_CURVED else basis.toarray())
 
     @property
     def height(self) -> float:
@@ -112,3 +115,26 @@ class Standardised:
         if np.isfinite(value) and np.isfinite(gradient).all():
             return value, gradient
         return self.height + standard @ standard, 2 * standard
+
+
+def _curvature(potential: Potential, centre: np.ndarray, widths: np.ndarray) -> csr_array | None:
+    """In units of the widths, at one gradient for each coordinate. None, if that is too many, or too many interact."""
+    if len(centre) > MOST_MEASURED:
+        return None
+    gradient = potential(centre)[1].copy()
+    rows = []
+    for axis, width in enumerate(widths):
+        moved = centre.copy()
+        moved[axis] += DIFFERENCE * width
+        change = np.nan_to_num((potential(moved)[1] - gradient) * widths / DIFFERENCE, posinf=0, neginf=0)
+        if np.count_nonzero(change) > MOST_CURVED:
+            return None
+        rows.append(csr_array(change[None]))
+    curvature = vstack(rows, "csr")
+    is_small = np.bincount(connected_components(curvature, directed=False)[1]).max() <= MOST_CURVED
+    return (curvature + curvature.T) / 2 if is_small else None
+
+
+def _inverse_root(curvature: np.ndarray) -> np.ndarray:
+    sharpness, axes = np.linalg.eigh(curvature)
+    return axes / np.sqrt(np.abs(sharpness).clip(1))

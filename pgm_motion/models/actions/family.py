@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,14 @@ from pgm_motion.posterior.page import Page
 from pgm_motion.vision.clips import clips_by_action, clips_in
 from pgm_motion.vision.drawing import Film
 
+if TYPE_CHECKING:
+    from pgm_motion.models.estimation.joint import Joint
+
 
 class ActionFamily(Family):
     declaration = Actions
     command = "classify"
+    samples_all = False
 
     def find(self, sources: Sequence[Path]) -> list[Path]:
         return list(sources)
@@ -49,6 +53,11 @@ class ActionFamily(Family):
 
     def fit(self, declaration: Actions, data: dict[str, list[str]], seed: int) -> FittedActions:
         return fit_actions(declaration, data, seed)
+
+    def joint(self, fitted: FittedActions, data: dict[str, list[str]], seed: int) -> "Joint":
+        from pgm_motion.models.actions.joint import ActionJoint  # importing Pyro takes seconds
+
+        return ActionJoint(fitted)
 
     def marks(self, fitted: FittedActions, data: list[str]) -> list[np.ndarray]:
         return [np.frombuffer(bytes.fromhex(digest(clip)), np.uint64) for clip in data]

@@ -29,6 +29,7 @@ class FittedActions(Fitted):
     scale: How well each matches its own clips and others.
     repertoire: None in a model of format 1.
     former: What formats 1 and 2 had in place of the scale, which is made of it.
+    held_out: Each training clip's matches to a model that lacks it, and its action. They are not saved.
     """
 
     declaration: Actions
@@ -37,6 +38,7 @@ class FittedActions(Fitted):
     scale: Scale
     repertoire: Repertoire | None
     former: dict[str, xr.Variable] = field(default_factory=dict)
+    held_out: tuple[np.ndarray, np.ndarray] | None = None
     origin: Origin = field(default=Origin(), kw_only=True)
 
     def describe(self) -> str:

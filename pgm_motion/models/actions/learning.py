@@ -48,7 +48,7 @@ def fit_actions(declaration: Actions, named: Mapping[str, Sequence[str]], seed: 
 def learn_actions(declaration: Actions, clips: Mapping[str, Sequence[Projections]], seed: int) -> FittedActions:
     """Something must move in every clip."""
     fitted, held_out, truth = learn_matching(declaration, clips, seed)
-    return replace(fitted, scale=Scale.learn(held_out, truth))
+    return replace(fitted, scale=Scale.learn(held_out, truth), held_out=(held_out, truth))
 
 
 def learn_matching(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pgm_motion.models.actions.weighing import CLARITY_PAIRS, FREEDOM, KINSHIPS, Scale
-from pgm_motion.models.sites import ENUMERATE
+from pgm_motion.models.sites import ENUMERATE, sample_variant
 
 
 class ActionProgram:
@@ -16,12 +16,12 @@ class ActionProgram:
 
     A match is a constellation's score and a repertoire's resemblance. Each clip has the sites `shown`, which is an
     action's number or, after those, an untaught action; and its `clarity` in the two measures.
-    Its motion has a `kinship` to each other action.
+    Its motion has a `kinship` to each other action. After `svi` or `nuts`, it has a `variant` of the spans too.
     """
 
     def __init__(self, scale: Scale, span: Tensor | None = None) -> None:
         self.scale = scale
-        self.span = torch.as_tensor(scale.span if span is None else span, dtype=torch.float64)
+        self.spans = torch.as_tensor(scale.spans if span is None else span[None], dtype=torch.float64)
 
     def observe(self, matches: Any) -> Tensor:
         return torch.as_tensor(matches, dtype=torch.float64)
@@ -32,13 +32,15 @@ class ActionProgram:
         with pyro.plate("clips", matches if observed is None else len(observed), dim=-2):
             shown = _choice("shown", scale.log_shown)
             clarity = torch.as_tensor(CLARITY_PAIRS)[_choice("clarity", scale.log_clarity)]
-            with pyro.plate("actions", len(self.span), dim=-1) as index:
+            variant = sample_variant(len(self.spans), None)
+            with pyro.plate("actions", len(scale.span), dim=-1) as index:
+                span = self.spans[variant, index]
                 is_shown = shown == torch.as_tensor(index)
                 kinship = _choice("kinship", scale.log_kinship).where(~is_shown, len(KINSHIPS) - 1)
-                gain = clarity * torch.as_tensor(KINSHIPS)[kinship][..., None] * self.span
+                gain = clarity * torch.as_tensor(KINSHIPS)[kinship][..., None] * span
                 floor, growth = torch.as_tensor(scale.noises)
                 is_used = torch.as_tensor(scale.is_used)
-                deviation = (floor * self.span + growth * gain).where(is_used, 1.0)
+                deviation = (floor * span + growth * gain).where(is_used, 1.0)
                 match = dist.StudentT(FREEDOM, torch.as_tensor(scale.base) + gain, deviation).mask(is_used)
                 return pyro.sample("matches", match.to_event(1), obs=observed)
 

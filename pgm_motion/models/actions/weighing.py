@@ -48,6 +48,7 @@ class Scale:
     span: np.ndarray  # (action, measure)
     kinship: np.ndarray  # (action,), the usual one of the other taught actions to it
     priors: ActionPriors = PRIORS
+    variants: np.ndarray | None = None  # (variant, action, measure), draws of the span
 
     @classmethod
     def learn(cls, matches: np.ndarray, truth: np.ndarray, priors: ActionPriors = PRIORS) -> Self:
@@ -68,7 +69,8 @@ class Scale:
     def from_dataset(cls, saved: xr.Dataset) -> Self:
         """Formats 1 and 2 have only the `least` evidence of a taught action: its score plus `worth` of resemblance."""
         if "span" in saved:
-            return cls(saved["base"].values, saved["span"].values, saved["kinship"].values)
+            variants = saved["span_variants"].values if "span_variants" in saved else None
+            return cls(saved["base"].values, saved["span"].values, saved["kinship"].values, variants=variants)
         whole = np.abs(saved["least"].values) / DOUBTFUL_KINSHIP
         kinship = np.full(len(whole), USUAL_KINSHIP)
         if "worth" not in saved:
@@ -76,11 +78,17 @@ class Scale:
         return cls(np.zeros(2), np.column_stack([whole, whole / saved["worth"].values]) / 2, kinship)
 
     def variables(self) -> dict[str, tuple]:
-        return {
+        drawn = {} if self.variants is None else {"span_variants": (("variant", "action", "measure"), self.variants)}
+        return drawn | {
             "base": ("measure", self.base),
             "span": (("action", "measure"), self.span),
             "kinship": ("action", self.kinship),
         }
+
+    @property
+    def spans(self) -> np.ndarray:
+        """(variant, action, measure), all equally likely."""
+        return self.span[None] if self.variants is None else self.variants
 
     @property
     def is_used(self) -> np.ndarray:
@@ -111,9 +119,12 @@ class Scale:
 
     def log_joint(self, matches: np.ndarray) -> np.ndarray:
         """(clip, shown), of (clip, action, measure) matches and each action or, last, an untaught one."""
-        gain = np.outer(CLARITIES, KINSHIPS)[..., None, None] * self.span
+        return logsumexp([self._log_joint_at(span, matches) for span in self.spans], axis=0) - np.log(len(self.spans))
+
+    def _log_joint_at(self, span: np.ndarray, matches: np.ndarray) -> np.ndarray:
+        gain = np.outer(CLARITIES, KINSHIPS)[..., None, None] * span
         floor, growth = self.noises
-        deviation = np.where(self.is_used, floor * self.span + growth * gain, 1.0)
+        deviation = np.where(self.is_used, floor * span + growth * gain, 1.0)
         errors = ((matches - self.base)[:, None, None] - gain) / deviation
         log_peak = gammaln((FREEDOM + 1) / 2) - gammaln(FREEDOM / 2) - np.log(np.sqrt(FREEDOM * np.pi) * deviation)
         by_measure = np.where(self.is_used, log_peak - (FREEDOM + 1) / 2 * np.log1p(errors**2 / FREEDOM), 0.0)

@@ -89,6 +89,12 @@ class Body(Model):
             if not has_velocities and name in OF_VELOCITIES:
                 raise InputError(f"{name} is for a body that uses velocities; add velocity = true, or leave it out")
 
+    def check_takes_priors(self) -> None:
+        if self.invariance == "rigid":
+            raise InputError('a rigid body takes no priors, and only the recipe "em"; add invariance = "global"')
+        if isinstance(self.parts, int):
+            raise InputError('a body that is learned without labels takes no priors, and only the recipe "em"')
+
     def _changed(self) -> list[str]:
         return [name for name, field in type(self).model_fields.items() if getattr(self, name) != field.default]
 

@@ -21,19 +21,23 @@ from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.session import peers_in
 from pgm_motion.models.body.restoring import restore
 from pgm_motion.models.body.reviewed import as_reviewed
+from pgm_motion.models.estimation.fit_recipes import FitRecipe
 from pgm_motion.models.family import Family, listed
+from pgm_motion.models.fitted import Fitted
 from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.models.scene import Scene
 from pgm_motion.plumbing.files import PathLike
 from pgm_motion.posterior.page import Page
 
 if TYPE_CHECKING:
+    from pgm_motion.models.estimation.joint import Joint
     from pgm_motion.vision.drawing import Film
 
 
 class BodyFamily(Family):
     declaration = Body
     command = "label"
+    samples_all = False
 
     def training_data(self, sources: Any, fps: float | None) -> list[Recording]:
         every = listed(sources)
@@ -43,6 +47,16 @@ class BodyFamily(Family):
     def fit(self, declaration: Body, data: list[Recording], seed: int) -> FittedBody:
         learn = fit_unlabeled if isinstance(declaration.parts, int) else fit_audited
         return learn(declaration.resolved(data[0].dimensions), data, np.random.default_rng(seed))
+
+    def learn(self, declaration: Any, data: list[Recording], recipe: FitRecipe | None, seed: int) -> Fitted:
+        if declaration.priors or (recipe and recipe.gives_draws):
+            declaration.resolved(data[0].dimensions).check_takes_priors()
+        return super().learn(declaration, data, recipe, seed)
+
+    def joint(self, fitted: Any, data: list[Recording], seed: int) -> "Joint":
+        from pgm_motion.models.body.learning.joint import BodyJoint  # importing Pyro takes seconds
+
+        return BodyJoint(fitted, data)
 
     def restore(self, tree: xr.DataTree) -> FittedBody:
         return restore(tree)

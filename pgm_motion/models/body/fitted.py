@@ -150,7 +150,8 @@ class FittedBody(Fitted):
             new[part]: [new[parent] for parent in family] for part, family in (self.declaration.graph or {}).items()
         }
         declaration = self.declaration.but(parts=list(new.values()), leave_out=(), marker_set=None, graph=graph or None)
-        return replace(self, parts=list(new.values()), declaration=declaration)
+        parts = list(new.values())
+        return replace(self, parts=parts, declaration=declaration, origin=self.origin.relabeled("part", parts))
 
     def program(self, scene: Scene | None = None, *, relaxed: bool = False, means: Any = None) -> "BodyProgram":
         """The model as a Pyro program. What the scene leaves out is as in `usual_scene`.

@@ -1,7 +1,7 @@
 """Constellations, as a kind of model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,22 @@ from pgm_motion.models.family import Family
 from pgm_motion.models.labeled.labels import labeled_points
 from pgm_motion.posterior.page import Page
 
+if TYPE_CHECKING:
+    from pgm_motion.models.estimation.joint import Joint
+
 
 class ConstellationFamily(Family):
     declaration = Constellation
     command = "label"
+    samples_all = False
 
     def fit(self, declaration: Constellation, data: list[Recording], seed: int) -> FittedConstellation:
         return fit_constellation(declaration, data, np.random.default_rng(seed))
+
+    def joint(self, fitted: FittedConstellation, data: list[Recording], seed: int) -> "Joint":
+        from pgm_motion.models.constellation.joint import ConstellationJoint  # importing Pyro takes seconds
+
+        return ConstellationJoint(fitted, data, seed)
 
     def restore(self, tree: xr.DataTree) -> FittedConstellation:
         return FittedConstellation.from_tree(tree)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.constellation.declaration import Constellation, Space
+from pgm_motion.models.constellation.declaration import Constellation, Points, Space
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud, Part, best_of_each, descend, pass_up
 from pgm_motion.ops.em import run_em
@@ -50,10 +50,16 @@ def fit_constellation(
         for space_points, space in zip(points, spaces, strict=True)
     ]
     blank = FittedConstellation(declaration, looks, [], deviation)
-    clouds = [cloud for cloud, _ in blank.clouds(points, sum(len(recording.frames) for recording in recordings))]
+    return replace(blank, parts=learner_of(blank, points, recordings, rng).learn().parts)
+
+
+def learner_of(
+    fitted: FittedConstellation, points: list[Points], recordings: Sequence[Recording], rng: np.random.Generator
+) -> "ConstellationLearner":
+    """With the model's whitenings and deviations, on the recordings that these are the points of."""
+    clouds = [cloud for cloud, _ in fitted.clouds(points, sum(len(recording.frames) for recording in recordings))]
     known = np.array([~np.isnan(space_points.places).all(0) for space_points in points])
-    learner = ConstellationLearner(declaration, clouds, clouds[0].instance_of_point, known, deviation, rng)
-    return replace(blank, parts=learner.learn().parts)
+    return ConstellationLearner(fitted.declaration, clouds, clouds[0].instance_of_point, known, fitted.deviation, rng)
 
 
 @dataclass(frozen=True, eq=False)

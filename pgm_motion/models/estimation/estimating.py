@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ def estimate(joint: Joint, recipe: FitRecipe | None, seed: int) -> tuple[Fitted,
     if isinstance(recipe, EMRecipe) and not joint.has_mode:
         raise InputError("the spread of individuals or of other hidden values has no best estimate; use svi or nuts")
     rng = np.random.default_rng(seed)
-    with seeded(seed):
+    with seeded(seed), _in_one_thread():
         if not joint.priors.free:
             return joint.fitted_at({}), None
         peak = Peak.of(joint)
@@ -86,7 +87,20 @@ def estimate(joint: Joint, recipe: FitRecipe | None, seed: int) -> tuple[Fitted,
     for doubt in doubts_about(posterior):
         warnings.warn(doubt, ConvergenceWarning, stacklevel=4)
     mean = np.mean([chain.positions for chain in chains], axis=(0, 1))
-    return joint.fitted_at(peak.values_at(mean)), posterior
+    sites = posterior["posterior"].data_vars
+    draws = {str(name): site.values.reshape(-1, *site.shape[len(SAMPLE) :]) for name, site in sites.items()}
+    return joint.fitted_over(peak.values_at(mean), draws), posterior
+
+
+@contextmanager
+def _in_one_thread() -> Iterator[None]:
+    """Over thousands of small calls, torch's threads wait for each other, and on a busy machine for long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class _MarkovChain:

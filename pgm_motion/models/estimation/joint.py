@@ -52,6 +52,10 @@ class Joint(ABC):
     def fitted_at(self, values: Values) -> Fitted:
         """The model with these values of its sampled parameters."""
 
+    def fitted_over(self, centre: Values, draws: Mapping[str, np.ndarray]) -> Fitted:
+        """The model to keep beside these (draw, ...) parameters. By default, `infer` makes variants of it from them."""
+        return self.fitted_at(centre)
+
     def again(self, values: Values, rng: np.random.Generator) -> Self:
         """The program for a further round or chain, which starts from these values."""
         return self
@@ -63,6 +67,24 @@ class Joint(ABC):
     def observations(self, draws: Values, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         """ArviZ's `observed_data`, `log_likelihood` and `posterior_predictive`, for (chain, draw, ...) parameters."""
         return {}
+
+
+class AveragedJoint(Joint):
+    """Of a model that takes in its parameters' doubt: each frame or clip has them integrated out."""
+
+    @abstractmethod
+    def averaged(self, draws: Mapping[str, np.ndarray]) -> Fitted:
+        """The model that predicts as these (draw, ...) parameters do together. One that is fixed has one draw."""
+
+    def as_draws(self, values: Values) -> dict[str, np.ndarray]:
+        """One of each of these, and of each that is fixed."""
+        return {name: own.numpy()[None].copy() for name, own in (values | self.priors.fixed).items()}
+
+    def fitted_at(self, values: Values) -> Fitted:
+        return self.averaged(self.as_draws(values))
+
+    def fitted_over(self, centre: Values, draws: Mapping[str, np.ndarray]) -> Fitted:
+        return self.averaged({**self.as_draws({}), **draws})
 
 
 class Priors:

@@ -144,3 +144,10 @@ def test_bad_folders_and_clips_are_named(command, folder, tmp_path):
     code, _, error = command("classify model.nc train/hop/notes.txt train/hop/0.mp4 -o out.csv")
     assert code == 1 and "notes.txt is not a video" in error
     assert pd.read_csv("out.csv")["action"].tolist() == ["hop"]
+
+
+def test_a_fixed_span_decides_how_well_a_clip_must_match(actions, folder):
+    span = (4 * actions.scale.span).tolist()
+    demanding = pgm.fit(pgm.models.Actions(priors={"span": span}), folder / "train")
+    assert demanding.scale.span.tolist() == span
+    assert verdicts(demanding, folder / "test/hop/3.mp4") == ["like no class"]

@@ -88,7 +88,7 @@ def fit_poses(
     """Learn the phases and the graph from (pose, part, feature) poses. `follows` marks those next to the one before."""
     dimensions = recordings[0].dimensions
     kept = runs_of(len(poses), MOST_FRAMES, 10, rng)
-    poses = _centred(poses[kept], dimensions)
+    poses = centred(poses[kept], dimensions)
     unit = _units(poses, dimensions)
     mixture, history, shares = _fit_phases(body, poses / unit, dimensions, phases, iterations, rng)
     transition = _transition(shares, follows[kept][1:] & (np.diff(kept) == 1), mixture.weight)
@@ -130,7 +130,7 @@ def _transition(shares: np.ndarray, follows: np.ndarray, weight: np.ndarray) -> 
     return 0.99 * counts / counts.sum(1, keepdims=True) + 0.01 * weight
 
 
-def _centred(poses: np.ndarray, dimensions: int) -> np.ndarray:
+def centred(poses: np.ndarray, dimensions: int) -> np.ndarray:
     """Subtract each frame's centroid, which the visible parts' usual offsets from it show."""
     poses = poses.copy()
     positions = poses[..., :dimensions]
