@@ -57,3 +57,12 @@ def test_a_clips_chances_carry_that_doubt_as_its_program_does(taught, sampled, t
     stated = softmax(fitted.scale.log_joint(faint)[0])
     assert stated == pytest.approx(trace_model(fitted.program(), faint).exact().marginals()["shown"].numpy().ravel())
     assert np.abs(stated - softmax(replace(fitted.scale, variants=None).log_joint(faint)[0])).max() > 1e-4
+
+
+def test_the_training_clips_count_as_the_actions_that_they_are_said_to_be(taught, double):
+    matches, shown = taught.held_out
+    said = np.roll(shown, 1)
+    joint = ActionJoint(replace(taught, held_out=(matches, said)))
+    joint.priors = joint.priors.given({"span": joint.start})
+    expected = taught.scale.log_joint(matches)[np.arange(len(said)), said].sum()
+    assert float(trace_model(joint).exact().log_evidence()) == pytest.approx(expected)
