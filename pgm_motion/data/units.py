@@ -1,6 +1,7 @@
 """The unit of length that a motion-capture file must name."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,17 @@ def symbol(units: str) -> str:
     """The usual short name: "m" for "Meters"."""
     text = units.strip().lower()
     return next((short for stem, short in _SPELLED_OUT.items() if text.startswith(stem)), text)
+
+
+def name_and_ratio(given: Sequence[str]) -> tuple[str | None, float | None]:
+    """Of what is said of some lengths: the unit that they are in, and their ratio to others."""
+    name, ratio = None, None
+    for text in given:
+        try:
+            ratio = float(text)
+        except ValueError:
+            name = text
+    return name, ratio
 
 
 def with_units(recording: Recording, given: str | None) -> Recording:

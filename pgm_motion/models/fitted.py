@@ -27,7 +27,7 @@ class Fitted(ABC):
     def posterior(self) -> xr.DataTree:
         """Of the parameters, as an ArviZ tree. The recipes "svi" and "nuts" give one."""
         if self.origin.posterior is None:
-            raise InputError('this model has one estimate of each parameter; fit it with the recipe "nuts" or "svi"')
+            raise InputError('this model has no posterior: that takes a free parameter, and the recipe "nuts" or "svi"')
         return self.origin.posterior
 
     def with_origin(self, origin: Origin) -> Self:

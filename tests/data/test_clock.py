@@ -163,3 +163,10 @@ def test_a_trc_of_every_second_frame_has_no_gaps(tmp_path):
     rows = "".join(f"{1 + 2 * row}\t{row / 50}\t1\t2\t3\n" for row in range(9))
     (tmp_path / "a.trc").write_text(f"DataRate\tNumFrames\n50\t9\nFrame#\tTime\tA\n{rows}")
     assert (pgm.read(tmp_path / "a.trc").rate(), pgm.read(tmp_path / "a.trc").span) == (50, (1, 9))
+
+
+def test_units_may_be_a_name_a_ratio_or_both(command, fitted, display):
+    fitted.save("body.nc")
+    (display.table[["frame", "x", "y", "vx", "vy"]] * [1, 7, 7, 7, 7]).to_csv("a.csv", index=False)
+    assert command("label body.nc a.csv -o b.csv --posterior p.nc --single-frames --unit mm --units 7.1")[0] == 0
+    assert '"unit":7.1' in pgm.load("p.nc").attrs["scene"]

@@ -16,7 +16,6 @@ from pgm_motion.commands.options import (
     Scheduler,
     Seed,
     Tables,
-    Units,
     path_option,
 )
 from pgm_motion.commands.outputs import Writer
@@ -41,12 +40,19 @@ def label(
     bodies: Annotated[int | None, typer.Option(help="The most bodies in a frame, if you know it.")] = None,
     detection: Annotated[float | None, typer.Option(help="The chance that a part is seen, if you know it.")] = None,
     clutter: Annotated[float | None, typer.Option(help="Clutter points in a frame, if you know it.")] = None,
-    unit: Annotated[float | None, typer.Option(help="The file's lengths over the model's, if you know it.")] = None,
     appearance: Annotated[bool, typer.Option(help="Use what the points look like, if the model knows.")] = True,
     video: Annotated[Path | None, typer.Option(help="The video that the points are from, for --overlay.")] = None,
     overlay: Overlay = None,
     fps: Fps = None,
-    units: Units = None,
+    units: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--units",
+            "--unit",
+            metavar="mm|cm|m|RATIO",
+            help="What the input's lengths are in, if C3D or TRC needs it said; or their ratio to the model's.",
+        ),
+    ] = None,
     seed: Seed = 0,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -54,9 +60,11 @@ def label(
 ) -> None:
     """Say which point is which part."""
     from pgm_motion.commands.batch import plan, run_batch
+    from pgm_motion.data.units import name_and_ratio
     from pgm_motion.models.body.file_work import Labeler, Named, usual_names
     from pgm_motion.models.family import family_of, open_model
 
+    named, unit = name_and_ratio(units or [])
     known = {"detection": detection, "clutter": clutter, "bodies": bodies, "unit": unit}
     scene = {name: value for name, value in known.items() if value is not None} | (
         {} if appearance else {"likeness": 0}
@@ -74,7 +82,7 @@ def label(
         Named(path.stem, fitted, family_of(fitted.declaration).checked_settings(fitted, given))
         for path, fitted in zip(paths, opened, strict=True)
     )
-    labeler = Labeler(models, fill_gaps, fps, units, seed, video)
+    labeler = Labeler(models, fill_gaps, fps, named, seed, video)
     writer = Writer("label", overwrite)
     outputs = {"points": output, "scores": scores, "posterior": posterior, "overlay": overlay}
     jobs = plan(writer, files, outputs, usual_names)

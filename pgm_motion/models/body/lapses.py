@@ -41,8 +41,10 @@ class LapseRates(NamedTuple):
         return probability
 
     def drawn(self, looks: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:
-        """Names, given draws of how the tracklets look. Clutter is negative."""
-        if not any(self):
-            return looks
-        is_lapse = rng.random(looks.shape, np.float32) < np.where(looks < 0, self.of_clutter, self.of_named)
-        return np.where(is_lapse, rng.integers(parts, size=looks.shape, dtype=looks.dtype), looks)
+        """From draws of how the tracklets look to those of their names, in place. Clutter is negative."""
+        most = max(self)
+        tried = rng.choice(looks.size, rng.binomial(looks.size, most), replace=False)
+        rate = np.where(looks.flat[tried] < 0, self.of_clutter, self.of_named)
+        lapsed = tried[most * rng.random(len(tried)) < rate]
+        looks.flat[lapsed] = rng.integers(parts, size=len(lapsed))
+        return looks

@@ -15,6 +15,7 @@ from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.learning import LOOK_VARIANCE, learner_of
 from pgm_motion.models.estimation.joint import AveragedJoint, Priors, Values
+from pgm_motion.models.scene import MOST_DETECTION
 from pgm_motion.ops.indices import MISSING
 
 SD_WIDTH = 0.5  # of a deviation's prior, in its logarithm
@@ -97,9 +98,9 @@ class ConstellationJoint(AveragedJoint):
     def __call__(self) -> None:
         values = self.priors.sample()
         pyro.factor("looks", self.looks.log_likelihood(values["look"], values["look_sd"]))
-        if len(self.fitted.parts) > 1:
-            rate = values["detection"]
-            pyro.factor("seen", (self.seen.xlogy(rate) + (self.possible - self.seen).xlogy(1 - rate)).sum())
+        if "detection" in self.priors.free:
+            pyro.sample("seen", dist.Binomial(self.possible, values["detection"]).to_event(1), obs=self.seen)
+        if "offset" in values:
             pyro.factor("places", self.gaps.log_likelihood(values["offset"], values["offset_sd"]))
 
     def starts(self) -> Iterator[list[Values]]:
@@ -125,7 +126,7 @@ class ConstellationJoint(AveragedJoint):
                 part = part._replace(
                     offset=np.where(self.is_free[child], offset, part.offset),
                     variance=np.where(self.is_free[child], variance, part.variance),
-                    detection=float(draws["detection"][:, child].mean()),
+                    detection=float(draws["detection"][:, child].mean().clip(1 - MOST_DETECTION, MOST_DETECTION)),
                 )
             parts.append(part)
         return replace(self.fitted, parts=parts)

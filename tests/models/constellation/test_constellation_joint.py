@@ -50,3 +50,10 @@ def test_a_constellation_of_one_part_has_only_its_look(truth):
     declared = truth.declaration.but(spaces={"volume": truth.declaration.spaces["volume"].but(parts=1)})
     fitted = pgm.fit(declared, table, recipe=pgm.inference.SVIRecipe(steps=50))
     assert set(fitted.posterior["posterior"].data_vars) == {"look", "look_sd"}
+
+
+def test_parts_may_be_declared_always_to_be_seen(truth):
+    table = examples(truth, 1, frames=20)
+    fitted = pgm.fit(truth.declaration.but(priors={"detection": 1.0}), table)
+    assert [part.detection for part in fitted.parts] == pytest.approx([1] * len(fitted.parts))
+    assert pgm.infer(fitted, table)["marginals"]["present"].max() > 0.9

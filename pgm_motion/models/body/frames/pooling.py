@@ -4,6 +4,7 @@ import numpy as np
 
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.ops.compiled import kernel
+from pgm_motion.ops.indices import MISSING
 
 CLUTTER = -1
 TIE = 0.8  # a name this probable beside clutter is given, so that one of two coincident points gets it
@@ -45,27 +46,48 @@ def _averaged(totals: np.ndarray, points: np.ndarray) -> np.ndarray:
 def witnessed(labels: np.ndarray, tracklets: Tracklets, moments: np.ndarray) -> np.ndarray:
     """(draw, tracklet) parts or CLUTTER: what (draw, frame, part) labels make of each at that share of its length."""
     frames = tracklets.frames
-    length = tracklets.spans[2]
-    in_turn = np.argsort(tracklets.of_point, kind="stable")
-    first = length.cumsum() - length
     names = np.empty((len(labels), len(tracklets)), np.int16)
-    for drawn, moment, own in zip(labels, moments, names, strict=True):
-        frame, part = np.nonzero(drawn >= 0)
-        of_point = np.full(len(frames.points), CLUTTER, np.int16)
-        of_point[frames.start[frame] + drawn[frame, part]] = part
-        own[:] = of_point[in_turn[first + (moment * length).astype(int)]]
+    in_turn = np.argsort(tracklets.of_point, kind="stable")
+    _witness(labels, frames.start, in_turn, tracklets.spans[2], moments, names)
     return names
 
 
-def as_labels(names: np.ndarray, tracklets: Tracklets, parts: int) -> np.ndarray:
-    """(draw, frame, part) points of (draw, tracklet) names. Of two in a frame with one name, the later is shown."""
-    frames = tracklets.frames
-    frame = frames.frame_of_point
-    slot = np.arange(len(frame)) - frames.start[frame]
-    labels = np.full((len(names), len(frames), parts + 1), -1, np.int16)
-    for own, drawn in zip(names, labels, strict=True):
-        drawn[frame, own[tracklets.of_point]] = slot
-    return labels[..., :-1]
+@kernel
+def _witness(
+    labels: np.ndarray, start: np.ndarray, in_turn: np.ndarray, length: np.ndarray, moments: np.ndarray, out: np.ndarray
+) -> None:
+    """`in_turn` has each tracklet's points, one tracklet after another."""
+    of_point = np.empty(len(in_turn), np.int16)
+    for draw in range(len(labels)):
+        of_point[:] = CLUTTER
+        for frame in range(labels.shape[1]):
+            for part in range(labels.shape[2]):
+                if labels[draw, frame, part] != MISSING:
+                    of_point[start[frame] + labels[draw, frame, part]] = part
+        first = 0
+        for tracklet in range(len(length)):
+            out[draw, tracklet] = of_point[in_turn[first + int(moments[draw] * length[tracklet])]]
+            first += length[tracklet]
+
+
+def as_labels(names: np.ndarray, tracklets: Tracklets, probability: np.ndarray) -> np.ndarray:
+    """(draw, frame, part) points of (draw, tracklet) names. Of two in a frame with one name, the likelier is shown."""
+    labels = np.full((len(names), len(tracklets.frames), probability.shape[1] - 1), MISSING, np.int16)
+    _show(names, tracklets.frames.start, tracklets.of_point, probability, labels)
+    return labels
+
+
+@kernel
+def _show(names: np.ndarray, start: np.ndarray, tracklet: np.ndarray, probability: np.ndarray, out: np.ndarray) -> None:
+    for frame in range(len(start) - 1):
+        own = tracklet[start[frame] : start[frame + 1]]
+        for draw in range(len(names)):
+            for slot in range(len(own)):
+                name = names[draw, own[slot]]
+                if name != CLUTTER:
+                    rival = out[draw, frame, name]
+                    if rival == MISSING or probability[own[slot], name] > probability[own[rival], name]:
+                        out[draw, frame, name] = slot
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The body through time, as a Pyro program. `pooling.py` and `phase_chain.py` give its exact posterior."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ class TemporalProgram:
     of them: that at a share of its length, the `moment`, which is the same for all. A name is a part's number or, after
     those, clutter; and with the chances `lapses` it is any part's.
 
-    Call it with the frames' `Observed`, and the tracklet of each of their points in order. Given a `transition`,
-    the frames' own phases follow that chain.
+    Call it with the frames' `Observed`, the tracklet of each of their points in order, and any tracklets' `kept` names.
+    Given a `transition`, the frames' own phases follow that chain.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class TemporalProgram:
         as_they_look = np.eye(len(program.fitted.parts) + 1)
         self.name_given_look = torch.as_tensor((lapses or LapseRates()).allow_for(as_they_look))
 
-    def __call__(self, frames: Observed, tracklet: Sequence[int]) -> None:
+    def __call__(self, frames: Observed, tracklet: Sequence[int], kept: Mapping[int, int] | None = None) -> None:
         logits = torch.as_tensor(self.program.families.log_weight)
         start = frames.displays.start
         looks: dict[int, list[Tensor]] = defaultdict(list)
@@ -60,7 +60,10 @@ class TemporalProgram:
         for number, own in looks.items():
             witness = (share * len(own)).long()
             look: Any = sum((witness == turn) * part for turn, part in enumerate(own))
-            pyro.sample(f"name_{number}", dist.Categorical(self.name_given_look[look]), infer=ENUMERATE)
+            chances = self.name_given_look[look]
+            if kept and number in kept:
+                chances = torch.eye(len(self.name_given_look), dtype=chances.dtype)[kept[number]]
+            pyro.sample(f"name_{number}", dist.Categorical(chances), infer=ENUMERATE)
 
 
 def _part_with(slot: int, labels: list[Tensor]) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from scipy.special import softmax
 
 from pgm_motion.data.recording import Recording
+from pgm_motion.errors import InputError
 from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE, GaussianBody
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture
 from pgm_motion.models.body.learning.supervised import centred
@@ -21,6 +22,7 @@ from pgm_motion.ops.incomplete import conditional_moments, log_density
 
 MEAN_WIDTH = 3.0  # of the prior, in root mean squares of each feature
 ROUNDS = 3
+SCALINGS = 1000
 
 
 class BodyJoint(AveragedJoint):
@@ -43,6 +45,8 @@ class BodyJoint(AveragedJoint):
             "means": dist.Normal(0 * self.start["means"], MEAN_WIDTH * torch.as_tensor(fitted.spread)),
         }
         self.priors = Priors(fitted.declaration.priors, usual)
+        if "weights" in self.priors.fixed and not self.priors.fixed["weights"].all():
+            raise InputError("priors: a phase cannot have the weight zero; declare fewer phases")
         if len(fitted.weights) == 1:
             self.priors = self.priors.given({"weights": self.start["weights"]})
         self.rounds = ROUNDS if fitted.declaration.priors and len(fitted.weights) > 1 else 1
@@ -95,4 +99,13 @@ class BodyJoint(AveragedJoint):
         means = draws["means"].reshape(len(draws["means"]), *self.around.shape)
         departures = (means - means.mean(0)).swapaxes(0, 1)
         covariance = self.fitted.mixture.covariance + departures.mT @ departures / len(means)
-        return replace(self.fitted, mixture=Mixture(draws["weights"].mean(0), means.mean(0), covariance))
+        mixture = Mixture(draws["weights"].mean(0), means.mean(0), covariance)
+        return replace(self.fitted, mixture=mixture, transition=_with_shares(self.fitted.transition, mixture.weight))
+
+
+def _with_shares(transition: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The nearest chain that spends these shares of its time in each state, by Sinkhorn's scaling."""
+    for _ in range(SCALINGS):
+        transition = transition * shares / (shares @ transition)
+        transition /= transition.sum(1, keepdims=True)
+    return transition

@@ -41,7 +41,8 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     observed = fitted.program(scene).observe_frames(frames)
     tracklet = group(posterior, "labels")["tracklet"].values[frames.rows]
     lapses = LapseRates(*(float(posterior.attrs.get(f"lapses_{name}", 0)) for name in LapseRates._fields))
-    has_names = any(lapses) or len(np.unique(tracklet)) < len(tracklet)
+    kept = _kept_names(posterior) if posterior.attrs.get("kept_labels") else {}
+    has_names = kept or any(lapses) or len(np.unique(tracklet)) < len(tracklet)
     given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
     chain = PhaseChain.from_dataset(given)
 
@@ -53,13 +54,20 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
             rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
             own = Scene(presence=rate).over(scene)
         if has_names:
-            TemporalProgram(fitted.program(own), lapses=lapses)(observed, tracklet.tolist())
+            TemporalProgram(fitted.program(own), lapses=lapses)(observed, tracklet.tolist(), kept)
         else:
             fitted.program(own)(observed)
         if chain:
             smoothed_phases(chain)
 
     return program
+
+
+def _kept_names(posterior: xr.DataTree) -> dict[int, int]:
+    """By tracklet. Clutter comes after the parts."""
+    chances = group(posterior, "marginals")["assignment"].values
+    tracklet, name = np.nonzero(np.column_stack([chances, 1 - chances.sum(1)]) == 1)
+    return dict(zip(tracklet.tolist(), name.tolist(), strict=True))
 
 
 def _trial_program(posterior: xr.DataTree, fitted: MarkerBody) -> TrialProgram:

@@ -26,12 +26,11 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
     if len(labeling.framings.options) > 1:
         groups["framings"] = labeling.framings.to_dataset()
-    given: dict[str, tuple] = {}
     summary = labeling.runs[0].summary
+    chain = PhaseChain.of(labeling, summary.phase, summary.log_odds) if labeling.scene.bodies == 1 else None
+    given = chain.variables() if chain else {}
     if summary.draws.phase.size:
-        chain = PhaseChain.of(labeling, summary.phase, summary.log_odds)
         groups |= _samples(labeling, chain, np.random.default_rng(seed))
-        given |= chain.variables() if chain else {}
     empty = labeling.scene.empty_frame_log_odds(fitted.parts)
     attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
     attributes |= {"infers_presence": int(labeling.given.presence is None)}
@@ -155,7 +154,15 @@ def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Genera
     phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
     shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
-    labels = _named(labeling, np.where(present[..., None], labels, MISSING), rng)
+    labels = np.where(present[..., None], labels, MISSING)
+    tracklets = labeling.tracklets
+    is_linked = len(tracklets) < len(tracklets.frames.points)
+    through_time = {}
+    if is_linked or any(labeling.lapses) or labeling.keeps_names:
+        names = _names(labeling, labels.reshape(-1, *labels.shape[2:]), rng)
+        labels = as_labels(names, tracklets, labeling.verdicts.probability).reshape(labels.shape)
+        if is_linked:
+            through_time["name"] = (*SAMPLE, "tracklet"), names.reshape(*rate.shape, -1), UNORDERED
     rows = labeling.tracklets.frames.rows[run.frames.rows]
     dims = (*SAMPLE, "frame")
     posterior = {
@@ -168,20 +175,17 @@ def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Genera
         "speed": (dims, 1 + shared[..., -1]),
     }
     return {
-        "posterior": xr.Dataset(posterior),
+        "posterior": xr.Dataset(posterior | through_time),
         "log_likelihood": xr.Dataset({"points": (dims, untied(without_body + run.log_ratio(rate[..., None])))}),
         "sample_stats": xr.Dataset({"lp": (SAMPLE, score.sum(-1, float)), "score": (dims, score)}),
     }
 
 
-def _named(labeling: Labeling, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """From (chain, draw, frame, part) draws of each frame by itself to those of the tracklets' names."""
-    tracklets = labeling.tracklets
-    if len(tracklets) == len(tracklets.frames.points) and not any(labeling.lapses) and not labeling.keeps_names:
-        return labels
-    *samples, frames, parts = labels.shape
-    looks = witnessed(labels.reshape(-1, frames, parts), tracklets, rng.random(samples).ravel())
-    names = labeling.lapses.drawn(looks, parts, rng)
-    certain, name = np.nonzero(labeling.verdicts.probability == 1)  # as a kept name is
-    names[:, certain] = np.where(name < parts, name, CLUTTER)
-    return as_labels(names, tracklets, parts).reshape(labels.shape)
+def _names(labeling: Labeling, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """From (draw, frame, part) labels of each frame by itself to (draw, tracklet) names."""
+    parts = labels.shape[-1]
+    names = labeling.lapses.drawn(witnessed(labels, labeling.tracklets, rng.random(len(labels))), parts, rng)
+    if labeling.keeps_names:
+        kept, name = np.nonzero(labeling.verdicts.probability == 1)
+        names[:, kept] = np.where(name < parts, name, CLUTTER)
+    return names

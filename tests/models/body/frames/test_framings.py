@@ -49,3 +49,16 @@ def test_a_zoomed_and_mirrored_walker_is_found(fitted, zoom):
     best = framings.isel(framing=framings["probability"].values.argmax())
     assert best["mirrored"].values.tolist() == [False, True]
     assert best["unit"] == pytest.approx(zoom, rel=0.2 if zoom == 3.7 else 1e-9)
+
+
+@pytest.mark.parametrize("unit", [0.001, 2.0])
+def test_a_rigid_body_in_another_unit_is_found_though_few_frames_hold_it(data, unit):
+    walk = pgm.read(data / "markers/cmu_02_01.c3d").table[["frame", "x", "y", "z", "label"]]
+    rigid = pgm.fit(pgm.models.Body(), walk[walk["frame"] < 150])
+    late = walk[walk["frame"].between(200, 300)]
+    is_whole = late["frame"].between(210, 219)
+    late = late[is_whole | (np.random.default_rng(0).random(len(late)) < 0.12)].copy()
+    late[["x", "y", "z"]] *= unit
+    posterior = pgm.infer(rigid, late.drop(columns="label"), single_frames=True, draws=0)
+    assert Scene.model_validate_json(posterior.attrs["scene"]).unit == pytest.approx(unit, rel=0.1)
+    assert (posterior["labels"]["label"].values == late["label"])[is_whole].mean() > 0.95

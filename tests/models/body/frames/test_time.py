@@ -112,6 +112,7 @@ def test_linked_frames_table_and_draws_are_exact_in_their_program(seed, lapses, 
     assert posterior["marginals"]["assignment"].values == pytest.approx(names, abs=1e-4)
     assert posterior["marginals"]["phase_probability"].values == pytest.approx(phases, abs=1e-4)
     drawn = posterior["posterior"]
+    assert (drawn["name"].values[..., None] == [0, 1]).mean((0, 1)) == pytest.approx(names, abs=0.035)
     assert (drawn["label"][:, :, -1] == 6).mean(("chain", "draw")).values == pytest.approx(names[0], abs=0.035)
     assert (drawn["phase"] == 1).mean(("chain", "draw")).values == pytest.approx(phases[:, 1], abs=0.035)
     assert (np.diff(drawn["phase"]) == 0).mean() > 0.8
@@ -122,7 +123,17 @@ def test_a_tracklets_name_is_that_of_any_of_its_frames_alike():
     labels = np.tile([[0, 1], [0, -1], [-1, 0]], (3, 1, 1))
     names = pooling.witnessed(labels, tracklets, np.array([0.1, 0.4, 0.9]))
     assert names.tolist() == [[0, 1], [CLUTTER, 1], [1, 0]]
-    assert pooling.as_labels(names, tracklets, 2)[2].tolist() == [[1, 0], [0, 1], [-1, 0]]
+    assert pooling.as_labels(names, tracklets, np.ones((2, 3), np.float32))[2].tolist() == [[1, 0], [0, 1], [-1, 0]]
+
+
+def test_a_kept_name_stands_in_the_draws_and_the_program_whatever_it_looks_like(fitted):
+    table = pgm.models.walker(6, person=9).table
+    is_kept = (table["label"] == "head").to_numpy()
+    posterior = pgm.infer(fitted, table.assign(label=np.where(is_kept, "neck", "")), keep_labels=True)
+    assert (posterior["posterior"]["label"].sel(part="neck") == np.flatnonzero(is_kept)).all()
+    tracklet = posterior["labels"]["tracklet"].values[is_kept][0]
+    site = poutine.trace(pgm.posterior.program_of(posterior)).get_trace().nodes[f"name_{tracklet}"]
+    assert site["value"] == fitted.parts.index("neck")
 
 
 def test_a_noisy_strangers_tracklets_are_seldom_sure_and_wrong(walks):

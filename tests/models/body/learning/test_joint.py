@@ -51,6 +51,9 @@ def test_fixed_weights_stay_and_the_means_follow_them(gappy):
     fitted = pgm.fit(Body(parts=PARTS, phases=2, priors={"weights": [0.999, 0.001]}), gappy)
     plain = pgm.fit(Body(parts=PARTS, phases=2), gappy)
     assert fitted.weights.tolist() == [0.999, 0.001]
+    assert fitted.weights @ fitted.transition == pytest.approx(fitted.weights, rel=0.01)
+    with pytest.raises(pgm.InputError, match="weight zero"):
+        pgm.fit(Body(parts=PARTS, phases=2, priors={"weights": [1.0, 0.0]}), gappy)
     assert np.linalg.norm(fitted.means[0] - plain.means[1]) < np.linalg.norm(plain.means[0] - plain.means[1])
 
 

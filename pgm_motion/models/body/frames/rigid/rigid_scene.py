@@ -19,16 +19,15 @@ from pgm_motion.ops.indices import MISSING
 
 FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling out a stranger
 SAMPLE = 12
-UNIT_SAMPLE = 4  # frames in which each unit is tried
-CROWDED = 4  # further frames, among those with most points, in which to count bodies
+UNIT_SAMPLE = 2  # frames in which each unit is tried
+CROWDED = 4  # further frames, among those with most points, in which to look for bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
 
 
 def estimate_scene(fitted: RigidBody, frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out. It has the unit."""
-    crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
-    sample = sample_of(frames, SAMPLE, np.random.default_rng(0).permutation(crowded)[:CROWDED])
+    sample = _sample(frames, SAMPLE)
     scene = _first_guess(fitted, given)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
     runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
@@ -70,17 +69,21 @@ def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> Framings:
     """Other units are proposed where the points' spacing is far from the model's."""
     if given.mirrored:
         raise InputError("mirrored does not apply to a rigid body")
-    sample = sample_of(frames, UNIT_SAMPLE)
+    sample = _sample(frames, UNIT_SAMPLE)
 
     def log_odds(framing: Framing) -> np.ndarray:
         scene = _first_guess(fitted, framing.over(given))
         return run_recipe(Search(), fitted, sample, scene, bursts=False).summary.log_odds
 
-    ratio = 1.0 if given.unit else spacing_ratio(fitted.poses, frames)
-    units = units_by_spacing(ratio)
-    is_odd = not any(SIZES[0] < ratio / unit < SIZES[1] for unit in units)
-    proposed = [given.unit] if given.unit else units + [ratio] * is_odd
+    ratio = 1.0 if given.unit else spacing_ratio(fitted.poses, sample)
+    is_a_zoom = not SIZES[0] < ratio / 10 ** np.round(np.log10(ratio)) < SIZES[1]
+    proposed = [given.unit] if given.unit else units_by_spacing(ratio) + [ratio] * is_a_zoom
     return Framings.weighed([Framing(unit, None) for unit in proposed], log_odds)
+
+
+def _sample(frames: Frames, count: int) -> Frames:
+    crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
+    return sample_of(frames, count, np.random.default_rng(0).permutation(crowded)[:CROWDED])
 
 
 def _first_guess(fitted: RigidBody, given: Scene) -> CompleteScene:
