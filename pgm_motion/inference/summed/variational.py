@@ -7,7 +7,6 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.infer import SVI, Trace_ELBO
-from pyro.infer.autoguide import AutoDiagonalNormal, init_to_mean
 
 from pgm_motion.compiling.calls import StepFunction
 from pgm_motion.inference.summed.marginal import Standardised
@@ -48,10 +47,17 @@ def fit_gaussian(around: Standardised, iterations: int) -> Gaussian:
         standard = pyro.sample("standard", dist.Normal(zeros, 1.0).to_event(1).mask(False))
         pyro.factor("density", -StepFunction.apply(potential, standard)[0])
 
+    def guide() -> None:
+        """Its own density gives no gradient but through the draw, so a Gaussian posterior is reached without noise."""
+        mean = pyro.param("mean", zeros.clone())
+        deviation = pyro.param("deviation", zeros + FIRST_SCALE, dist.constraints.positive)
+        standard = mean + deviation * torch.randn_like(zeros)
+        log_density = dist.Normal(mean.detach(), deviation.detach()).log_prob(standard).sum()
+        pyro.sample("standard", dist.Delta(standard, log_density, event_dim=1))
+
     with pyro.get_param_store().scope(), torch.enable_grad():
-        guide = AutoDiagonalNormal(model, init_loc_fn=init_to_mean, init_scale=FIRST_SCALE)
         optimiser = pyro.optim.ClippedAdam({"lr": FIRST_RATE, "lrd": (LAST_RATE / FIRST_RATE) ** (1 / iterations)})
         svi = SVI(model, guide, optimiser, Trace_ELBO())
         for _ in steps(range(iterations), "Fitting the posterior", iterations):
             svi.step()
-        return Gaussian(guide.loc.detach().numpy(), guide.scale.detach().numpy())
+        return Gaussian(*(pyro.param(name).detach().numpy() for name in Gaussian._fields))

@@ -44,6 +44,8 @@ def test_one_phases_mean_has_the_posterior_of_a_dense_gaussian(gappy, recipe):
     drawn = fitted.posterior["posterior"]["means"].values.reshape(-1, 8)
     assert np.abs((drawn.mean(0) - centring @ covariance @ pull) / deviation).max() < 0.3
     assert drawn.std(0) == pytest.approx(deviation, rel=0.15)
+    if isinstance(recipe, SVIRecipe):  # whose guide can be exact here
+        assert fitted.posterior["sample_stats"]["log_weight"].std() < 0.02
     assert (fitted.mixture.covariance - plain.mixture.covariance)[0] == pytest.approx(doubt, abs=0.3 * doubt.max())
 
 
