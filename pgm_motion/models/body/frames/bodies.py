@@ -15,13 +15,14 @@ from pgm_motion.ops.indices import MISSING
 SURE_OF_ANOTHER = 12.0  # log odds; Poisson clutter reaches them in under one frame in 100,000
 OFTEN = 0.3  # of the frames with a body: the share in which lesser odds establish another
 SAME_PLACE = 0.01  # radii
+APART = 0.5  # radii between two centroids, within which bodies may pass but not stay
 NEW_IDENTITY = 5.0  # radii from where a body was last seen, beyond which an unused identity is likelier
 
 
-def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radius: float) -> list[Run]:
+def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radius: float, unit: float) -> list[Run]:
     """Search again and again, each time without the points of the bodies found.
 
-    There are up to `most` bodies or, without it, as many as are beyond doubt.
+    There are up to `most` bodies or, without it, as many as are beyond doubt. `radius` is in the model's unit.
     """
     runs = [search(frames)]
     first = runs[0].holds_body
@@ -36,13 +37,16 @@ def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radi
             labels = run.summary.best[frame]
             places = run.frames.points[rows, : run.origin.shape[1]]
             # A marker that is reported twice is not a second body's.
-            left[rows] = KDTree(places[labels[labels != MISSING]]).query(places)[0] > SAME_PLACE * radius
+            left[rows] = KDTree(places[labels[labels != MISSING]]).query(places)[0] > SAME_PLACE * radius * unit
             left[rows] &= 3 * left[rows].sum() >= parts
         if not left.any():
             break
         further = replace(search(run.frames.only(left)), least_odds=least)
         # A point or two that could be parts do not establish a body, however often they are there.
         shown = further.holds_body & ((further.summary.best != MISSING).sum(1) >= min(parts, max(3, parts / 4)))
+        # Nor do further points on a body that is found, of which a tracker gives many.
+        for found in runs:
+            shown &= np.linalg.norm(further.centroid - found.centroid, axis=1) > APART * radius
         usual = shown.sum() >= max(OFTEN * first.sum(), 3)
         sure = (further.summary.log_odds[shown] > SURE_OF_ANOTHER).any()
         if not (further.holds_body.any() and (most or usual or sure)):
@@ -61,7 +65,7 @@ def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radi
     if identities == 1:
         return identity
     is_there = np.array([run.holds_body for run in runs])
-    centroid = np.array([run.origin + run.summary.mean[:, :-2] for run in runs])
+    centroid = np.array([run.centroid for run in runs])
     last_place = np.full((identities, centroid.shape[-1]), np.nan)
     owner = np.full(tracklets[0].max(initial=0) + 1, -1)
     for frame in range(frames):

@@ -35,7 +35,7 @@ class FrameJob:
         numbered = replace(frames, rows=np.arange(len(frames.points)))
         options = {"bursts": self.given.has_bursts, "draws": draws, "seed": self.seed, "description": description}
         search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=self.linked, **options)  # type: ignore[arg-type]
-        return peel(search, numbered, scene.bodies, fitted.radius * scene.unit)
+        return peel(search, numbered, scene.bodies, fitted.radius, scene.unit)
 
     def conclude(
         self, fitted: FittedBody, scene: CompleteScene, runs: list[Run], kept: Kept | None = None

@@ -37,6 +37,11 @@ class Run:
     def holds_body(self) -> np.ndarray:
         return (self.summary.log_odds > self.least_odds) & (self.summary.best != MISSING).any(1)
 
+    @property
+    def centroid(self) -> np.ndarray:
+        """(frame, axis), given a body."""
+        return self.summary.mean[:, :-2] + self.origin
+
     def present(self, presence: float) -> np.ndarray:
         """The probability of a body in each frame, if this share of all frames has one."""
         return expit(self.summary.log_odds + logit(presence))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pyro import poutine
@@ -84,3 +85,11 @@ def test_where_bodies_all_show_four_parts_a_faint_likeness_is_taken_for_clutter(
         return (posterior["marginals"]["log_odds"].values[1::2] > 0).sum()
 
     assert 2 * false_bodies(Scene()) < false_bodies(Scene(evenness=0))
+
+
+@pytest.mark.parametrize(("aside", "bodies"), [(0.06, 1), (1.5, 2)])
+def test_a_trackers_further_points_on_one_body_are_not_another(fitted, aside, bodies):
+    table = pgm.models.walker(30, person=9).table.drop(columns="label")
+    further = table.assign(x=table["x"] + aside * fitted.radius)
+    posterior = pgm.infer(fitted, pd.concat([table, further]), single_frames=True, draws=0)
+    assert Scene.model_validate_json(posterior.attrs["scene"]).bodies == bodies

@@ -52,7 +52,7 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Comple
     if given.bodies is None:
         several = Scene(bodies=MAX_BODIES).over(scene)
         search = partial(run_recipe, PILOT, fitted, scene=several, bursts=False)
-        runs = peel(search, sample, None, fitted.radius * scene.unit)
+        runs = peel(search, sample, None, fitted.radius, scene.unit)
         scene = Scene(bodies=len(runs)).over(scene)
         if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
             named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)

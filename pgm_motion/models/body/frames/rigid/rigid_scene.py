@@ -30,7 +30,7 @@ def estimate_scene(fitted: RigidBody, frames: Frames, given: Scene) -> CompleteS
     sample = _sample(frames, SAMPLE)
     scene = _first_guess(fitted, given)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
-    runs = peel(search, sample, given.bodies, fitted.radius * scene.unit)
+    runs = peel(search, sample, given.bodies, fitted.radius, scene.unit)
     scene = given.over(Scene(bodies=len(runs)).over(rates_from(fitted, runs, scene).over(scene)))
     sightings = Sightings.of(fitted, runs, scene)
     if given.tolerance or not len(sightings.frame):
@@ -58,7 +58,7 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scen
     named = np.concatenate(
         [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
     )
-    offset = frames.points / scene.unit - first.summary.mean[frames.frame_of_point, :-2]
+    offset = frames.points / scene.unit - first.centroid[frames.frame_of_point]
     near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
     clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
     detection = np.clip(seen.mean() / len(fitted.parts), *DETECTIONS)
