@@ -39,7 +39,8 @@ def speed() -> None:
     table = ten_keypoints()
     data, model = started(table.to_numpy().reshape(2, -1, 10, 2), 0, 9)
     sweep = milliseconds(lambda: jax.block_until_ready(keypoint_slds.resample_model(data, **model)), repeats=3) / 1000
-    seconds = min(study(len(table)) for _ in range(2))
+    seconds, gigabytes = min(study(len(table)) for _ in range(2))
+    print(f"fit movemes on {len(table):,} frames: {seconds:.1f} s, {gigabytes:.2f} GB")
     print(f"a sweep of jax-moseq: {sweep:.2f} s ({SWEEPS * sweep / seconds:.0f}x for {SWEEPS})")
 
 

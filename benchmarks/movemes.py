@@ -50,17 +50,15 @@ def ten_keypoints() -> pd.DataFrame:
     return table.ffill().bfill()
 
 
-def study(frames: int) -> float:
-    """Fit copies of that recording, and return the seconds that it took."""
+def study(frames: int) -> tuple[float, float]:
+    """Fit copies of that recording, and return the seconds and gigabytes that it took."""
     table = ten_keypoints()
     with TemporaryDirectory() as folder:
         Path(folder, "study").mkdir()
         text = table.to_csv(index=False, float_format="%.2f")
         for number in range(frames // len(table)):
             Path(folder, f"study/{number}.csv").write_text(text)
-        seconds, gigabytes = peak_of(f"fit movemes study -o model.nc --fps {MOUSE_FPS}", folder)
-    print(f"fit movemes on {frames:,} frames: {seconds:.1f} s, {gigabytes:.2f} GB", flush=True)
-    return seconds
+        return peak_of(f"fit movemes study -o model.nc --fps {MOUSE_FPS}", folder)
 
 
 def long_recording(hours: int = 12, fps: int = 30) -> None:
