@@ -71,6 +71,9 @@ class Family(ABC):
         """Whether it declares anything that `fit` does not know of."""
         return bool(declaration.priors)
 
+    def runs_joint(self, declaration: Model, recipe: FitRecipe | None) -> bool:
+        return self.needs_joint(declaration) or bool(recipe and recipe.gives_draws)
+
     def marks(self, fitted: Any, data: Any) -> Iterable[np.ndarray]:
         """Hashes of what it uses of what `read` gave, by which a model knows its training data again."""
         return [marks_of_points(data)] if isinstance(data, Recording) else []
@@ -91,7 +94,7 @@ class Family(ABC):
         """`fit`, and then the recipe."""
         fitted = self.fit(declaration, data, seed)
         posterior = None
-        if self.needs_joint(declaration) or (recipe and recipe.gives_draws):
+        if self.runs_joint(declaration, recipe):
             from pgm_motion.models.estimation.estimating import estimate  # importing Pyro takes seconds
 
             fitted, posterior = estimate(self.joint(fitted, data, seed), recipe, seed)

@@ -90,10 +90,9 @@ class Standardised:
     def at(cls, potential: Potential, centre: np.ndarray, widths: np.ndarray) -> Self:
         """No direction is taken to be wider than the priors, whose `widths` stand alone where too many interact."""
         curvature = _curvature(potential, centre, widths)
-        if curvature is None:
+        members = [] if curvature is None else _interacting(curvature)
+        if curvature is None or max(map(len, members)) > MOST_CURVED:
             return cls(potential, centre, diags_array(widths))
-        count, group = connected_components(curvature, directed=False)
-        members = [np.flatnonzero(group == number) for number in range(count)]
         roots = [_inverse_root(curvature[own][:, own].toarray()) for own in members]
         basis = diags_array(widths) @ block_diag(roots, "csr")[np.argsort(np.concatenate(members))]
         return cls(potential, centre, basis if len(centre) > MOST_CURVED else basis.toarray())
@@ -131,8 +130,13 @@ def _curvature(potential: Potential, centre: np.ndarray, widths: np.ndarray) -> 
             return None
         rows.append(csr_array(change[None]))
     curvature = vstack(rows, "csr")
-    is_small = np.bincount(connected_components(curvature, directed=False)[1]).max() <= MOST_CURVED
-    return (curvature + curvature.T) / 2 if is_small else None
+    return (curvature + curvature.T) / 2
+
+
+def _interacting(curvature: csr_array) -> list[np.ndarray]:
+    """The coordinates of each independent block."""
+    count, group = connected_components(curvature, directed=False)
+    return [np.flatnonzero(group == number) for number in range(count)]
 
 
 def _inverse_root(curvature: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class BodyFamily(Family):
         return learn(declaration.resolved(data[0].dimensions), data, np.random.default_rng(seed))
 
     def learn(self, declaration: Any, data: list[Recording], recipe: FitRecipe | None, seed: int) -> Fitted:
-        if declaration.priors or (recipe and recipe.gives_draws):
+        if self.runs_joint(declaration, recipe):
             declaration.resolved(data[0].dimensions).check_takes_priors()
         return super().learn(declaration, data, recipe, seed)
 

@@ -1,7 +1,6 @@
 """A constellation's parameters and its training examples, as one Pyro program."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -14,12 +13,11 @@ from torch import Tensor
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.models.constellation.fitted import FittedConstellation
 from pgm_motion.models.constellation.learning import LOOK_VARIANCE, learner_of
-from pgm_motion.models.estimation.joint import AveragedJoint, Priors, Values
+from pgm_motion.models.estimation.joint import ROUNDS, AssignedJoint, Priors, Values
 from pgm_motion.models.scene import MOST_DETECTION
 from pgm_motion.ops.indices import MISSING
 
 SD_WIDTH = 0.5  # of a deviation's prior, in its logarithm
-ROUNDS = 3
 
 
 class Moments(NamedTuple):
@@ -42,7 +40,7 @@ class Moments(NamedTuple):
         return -(self.number * deviation.log() + squares / (2 * deviation**2)).sum()
 
 
-class ConstellationJoint(AveragedJoint):
+class ConstellationJoint(AssignedJoint):
     """It is given the tree, and each example's best assignment. Every part but the root is a `child`.
 
     The data say nothing of an axis on which a child is not free, or of a `look` beyond those of its space.
@@ -106,14 +104,9 @@ class ConstellationJoint(AveragedJoint):
     def starts(self) -> Iterator[list[Values]]:
         yield [self.usual | {"offset": self.gaps.mean, "look": self.looks.mean}]
 
-    def again(self, values: Values, rng: np.random.Generator) -> Self:
-        """Only declared priors can move the assignments far from those of EM. All chains have the last round's."""
-        if self.rounds == 1:
-            return self
-        further = copy(self)
-        further.rounds -= 1
-        further._assign(self.learner.expect(self.averaged(self.as_draws(values)).parts).labels)
-        return further
+    def _reassign(self, values: Values) -> None:
+        parts = self.averaged(self.as_draws(values)).parts
+        self._assign(self.learner.expect(parts).labels)
 
     def averaged(self, draws: Mapping[str, np.ndarray]) -> FittedConstellation:
         parts = []

@@ -18,6 +18,7 @@ from pgm_motion.models.priors import distribution_of
 
 Values = dict[str, Tensor]
 PROBES = 64  # draws by which a prior is seen to keep within its parameter's range
+ROUNDS = 3  # of an `AssignedJoint` with declared priors
 
 
 class Joint(ABC):
@@ -85,6 +86,23 @@ class AveragedJoint(Joint):
 
     def fitted_over(self, centre: Values, draws: Mapping[str, np.ndarray]) -> Fitted:
         return self.averaged({**self.as_draws({}), **draws})
+
+
+class AssignedJoint(AveragedJoint):
+    """It is given what each observation belongs to. Only declared priors can move that far from what EM found."""
+
+    @abstractmethod
+    def _reassign(self, values: Values) -> None:
+        """Find that anew, under these parameters."""
+
+    def again(self, values: Values, rng: np.random.Generator) -> Self:
+        """All chains have the last round's."""
+        if self.rounds == 1:
+            return self
+        further = copy(self)
+        further.rounds -= 1
+        further._reassign(values)
+        return further
 
 
 class Priors:

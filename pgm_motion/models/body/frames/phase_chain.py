@@ -48,7 +48,8 @@ class PhaseChain(NamedTuple):
         paths = np.empty((*shape, len(self.follows)), np.int16)
         for first, stop in pairwise(edges):
             uniform = rng.random((*shape, stop - first))
-            paths[..., first:stop] = sample_path(self.phase_likelihood[first:stop], *self[2:], uniform)
+            likelihood = self.phase_likelihood[first:stop]
+            paths[..., first:stop] = sample_path(likelihood, self.initial, self.transition, uniform)
         return paths
 
     def variables(self) -> dict[str, tuple]:

@@ -1,9 +1,7 @@
 """A Gaussian body's phases and its labeled training poses, as one Pyro program."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import pyro
@@ -14,18 +12,17 @@ from scipy.special import softmax
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE, GaussianBody
-from pgm_motion.models.body.frames.gaussian.mixture import Mixture
+from pgm_motion.models.body.frames.gaussian.mixture import Mixture, log_joint
 from pgm_motion.models.body.learning.supervised import centred
 from pgm_motion.models.body.learning.training import training_poses
-from pgm_motion.models.estimation.joint import AveragedJoint, Priors, Values
-from pgm_motion.ops.incomplete import conditional_moments, log_density
+from pgm_motion.models.estimation.joint import ROUNDS, AssignedJoint, Priors, Values
+from pgm_motion.ops.incomplete import conditional_moments
 
 MEAN_WIDTH = 3.0  # of the prior, in root mean squares of each feature
-ROUNDS = 3
 SCALINGS = 1000
 
 
-class BodyJoint(AveragedJoint):
+class BodyJoint(AssignedJoint):
     """The covariances are those of EM, with the centroid, scale and speed integrated out.
 
     As in a step of EM, it is given each pose's chances of the phases. So a gradient costs no more for more poses.
@@ -57,9 +54,9 @@ class BodyJoint(AveragedJoint):
     def _share_poses(self) -> None:
         """Each phase's poses come down to their count, and the gradient and curvature of their density in its mean."""
         values = self.start | self.priors.fixed
-        means = values["means"].flatten(1).numpy()
-        densities = [log_density(self.poses, *phase) for phase in zip(means, self.covariance, strict=True)]
-        chances = softmax(np.transpose(densities) + values["weights"].log().numpy(), axis=1)
+        mixture = Mixture(values["weights"].numpy(), values["means"].flatten(1).numpy(), self.covariance)
+        no_translation = np.empty((self.poses.shape[1], 0))  # the covariances have it
+        chances = softmax(log_joint(self.poses, mixture, no_translation), axis=1)
         self.counts = torch.as_tensor(chances.sum(0))
         pulls, precisions = [], []
         for share, mean, covariance in zip(chances.T, self.around.numpy(), self.covariance, strict=True):
@@ -78,15 +75,9 @@ class BodyJoint(AveragedJoint):
     def starts(self) -> Iterator[list[Values]]:
         yield [self.start]
 
-    def again(self, values: Values, rng: np.random.Generator) -> Self:
-        """Only declared priors can move the phases far from those of EM. All chains have the last round's."""
-        if self.rounds == 1:
-            return self
-        further = copy(self)
-        further.rounds -= 1
-        further.start = self.start | values
-        further._share_poses()
-        return further
+    def _reassign(self, values: Values) -> None:
+        self.start = self.start | values
+        self._share_poses()
 
     def presented(self, values: Values) -> Values:
         """A pose may be anywhere, so each mean is given from its centroid."""

@@ -38,25 +38,27 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     fitted, scene, frames = Shown.of(posterior)
     if scene.bodies > 1:
         raise InputError("the program of single frames is of one body, and this posterior has several")
-    observed = fitted.program(scene).observe_frames(frames)
+    in_scene = fitted.program(scene)
+    observed = in_scene.observe_frames(frames)
     tracklet = group(posterior, "labels")["tracklet"].values[frames.rows]
     lapses = LapseRates(*(float(posterior.attrs.get(f"lapses_{name}", 0)) for name in LapseRates._fields))
     kept = _kept_names(posterior) if posterior.attrs.get("kept_labels") else {}
     has_names = kept or any(lapses) or len(np.unique(tracklet)) < len(tracklet)
     given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
     chain = PhaseChain.from_dataset(given)
+    framings = Framings.from_dataset(group(posterior, "framings")) if "framings" in posterior.children else None
 
     def program() -> None:
-        if "framings" in posterior.children:
-            framed(Framings.from_dataset(group(posterior, "framings")))
-        own = scene
+        if framings:
+            framed(framings)
+        body = in_scene
         if posterior.attrs.get("infers_presence"):
             rate: Any = pyro.sample("presence_rate", dist.Beta(*torch.ones(2, dtype=torch.float64)))
-            own = Scene(presence=rate).over(scene)
+            body = fitted.program(Scene(presence=rate).over(scene))
         if has_names:
-            TemporalProgram(fitted.program(own), lapses=lapses)(observed, tracklet.tolist(), kept)
+            TemporalProgram(body, lapses=lapses)(observed, tracklet.tolist(), kept)
         else:
-            fitted.program(own)(observed)
+            body(observed)
         if chain:
             smoothed_phases(chain)
 
