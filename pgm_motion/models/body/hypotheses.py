@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import inlined
-
 
 class Hypotheses(NamedTuple):
     """Labelings with their phases. A score is a log likelihood ratio against clutter, the globals integrated out."""
@@ -24,24 +22,3 @@ class Effort(NamedTuple):
     beam: int
     margin: float
     gate: float
-
-
-@inlined
-def lowest_kept(ranks: np.ndarray, width: int, margin: float) -> float:
-    """The lowest rank to keep. Bisection counts without branching, and so beats a partial sort."""
-    high = -np.inf
-    for rank in ranks:
-        high = max(high, rank)
-    low = high - margin
-    for attempt in range(14):
-        middle = (low + high) / 2 if attempt else low
-        above = 0
-        for index in range(len(ranks)):
-            above += ranks[index] >= middle
-        if above > width:
-            low = middle
-        elif attempt == 0 or above == width:
-            return middle
-        else:
-            high = middle
-    return high

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.hypotheses import lowest_kept
 from pgm_motion.models.body.markers.density import corner_ratio
 from pgm_motion.models.body.markers.spacing import mean_twist
+from pgm_motion.ops.beam import advance, allocate_children, offer, recombine
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 
@@ -55,15 +55,23 @@ def by_distances(
     )
 
 
-@kernel
 def search(items: Items, options: Options, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Return (hypothesis, item) options, MISSING for none, and their scores, the best first."""
+    beam, scores = _search(items, options, width)
+    order = np.argsort(-scores, kind="stable")
+    return beam[order], scores[order]
+
+
+@kernel
+def _search(items: Items, options: Options, width: int) -> tuple[np.ndarray, np.ndarray]:
     count, choices = items.alone.shape
-    beam = np.full((1, count), MISSING, np.int16)
+    beam = np.full((width, count), MISSING, np.int16)
+    spare = np.empty_like(beam)
     for item in range(len(items.given)):
         beam[0, item] = items.given[item]
     scores = np.zeros(1)
     sizes = np.array([[items.size, items.size_variance]])
+    children = allocate_children(width, choices)
     ratios = np.empty(choices)
     needed_until = _last_needed(items)
     last_corner = 0
@@ -73,23 +81,27 @@ def search(items: Items, options: Options, width: int) -> tuple[np.ndarray, np.n
             last_corner += 1
         if item < len(items.given):
             continue
-        ranks = np.full((len(beam), choices + 1), -np.inf)
-        best = scores[0]
-        floor = best - MARGIN
-        for row in range(len(beam)):
-            ranks[row, choices] = scores[row]
+        offered = 0
+        floor = scores.max() - MARGIN
+        for row, score in enumerate(scores):
+            offered = offer(children, offered, row, MISSING, score, 0)
             power = _tie_ratios(items, options, beam[row], item, sizes[row], ratios)
-            least = np.exp((max(floor, scores[row] - MARGIN / 5) - scores[row] - items.alone[item].max()) / power)
+            least = np.exp((max(floor, score - MARGIN / 5) - score - items.alone[item].max()) / power)
             for option in range(choices):
                 if ratios[option] > least:
                     beam[row, item] = option
-                    rank = scores[row] + items.alone[item, option] + power * np.log(ratios[option])
-                    ranks[row, option] = rank + _corners(items, options, beam[row], first_corner, last_corner)
-                    floor = max(floor, ranks[row, option] - MARGIN)
+                    rank = score + items.alone[item, option] + power * np.log(ratios[option])
+                    rank += _corners(items, options, beam[row], first_corner, last_corner)
+                    offered = offer(children, offered, row, option, rank, 0)
+                    floor = max(floor, rank - MARGIN)
             beam[row, item] = MISSING
-        parents, beam, scores = _best_of(beam, ranks, item, needed_until, width)
-        sizes = _sizes(items, options, beam, item, sizes, parents)
-    return beam, scores
+        is_needed = needed_until > item
+        offered = recombine(children, offered, beam[: len(scores)], item, is_needed, width, MARGIN, width // 4)
+        rows = advance(children, offered, beam, item, width, MARGIN, spare)
+        beam, spare = spare, beam
+        scores = children.rank[:rows].copy()
+        sizes = _sizes(items, options, beam[:rows], item, sizes, children.parent)
+    return beam[: len(scores)], scores
 
 
 @inlined
@@ -178,37 +190,3 @@ def _last_needed(items: Items) -> np.ndarray:
             if other != MISSING:
                 last[other] = item
     return last
-
-
-@kernel
-def _best_of(
-    beam: np.ndarray, ranks: np.ndarray, item: int, needed_until: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of hypotheses that agree on every item that is still needed, only the best few go on, so that others can."""
-    flat = ranks.ravel()
-    possible = np.flatnonzero(flat > flat.max() - MARGIN)
-    lowest = lowest_kept(flat[possible], 3 * width, MARGIN) if len(possible) > 3 * width else -np.inf
-    kept = possible[flat[possible] >= lowest]
-    kept = kept if len(kept) else possible
-    kept = kept[np.argsort(-flat[kept], kind="mergesort")]
-    keys = np.zeros(len(beam), np.int64)
-    for row in range(len(beam)):
-        for other in range(item):
-            keys[row] = keys[row] * 1_000_003 + (beam[row, other] if needed_until[other] > item else 0)
-    chosen = np.empty((min(width, len(kept)), beam.shape[1]), np.int16)
-    parents = np.empty(len(chosen), np.int64)
-    scores = np.empty(len(chosen))
-    is_met = np.zeros(4093, np.bool_)
-    count = 0
-    for cell in kept:
-        row, option = divmod(cell, ranks.shape[1])
-        key = (keys[row] * 1_000_003 + (option if needed_until[item] > item else 0)) % len(is_met)
-        if count < len(chosen) and (not is_met[key] or count < width // 4):
-            for other in range(beam.shape[1]):
-                chosen[count, other] = beam[row, other]
-            chosen[count, item] = option if option < ranks.shape[1] - 1 else MISSING
-            parents[count] = row
-            scores[count] = flat[cell]
-            count += 1
-        is_met[key] = True
-    return parents[:count], chosen[:count], scores[:count]

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import compress, cycle
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SHAPE, SIZE, log_densities
@@ -14,6 +13,7 @@ from pgm_motion.models.body.markers.growing import WIDTH, Beams
 from pgm_motion.models.body.markers.sampler import BETTER, neighbourhood, settled
 from pgm_motion.models.body.markers.target import LEVELS, NO_TURN, SAME_SESSION, USUAL_SIZE, Target
 from pgm_motion.models.body.markers.template import USUAL
+from pgm_motion.ops.crossover import differing_stretches
 from pgm_motion.ops.indices import MISSING
 
 MARGIN = 11.0  # nats behind the best state, within which a rival gets a dart
@@ -166,17 +166,12 @@ class BodySearch:
         """Try each stretch of the body in which another state differs. A beam that fails at one limb has the others."""
         names = self.best[: self.tracks] // 2
         given = donor[: self.tracks] // 2
-        differing = np.flatnonzero(names != given)
-        if not len(differing):
-            return
-        names, given = names[differing], given[differing]
         part = np.where(given == MISSING, names, given) % self.parts
-        is_displacing = (names[:, None] == given) & (given != MISSING)
-        is_adjoining = (self._adjoining[part, :, None] == part).any(1)
-        count, stretch = connected_components(is_displacing | is_adjoining, directed=False)
-        states = np.tile(self.best, (count, 1))
-        states[stretch, differing] = donor[differing]
-        self._weigh(states)
+        stretches = differing_stretches(names, given, part, self._adjoining)
+        if len(stretches):
+            states = np.tile(self.best, (len(stretches), 1))
+            np.copyto(states[:, : self.tracks], donor[: self.tracks], where=stretches)
+            self._weigh(states)
 
     @cached_property
     def _adjoining(self) -> np.ndarray:

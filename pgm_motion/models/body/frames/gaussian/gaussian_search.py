@@ -1,7 +1,5 @@
 """Beam search over labelings in the full program: one point to a part, with the globals integrated exactly."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pgm_motion.models.body.displays import Displays, is_taken
@@ -15,19 +13,10 @@ from pgm_motion.models.body.frames.gaussian.beliefs import (
 )
 from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.frames.gaussian.seeds import Pairs, Seeds, allocate_seeds, appraise, sow
-from pgm_motion.models.body.hypotheses import Hypotheses, lowest_kept
+from pgm_motion.models.body.hypotheses import Hypotheses
+from pgm_motion.ops.beam import Children, advance, allocate_children, offer
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
-
-
-class Children(NamedTuple):
-    """The ways to extend a beam by one part."""
-
-    parent: np.ndarray
-    point: np.ndarray
-    seed: np.ndarray
-    score: np.ndarray
-    rank: np.ndarray  # the score plus its seed's promise
 
 
 def search(families: Families, pairs: Pairs, displays: Displays, width: int, margin: float, gate: float) -> Hypotheses:
@@ -40,8 +29,7 @@ def search(families: Families, pairs: Pairs, displays: Displays, width: int, mar
     points = int(np.diff(displays.start).max())
     rows = phases + width
     hypotheses = allocate(families, rows * len(displays.variance))
-    most = rows * (points + 1)
-    children = Children(*np.empty((3, most), np.int64), *np.empty((2, most)))
+    children = allocate_children(rows, points)
     beam = allocate(families, rows)
     spare = allocate(families, rows)
     work = allocate_seeds(families, points), allocate_forecasts(families, rows), children
@@ -63,7 +51,10 @@ def _search(
     children: Children,
     hypotheses: Hypotheses,
 ) -> int:
-    """A beam's first rows, one a phase, have no part yet, and are the seeds' parents. `frame` holds a row's seed."""
+    """A beam's first rows, one a phase, have no part yet, and are the seeds' parents. `frame` holds a row's seed.
+
+    A child's rank is its score plus its seed's promise, and its tag is that seed.
+    """
     phases = len(families.log_weight)
     total = 0
     for frame in range(len(displays.variance)):
@@ -78,7 +69,7 @@ def _search(
         for step in range(len(families.order)):
             count = _sprout(families, points, beam, step, seeds, least_seed, forecasts, children)
             count = _branch(families, points, log_rival, beam, rows, step, seeds, margin, forecasts, children, count)
-            rows = _advance(families, points, beam, step, margin, forecasts, children, count, spare)
+            rows = _descend(families, points, beam, step, seeds, margin, forecasts, children, count, spare)
             beam, spare = spare, beam
         for row in range(rows):
             _copy(families, beam, row, hypotheses, total)
@@ -95,16 +86,6 @@ def _best_seed(seeds: Seeds) -> float:
             for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
                 best = max(best, seeds.score[seed] + seeds.promise[step, seed])
     return best
-
-
-@inlined
-def _offer(children: Children, count: int, parent: int, point: int, seed: int, score: float, rank: float) -> int:
-    children.parent[count] = parent
-    children.point[count] = point
-    children.seed[count] = seed
-    children.score[count] = score
-    children.rank[count] = rank
-    return count + 1
 
 
 @inlined
@@ -125,7 +106,7 @@ def _sprout(
         for seed in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
             rank = seeds.score[seed] + seeds.promise[step, seed]
             if rank >= least:
-                count = _offer(children, count, phase, seeds.point[seed], seed, seeds.score[seed], rank)
+                count = offer(children, count, phase, seeds.point[seed], rank, seed)
         if count > before:
             forecast(families, points, beam, phase, families.order[step], forecasts, phase)
     return count
@@ -151,26 +132,26 @@ def _branch(
     for row in range(len(families.log_weight), rows):
         seed = beam.frame[row]
         phase = beam.phase[row]
-        promise = seeds.promise[step, seed]
-        score = beam.score[row] + families.log_missing[part]
-        count = _offer(children, count, row, MISSING, seed, score, score + promise)
-        best = max(best, score + promise)
-        peak = beam.score[row] + forecast(families, points, beam, row, part, forecasts, row)
+        rank = beam.score[row] + seeds.promise[step, seed]
+        count = offer(children, count, row, MISSING, rank + families.log_missing[part], seed)
+        best = max(best, rank + families.log_missing[part])
+        peak = rank + forecast(families, points, beam, row, part, forecasts, row)
         for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
             point = seeds.point[candidate]
-            score = peak - misfit(families, points, point, forecasts, row) - log_rival[point, part]
-            if score + promise >= best - margin and not is_taken(beam.labels[row], point):
-                count = _offer(children, count, row, point, seed, score, score + promise)
-                best = max(best, score + promise)
+            rank = peak - misfit(families, points, point, forecasts, row) - log_rival[point, part]
+            if rank >= best - margin and not is_taken(beam.labels[row], point):
+                count = offer(children, count, row, point, rank, seed)
+                best = max(best, rank)
     return count
 
 
 @inlined
-def _advance(
+def _descend(
     families: Families,
     points: np.ndarray,
     beam: Hypotheses,
     step: int,
+    seeds: Seeds,
     margin: float,
     forecasts: Forecasts,
     children: Children,
@@ -178,28 +159,31 @@ def _advance(
     out: Hypotheses,
 ) -> int:
     """Write the best children into the next beam, and return its number of rows."""
-    row = len(families.log_weight)
-    least = lowest_kept(children.rank[:count], len(out.score) - row, margin)
+    phases = len(families.log_weight)
+    width = len(out.score) - phases
+    count = advance(children, count, beam.labels, families.order[step], width, margin, out.labels[phases:])
     for child in range(count):
-        if children.rank[child] >= least and children.rank[child] > -np.inf and row < len(out.score):
-            parent = children.parent[child]
-            point = children.point[child]
-            _copy(families, beam, parent, out, row)
-            out.frame[row] = children.seed[child]
-            out.score[row] = children.score[child]
-            if point != MISSING:
-                out.labels[row, families.order[step]] = point
-                observe(families, points, point, forecasts, parent, out, row)
-            row += 1
-    return row
+        row = phases + child
+        parent = children.parent[child]
+        _copy_belief(families, beam, parent, out, row)
+        out.frame[row] = children.tag[child]
+        out.score[row] = children.rank[child] - seeds.promise[step, children.tag[child]]
+        if children.option[child] != MISSING:
+            observe(families, points, children.option[child], forecasts, parent, out, row)
+    return phases + count
 
 
 @inlined
 def _copy(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
-    target.phase[into] = source.phase[row]
     target.score[into] = source.score[row]
     for part in range(source.labels.shape[1]):
         target.labels[into, part] = source.labels[row, part]
+    _copy_belief(families, source, row, target, into)
+
+
+@inlined
+def _copy_belief(families: Families, source: Hypotheses, row: int, target: Hypotheses, into: int) -> None:
+    target.phase[into] = source.phase[row]
     for g in range(len(families.global_axes)):
         target.mean[into, g] = source.mean[row, g]
         for h in range(len(families.global_axes)):

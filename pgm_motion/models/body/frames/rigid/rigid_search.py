@@ -17,12 +17,14 @@ from pgm_motion.models.body.frames.rigid.rigid_families import (
 )
 from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.crossover import differing_stretches
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.ops.local_frames import dot, minus, vector
 
 WIDENING = 4
 AGREEMENT = 0.8
 MOST_KEPT = 96
+ADJOINING = 3  # of a part's rivals, those that are grafted along with it
 SURE = 0.9  # of the last full search's score for each point, below which carried labels are not trusted
 
 
@@ -86,8 +88,8 @@ def _full_search(
         for labels, score in zip(proposals, scores, strict=True):
             _keep(kept, labels, score)
         best = kept.labels[kept.score[: kept.used[0]].argmax()].copy()
-        for other in proposals[np.argsort(scores)[::-1]]:
-            _graft(families, points, log_clutter, best, other, kept)
+        for donor in proposals[np.argsort(scores)[::-1]]:
+            _graft(families, points, log_clutter, best, donor, kept)
         score = _polish(families, points, log_clutter, best, margin, kept)
         if ((proposals == best).mean(1) > AGREEMENT).sum() >= min(2, len(proposals)) or score < 0:
             return
@@ -119,41 +121,17 @@ def _graft(
     donor: np.ndarray,
     kept: Shortlist,
 ) -> None:
-    """Take from another labeling each region in which it differs, if that scores better.
-
-    Each beam tends to be right near its start, so grafts mend whole limbs that no single change could.
-    """
-    parts = len(labels)
+    """Take from another labeling each stretch in which it differs, if that scores better."""
     score = score_labeling(families, points, log_clutter, labels)
-    waiting = labels != donor
-    region = np.empty(parts, np.int64)
-    for first in range(parts):
-        if not waiting[first]:
-            continue
-        region[0] = first
-        waiting[first] = False
-        size = 1
-        done = 0
-        while done < size:
-            part = region[done]
-            done = done + 1
-            for other in range(parts):
-                clash = donor[part] != MISSING and labels[other] == donor[part]
-                near = is_taken(families.rivals[part, :3], other) or is_taken(families.rivals[other, :3], part)
-                if waiting[other] and (clash or near):
-                    region[size] = other
-                    waiting[other] = False
-                    size = size + 1
-        trial = labels.copy()
-        for part in region[:size]:
-            for other in range(parts):
-                trial[other] = MISSING if trial[other] == donor[part] else trial[other]
-            trial[part] = donor[part]
+    trial = np.empty_like(labels)
+    for stretch in differing_stretches(labels, donor, np.arange(len(labels)), families.rivals[:, :ADJOINING]):
+        for part in range(len(labels)):
+            trial[part] = donor[part] if stretch[part] else labels[part]
         grafted = score_labeling(families, points, log_clutter, trial)
         _keep(kept, trial, grafted)
         if grafted > score:
             score = grafted
-            for part in range(parts):
+            for part in range(len(labels)):
                 labels[part] = trial[part]
 
 
