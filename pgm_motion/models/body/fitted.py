@@ -41,7 +41,6 @@ class FittedBody(Fitted):
     Each invariance has a subclass, with its own way to search and score.
     """
 
-    has_globals: ClassVar[bool]  # whether phases, a centroid, a scale and a speed are among its latent variables
     passes_messages: ClassVar[bool]  # whether its families are narrow enough for the recipes that do
     declaration: Body
     parts: list[str]
@@ -56,14 +55,14 @@ class FittedBody(Fitted):
         return f"{len(self.parts)} parts in {self.dimensions}D{phases}, {self.declaration.invariance} invariance"
 
     @property
-    @abstractmethod
     def weights(self) -> np.ndarray:
-        """Each phase's probability."""
+        """Each phase's probability, if it has any."""
+        return np.empty(0)
 
     @property
     @abstractmethod
-    def means(self) -> np.ndarray:
-        """A centred pose for each phase, as (phase, part, feature)."""
+    def typical_poses(self) -> np.ndarray:
+        """Centred (pose, part, feature) ones."""
 
     @property
     @abstractmethod
@@ -126,7 +125,7 @@ class FittedBody(Fitted):
 
     @property
     def features(self) -> list[str]:
-        return feature_names(self.dimensions, self.means.shape[-1] > self.dimensions)
+        return feature_names(self.dimensions, len(self.spread) > self.dimensions)
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -170,7 +169,7 @@ class FittedBody(Fitted):
 
     def usual_scene(self) -> CompleteScene:
         """A display five radii wide around a body that is mostly visible, with two clutter points to a part."""
-        velocities = self.means[..., self.dimensions :].reshape(self.means[..., 0].size, -1).T
+        velocities = np.concatenate(self.typical_poses)[:, self.dimensions :].T
         reach = self.spread[self.dimensions :]
         return CompleteScene(
             presence=0.5,

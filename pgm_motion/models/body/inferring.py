@@ -47,8 +47,17 @@ def infer_body(
             raise InputError(f"{recording.name}: a whole trial infers its own {unused[0]}; that is for single frames")
         tree = trial_tree(trial, recipe, with_draws=draws != 0)
     else:
-        options = {"single_frames": single_frames, "keeps_names": keeps_names, "draws": draws, "seed": seed}
-        tree = body_tree(label_recording(fitted, recording, recipe, given, **options), recipe, seed)  # type: ignore[arg-type]
+        labeling = label_recording(
+            fitted,
+            recording,
+            recipe,
+            given,
+            single_frames=single_frames,
+            keeps_names=keeps_names,
+            draws=draws,
+            seed=seed,
+        )
+        tree = body_tree(labeling, recipe, seed)
     tree.attrs["asked"] = json.dumps(asked)
     tree.attrs |= {"rate": rate} if (rate := recording.rate()) else {}
     return tree

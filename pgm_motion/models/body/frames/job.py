@@ -33,8 +33,17 @@ class FrameJob:
         """Each run's `frames.rows` index the points of all frames."""
         frames = self.tracklets.frames
         numbered = replace(frames, rows=np.arange(len(frames.points)))
-        options = {"bursts": self.given.has_bursts, "draws": draws, "seed": self.seed, "description": description}
-        search = partial(run_recipe, self.recipe, fitted, scene=scene, tracklet=self.linked, **options)  # type: ignore[arg-type]
+        search = partial(
+            run_recipe,
+            self.recipe,
+            fitted,
+            scene=scene,
+            bursts=self.given.has_bursts,
+            draws=draws,
+            seed=self.seed,
+            tracklet=self.linked,
+            description=description,
+        )
         return peel(search, numbered, scene.bodies, fitted.radius, scene.unit)
 
     def conclude(

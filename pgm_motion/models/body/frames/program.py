@@ -46,7 +46,7 @@ class Observed(NamedTuple):
 class BodyProgram(ABC):
     """Call it with `observe(recording)` to score labelings, or with a number of frames to simulate them.
 
-    In the plate `frames`, the sites are `present`, `phase`, any globals, `occluded` if the scene has
+    In the plate `frames`, the sites are `present`, any globals, `occluded` if the scene has
     occlusion and, when scoring, `label_<part>`: 0 for missing, or n for the frame's n-th point.
 
     A labeled point's density replaces its density as Poisson clutter. The
@@ -61,7 +61,6 @@ class BodyProgram(ABC):
             self.scene = scene.plain(fitted.parts)
         self.relaxed = relaxed
         self.families = fitted.families(self.scene)
-        self.log_weight = torch.as_tensor(self.families.log_weight)
         detection = scene.detection if is_tensor(scene.detection) else self.scene.detection_rates(fitted.parts)
         self.detection = (
             torch.as_tensor(detection, dtype=torch.float64).clamp(max=MOST_DETECTION).expand(len(fitted.parts))
@@ -70,18 +69,20 @@ class BodyProgram(ABC):
         self.clutter = torch.as_tensor(scene.clutter, dtype=torch.float64)
 
     @abstractmethod
-    def _globals(self, deviation: Tensor | None, marks: Marks) -> Any:
-        """Sample the continuous sites that all parts share, by default with the scene's own deviations."""
-
-    @abstractmethod
-    def _log_density(
-        self, part: int, phase: Tensor, shared: Any, places: list[tuple[Tensor, Tensor]]
-    ) -> tuple[Tensor, list[int]]:
+    def _log_density(self, part: int, shared: Any, places: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, list[int]]:
         """A part's log density, given each part's place and whether it is visible, and the parts that it depends on."""
 
     @abstractmethod
-    def place(self, phase: Tensor, shared: Any, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
+    def place(self, shared: Any, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
         """Sample where each part is, from where its parents were drawn or are `given`."""
+
+    def _globals(self, deviation: Tensor | None, marks: Marks, phase_logits: Tensor | None) -> Any:
+        """Sample the sites that all parts share, if there are any. By default they have their usual priors."""
+        return None
+
+    def _clutter_rate(self, points: Tensor) -> Tensor:
+        """In frames with so many points."""
+        return self.clutter.clamp(min=LEAST_CLUTTER)
 
     def observe(self, recording: Recording) -> Observed:
         """Put a recording's frames into the form that the program takes."""
@@ -103,23 +104,21 @@ class BodyProgram(ABC):
         if isinstance(frames, int):
             return self._generate(frames)
         with pyro.plate("frames", len(frames.points), dim=-1):
-            self.score(frames, torch.arange(len(frames.points)), self.log_weight)
+            self.score(frames, torch.arange(len(frames.points)))
         return None
 
-    def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The sites and factors of the frames with these indices. Returns their phase and labels."""
+    def score(self, frames: Observed, frame: Tensor, phase_logits: Tensor | None = None) -> tuple[Any, list[Tensor]]:
+        """The sites and factors of the frames with these indices. Returns their globals and labels."""
         offer = partial(candidates_in, self.fitted, self.scene, frames.displays, frame.numpy())
 
         def marks(site: str) -> Any:
             return {"candidates": (offer, site)}
 
-        present, phase = self._presence_and_phase(phase_logits, marks)
-        shared = self._globals(frames.deviation[frame], marks)
+        present = self._present(marks)
+        shared = self._globals(frames.deviation[frame], marks, phase_logits)
         is_point = frames.is_point[frame]
         observed_rate = torch.as_tensor(frames.displays.clutter)[frame]  # at which the frames' densities were taken
-        rate = self.clutter.clamp(min=LEAST_CLUTTER)
-        if self.scene.bursts and self.fitted.has_globals:
-            rate = rate.maximum(is_point.sum(-1) - len(self.fitted.parts) * self.scene.bodies)
+        rate = self._clutter_rate(is_point.sum(-1))
         denser = (rate / observed_rate).log()
         pyro.factor("clutter", frames.without_body[frame] + is_point.sum(-1) * denser + observed_rate - rate)
         rates, is_in_view = self._detection_rates()
@@ -131,7 +130,7 @@ class BodyProgram(ABC):
         # A label's prior chose one point of the frame's; any of them could have been this part's.
         choices = is_point.sum(-1).clamp(min=1).double().log() - denser
         for part, label in enumerate(labels):
-            density, parents = self._log_density(part, phase, shared, places)
+            density, parents = self._log_density(part, shared, places)
             ratio = density + torch.where(label > 0, choices - frames.log_rival[frame, label, part], 0.0)
             ratio = torch.where(label > 0, ratio, 0.0) + all_different([label, *(labels[other] for other in parents)])
             pyro.factor(f"point_{self.fitted.parts[part]}", ratio)
@@ -141,7 +140,7 @@ class BodyProgram(ABC):
             log_weights = torch.as_tensor(self.scene.count_weights(self.fitted.parts)).log()
             seen = sum((label > 0).long() for label in labels)
             pyro.factor("number_seen", log_weights[seen] * present * is_in_view)
-        return phase, labels
+        return shared, labels
 
     def pointwise(self, observed: Observed) -> xr.Dataset:
         """For `to_datatree`: each frame's `points`, and its `log_likelihood` with all its latent sites summed out."""
@@ -171,9 +170,8 @@ class BodyProgram(ABC):
         pairs = zip(quantiles.unbind(-1), edges, strict=False)
         return np.stack([np.interp(own, np.linspace(0, 1, len(bins)), bins) for own, bins in pairs], -1)
 
-    def _presence_and_phase(self, phase_logits: Tensor, marks: Marks) -> tuple[Tensor, Tensor]:
-        present = pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE | marks("present"))
-        return present, pyro.sample("phase", dist.Categorical(logits=phase_logits), infer=ENUMERATE | marks("phase"))
+    def _present(self, marks: Marks) -> Tensor:
+        return pyro.sample("present", dist.Bernoulli(self.presence), infer=ENUMERATE | marks("present"))
 
     def _detection_rates(self) -> tuple[list[Tensor], Tensor]:
         """Each part's, and whether the body is in view."""
@@ -211,10 +209,10 @@ class BodyProgram(ABC):
     def _generate(self, frames: int) -> dict[str, Tensor]:
         """Return (frame, slot, feature) `points`, the parts' and then the clutter's, and which are `shown`."""
         with pyro.plate("frames", frames, dim=-1):
-            present, phase = self._presence_and_phase(self.log_weight, _unmarked)
-            shared = self._globals(None, _unmarked)
+            present = self._present(_unmarked)
+            shared = self._globals(None, _unmarked, None)
             seen = self._seen(present)
-            places = self.place(phase, shared, seen)
+            places = self.place(shared, seen)
             count = pyro.sample("clutter_count", dist.Poisson(self.clutter))
             # Pyro wants one shape for all runs. The count passes this one less than once in a trillion frames.
             shape = (int(self.scene.clutter + 8 * self.scene.clutter**0.5 + 10), len(self.fitted.features))

@@ -1,7 +1,7 @@
 """What a recipe for the body model is, and the default one."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -16,16 +16,8 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.workers import check_cpu
 from pgm_motion.posterior.groups import CHAINS
 
-
-class Phased(Protocol):
-    """A body's families, of whichever invariance."""
-
-    @property
-    def log_weight(self) -> np.ndarray: ...
-
-
 AnyBody = TypeVar("AnyBody", bound=FittedBody)
-ItsFamilies = TypeVar("ItsFamilies", bound=Phased)
+ItsFamilies = TypeVar("ItsFamilies")
 
 
 @dataclass(frozen=True)
@@ -61,11 +53,7 @@ class Problem(Generic[AnyBody, ItsFamilies]):
             seen = (hypotheses.labels != MISSING).sum(1)
             hypotheses = hypotheses._replace(score=hypotheses.score + np.log(self.count_weights)[seen])
         return summarise(
-            self.placed(self.of_one_body(hypotheses)),
-            self.displays,
-            len(self.families.log_weight),
-            (CHAINS, draws),
-            rng,
+            self.placed(self.of_one_body(hypotheses)), self.displays, len(self.fitted.weights), (CHAINS, draws), rng
         )
 
 

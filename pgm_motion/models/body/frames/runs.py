@@ -40,7 +40,7 @@ class Run:
     @property
     def centroid(self) -> np.ndarray:
         """(frame, axis), given a body."""
-        return self.summary.mean[:, :-2] + self.origin
+        return self.summary.mean[:, : self.origin.shape[1]] + self.origin
 
     def present(self, presence: float) -> np.ndarray:
         """The probability of a body in each frame, if this share of all frames has one."""

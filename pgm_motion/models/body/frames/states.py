@@ -21,7 +21,8 @@ class States(NamedTuple):
     converged: np.ndarray
 
 
-def states_of(labeling: Labeling) -> States:
+def states_of(labeling: Labeling) -> tuple[States, list[PhaseChain | None]]:
+    """With the chain by which each body's phases were smoothed."""
     fitted = labeling.fitted
     frames = labeling.tracklets.frames
     first = labeling.runs[0]
@@ -41,11 +42,12 @@ def states_of(labeling: Labeling) -> States:
         cells = identity, every
         states.log_odds[cells] = summary.log_odds
         states.phase[cells] = summary.phase
-        states.mean[cells] = summary.mean + np.pad(run.origin, ((0, 0), (0, 2)))
+        states.mean[cells] = np.hstack([run.centroid, summary.mean[:, fitted.dimensions :]])
         states.deviation[cells] = summary.deviation
         states.best[cells] = rows_of(frames.rows[run.frames.rows], run.frames.start, summary.best)
         states.converged[cells] = summary.converged
-    for phase, log_odds in zip(states.phase, states.log_odds, strict=True):
-        if chain := PhaseChain.of(labeling, phase, log_odds):
+    chains = [PhaseChain.of(labeling, *each) for each in zip(states.phase, states.log_odds, strict=True)]
+    for phase, chain in zip(states.phase, chains, strict=True):
+        if chain:
             phase[:] = chain.smoothed()
-    return states
+    return states, chains

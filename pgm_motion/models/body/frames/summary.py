@@ -51,12 +51,13 @@ def summarise(
     tops = np.flatnonzero(hypotheses.score == peak[hypotheses.frame])
     rows = np.searchsorted(weight.cumsum(), np.arange(frames)[:, None, None] + rng.random((frames, *shape)))
     last = np.append(first[1:], len(weight)) - 1
+    is_phased = hypotheses.phase != MISSING
+    cell = hypotheses.frame * phases + hypotheses.phase
+    phase = np.bincount(cell[is_phased], weight[is_phased], frames * phases)
     return Summary(
         log_odds=peak + np.log(total),
         marginal=marginal.astype(np.float32),
-        phase=np.bincount(hypotheses.frame * phases + hypotheses.phase, weight, frames * phases).reshape(
-            frames, phases
-        ),
+        phase=phase.reshape(frames, phases),
         mean=mean,
         deviation=np.sqrt(np.add.reduceat(weight[:, None] * spread, first)),
         best=hypotheses.labels[tops[np.searchsorted(tops, first)]],

@@ -47,13 +47,13 @@ class TemporalProgram:
         self.name_given_look = torch.as_tensor((lapses or LapseRates()).allow_for(as_they_look))
 
     def __call__(self, frames: Observed, tracklet: Sequence[int], kept: Mapping[int, int] | None = None) -> None:
-        logits = torch.as_tensor(self.program.families.log_weight)
+        logits = None
         start = frames.displays.start
         looks: dict[int, list[Tensor]] = defaultdict(list)
         for frame in range(len(frames.points)):
             with _InFrame(frame):
-                phase, labels = self.program.score(frames, torch.tensor(frame), logits)
-            logits = logits if self.log_transition is None else self.log_transition[phase]
+                shared, labels = self.program.score(frames, torch.tensor(frame), logits)
+            logits = None if self.log_transition is None else self.log_transition[shared.phase]
             for slot, number in enumerate(tracklet[start[frame] : start[frame + 1]], 1):
                 looks[number].append(_part_with(slot, labels))
         share = _moment({len(own) for own in looks.values()})

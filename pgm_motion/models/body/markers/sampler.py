@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.markers.density import RANGES, SHAPE, State, assign, own_fit, state_of
+from pgm_motion.models.body.markers.density import LEVEL, RANGES, SHAPE, State, assign, own_fit, state_of
 from pgm_motion.models.body.markers.target import Target
 from pgm_motion.ops.compiled import inlined, kernel, step
 from pgm_motion.ops.indices import MISSING
 
 BETTER = 1e-6
 BLIND_MOVES = 6  # in a sweep, which reach the states that no dart does
-RESHAPING = 3  # sweeps between moves of one of a body's values
+RESHAPING = 3  # sweeps between moves of a body's level, on which its names depend most, and of any of its values
 
 
 class Darts(NamedTuple):
@@ -119,9 +119,9 @@ def run(target: Target, start: np.ndarray, darts: Darts, sweeps: int, seed: int)
         for _ in range(BLIND_MOVES):
             score += _move_blindly(target, state)
         for site in range(tracks, len(start), SHAPE):
-            if not _pick(RESHAPING):
-                which = _pick(SHAPE)
-                score += _try_shape(target, state, site + which, 2 * _pick(2) - 1, _threshold())
+            for which in (LEVEL, _pick(SHAPE)):
+                if not _pick(RESHAPING):
+                    score += _try_shape(target, state, site + which, 2 * _pick(2) - 1, _threshold())
         for site in range(len(start)):
             states[sweep, site] = state.values[site]
         scores[sweep] = score

@@ -23,6 +23,7 @@ from pgm_motion.models.body.markers.trial_priors import NamePriors
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.models.scene import Scene
+from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
 
 
@@ -67,9 +68,11 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
 
 def _kept_names(posterior: xr.DataTree) -> dict[int, int]:
     """By tracklet. Clutter comes after the parts."""
-    chances = group(posterior, "marginals")["assignment"].values
-    tracklet, name = np.nonzero(np.column_stack([chances, 1 - chances.sum(1)]) == 1)
-    return dict(zip(tracklet.tolist(), name.tolist(), strict=True))
+    labels = group(posterior, "labels")
+    kept = np.setdiff1d(labels["tracklet"].values[labels["kept"].values.astype(bool)], MISSING)
+    chances = group(posterior, "marginals")["assignment"].values[kept]
+    names = np.column_stack([chances, 1 - chances.sum(1)]).argmax(1)
+    return dict(zip(kept.tolist(), names.tolist(), strict=True))
 
 
 def _trial_program(posterior: xr.DataTree, fitted: MarkerBody) -> TrialProgram:

@@ -7,6 +7,7 @@ from scipy.special import expit, logit, softmax
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.frame_by_frame import Labeling
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.pooling import CLUTTER, as_labels, witnessed
 from pgm_motion.models.body.frames.recipe import Recipe
@@ -17,8 +18,6 @@ from pgm_motion.models.labeled.labels import NO_PART
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
 
-_OF_GLOBALS = ("phase", "phase_probability", "centroid_sd", "scale", "speed")
-
 
 def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     """Of a recording that was labeled frame by frame."""
@@ -26,10 +25,10 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
     if len(labeling.framings.options) > 1:
         groups["framings"] = labeling.framings.to_dataset()
-    summary = labeling.runs[0].summary
-    chain = PhaseChain.of(labeling, summary.phase, summary.log_odds) if labeling.scene.bodies == 1 else None
+    states, chains = states_of(labeling)
+    chain = chains[0] if len(chains) == 1 else None
     given = chain.variables() if chain else {}
-    if summary.draws.phase.size:
+    if labeling.runs[0].summary.draws.score.size:
         groups |= _samples(labeling, chain, np.random.default_rng(seed))
     empty = labeling.scene.empty_frame_log_odds(fitted.parts)
     attributes: dict[str, float] = {"markov_chains": int(recipe.markov_chains), "empty_frame_log_odds": empty}
@@ -42,7 +41,7 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
         given["looks"] = ("point", "look"), looks
     if given:
         groups["constant_data"] = xr.Dataset(given)
-    tree = labeled_tree(labeling, states_of(labeling), groups, recipe, attributes)
+    tree = labeled_tree(labeling, states, groups, recipe, attributes)
     if views := fitted.declaration.views:
         of_phase = group(tree, "model")["view_of_phase"].assign_coords(view=list(views))
         tree["marginals/view_probability"] = group(tree, "marginals")["phase_probability"] @ of_phase
@@ -71,11 +70,10 @@ def labeled_tree(
     if (times := recording.times()) is not None:
         marginals.coords["time"] = ("frame", times)
     groups = groups | {"marginals": marginals, "labels": _labels(labeled, in_order)}
-    unused = () if fitted.has_globals else _OF_GLOBALS
     for name, data in groups.items():
         if isinstance(data, xr.Dataset):
             known = {dim: coords[dim] for dim in coords if dim in data.dims and dim not in data.coords}
-            groups[name] = data.assign_coords(known).drop_vars(unused, errors="ignore")
+            groups[name] = data.assign_coords(known)
     return posterior_tree(
         {**groups, "observed_data": xr.Dataset(observed, {"feature": fitted.features})},
         "body",
@@ -115,6 +113,7 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
 def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
     verdicts = labeling.verdicts
     unit = labeling.scene.unit
+    axes = labeling.fitted.dimensions
     dims = ("individual", "frame")
     shape = verdicts.seen.shape[1:]
     missing = np.subtract(1, verdicts.seen, out=verdicts.seen).clip(0, 1, out=verdicts.seen)
@@ -125,33 +124,34 @@ def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
             "assignment": (("tracklet", "individual", "part"), verdicts.probability[:, :-1].reshape(-1, *shape)),
             "missing": ((*dims, "part"), missing.swapaxes(0, 1)),
             "best_labeling": ((*dims, "part"), states.best),
-            "phase_probability": ((*dims, "phase"), states.phase),
-            "centroid": (
-                (*dims, "axis"),
-                states.mean[..., :-2] * unit * labeling.scene.signs(labeling.fitted.dimensions),
-            ),
-            "centroid_sd": ((*dims, "axis"), states.deviation[..., :-2] * unit),
-            "scale": (dims, 1 + states.mean[..., -2]),
-            "speed": (dims, 1 + states.mean[..., -1]),
+            "centroid": ((*dims, "axis"), states.mean[..., :axes] * unit * labeling.scene.signs(axes)),
             "converged": (dims, states.converged),
         }
     )
+    if isinstance(labeling.fitted, GaussianBody):
+        marginals["phase_probability"] = (*dims, "phase"), states.phase
+        marginals["centroid_sd"] = (*dims, "axis"), states.deviation[..., :axes] * unit
+        marginals.update(_scale_and_speed(dims, states.mean))
     return marginals.squeeze("individual") if shape[0] == 1 else marginals.assign_coords(individual=np.arange(shape[0]))
+
+
+def _scale_and_speed(dims: tuple[str, ...], shared: np.ndarray) -> dict[str, tuple]:
+    return {"scale": (dims, 1 + shared[..., -2]), "speed": (dims, 1 + shared[..., -1])}
 
 
 def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Generator) -> dict[str, xr.Dataset]:
     run = labeling.runs[0]
     scene = labeling.scene
-    weights = labeling.fitted.weights
+    fitted = labeling.fitted
+    axes = fitted.dimensions
     phase, labels, shared, score = (np.moveaxis(array, 0, 2) for array in run.summary.draws)
-    rate = np.full(phase.shape[:2], scene.presence)
+    rate = np.full(score.shape[:2], scene.presence)
     if labeling.given.presence is None:
         grid = expit(logit(scene.presence) + np.sinh(np.linspace(-6, 6, 241)) / 20)  # finest at the peak
         log_density = np.array([run.log_ratio(share).sum() for share in grid]) + np.log(np.gradient(grid))
         rate = np.interp(rng.random(rate.shape), softmax(log_density).cumsum(), grid)
-    present = rng.random(phase.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
+    present = rng.random(score.shape) < expit(run.summary.log_odds + logit(rate)[..., None])
     absent = np.nonzero(~present)  # with no body, the points say nothing of its phase and globals
-    phase[absent] = rng.choice(len(weights), len(absent[0]), p=weights)
     shared[absent] = rng.normal(0, np.sqrt(run.variance[absent[2]]))
     without_body = run.without_body - run.frames.counts * run.frames.points.shape[1] * np.log(scene.unit)
     labels = np.where(present[..., None], labels, MISSING)
@@ -165,15 +165,16 @@ def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Genera
             through_time["name"] = (*SAMPLE, "tracklet"), names.reshape(*rate.shape, -1), UNORDERED
     rows = labeling.tracklets.frames.rows[run.frames.rows]
     dims = (*SAMPLE, "frame")
-    posterior = {
+    posterior: dict[str, tuple] = {
         "presence_rate": (SAMPLE, rate),
         "present": (dims, present.astype(np.int8)),
-        "phase": (dims, chain.drawn(rate.shape, rng) if chain else phase, UNORDERED),
         "label": ((*dims, "part"), rows_of(rows, run.frames.start, labels), UNORDERED),
-        "centroid": ((*dims, "axis"), (shared[..., :-2] + run.origin) * scene.unit * scene.signs(run.origin.shape[1])),
-        "scale": (dims, 1 + shared[..., -2]),
-        "speed": (dims, 1 + shared[..., -1]),
+        "centroid": ((*dims, "axis"), (shared[..., :axes] + run.origin) * scene.unit * scene.signs(axes)),
     }
+    if isinstance(fitted, GaussianBody):
+        phase[absent] = rng.choice(len(fitted.weights), len(absent[0]), p=fitted.weights)
+        posterior["phase"] = dims, chain.drawn(rate.shape, rng) if chain else phase, UNORDERED
+        posterior |= _scale_and_speed(dims, shared)
     return {
         "posterior": xr.Dataset(posterior | through_time),
         "log_likelihood": xr.Dataset({"points": (dims, untied(without_body + run.log_ratio(rate[..., None])))}),
@@ -186,6 +187,8 @@ def _names(labeling: Labeling, labels: np.ndarray, rng: np.random.Generator) -> 
     parts = labels.shape[-1]
     names = labeling.lapses.drawn(witnessed(labels, labeling.tracklets, rng.random(len(labels))), parts, rng)
     if labeling.keeps_names:
-        kept, name = np.nonzero(labeling.verdicts.probability == 1)
+        tracklets = labeling.tracklets
+        kept = np.unique(tracklets.of_point[labeling.recording.labels[tracklets.frames.rows] != ""])
+        name = labeling.verdicts.probability[kept].argmax(1)
         names[:, kept] = np.where(name < parts, name, CLUTTER)
     return names

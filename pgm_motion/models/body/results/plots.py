@@ -46,12 +46,12 @@ def plot_phases(fitted: FittedBody) -> Figure:
         raise InputError(f"plot_phases takes a fitted body, not a {type(fitted).__name__}")
     view = view_of(fitted)
     colours = _colours(fitted)
-    count = len(fitted.means)
+    count = len(fitted.typical_poses)
     columns = min(count, 8)
     rows = -(-count // columns)
     figure = Figure(figsize=(max(1.6 * columns + 1.8, 7), 3.2 * rows + 0.4), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for phase, (ax, mean) in enumerate(zip(panels, fitted.means, strict=False)):
+    for phase, (ax, mean) in enumerate(zip(panels, fitted.typical_poses, strict=False)):
         _draw_graph(ax, fitted, mean[:, view])
         _draw_velocities(ax, mean, view, fitted.dimensions, "0.3")
         covariance = _drawn_covariance(fitted, phase)
@@ -61,7 +61,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
             centre = tuple(mean[part, view])
             size = 4 * np.sqrt(variances)
             ax.add_patch(Ellipse(centre, *size, angle=angle, color=colours[part], alpha=0.7, lw=0, label=name))
-        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}" if fitted.has_globals else "a pose", fontsize=9)
+        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}" if len(fitted.weights) else "a pose", fontsize=9)
         ax.set_aspect("equal")
         ax.autoscale_view()
     for ax in panels:
@@ -79,7 +79,7 @@ def _drawn_covariance(fitted: FittedBody, phase: int) -> np.ndarray:
     """(part, feature, part, feature)."""
     if isinstance(fitted, GaussianBody):
         return fitted.pose_covariance(phase)
-    pose = fitted.means[0]
+    pose = fitted.typical_poses[0]
     return (DOT * fitted.radius) ** 2 * np.eye(pose.size).reshape(*pose.shape, *pose.shape)
 
 
@@ -190,7 +190,7 @@ def view_of(fitted: FittedBody, positions: np.ndarray | None = None, frame: np.n
     if fitted.dimensions == 2:
         return np.arange(2)
     if positions is None or frame is None or len(positions) < 2:
-        return np.argsort(np.nanvar(fitted.means[..., :3], axis=(0, 1)))[1:]
+        return np.argsort(np.nanvar(fitted.typical_poses[..., :3], axis=(0, 1)))[1:]
     by_frame = pd.DataFrame(positions[:, :3]).groupby(frame)
     spread = by_frame.std().fillna(0).median().to_numpy()
     clearance = by_frame.min().abs().median().to_numpy()

@@ -5,6 +5,8 @@ import pandas as pd
 import torch
 import xarray as xr
 
+from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.program import Globals
 from pgm_motion.models.body.frames.program import BodyProgram, Observed
 from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.ops.indices import MISSING
@@ -54,15 +56,11 @@ def _verdicts(
 def _parts(program: BodyProgram, observed: Observed, slots: np.ndarray, drawn: xr.Dataset) -> np.ndarray:
     """(frame, part, feature), in the model's unit and from each frame's origin."""
     scene = program.scene
-    phase = torch.zeros(len(slots), dtype=torch.long)
+    fitted = program.fitted
     shared = None
-    if "centroid" in drawn:
-        centroid = (
-            drawn["centroid"].values * scene.signs(program.fitted.dimensions) / scene.unit - observed.displays.origin
-        )
-        shared = torch.as_tensor(np.column_stack([centroid, drawn["scale"] - 1, drawn["speed"] - 1]))
-        phase = torch.as_tensor(drawn["phase"].values.astype(int))
+    if isinstance(fitted, GaussianBody):
+        centroid = drawn["centroid"].values * scene.signs(fitted.dimensions) / scene.unit - observed.displays.origin
+        values = np.column_stack([centroid, drawn["scale"] - 1, drawn["speed"] - 1])
+        shared = Globals(torch.as_tensor(drawn["phase"].values.astype(int)), torch.as_tensor(values))
     places = observed.points[np.arange(len(slots))[:, None], slots]
-    return torch.stack(
-        program.place(phase, shared, list(torch.as_tensor(slots.T > 0)), list(places.unbind(1))), 1
-    ).numpy()
+    return torch.stack(program.place(shared, list(torch.as_tensor(slots.T > 0)), list(places.unbind(1))), 1).numpy()

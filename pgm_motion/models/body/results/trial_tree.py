@@ -93,12 +93,12 @@ def _states(trial: Trial) -> States:
     log_odds = np.where(any_seen > 0.5, share * whole, logit(any_seen.clip(max=0.5)).clip(NOTHING_SEEN))
     points = rows_of(np.arange(len(frames.points), dtype=np.int32), frames.start, labels)
     count = (labels != MISSING).sum(2)
-    mean = np.zeros((*count.shape, trial.fitted.dimensions + 2), np.float32)
+    mean = np.zeros((*count.shape, trial.fitted.dimensions), np.float32)
     for axis in range(trial.fitted.dimensions):
         total = np.append(frames.points[:, axis], 0)[points].sum(2)
         mean[..., axis] = total / np.where(count, count, np.nan) / trial.scene.unit
     best = np.append(frames.rows, np.int32(MISSING))[points]
-    return States(log_odds, np.ones((*count.shape, 1)), mean, np.zeros_like(mean), best, np.ones(count.shape, bool))
+    return States(log_odds, np.empty((*count.shape, 0)), mean, np.zeros_like(mean), best, np.ones(count.shape, bool))
 
 
 def _compactly_untied(scores: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ WIDTHS = (*TOLERANCE, 0.5)
 def labeled_sites(fitted, recording):
     frames = recording.table.groupby("frame")["label"].agg(list)
     sites = {f"label_{part}": torch.tensor([own.index(part) + 1 for own in frames]) for part in fitted.parts}
-    return sites | {"present": torch.ones(len(frames), dtype=float), "phase": torch.zeros(len(frames), dtype=int)}
+    return sites | {"present": torch.ones(len(frames), dtype=float)}
 
 
 def placement_gradient(fitted, recording, offsets):

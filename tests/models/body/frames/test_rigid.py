@@ -35,7 +35,7 @@ def test_a_fast_score_is_the_programs_log_joint_in_any_position(toy, random, fra
     moved = observed.displays.points @ turn.T + 5000
     score = score_labeling(program.families, moved, observed.displays.log_clutter[0], chosen)
     values = {f"label_{name}": torch.tensor([int(slot) + 1]) for name, slot in zip(fitted.parts, chosen, strict=True)}
-    values |= {"present": torch.ones(1, dtype=float), "phase": torch.tensor([0])}
+    values |= {"present": torch.ones(1, dtype=float)}
     assert log_joint(program, values, observed) == pytest.approx(score + np.log(0.5) + observed.without_body.item())
 
 

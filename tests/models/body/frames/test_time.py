@@ -118,6 +118,17 @@ def test_linked_frames_table_and_draws_are_exact_in_their_program(seed, lapses, 
     assert (np.diff(drawn["phase"]) == 0).mean() > 0.8
 
 
+def test_a_transition_makes_the_frames_own_phases_a_chain():
+    fitted = small_body(0, ((), (0,)), "local", velocity=False)
+    scene = small_scene(fitted, presence=0.7, unit=1)
+    still = one_frame(fitted, scene, 0, count=2)[0].table
+    program = fitted.program(scene)
+    observed = program.observe(pgm.read(pd.concat([still.assign(frame=frame) for frame in range(6)])))
+    alternating = pgm.models.TemporalProgram(program, np.array([[0.0, 1.0], [1.0, 0.0]]))
+    sites = poutine.trace(alternating).get_trace(observed, [0, 1] * 6).nodes
+    assert np.diff([sites[f"phase_{frame}"]["value"] for frame in range(6)]).all()
+
+
 def test_a_tracklets_name_is_that_of_any_of_its_frames_alike():
     tracklets = Tracklets(Frames(np.array([0, 2, 4, 5]), np.zeros((5, 2)), np.arange(5)), np.array([0, 1, 1, 0, 0]))
     labels = np.tile([[0, 1], [0, -1], [-1, 0]], (3, 1, 1))

@@ -50,7 +50,6 @@ class GaussianBody(FittedBody):
     view_of_phase: The chance of each declared view in each phase.
     """
 
-    has_globals = True
     passes_messages = True
     mixture: Mixture
     parents: Parents
@@ -69,7 +68,12 @@ class GaussianBody(FittedBody):
 
     @property
     def means(self) -> np.ndarray:
+        """A centred pose for each phase, as (phase, part, feature)."""
         return self.mixture.mean.reshape(len(self.weights), len(self.parts), -1)
+
+    @property
+    def typical_poses(self) -> np.ndarray:
+        return self.means
 
     @property
     def edges(self) -> Parents:

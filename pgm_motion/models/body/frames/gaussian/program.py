@@ -1,5 +1,7 @@
 """The body program's densities under global or local invariance."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -10,6 +12,7 @@ from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
 from pgm_motion.models.body.frames.gaussian.style import BUILD_FRAMES, GAIT_FRAMES, WEIGHT_FRAMES
 from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
 from pgm_motion.models.scene import CompleteScene, Scene
+from pgm_motion.models.sites import ENUMERATE
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
@@ -30,8 +33,13 @@ class _Normal(dist.MultivariateNormal):
         return torch.einsum("...a,...a->...", weights, powers)
 
 
+class Globals(NamedTuple):
+    phase: Tensor
+    continuous: Tensor  # (..., global): the centroid's axes, scale - 1 and speed - 1
+
+
 class GaussianProgram(BodyProgram):
-    """Its globals are the sites `centroid` (from the frame's origin), `scale` and `speed`."""
+    """Its globals are the sites `phase`, `centroid` (from the frame's origin), `scale` and `speed`."""
 
     fitted: GaussianBody
 
@@ -39,6 +47,7 @@ class GaussianProgram(BodyProgram):
         self, fitted: GaussianBody, scene: CompleteScene, *, relaxed: bool = False, means: Tensor | None = None
     ) -> None:
         super().__init__(fitted, scene, relaxed=relaxed)
+        self.log_weight = torch.as_tensor(self.families.log_weight)
         self.offset = torch.as_tensor(self.families.offset)
         self.loading = torch.as_tensor(self.families.loading)
         if means is not None:
@@ -54,40 +63,43 @@ class GaussianProgram(BodyProgram):
         if self.fitted.declaration.invariance == "global":
             self.loading = torch.cat([self.loading[..., :-2], relative], -1)
 
-    def _globals(self, deviation: Tensor | None, marks: Marks) -> Tensor:
+    def _clutter_rate(self, points: Tensor) -> Tensor:
+        usual = super()._clutter_rate(points)
+        return usual.maximum(points - len(self.fitted.parts) * self.scene.bodies) if self.scene.bursts else usual
+
+    def _globals(self, deviation: Tensor | None, marks: Marks, phase_logits: Tensor | None) -> Globals:
+        logits = self.log_weight if phase_logits is None else phase_logits
+        phase = pyro.sample("phase", dist.Categorical(logits=logits), infer=ENUMERATE | marks("phase"))
         if deviation is None:
             centroid_sd = self.scene.centroid_sd or self.fitted.usual_scene().centroid_sd
             deviation = torch.as_tensor(self.fitted.global_variance(np.array(centroid_sd))).sqrt()
         centroid = pyro.sample("centroid", dist.Normal(0.0, deviation[..., :-2]).to_event(1), infer=marks("centroid"))
         scale = pyro.sample("scale", dist.Normal(1.0, deviation[..., -2]), infer=marks("scale"))
         speed = pyro.sample("speed", dist.Normal(1.0, deviation[..., -1]), infer=marks("speed"))
-        return torch.stack(torch.broadcast_tensors(*centroid.unbind(-1), scale - 1, speed - 1), -1)
+        return Globals(phase, torch.stack(torch.broadcast_tensors(*centroid.unbind(-1), scale - 1, speed - 1), -1))
 
-    def _log_density(
-        self, part: int, phase: Tensor, shared: Tensor, places: list[tuple[Tensor, Tensor]]
-    ) -> tuple[Tensor, list[int]]:
+    def _log_density(self, part: int, shared: Globals, places: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, list[int]]:
         parents = [parent for parent in self.families.parents[part] if parent != MISSING]
-        return self._family(part, phase, shared, [places[n] for n in parents]).log_prob(places[part][0]), parents
+        return self._family(part, shared, [places[n] for n in parents]).log_prob(places[part][0]), parents
 
-    def place(
-        self, phase: Tensor, shared: Tensor, seen: list[Tensor], given: list[Tensor] | None = None
-    ) -> list[Tensor]:
+    def place(self, shared: Globals, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
         places: dict[int, Tensor] = {}
         for part in self.families.order:
             parents = [
                 ((given or places)[parent], seen[parent]) for parent in self.families.parents[part] if parent != MISSING
             ]
-            places[part] = pyro.sample(f"point_{self.fitted.parts[part]}", self._family(part, phase, shared, parents))
+            places[part] = pyro.sample(f"point_{self.fitted.parts[part]}", self._family(part, shared, parents))
         return [places[part] for part in range(len(seen))]
 
-    def _family(self, part: int, phase: Tensor, shared: Tensor, parents: list[tuple[Tensor, Tensor]]) -> _Normal:
+    def _family(self, part: int, shared: Globals, parents: list[tuple[Tensor, Tensor]]) -> _Normal:
         """A part's distribution given the globals and, for each parent, its place and whether it is visible."""
+        phase, continuous = shared
         pattern = sum(visible.long() * 2**slot for slot, (_, visible) in enumerate(parents))
         offset = self.offset[:, part]
         loading = self.loading[:, part]
         gain = torch.as_tensor(self.families.gain[:, part])
         covariance = torch.as_tensor(self.families.covariance[:, part])
-        mean = offset[phase, pattern] + (loading[phase, pattern] * shared[..., None, :]).sum(-1)
+        mean = offset[phase, pattern] + (loading[phase, pattern] * continuous[..., None, :]).sum(-1)
         for slot, (place, _) in enumerate(parents):
             mean = mean + (gain[phase, pattern, slot] * place[..., None, :]).sum(-1)
         return _Normal(mean, scale_tril=torch.linalg.cholesky(covariance)[phase, pattern], validate_args=False)
@@ -112,6 +124,7 @@ class StyleProgram:
         gait = pyro.sample("gait", dist.Normal(0 * means, self.deviation / GAIT_FRAMES**0.5).to_event(3))
         weights = pyro.sample("phase_weights", dist.Dirichlet(WEIGHT_FRAMES * torch.as_tensor(self.fitted.weights)))
         program = self.fitted.program(self.scene, means=means + build + gait)
+        assert isinstance(program, GaussianProgram)
         program.log_weight = weights.log()
         return program
 

@@ -62,7 +62,6 @@ def _families(body: "RigidBody", tolerance: Tolerance, rates: tuple[float, ...],
 class RigidBody(FittedBody):
     """`shape` labels a frame. `poses` is a small, centred and shuffled sample of training."""
 
-    has_globals = False
     passes_messages = False
     shape: Shape
     poses: np.ndarray
@@ -77,18 +76,14 @@ class RigidBody(FittedBody):
         return cls(declaration, parts, poses.shape[-1], learn_shape(poses, 0.008 * radius_of(poses)), sample)
 
     @property
-    def weights(self) -> np.ndarray:
-        return np.ones(1)
-
-    @property
-    def means(self) -> np.ndarray:
+    def typical_poses(self) -> np.ndarray:
         """The most complete training pose."""
         return self.poses[[np.isnan(self.poses).sum((1, 2)).argmin()]]
 
     @cached_property
     def reference(self) -> np.ndarray:
         """The pose in which a placement's offsets are given."""
-        return self.means[0].astype(float)
+        return self.typical_poses[0].astype(float)
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -124,10 +119,10 @@ class RigidBody(FittedBody):
         """`bursts` is ignored: a frame's further points say nothing of the clutter near the body."""
         points = np.array(frames.points, float, order="C") / scene.unit
         rate = self._clutter_rate(frames, scene, False)
-        zeros = np.zeros((len(frames), self.dimensions + 2))
+        zeros = np.zeros((len(frames), self.dimensions))
         log_clutter = np.repeat(np.log(rate), frames.counts) + scene.log_clutter_density(points[:, :0])
         log_rival = np.broadcast_to(log_clutter[:, None], (len(points), len(self.parts)))
-        return Displays(frames.start, points, log_clutter, zeros, rate, zeros[:, :-2].copy(), log_rival)
+        return Displays(frames.start, points, log_clutter, zeros, rate, zeros, log_rival)
 
     def _program(self, scene: CompleteScene, relaxed: bool, means: Any) -> "BodyProgram":
         from pgm_motion.models.body.frames.rigid.program import RigidProgram

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from pgm_motion.models.body.frames.program import BodyProgram, Marks, Observed
+from pgm_motion.models.body.frames.program import BodyProgram, Observed
 from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.rigid.placement import PLACEMENT_SD, SIZE_SD
 from pgm_motion.models.body.frames.rigid.rigid_families import are_used, log_student_norm, widened
@@ -30,10 +30,7 @@ class RigidProgram(BodyProgram):
         self.moments = [torch.as_tensor(array) for array in (families.mean, families.whitener, families.log_norm)]
         self.least_radius = torch.tensor(families.least_radius, dtype=torch.float64)
 
-    def _globals(self, deviation: Tensor | None, marks: Marks) -> None:
-        return None
-
-    def _log_density(self, part: int, phase: Tensor, shared: None, places: _Places) -> tuple[Tensor, list[int]]:
+    def _log_density(self, part: int, shared: None, places: _Places) -> tuple[Tensor, list[int]]:
         orders = len(self.families.order)
         dimensions = self.fitted.dimensions
         total = torch.tensor(0.0)
@@ -50,9 +47,9 @@ class RigidProgram(BodyProgram):
             total = total + torch.where(size == 0, self.families.log_anywhere, density) / orders
         return total, sorted(set(self.families.neighbours[:, part].ravel().tolist()) - {MISSING})
 
-    def place(self, phase: Tensor, shared: None, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
+    def place(self, shared: None, seen: list[Tensor], given: list[Tensor] | None = None) -> list[Tensor]:
         dimensions = self.fitted.dimensions
-        zeros = torch.zeros(len(phase), 3, dtype=torch.float64)
+        zeros = torch.zeros(len(seen[0]), 3, dtype=torch.float64)
         places = [(zeros[:, :dimensions], visible) for visible in seen]
         in_space = torch.arange(3) < dimensions
         for part in self.families.order[0]:

@@ -22,7 +22,6 @@ USUAL_TOLERANCE = (0.004, 0.005, 0.0)  # of the training person, for simulation
 class RigidFamilies(NamedTuple):
     """A shape at one tolerance, in a scene."""
 
-    log_weight: np.ndarray  # (1,): there is one phase
     log_seen: np.ndarray
     log_missing: np.ndarray
     order: np.ndarray
@@ -72,7 +71,7 @@ def build_rigid(
     parts = np.arange(len(detection))
     involved = (shape.neighbours == parts[:, None, None, None]).any(-1) | (parts[:, None, None] == parts)
     affected = -np.sort(-np.where(involved, parts, MISSING))[..., : involved.sum(-1).max()]
-    logs = np.zeros(1), np.log(detection), np.log1p(-detection)
+    logs = np.log(detection), np.log1p(-detection)
     return RigidFamilies(*logs, *shape[:3], affected, mean, whitener, log_norm, -float(np.log(volume)), float(noise))
 
 

@@ -74,8 +74,8 @@ def search_rigid(
     places = np.vstack([displays.points, np.zeros(dimensions)])[
         np.where(seen, displays.start[frames, None] + labels, -1)
     ]
-    mean = np.hstack([places.sum(1) / np.maximum(seen.sum(1), 1)[:, None], np.zeros((len(frames), 2))])
-    return Hypotheses(frames, np.zeros_like(frames), labels, scores, mean, np.empty((len(frames), 0, 0)))
+    middle = places.sum(1) / np.maximum(seen.sum(1), 1)[:, None]
+    return Hypotheses(frames, np.full_like(frames, MISSING), labels, scores, middle, np.empty((len(frames), 0, 0)))
 
 
 def _full_search(
