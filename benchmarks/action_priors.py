@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from pgm_motion.models.actions import weighing
-from pgm_motion.models.actions.declaration import Actions
-from pgm_motion.models.actions.learning import learn_matching
+from pgm_motion.models.actions.action_declaration import Actions
+from pgm_motion.models.actions.action_learning import learn_matching
 from pgm_motion.models.actions.scanning import match
 from pgm_motion.models.actions.weighing import ActionPriors, Scale
 from pgm_motion.vision.projections import people_in, projections_of

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import pgm_motion as pgm
 from pgm_motion.models import FittedConstellation
-from pgm_motion.models.constellation.learning import ConstellationLearner
+from pgm_motion.models.constellation.constellation_learning import ConstellationLearner
 from pgm_motion.models.constellation.messages import pass_up
 
 RUNS, EXAMPLES, TESTS = 50, 20, 100

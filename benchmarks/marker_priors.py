@@ -28,10 +28,10 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.markers import trial_priors as shipped
 from pgm_motion.models.body.markers.density import LEVEL, SHAPE, log_densities
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.joining.field import Factors, are_taken
+from pgm_motion.models.body.markers.joining.field import JoinCosts, are_taken
 from pgm_motion.models.body.markers.joining.neighbourhoods import Layout
 from pgm_motion.models.body.markers.marker_tracks import (
-    Tracks,
+    MarkerTracks,
     factors_of,
     find_tracks,
     movable_tracklets,
@@ -159,7 +159,7 @@ class NamingCase:
             tracks.travel[is_worn],
             tracks.clashes[is_worn][:, is_worn],
         )
-        tracks = Tracks(None, None, None, *worn)
+        tracks = MarkerTracks(None, None, None, *worn)
         truth = truth[is_worn]
         inconsistent = [
             pairs.INCONSISTENT[lab] for lab in pair.labs if lab in pairs.INCONSISTENT and pair.kind != "static"
@@ -244,7 +244,7 @@ class NamingCase:
 @dataclass
 class JoiningCase:
     labs: tuple[str]
-    factors: Factors
+    factors: JoinCosts
     track_of: np.ndarray  # the true ones
     movable: np.ndarray
     is_free: np.ndarray  # (movable tracklet, track)

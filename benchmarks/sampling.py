@@ -16,7 +16,7 @@ import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.displays import is_taken
 from pgm_motion.models.body.frames.gaussian.potentials import accumulate, family_potential, integrate, prior_potential
-from pgm_motion.models.body.frames.gaussian.propagation_recipe import Sampler
+from pgm_motion.models.body.frames.gaussian.propagation_recipe import LabelSampler
 from pgm_motion.models.body.frames.recipe import Problem
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
@@ -69,13 +69,13 @@ if __name__ == "__main__":
         frames = Frames.of(shown, fitted.features)
         families = fitted.families(scene)
         problem = Problem(fitted, families, families, fitted.displays(frames, scene))
-        sampler = Sampler(problem, 64)
+        sampler = LabelSampler(problem, 64)
         starts = [sampler.start(rng) for _ in range(CHAINS)]
         arguments = families, sampler.whitened, sampler.route.involves
         sampler.advance(starts[0].copy(), 1, rng), gibbs(*arguments, sampler.targets[0], starts[0][0].copy(), 1)
 
         clock = time.perf_counter()
-        sampler = Sampler(problem, 64)
+        sampler = LabelSampler(problem, 64)
         ours = np.stack([sampler.advance(start.copy(), WARMUP + DRAWS, rng)[0] for start in starts], 1)[:, :, WARMUP:]
         our_time, clock = time.perf_counter() - clock, time.perf_counter()
         peer = [

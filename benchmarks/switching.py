@@ -6,7 +6,7 @@ from dynamax.linear_gaussian_ssm import LinearGaussianSSM, lgssm_smoother
 from timing import milliseconds
 
 from pgm_motion.models import SwitchingLinear
-from pgm_motion.models.switching.learning import Learner
+from pgm_motion.models.switching.switching_learning import SwitchingLearner
 
 STEPS = 5000
 
@@ -15,7 +15,7 @@ if __name__ == "__main__":
     data = (rng.integers(-2, 3, STEPS // 50).repeat(50) + rng.normal(0, 0.3, STEPS)).cumsum() + rng.normal(
         0, 0.3, STEPS
     )
-    learner = Learner.of(SwitchingLinear(regimes=5), [data])
+    learner = SwitchingLearner.of(SwitchingLinear(regimes=5), [data])
     system = learner.step(learner.start(rng))[0]
     parameters, observed = LinearGaussianSSM(1, 1).initialize(jax.random.PRNGKey(0))[0], jax.numpy.array(data[:, None])
     smoother = jax.jit(lgssm_smoother)

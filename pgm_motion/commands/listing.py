@@ -7,14 +7,14 @@ from pgm_motion.plumbing.plugins import Registry
 COMMANDS = Registry[Callable[..., None]](
     "pgm_motion.commands",
     {
-        "label": "pgm_motion.models.body.command:label",
-        "audit": "pgm_motion.models.body.command:audit",
-        "segment": "pgm_motion.models.movemes.command:segment",
-        "compare": "pgm_motion.models.movemes.command:compare",
-        "movies": "pgm_motion.models.movemes.command:movies",
-        "rename": "pgm_motion.models.movemes.command:rename",
-        "classify": "pgm_motion.models.actions.command:classify",
-        "review": "pgm_motion.review.command:review",
+        "label": "pgm_motion.models.body.body_commands:label",
+        "audit": "pgm_motion.models.body.body_commands:audit",
+        "segment": "pgm_motion.models.movemes.moveme_commands:segment",
+        "compare": "pgm_motion.models.movemes.moveme_commands:compare",
+        "movies": "pgm_motion.models.movemes.moveme_commands:movies",
+        "rename": "pgm_motion.models.movemes.moveme_commands:rename",
+        "classify": "pgm_motion.models.actions.action_commands:classify",
+        "review": "pgm_motion.review.review_command:review",
         "demo": "pgm_motion.cli.demo:demo",
     },
 )

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from pgm_motion.commands.receipts import Inputs, Receipt, Receipts
+from pgm_motion.commands.receipts import Inputs, Receipt, ReceiptBook
 from pgm_motion.errors import InputError
 from pgm_motion.plumbing.files import check_outputs, digest, replace_together, scratch_for, sweep
 
@@ -40,7 +40,7 @@ class Writer:
 
     def __init__(self, command: str, overwrite: bool) -> None:
         self.overwrite = overwrite
-        self.receipts = Receipts(command)
+        self.receipts = ReceiptBook(command)
 
     @contextmanager
     def writing(self, job: Job, also_read: Sequence[Path] = ()) -> Iterator[Paths]:

@@ -58,7 +58,7 @@ def _folder_number(path: Path) -> int:
     return path.parent.stat().st_ino if path.parent.exists() else 0
 
 
-class Receipts:
+class ReceiptBook:
     """Each file has two: one under its path, and one under its path and content."""
 
     def __init__(self, command: str) -> None:

@@ -13,7 +13,7 @@ DIFFERENCE = 1e-4  # the most by which a finite difference moves any input, as a
 LEAST_SIZE = 1e-3  # that an input counts as having
 
 
-class Step(Protocol):
+class TapeStep(Protocol):
     """Its inputs lie end to end in one array, and so do its results."""
 
     def forward(self, inputs: np.ndarray) -> np.ndarray: ...
@@ -23,7 +23,7 @@ class Step(Protocol):
 
 
 class Call(NamedTuple):
-    step: Step
+    step: TapeStep
     inputs: np.ndarray  # nodes
     results: np.ndarray
     is_random: bool = False  # such calls are all made, and in their order, so that a seed gives the same draws
@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 class StepFunction(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, step: Step, inputs: Tensor) -> Tensor:
+    def forward(context: Any, step: TapeStep, inputs: Tensor) -> Tensor:
         context.step = step
         context.save_for_backward(inputs)
         return torch.from_numpy(step.forward(_numbers(inputs))).to(inputs.device)
@@ -45,7 +45,7 @@ class _StepGradient(torch.autograd.Function):
     """Its own gradient, which gives a step's second derivatives, is by central differences."""
 
     @staticmethod
-    def forward(context: Any, step: Step, inputs: Tensor, of_results: Tensor) -> Tensor:
+    def forward(context: Any, step: TapeStep, inputs: Tensor, of_results: Tensor) -> Tensor:
         context.step = step
         context.save_for_backward(inputs, of_results)
         return torch.from_numpy(_both_ways(step, _numbers(inputs), _numbers(of_results))[1]).to(inputs.device)
@@ -61,7 +61,7 @@ class _StepGradient(torch.autograd.Function):
         return None, *(torch.from_numpy(values).to(of_gradient[0].device) for values in (of_inputs, of_weights))
 
 
-def _both_ways(step: Step, inputs: np.ndarray, of_results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _both_ways(step: TapeStep, inputs: np.ndarray, of_results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Forwards too, as it may have been used since."""
     return step.forward(inputs), step.backward(of_results)
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pgm_motion.compiling import tape
-from pgm_motion.compiling.calls import Call, Step, TorchStep, are_same, kept, tensors_in
+from pgm_motion.compiling.calls import Call, TapeStep, TorchStep, are_same, kept, tensors_in
 from pgm_motion.compiling.moves import is_move, moved
 from pgm_motion.compiling.nodes import Draft, Nodes, NotCompiled
 from pgm_motion.compiling.rules import OF_TRUTHS, PRODUCTS, RULES, converted
@@ -53,7 +53,7 @@ def _kind_of(function: Any) -> _Kind:
     return _Kind(name, pure, is_in_place, is_view, torch.Tag.nondeterministic_seeded in function.tags)
 
 
-class Recorder(TorchDispatchMode):
+class TapeWriter(TorchDispatchMode):
     """`inputs` gains every leaf that requires a gradient, if it `finds_leaves`."""
 
     def __init__(self, inputs: Sequence[Tensor], finds_leaves: bool) -> None:
@@ -114,7 +114,7 @@ class Recorder(TorchDispatchMode):
                 self.guard(self.nodes(tensor), tensor.detach().double().numpy(), cause)
 
     def add_call(
-        self, step: Step, inputs: np.ndarray, results: Sequence[Tensor], is_random: bool = False
+        self, step: TapeStep, inputs: np.ndarray, results: Sequence[Tensor], is_random: bool = False
     ) -> np.ndarray:
         size = sum(result.numel() for result in results)
         self.has_data |= is_random and not results[0].is_floating_point()  # a minibatch

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pgm_motion.compiling.capture import Recorder
+from pgm_motion.compiling.capture import TapeWriter
 
 _LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "data_ptr"}
 _FROM_LISTS = {"tensor", "as_tensor", "new_tensor", "asarray"}
 
 
 class Escapes(TorchFunctionMode):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: TapeWriter) -> None:
         super().__init__()
         self.recorder = recorder
 

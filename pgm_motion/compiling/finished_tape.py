@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.compiling import tape
-from pgm_motion.compiling.calls import Step
-from pgm_motion.compiling.capture import Recorder
+from pgm_motion.compiling.calls import TapeStep
+from pgm_motion.compiling.capture import TapeWriter
 from pgm_motion.compiling.passes import Graph, mark_used, simplify
 
 
-class Stage(NamedTuple):
+class TapeStage(NamedTuple):
     """Some runs, and then a call."""
 
     runs: np.ndarray
-    step: Step
+    step: TapeStep
     inputs: np.ndarray
     space: np.ndarray  # for their values
     moving: np.ndarray  # those of them that have a gradient
@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 class Program:
     """The inputs are its first nodes. After `forward`, it holds that run's outputs and gives its gradient."""
 
-    def __init__(self, recorder: Recorder, outputs: Sequence[np.ndarray]) -> None:
+    def __init__(self, recorder: TapeWriter, outputs: Sequence[np.ndarray]) -> None:
         graph = _graph_of(recorder)
         standing, moves, levels = simplify(graph)
         inputs = np.concatenate([np.empty(0, np.int32), *recorder.input_nodes])
@@ -55,7 +55,7 @@ class Program:
             results = slice(int(place[first]), int(place[first]) + len(call.results))
             moving = np.flatnonzero(moves[call.inputs]).astype(np.uint32)
             space = np.empty(len(call.inputs))
-            self.stages.append(Stage(runs[done:ready], call.step, place[call.inputs], space, moving, results))
+            self.stages.append(TapeStage(runs[done:ready], call.step, place[call.inputs], space, moving, results))
             done = ready
         self.last_runs = runs[done:]
         self._adjoints = np.zeros(len(order))
@@ -105,7 +105,7 @@ class Program:
         return adjoints[: self.input_size].copy()
 
 
-def _graph_of(recorder: Recorder) -> Graph:
+def _graph_of(recorder: TapeWriter) -> Graph:
     draft = recorder.draft
     calls = recorder.calls
     return Graph(

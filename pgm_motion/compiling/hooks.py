@@ -7,15 +7,15 @@ from contextlib import contextmanager, nullcontext
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
-from pgm_motion.compiling.calls import Step, StepFunction, TorchStep
-from pgm_motion.compiling.capture import Recorder
+from pgm_motion.compiling.calls import StepFunction, TapeStep, TorchStep
+from pgm_motion.compiling.capture import TapeWriter
 from pgm_motion.compiling.escapes import Escapes
 
 _current = threading.local()
 
 
 @contextmanager
-def recording(recorder: Recorder) -> Iterator[None]:
+def recording(recorder: TapeWriter) -> Iterator[None]:
     _current.recorder = recorder
     try:
         with Escapes(recorder), recorder:
@@ -24,7 +24,7 @@ def recording(recorder: Recorder) -> Iterator[None]:
         _current.recorder = None
 
 
-def _active() -> Recorder | None:
+def _active() -> TapeWriter | None:
     recorder = getattr(_current, "recorder", None)
     return recorder if recorder and not recorder.is_paused else None
 
@@ -42,7 +42,7 @@ def varies_with_data(tensor: Tensor) -> bool:
 
 
 @contextmanager
-def paused() -> Iterator[Recorder | None]:
+def paused() -> Iterator[TapeWriter | None]:
     """What is made meanwhile is constant to the tape."""
     recorder = _active()
     with recorder.pause() if recorder else nullcontext():
@@ -50,7 +50,7 @@ def paused() -> Iterator[Recorder | None]:
 
 
 @contextmanager
-def as_one_step(make_step: Callable[[], Step], inputs: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+def as_one_step(make_step: Callable[[], TapeStep], inputs: Sequence[Tensor]) -> Iterator[list[Tensor]]:
     """Yield a list for the results of some work, which a replay has a step do in its place."""
     results: list[Tensor] = []
     with paused() as recorder:
@@ -59,7 +59,7 @@ def as_one_step(make_step: Callable[[], Step], inputs: Sequence[Tensor]) -> Iter
             recorder.add_call(make_step(), recorder.end_to_end(inputs), results)
 
 
-def through(step: Step, inputs: Tensor) -> Tensor:
+def through(step: TapeStep, inputs: Tensor) -> Tensor:
     """A step's results, differentiable in a plain run too. What watches torch's functions sees it as one of them."""
     if has_torch_function((inputs,)):
         return handle_torch_function(through, (inputs,), step, inputs)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pgm_motion.compiling.calls import flattened, gradient_of
-from pgm_motion.compiling.capture import Recorder
+from pgm_motion.compiling.capture import TapeWriter
 from pgm_motion.compiling.finished_tape import Program
 from pgm_motion.compiling.hooks import paused, recording
 from pgm_motion.compiling.nodes import NotCompiled
@@ -28,7 +28,7 @@ _DIFFERS = (
 Function = Callable[[], Sequence[Tensor]]
 
 
-class Replayed(Protocol):
+class ReplayResult(Protocol):
     """It lasts until the next."""
 
     def output(self, number: int) -> np.ndarray:
@@ -39,7 +39,7 @@ class Replayed(Protocol):
 
 
 @dataclass
-class Path:
+class ReplayCounts:
     """How many calls were replayed and how many ran the model's Python, and the `reason` for the last of those."""
 
     compiled: int = 0
@@ -78,14 +78,14 @@ class Replay:
         inputs: Sequence[Tensor],
         *,
         refusal: str = "",
-        path: Path | None = None,
+        path: ReplayCounts | None = None,
         finds_leaves: bool = False,
         vary: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None,
     ) -> None:
         self.function = function
         self.inputs = list(inputs)
         self.refusal = refusal
-        self.path = path or Path()
+        self.path = path or ReplayCounts()
         self.finds_leaves = finds_leaves
         self.vary = vary or self._nudged
         self.programs: list[Program] = []
@@ -93,7 +93,7 @@ class Replay:
         self._misses = 0
         self._last_cause = ""
 
-    def __call__(self, values: np.ndarray) -> Replayed:
+    def __call__(self, values: np.ndarray) -> ReplayResult:
         """At these values of the inputs, end to end."""
         if not self.programs and not self.refusal:
             self.record(values)
@@ -159,7 +159,7 @@ class Replay:
         return False
 
     def _checked_program(self) -> Program:
-        recorder = Recorder(self.inputs, self.finds_leaves)
+        recorder = TapeWriter(self.inputs, self.finds_leaves)
         with torch.enable_grad():
             program, outputs = _recorded(self.function, recorder)
         if self.programs and len(recorder.inputs) > len(self.inputs):
@@ -208,12 +208,12 @@ class Replay:
 def sketch(function: Function, inputs: Sequence[Tensor]) -> Program | None:
     """A tape that is only to be looked at, and so is not checked. Any parameters are its last inputs."""
     try:
-        return _recorded(function, Recorder(inputs, finds_leaves=True))[0]
+        return _recorded(function, TapeWriter(inputs, finds_leaves=True))[0]
     except NotCompiled:
         return None
 
 
-def _recorded(function: Function, recorder: Recorder) -> tuple[Program, Sequence[Tensor]]:
+def _recorded(function: Function, recorder: TapeWriter) -> tuple[Program, Sequence[Tensor]]:
     with torch.random.fork_rng(devices=()), recording(recorder):
         outputs = function()
         with paused():
@@ -222,7 +222,7 @@ def _recorded(function: Function, recorder: Recorder) -> tuple[Program, Sequence
     return Program(recorder, nodes), outputs
 
 
-def _results(run: Replayed, outputs: int) -> list[np.ndarray]:
+def _results(run: ReplayResult, outputs: int) -> list[np.ndarray]:
     """The outputs and, last, any gradient."""
     values = [run.output(number) for number in range(outputs)]
     has_gradient = values[0].size == 1 and np.isfinite(values[0]).all()

@@ -33,7 +33,7 @@ NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 
 
 @dataclass(frozen=True)
-class _Header:
+class _HeaderLine:
     line: int
     separator: str
     cells: list[str]
@@ -56,7 +56,7 @@ def read_delimited(
     try:
         with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
             headers = [
-                _Header(number, separator, split_cells(line.lstrip("#"), separator))
+                _HeaderLine(number, separator, split_cells(line.lstrip("#"), separator))
                 for number, line in enumerate(islice(text, HEADER_WITHIN_LINES))
                 for separator in SEPARATORS
             ]
@@ -121,8 +121,8 @@ def _content(path: Path, most: int = MAX_BYTES + 1) -> bytes:
     return content
 
 
-def _above_numbers(headers: list[_Header], path: Path) -> _Header:
-    def is_data(row: _Header) -> bool:
+def _above_numbers(headers: list[_HeaderLine], path: Path) -> _HeaderLine:
+    def is_data(row: _HeaderLine) -> bool:
         return all(cell in BLANKS or re.fullmatch(NUMBER, cell) for cell in row.cells)
 
     pairs = [
@@ -137,11 +137,11 @@ def _above_numbers(headers: list[_Header], path: Path) -> _Header:
 
 
 def _known_header(
-    headers: list[_Header],
+    headers: list[_HeaderLine],
     canonical: Callable[[str], str | None],
     stacked: Callable[[list[list[str]]], list[str]],
     path: Path,
-) -> _Header:
+) -> _HeaderLine:
     for last in (
         header for header in headers if [cell.lower() for cell in header.cells[:1]] == ["coords"] and header.cells[1:]
     ):
@@ -152,7 +152,7 @@ def _known_header(
         ]
         stack = [cells for cells in levels if cells[0].lower() in ("individuals", "bodyparts", "coords")]
         if len(stack) in (2, 3) and len({len(cells) for cells in stack}) == 1:
-            return _Header(last.line, last.separator, stacked(stack))
+            return _HeaderLine(last.line, last.separator, stacked(stack))
     known = [len({canonical(cell) for cell in header.cells} - {None}) for header in headers]
     if not any(known):
         raise NoPoints(f"{path}: found no header with the columns frame, x and y, or <part>_x and <part>_y")
@@ -164,7 +164,7 @@ def split_cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def _column_names(header: _Header, canonical: Callable[[str], str | None], path: Path) -> list[str]:
+def _column_names(header: _HeaderLine, canonical: Callable[[str], str | None], path: Path) -> list[str]:
     cells = [from_text(cell) for cell in header.cells]
     names = [canonical(cell) or cell or f"column {number}" for number, cell in enumerate(cells, 1)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -172,7 +172,7 @@ def _column_names(header: _Header, canonical: Callable[[str], str | None], path:
     return names
 
 
-def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeric: list[str]) -> pd.DataFrame:
+def _read_rows(text: io.TextIOWrapper, header: _HeaderLine, names: list[str], numeric: list[str]) -> pd.DataFrame:
     text.seek(0)
     for _ in range(header.line + 1):
         text.readline()
@@ -193,7 +193,7 @@ def _read_rows(text: io.TextIOWrapper, header: _Header, names: list[str], numeri
     return table.set_axis(table.index + header.line + 2)
 
 
-def _check_last_row(tail: bytes, header: _Header, path: Path) -> None:
+def _check_last_row(tail: bytes, header: _HeaderLine, path: Path) -> None:
     """A file cut short usually ends within a row, which pandas would fill with blanks."""
     last = re.split(r"[\r\n]", tail.decode(errors="ignore"))[-1]
     named = len([cell for cell in header.cells if cell])

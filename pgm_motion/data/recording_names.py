@@ -26,13 +26,13 @@ _TELLING_FOLDERS = 3  # the nearest of a video's: those further up differ betwee
 _MOST_SUGGESTED = 20
 
 
-class _Name(NamedTuple):
+class _WrittenPath(NamedTuple):
     folders: tuple[str, ...]
     file: str
     is_absolute: bool
 
     @classmethod
-    def of(cls, text: str) -> "_Name":
+    def of(cls, text: str) -> "_WrittenPath":
         path = PureWindowsPath(caseless(text))  # which takes either kind of slash
         folders = path.parent.parts[bool(path.anchor) :]
         telling = tuple(folded(folder) for folder in folders if folder not in _SAYS_NOTHING)
@@ -45,7 +45,7 @@ class _Index:
     def __init__(self) -> None:
         self._sources: dict[tuple[str, str], list[str]] = defaultdict(list)
 
-    def add(self, key: str, name: _Name, source: str) -> None:
+    def add(self, key: str, name: _WrittenPath, source: str) -> None:
         for folder in {"", *name.folders}:
             self._sources[key, folder].append(source)
 
@@ -54,13 +54,13 @@ class _Index:
         return min((self._sources.get((key, folder), []) for folder in ("", *folders)), key=len)
 
 
-class Matcher:
+class SourceFinder:
     """Finds among `sources`, by path, by file name, or by the name of the video that one was tracked in."""
 
     def __init__(self, sources: Sequence[str], sheet: str) -> None:
         copies = second_copies(map(Path, sources))
         self.sheet = sheet
-        self.names = {source: _Name.of(str(absolute(Path(source)))) for source in sources}
+        self.names = {source: _WrittenPath.of(str(absolute(Path(source)))) for source in sources}
         self.all_folders = {folder for name in self.names.values() for folder in name.folders}
         self.by_file = _Index()
         self.by_stem = _Index()
@@ -74,11 +74,11 @@ class Matcher:
         meant = {typed: self._source_of(typed) for typed in dict.fromkeys(typed_names)}
         first_meaning: dict[tuple[str, str], str] = {}
         for typed, source in meant.items():
-            name = _Name.of(typed)
+            name = _WrittenPath.of(typed)
             if not name.folders:
                 continue
             rival = first_meaning.setdefault((source, name.file), typed)
-            if _Name.of(rival).folders[-1] != name.folders[-1]:
+            if _WrittenPath.of(rival).folders[-1] != name.folders[-1]:
                 raise InputError(
                     f"{self.sheet}: both {rival!r} and {typed!r} would mean {source}; is one of them missing?"
                 )
@@ -86,7 +86,7 @@ class Matcher:
 
     def candidates(self, typed: str) -> list[str]:
         """The recordings that fit a name best."""
-        wanted = _Name.of(typed)
+        wanted = _WrittenPath.of(typed)
         stem = re.sub(rf"(?:{_VIDEO}|{_TRACKS})$", "", wanted.file)
         known = self.all_folders.intersection(wanted.folders[-_TELLING_FOLDERS:])
         for namesakes in (self.by_file.find(wanted.file, known), self.by_stem.find(stem, known)):
@@ -112,13 +112,13 @@ class Matcher:
         raise InputError(f"{self.sheet}: {typed!r} is none of the recordings; {self._hint(typed)}")
 
     def _hint(self, typed: str) -> str:
-        wanted = _Name.of(typed)
+        wanted = _WrittenPath.of(typed)
         namesakes = self.by_stem.find(stem_of(PureWindowsPath(wanted.file)))
         if namesakes:
             return f"{namesakes[0]} is in another folder; write that if it is the one"
         return suggest(typed, [Path(source).name for source in islice(self.names, _MOST_SUGGESTED)])
 
-    def _may_be(self, wanted: _Name, name: _Name) -> bool:
+    def _may_be(self, wanted: _WrittenPath, name: _WrittenPath) -> bool:
         """A whole path is often another machine's, so its folders need only not speak against the recording."""
         if not wanted.is_absolute:
             remaining = iter(name.folders)
@@ -139,7 +139,7 @@ def _stems(file: str) -> Iterator[str]:
     yield from islice((found[1] for pattern in _TRACKED_IN if (found := pattern.fullmatch(stem))), 1)
 
 
-def _nearness(wanted: _Name, name: _Name) -> tuple[int, bool]:
+def _nearness(wanted: _WrittenPath, name: _WrittenPath) -> tuple[int, bool]:
     shared = len(set(wanted.folders) & set(name.folders))
     return shared, bool(wanted.folders) and wanted.folders[-1:] == name.folders[-1:]
 

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from pgm_motion.compiling.calls import flattened
 from pgm_motion.compiling.hooks import through
-from pgm_motion.ops.gpb2 import Sights, System, filter_sights
+from pgm_motion.ops.gpb2 import StepEvidence, System, filter_sights
 from pgm_motion.ops.gpb2_gradient import filter_gradient
 
 
 def step_log_likelihoods(system: Sequence[Tensor], values: Tensor, evidence: Tensor) -> Tensor:
     """(sequence, step), each given the steps before it. It runs on the CPU, wherever the tensors are.
 
-    Each tensor is as in `System.in_time` or `Sights`, with the sequences in front, and with chances as logarithms.
+    Each tensor is as in `System.in_time` or `StepEvidence`, with the sequences in front, and chances as logarithms.
     """
     tensors = [*system, values, evidence]
     shapes = [tensor.shape for tensor in tensors]
@@ -32,7 +32,7 @@ class _Filtering:
         log_likelihoods = [np.empty(0)]
         for log_initial, log_transition, *matrices, values, evidence in self._by_sequence(inputs.copy()):
             system = System(np.exp(log_initial), np.exp(log_transition), *matrices)
-            sights = Sights(values, evidence)
+            sights = StepEvidence(values, evidence)
             belief, log_likelihood = filter_sights(system, sights)
             self.filtered.append((system, sights, belief))
             log_likelihoods.append(log_likelihood)

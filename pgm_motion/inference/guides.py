@@ -14,7 +14,7 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
-from pgm_motion.compiling.replay import Path
+from pgm_motion.compiling.replay import ReplayCounts
 from pgm_motion.distributions.choice import Choice, index_in
 from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import TracedModel
@@ -164,7 +164,7 @@ class JunctionTreeGuide(DiscreteGuide):
         self._compiled_loss = CompiledLoss()
 
     @property
-    def path(self) -> Path:
+    def path(self) -> ReplayCounts:
         """How many calls of `loss` were `compiled` and how many `plain`, and the `reason` for the last of those."""
         return self._compiled_loss.path
 

@@ -82,7 +82,7 @@ class LoopyEngineRecipe(EngineRecipe, LoopyOptions):
         return trace_model(program).loopy(**self.for_engine())
 
 
-class Sampled(EngineRecipe):
+class PropagatedSamples(EngineRecipe):
     """Four chains of sample propagation, each of which discards `warmup` tours."""
 
     name = "sample-propagation"
@@ -107,7 +107,9 @@ class Sampled(EngineRecipe):
         return chain_reports(run)[1], _as_arrays(run.get_samples())
 
 
-ENGINES: dict[str, type[EngineRecipe]] = {engine.name: engine for engine in (Exact, LoopyEngineRecipe, Sampled)}
+ENGINES: dict[str, type[EngineRecipe]] = {
+    engine.name: engine for engine in (Exact, LoopyEngineRecipe, PropagatedSamples)
+}
 
 
 def as_engine(recipe: Any) -> EngineRecipe | None:

@@ -152,7 +152,7 @@ class Family(ABC):
         return self.settings(fitted, **given)
 
 
-FAMILIES = Registry[Family]("pgm_motion.models", {kind: f"pgm_motion.models.{kind}.family:FAMILY" for kind in KINDS})
+FAMILIES = Registry[Family]("pgm_motion.models", {kind: f"pgm_motion.models.{kind}:FAMILY" for kind in KINDS})
 
 
 def family_of(declaration: Model) -> Family:

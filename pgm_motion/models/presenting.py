@@ -24,7 +24,7 @@ PREDICTED = 15  # of each chain, which is enough for ArviZ's plots
 def write_report(posterior: "xr.DataTree | Study", path: PathLike) -> None:
     """Write the page for a posterior from `infer` or `to_datatree`, or for a study. It needs no network."""
     if isinstance(posterior, tuple):
-        from pgm_motion.models.movemes.study.page import study_page  # only a study needs Pyro
+        from pgm_motion.models.movemes.study.study_page import study_page  # only a study needs Pyro
 
         write_page(study_page(posterior), posterior.posterior, path)
         return

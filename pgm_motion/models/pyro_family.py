@@ -21,7 +21,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.inference.discrete import trace_model
 from pgm_motion.inference.guides import JunctionTreeGuide, hide_discrete
 from pgm_motion.models.drivers import stacked
-from pgm_motion.models.engine_recipes import EngineRecipe, Exact, Sampled, as_engine
+from pgm_motion.models.engine_recipes import EngineRecipe, Exact, PropagatedSamples, as_engine
 from pgm_motion.models.estimation.plain_joint import ProgramJoint
 from pgm_motion.models.family import FAMILIES, Family
 from pgm_motion.models.fitted import Fitted, saved_settings
@@ -159,7 +159,7 @@ class PyroFamily(Family):
         draws = draws or USUAL_DRAWS  # its estimates are made of draws
         with seeded(seed), _validating([data]):
             has_continuous = bool(trace_model(fitted.program(), tensor).tracing.free)
-            engine = engine or (Sampled() if has_continuous else Exact())
+            engine = engine or (PropagatedSamples() if has_continuous else Exact())
             if fitted.origin.posterior is None:
                 tree = _solved(engine, fitted, tensor, draws)
             elif isinstance(engine, Exact) and not has_continuous:

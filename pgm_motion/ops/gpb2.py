@@ -42,14 +42,14 @@ class System(NamedTuple):
 RANKS = 1, 3, 2, 3, 4, 3, 4, 4, 4  # of its arrays, in time
 
 
-class Sights(NamedTuple):
+class StepEvidence(NamedTuple):
     """What each step shows. The dimension of regimes in `values`, and of steps in `evidence`, may be of size one."""
 
     values: np.ndarray  # (step, regime, channel), less any offset of that regime's. NaN is missing
     evidence: np.ndarray  # (step, regime): the log likelihood of whatever else is observed
 
     @classmethod
-    def of(cls, system: System, data: np.ndarray, evidence: np.ndarray | None = None) -> "Sights":
+    def of(cls, system: System, data: np.ndarray, evidence: np.ndarray | None = None) -> "StepEvidence":
         evidence = np.zeros((1, len(system.initial))) if evidence is None else evidence
         return cls(np.ascontiguousarray(data[:, None], float), np.ascontiguousarray(evidence, float))
 
@@ -86,10 +86,10 @@ class Belief(NamedTuple):
 
 def run_filter(system: System, data: np.ndarray, evidence: np.ndarray | None = None) -> tuple[Belief, np.ndarray]:
     """Return the filtered belief and each step's log likelihood. NaN marks a missing value in (step, channel) data."""
-    return filter_sights(system.in_time(), Sights.of(system, data, evidence))
+    return filter_sights(system.in_time(), StepEvidence.of(system, data, evidence))
 
 
-def filter_sights(system: System, sights: Sights) -> tuple[Belief, np.ndarray]:
+def filter_sights(system: System, sights: StepEvidence) -> tuple[Belief, np.ndarray]:
     """The same, from what the kernels take."""
     _, regimes, channels, states = system.emission.shape
     steps = len(sights.values)
@@ -236,7 +236,9 @@ def prior_of_state(
 
 
 @inlined
-def weigh_pairs(system: System, sights: Sights, belief: Belief, step: int, n: int, m: int, pairs: RegimePairs) -> float:
+def weigh_pairs(
+    system: System, sights: StepEvidence, belief: Belief, step: int, n: int, m: int, pairs: RegimePairs
+) -> float:
     """Fill in the pairs, under this step's system. Returns the step's log likelihood."""
     regimes = len(system.initial)
     weights, means, covariances, whitened, misfits, cross = pairs
@@ -275,7 +277,7 @@ def weigh_pairs(system: System, sights: Sights, belief: Belief, step: int, n: in
 @inlined
 def _filter(
     system: System,
-    sights: Sights,
+    sights: StepEvidence,
     state_axes: Axes,
     channel_axes: Axes,
     belief: Belief,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.ops.compiled import inlined
-from pgm_motion.ops.gpb2 import Axes, Belief, RegimePairs, Sights, System, at_step, prior_of_state, weigh_pairs
+from pgm_motion.ops.gpb2 import Axes, Belief, RegimePairs, StepEvidence, System, at_step, prior_of_state, weigh_pairs
 from pgm_motion.ops.rows import row_of
 
 
@@ -33,11 +33,13 @@ class _Room(NamedTuple):
         return cls._make(map(np.zeros, shapes))
 
 
-def filter_gradient(system: System, sights: Sights, belief: Belief, weights: np.ndarray) -> tuple[System, Sights]:
+def filter_gradient(
+    system: System, sights: StepEvidence, belief: Belief, weights: np.ndarray
+) -> tuple[System, StepEvidence]:
     """Of the steps' log likelihoods, summed with these weights. That of a probability is by its logarithm."""
     _, regimes, channels, states = system.emission.shape
     of_system = System(*map(np.zeros_like, system))
-    of_sights = Sights(*map(np.zeros_like, sights))
+    of_sights = StepEvidence(*map(np.zeros_like, sights))
     of_belief = Belief(*map(np.zeros_like, belief))
     scratch = RegimePairs.empty(regimes, channels, states), _Room.empty(regimes, channels, states)
     _reverse(system, sights, belief, weights, (0,) * states, (0,) * channels, *scratch, of_system, of_sights, of_belief)
@@ -47,7 +49,7 @@ def filter_gradient(system: System, sights: Sights, belief: Belief, weights: np.
 @inlined
 def _reverse(
     system: System,
-    sights: Sights,
+    sights: StepEvidence,
     belief: Belief,
     weights: np.ndarray,
     state_axes: Axes,
@@ -55,7 +57,7 @@ def _reverse(
     pairs: RegimePairs,
     room: _Room,
     of_system: System,
-    of_sights: Sights,
+    of_sights: StepEvidence,
     of_belief: Belief,
 ) -> None:
     regimes = len(system.initial)

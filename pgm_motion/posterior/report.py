@@ -20,7 +20,7 @@ MOST_QUANTITIES = 500
 MOST_TABLE_ROWS = 200
 
 
-class Sampling(NamedTuple):
+class ChainReport(NamedTuple):
     verdict: str
     trouble: bool = False
     table: pd.DataFrame | None = None
@@ -48,17 +48,17 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     return [[text(cell) for cell in row] for row in table.head(MOST_TABLE_ROWS).itertuples(index=False)]
 
 
-def _sampling(posterior: xr.DataTree) -> Sampling:
+def _sampling(posterior: xr.DataTree) -> ChainReport:
     if "posterior" not in posterior.children:
-        return Sampling("")
+        return ChainReport("")
     if not posterior.attrs.get("markov_chains"):
-        return Sampling("The draws are independent, so R-hat would say nothing of them.")
+        return ChainReport("The draws are independent, so R-hat would say nothing of them.")
     if group(posterior, "posterior").sizes["draw"] < LEAST_DRAWS:
-        return Sampling("There are too few draws for convergence diagnostics.")
+        return ChainReport("There are too few draws for convergence diagnostics.")
     table = diagnose(posterior, most=MOST_QUANTITIES)
     trouble = _trouble(posterior, table)
     verdict = trouble or "The chains agree with one another, and have mixed well."
-    return Sampling(verdict, bool(trouble), table.reset_index(), _traces(posterior, table))
+    return ChainReport(verdict, bool(trouble), table.reset_index(), _traces(posterior, table))
 
 
 def _trouble(posterior: xr.DataTree, table: pd.DataFrame) -> str:

@@ -21,7 +21,7 @@ class Change(NamedTuple):
     after: dict[int, Rows]
 
 
-class Record:
+class AnswerLog:
     """Its file is read before each change and written at once, so no tab holds an answer, and a crash loses none."""
 
     def __init__(self, path: Path, read: Callable[[Path], pd.DataFrame]) -> None:

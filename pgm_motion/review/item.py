@@ -8,18 +8,18 @@ import numpy as np
 
 from pgm_motion.commands.outputs import Writer
 from pgm_motion.errors import InputError
-from pgm_motion.review.answer_log import Record, Rows
+from pgm_motion.review.answer_log import AnswerLog, Rows
 
 Json = dict[str, Any]
 POINTS_REEL = 256  # frames whose points are sent at once
 
 
-class Item(ABC):
+class Reviewable(ABC):
     """An answer is recorded at once. What follows from it is worked out by `state`, which may take a while."""
 
     kind: str
 
-    def __init__(self, path: Path, record: Record, frames: range) -> None:
+    def __init__(self, path: Path, record: AnswerLog, frames: range) -> None:
         self.path = path
         self.record = record
         self.frames = frames

@@ -6,22 +6,22 @@ from pathlib import Path
 import xarray as xr
 
 from pgm_motion.data.netcdf import checksum
-from pgm_motion.data.recording_names import Matcher
+from pgm_motion.data.recording_names import SourceFinder
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.reviewed import Reviewed
 from pgm_motion.models.family import open_saved
-from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
 from pgm_motion.plumbing.folders import absolute
 from pgm_motion.review.animals.ethogram import Ethogram
 from pgm_motion.review.animals.pupil import Pupil
-from pgm_motion.review.item import Item
+from pgm_motion.review.item import Reviewable
 from pgm_motion.review.trials.trial_item import TrialItem
 from pgm_motion.vision.clips import clips_in
 
 
-def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Item]:
+def open_session(source: Path, videos: Sequence[Path] = ()) -> list[Reviewable]:
     """Each video goes with the keypoints that were tracked in it, by name."""
-    session: list[Item] = []
+    session: list[Reviewable] = []
     trials: dict[Path, Reviewed] = {}
     pupils: dict[str, Pupil] = {}
     for path in sorted(source.rglob("*.nc")) if source.is_dir() else [source]:
@@ -57,7 +57,9 @@ def _videos_of(sources: list[str], clips: list[str]) -> dict[str, Path]:
     if len(clips) == len(sources) == 1:
         return {sources[0]: Path(clips[0])}
     videos: dict[str, Path] = {}
-    for clip, source in Matcher(sources, "--video").sources_of(str(absolute(Path(clip))) for clip in clips).items():
+    for clip, source in (
+        SourceFinder(sources, "--video").sources_of(str(absolute(Path(clip))) for clip in clips).items()
+    ):
         if source in videos:
             raise InputError(f"--video: both {videos[source]} and {clip} could be {source}'s; give only one")
         videos[source] = Path(clip)

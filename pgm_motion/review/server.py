@@ -12,7 +12,7 @@ from flask import Flask, Response, abort, request, send_from_directory
 from pgm_motion import posterior
 from pgm_motion.commands.outputs import Writer
 from pgm_motion.errors import InputError
-from pgm_motion.review.item import POINTS_REEL, Item, Json
+from pgm_motion.review.item import POINTS_REEL, Json, Reviewable
 from pgm_motion.review.opening import open_session
 
 __all__ = ["LOOPBACK", "open_session", "review_app"]
@@ -21,7 +21,7 @@ LOOPBACK = ("127.0.0.1", "localhost")
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> Flask:
+def review_app(session: list[Reviewable], token: str, *, overwrite: bool = False) -> Flask:
     writer = Writer("review", overwrite)
     app = Flask(__name__)
     inferring = threading.Lock()  # recording an answer never waits for it
@@ -64,7 +64,7 @@ def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> F
         ]
         return _json(sorted(listed, key=lambda row: (row["kind"], -(row["doubt"] or 0))))
 
-    def item_of(number: int) -> Item:
+    def item_of(number: int) -> Reviewable:
         return session[number] if number < len(session) else abort(404)
 
     @app.get("/api/<int:number>/doubt")
@@ -117,7 +117,7 @@ def review_app(session: list[Item], token: str, *, overwrite: bool = False) -> F
     return app
 
 
-def _change(item: Item, change: str, given: Json) -> None:
+def _change(item: Reviewable, change: str, given: Json) -> None:
     record = item.record
     match change:
         case "answer":

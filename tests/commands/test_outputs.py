@@ -12,7 +12,7 @@ from support import RELEASES
 from support.figures import as_recording, figure, spoiled
 
 import pgm_motion as pgm
-from pgm_motion.models.body.family import BodyFamily
+from pgm_motion.models.body.body_family import BodyFamily
 from pgm_motion.plumbing import cache, files
 
 RELEASE = RELEASES / "format-1"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgm_motion.data.notes import animals_in
-from pgm_motion.data.recording_names import Matcher
+from pgm_motion.data.recording_names import SourceFinder
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError
 
@@ -25,7 +25,7 @@ TRACKED = [
 
 
 def meant(typed, *sources):
-    return Matcher(sources, "sheet").sources_of([typed])[typed]
+    return SourceFinder(sources, "sheet").sources_of([typed])[typed]
 
 
 @given(
@@ -54,7 +54,7 @@ def test_what_is_unclear_is_refused_with_what_would_work():
     with pytest.raises(InputError, match="none of the recordings"):
         meant("C:/control/m1.mp4", "treated/m1.csv", "control/m2.csv")
     with pytest.raises(InputError, match="both"):
-        Matcher(["tracks/m.csv"], "sheet").sources_of(["C:/monday/m.mp4", "C:/tuesday/m.mp4"])
+        SourceFinder(["tracks/m.csv"], "sheet").sources_of(["C:/monday/m.mp4", "C:/tuesday/m.mp4"])
 
 
 def test_accents_copies_and_dotted_stems():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.reviewing import TOKEN
 
 from pgm_motion.review.animals.bout_answers import read_bout_answers
-from pgm_motion.review.answer_log import Record
+from pgm_motion.review.answer_log import AnswerLog
 from pgm_motion.review.lanes import curve_of, runs_of
 from pgm_motion.review.server import review_app
 
@@ -31,7 +31,7 @@ def test_nobody_else_gets_in():
 
 @given(st.lists(st.tuples(st.sampled_from(["add", "edit", "remove"]), st.integers(0, 9)), max_size=6))
 def test_undo_passes_back_through_every_state_and_redo_forward(tmp_path_factory, changes):
-    record = Record(tmp_path_factory.mktemp("record") / "a.csv", read_bout_answers)
+    record = AnswerLog(tmp_path_factory.mktemp("record") / "a.csv", read_bout_answers)
     states = [record.answers()]
     for count, (change, place) in enumerate(changes):
         rows = [{"moveme": "0", "label": f"name {count}"}] * (1 + place % 2)

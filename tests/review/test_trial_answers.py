@@ -12,7 +12,7 @@ from support.reviewing import Reviewer
 
 import pgm_motion as pgm
 from pgm_motion.models.body.markers.sets import sides_of
-from pgm_motion.models.body.results.plots import view_of
+from pgm_motion.models.body.results.body_plots import view_of
 from pgm_motion.models.body.reviewed import Reviewed
 from pgm_motion.ops.sticks import sticks_of
 

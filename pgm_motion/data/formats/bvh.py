@@ -19,7 +19,7 @@ _STATEMENT = re.compile(r"(?:ROOT|JOINT)\s+([^{\n]*)|(End Site)|OFFSET([^{}\n]*)
 
 
 @dataclass
-class _Joint:
+class _SkeletonNode:
     """An end site has no name. `channels` gives the column of each, such as "xposition", in the order of the file."""
 
     name: str | None
@@ -51,14 +51,14 @@ def read_bvh(path: Path, fps: float | None) -> Recording:
     return replace(recording, fps=rate, capture=Capture(0.0, names=tuple(("", part) for part in recording.parts)))
 
 
-def _hierarchy(text: str, path: Path) -> list[_Joint]:
-    joints: list[_Joint] = []
+def _hierarchy(text: str, path: Path) -> list[_SkeletonNode]:
+    joints: list[_SkeletonNode] = []
     opened: list[int] = []
     columns = 0
     for statement in _STATEMENT.finditer(text):
         name, end_site, offset, channels, _ = statement.groups()
         if name is not None or end_site:
-            joints.append(_Joint(name and name.strip(), opened[-1] if opened else None))
+            joints.append(_SkeletonNode(name and name.strip(), opened[-1] if opened else None))
             opened.append(len(joints) - 1)
         elif not opened:
             raise InputError(f"{path}: {statement[0]!r} stands outside any joint")
@@ -78,7 +78,7 @@ def _hierarchy(text: str, path: Path) -> list[_Joint]:
     return joints
 
 
-def _positions(joints: list[_Joint], values: np.ndarray) -> np.ndarray:
+def _positions(joints: list[_SkeletonNode], values: np.ndarray) -> np.ndarray:
     """(frame, joint, xyz). A position channel takes the place of the offset along its axis."""
     places: list[np.ndarray] = []
     turns: list[Rotation] = []

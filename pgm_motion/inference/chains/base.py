@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from pgm_motion.compiling.calls import flattened
-from pgm_motion.compiling.replay import Replay, Replayed
+from pgm_motion.compiling.replay import Replay, ReplayResult
 from pgm_motion.inference.chains.continuous import ContinuousSites, potential_of
 from pgm_motion.inference.chains.discrete_sites import DiscreteSites
 from pgm_motion.inference.chains.nuts import Nuts
-from pgm_motion.inference.chains.stacked_draw import Draw, Stacking, places_in
+from pgm_motion.inference.chains.stacked_draw import StackedDraw, Stacking, places_in
 from pgm_motion.inference.tracer.tracing import Tracing
 
 Values = dict[str, Tensor]
@@ -87,7 +87,7 @@ class ReplayedChain(ABC):
             self._constrained = self.run().output(1)
         self.forget()
 
-    def run(self) -> Replayed:
+    def run(self) -> ReplayResult:
         """Its outputs are the potential, the constrained values, and the rest of `density`'s."""
         return self.replay(np.concatenate([self.position, self.others()]))
 
@@ -95,7 +95,7 @@ class ReplayedChain(ABC):
     def position(self) -> np.ndarray:
         return self.nuts.position if self.nuts else np.zeros(len(self.continuous.vector))
 
-    def move(self, *, has_changed: bool) -> Replayed:
+    def move(self, *, has_changed: bool) -> ReplayResult:
         """A step of NUTS, and the run at its end."""
         assert self.nuts
         if has_changed:
@@ -115,9 +115,9 @@ class ReplayedChain(ABC):
         return np.concatenate([self._constrained, self.own_values()])
 
     @property
-    def values(self) -> Draw:
+    def values(self) -> StackedDraw:
         stacks = [*self.discrete.stacks(self.state), *self._unlisted.stacks(self._unlisted_values())]
-        return Draw(self._places, [stack if stack.is_floating_point() else stack.float() for stack in stacks])
+        return StackedDraw(self._places, [stack if stack.is_floating_point() else stack.float() for stack in stacks])
 
     def forget(self) -> None:
         self._best = None

@@ -15,7 +15,7 @@ from pgm_motion.inference.tracer.tracing import Tracing
 Values = dict[str, Tensor]
 
 
-class _Group(NamedTuple):
+class _LikeSites(NamedTuple):
     """Sites with the same values and shape."""
 
     names: list[str]
@@ -34,7 +34,7 @@ class DiscreteSites:
             values = support.dtype, support.shape, support.cpu().numpy().tobytes()
             alike[values, tracing.record.terms[name].batch_shape].append(name)
         self.groups = [
-            _Group(names, tracing.supports[names[0]], np.stack([self.elements[n].reshape(shape) for n in names]))
+            _LikeSites(names, tracing.supports[names[0]], np.stack([self.elements[n].reshape(shape) for n in names]))
             for (_, shape), names in alike.items()
         ]
         self._supports = [group.support.double().cpu().numpy() for group in self.groups]

@@ -24,7 +24,7 @@ class NutsSettings(NamedTuple):
     max_tree_depth: int = 10
 
 
-class _Point(NamedTuple):
+class _PhasePoint(NamedTuple):
     position: np.ndarray
     momentum: np.ndarray
     velocity: np.ndarray
@@ -32,14 +32,14 @@ class _Point(NamedTuple):
     potential: float
 
 
-class _Tree(NamedTuple):
+class _Trajectory(NamedTuple):
     """A stretch of the trajectory, from `near` to `far` in the direction in which it was built."""
 
-    near: _Point
-    far: _Point
+    near: _PhasePoint
+    far: _PhasePoint
     momentum: np.ndarray  # summed
     log_weight: float
-    chosen: _Point
+    chosen: _PhasePoint
 
 
 class Nuts:
@@ -87,13 +87,13 @@ class Nuts:
         """Named as Pyro's are."""
         return {"divergences": self.divergences, "acceptance rate": self.moves / max(1, self.draws - self.warmup)}
 
-    def _trajectory(self) -> _Point:
+    def _trajectory(self) -> _PhasePoint:
         chosen = start = self._kicked()
         self._energy = _energy_of(start)
         self._acceptance = 0.0
         self._steps = 0
         self._diverged = False
-        tree = _Tree(start, start, start.momentum, 0.0, start)
+        tree = _Trajectory(start, start, start.momentum, 0.0, start)
         step = self.step_size
         for depth in range(self.settings.max_tree_depth):
             if self.rng.random() < 0.5:
@@ -109,7 +109,7 @@ class Nuts:
             tree = joined
         return chosen
 
-    def _built(self, start: _Point, step: float, depth: int) -> _Tree | None:
+    def _built(self, start: _PhasePoint, step: float, depth: int) -> _Trajectory | None:
         """None if it diverges or turns back."""
         if not depth:
             point = self._leapfrog(start, step)
@@ -119,7 +119,7 @@ class Nuts:
                 self._diverged = True
                 return None
             self._acceptance += math.exp(min(gain, 0))
-            return _Tree(point, point, point.momentum, gain, point)
+            return _Trajectory(point, point, point.momentum, gain, point)
         first = self._built(start, step, depth - 1)
         second = first and self._built(first.far, step, depth - 1)
         if first is None or second is None:
@@ -127,16 +127,16 @@ class Nuts:
         share = math.exp(second.log_weight - _log_sum(first.log_weight, second.log_weight))
         return _joined(first, second, second.chosen if self.rng.random() < share else first.chosen)
 
-    def _leapfrog(self, point: _Point, step: float) -> _Point:
+    def _leapfrog(self, point: _PhasePoint, step: float) -> _PhasePoint:
         momentum = point.momentum - step / 2 * point.gradient
         position = point.position + step * self._times_covariance(momentum)
         potential, gradient = self.potential(position)
         momentum -= step / 2 * gradient
-        return _Point(position, momentum, self._times_covariance(momentum), gradient, potential)
+        return _PhasePoint(position, momentum, self._times_covariance(momentum), gradient, potential)
 
-    def _kicked(self) -> _Point:
+    def _kicked(self) -> _PhasePoint:
         momentum = self._times_mass_root(self.rng.standard_normal(len(self.position)))
-        return _Point(self.position, momentum, self._times_covariance(momentum), self._gradient, self._potential)
+        return _PhasePoint(self.position, momentum, self._times_covariance(momentum), self._gradient, self._potential)
 
     def _set_covariance(self, covariance: np.ndarray) -> None:
         """The inverse of the mass: a matrix, or its diagonal."""
@@ -175,7 +175,7 @@ class Nuts:
             self._averaging = DualAveraging(prox_center=math.log(10 * self.step_size))
 
 
-def _energy_of(point: _Point) -> float:
+def _energy_of(point: _PhasePoint) -> float:
     return point.potential + float(point.momentum.dot(point.velocity)) / 2
 
 
@@ -183,7 +183,7 @@ def _log_sum(one: float, two: float) -> float:
     return max(one, two) + math.log1p(math.exp(-abs(one - two)))
 
 
-def _joined(first: _Tree, second: _Tree, chosen: _Point) -> _Tree | None:
+def _joined(first: _Trajectory, second: _Trajectory, chosen: _PhasePoint) -> _Trajectory | None:
     """None if the whole turns back, or either half with the next point of the other."""
     momentum = first.momentum + second.momentum
     if _turns(first.near, second.far, momentum):
@@ -193,10 +193,10 @@ def _joined(first: _Tree, second: _Tree, chosen: _Point) -> _Tree | None:
         or _turns(first.far, second.far, second.momentum + first.far.momentum)
     ):
         return None
-    return _Tree(first.near, second.far, momentum, _log_sum(first.log_weight, second.log_weight), chosen)
+    return _Trajectory(first.near, second.far, momentum, _log_sum(first.log_weight, second.log_weight), chosen)
 
 
-def _turns(one: _Point, two: _Point, momentum: np.ndarray) -> bool:
+def _turns(one: _PhasePoint, two: _PhasePoint, momentum: np.ndarray) -> bool:
     return one.velocity.dot(momentum) <= 0 or two.velocity.dot(momentum) <= 0
 
 

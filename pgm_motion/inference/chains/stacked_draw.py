@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 
-class Draw(Mapping[str, Tensor]):
+class StackedDraw(Mapping[str, Tensor]):
     """Each site's value is a row of one of the `stacks`, and is cut out only when it is asked for.
 
     A long model has thousands, and `MCMC` looks at none of them while it warms up.
@@ -52,7 +52,7 @@ class Stacking:
         return [torch.from_numpy(flat[places]).to(device, dtype) for places, dtype, device in self._layouts]
 
     def named(self, flat: np.ndarray) -> dict[str, Tensor]:
-        draw = Draw(places_in(self.groups), self.stacks(flat))
+        draw = StackedDraw(places_in(self.groups), self.stacks(flat))
         return {name: draw[name] for name in self.names}
 
 

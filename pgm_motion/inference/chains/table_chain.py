@@ -32,11 +32,11 @@ class TableChain(ReplayedChain):
         self.state = self.discrete.state_of(starting_indices(tracing, self.graph, request.start))
         self.chosen = Slices(self.graph, ())
         self.is_summed_out = is_cheap(self.graph, None if tracing.free else request.block_states)
-        self.tours: Tours | Walking
+        self.tours: Tours | PaskinTour
         if self.is_summed_out or not (request.summed or with_zeros(self.graph)):
             self.tours = Tours(self.graph, None if self.is_summed_out else request.block_states)
         else:
-            self.tours = Walking(self.graph, self, request.summed, request.block_states)
+            self.tours = PaskinTour(self.graph, self, request.summed, request.block_states)
         self.tables = flattened([factor.table.detach() for factor in self.graph.factors]).cpu().numpy()
         # Each entry's weight in the log joint, at the state.
         self.counts = self.continuous.vector.new_zeros(0 if self.is_summed_out else len(self.tables))
@@ -99,7 +99,7 @@ class Tours:
         return {name: marginal for marginals in named for name, marginal in marginals.items()}
 
 
-class Walking:
+class PaskinTour:
     """Paskin's walk, whose messages sum some sites out, and whose leaps cross walls of zeros."""
 
     def __init__(self, graph: FactorGraph, chain: TableChain, summed: Collection[str], block_states: int) -> None:

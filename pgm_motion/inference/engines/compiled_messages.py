@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pgm_motion.inference.engines.clusters import ClusterGraph
 from pgm_motion.inference.engines.factors import Factor, FactorGraph, check_possible
-from pgm_motion.inference.engines.flat import Shape, Walks, add, end_to_end, log_sums, starts_of, subtract_peaks
+from pgm_motion.inference.engines.flat import Shape, StrideTable, add, end_to_end, log_sums, starts_of, subtract_peaks
 from pgm_motion.inference.engines.variables import Scope, Variable
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.elementary import exp
@@ -19,7 +19,7 @@ from pgm_motion.ops.elementary import exp
 FLOOR = -1e9  # stands for minus infinity in messages, so that one can be taken out of a belief again
 
 
-class Routes(NamedTuple):
+class MessageRoutes(NamedTuple):
     """All but the first three have a row for each directed edge."""
 
     belief: np.ndarray  # (cluster + 1,): where each starts
@@ -78,7 +78,7 @@ class CompiledMessages:
 @lru_cache(maxsize=64)
 def _routes(
     structure: ClusterGraph, listed: tuple[Variable, ...], factors: tuple[tuple[Scope, Shape, float], ...], batch: Shape
-) -> tuple[list[Shape], Routes, np.ndarray]:
+) -> tuple[list[Shape], MessageRoutes, np.ndarray]:
     """The clusters' shapes, the routes, and rows of each factor's cluster, start, walk and weight."""
     sizes: Mapping[str, int] = {variable.name: variable.size for variable in listed}
 
@@ -87,7 +87,7 @@ def _routes(
 
     clusters = structure.clusters
     shapes = [shape(cluster.batch, cluster.scope) for cluster in clusters]
-    walks = Walks(len(batch))
+    walks = StrideTable(len(batch))
     inputs = []
     for (scope, its_shape, scale), start in zip(factors, starts_of(prod(f[1]) for f in factors), strict=False):
         home = structure.home[scope]
@@ -112,7 +112,7 @@ def _routes(
         messages.append(prod(message))
         problems.append(np.broadcast_to(np.arange(prod(batch)).reshape(batch), plates).ravel())
         weights.append(max(source.scale, target.scale) / target.scale)
-    routes = Routes._make(
+    routes = MessageRoutes._make(
         (
             starts_of(map(prod, shapes)),
             walks.array(),
@@ -127,7 +127,7 @@ def _routes(
 
 
 @kernel
-def _potentials(routes: Routes, tables: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def _potentials(routes: MessageRoutes, tables: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     beliefs = np.zeros(routes.belief[-1])
     for home, start, walk, weight in inputs:
         add(beliefs[routes.belief[int(home)] :], tables[int(start) :], routes.walks[int(walk)], weight, False)
@@ -135,7 +135,7 @@ def _potentials(routes: Routes, tables: np.ndarray, inputs: np.ndarray) -> np.nd
 
 
 @kernel
-def _first_impossible(routes: Routes, beliefs: np.ndarray, plates: np.ndarray) -> int:
+def _first_impossible(routes: MessageRoutes, beliefs: np.ndarray, plates: np.ndarray) -> int:
     for cluster in range(len(plates)):
         for belief in beliefs[routes.belief[cluster] : routes.belief[cluster + 1]].reshape(plates[cluster], -1):
             if not FLOOR / 10 < belief.max() < np.inf:
@@ -145,7 +145,7 @@ def _first_impossible(routes: Routes, beliefs: np.ndarray, plates: np.ndarray) -
 
 @kernel
 def _update(
-    routes: Routes,
+    routes: MessageRoutes,
     beliefs: np.ndarray,
     messages: np.ndarray,
     order: np.ndarray,
@@ -180,7 +180,7 @@ def _update(
 
 @inlined
 def _compute(
-    routes: Routes,
+    routes: MessageRoutes,
     beliefs: np.ndarray,
     messages: np.ndarray,
     edge: int,
@@ -206,7 +206,9 @@ def _compute(
 
 
 @inlined
-def _put(routes: Routes, beliefs: np.ndarray, messages: np.ndarray, edge: int, new: np.ndarray, damping: float) -> None:
+def _put(
+    routes: MessageRoutes, beliefs: np.ndarray, messages: np.ndarray, edge: int, new: np.ndarray, damping: float
+) -> None:
     """It leaves the change in `new`."""
     old = messages[routes.message[edge] :]
     for index in range(len(new)):
@@ -217,6 +219,8 @@ def _put(routes: Routes, beliefs: np.ndarray, messages: np.ndarray, edge: int, n
 
 
 @kernel
-def _put_all(routes: Routes, beliefs: np.ndarray, messages: np.ndarray, fresh: np.ndarray, damping: float) -> None:
+def _put_all(
+    routes: MessageRoutes, beliefs: np.ndarray, messages: np.ndarray, fresh: np.ndarray, damping: float
+) -> None:
     for edge in range(len(routes.source)):
         _put(routes, beliefs, messages, edge, fresh[routes.message[edge] : routes.message[edge + 1]], damping)

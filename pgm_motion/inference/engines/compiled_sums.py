@@ -45,7 +45,7 @@ class CompiledSums:
             with torch.no_grad():
                 torch.cat([table.reshape(-1) for table in tables], out=torch.from_numpy(flat))
         self.summing = Summing(self.schedule, weights)
-        return _Evidence.apply(self, torch.from_numpy(self.summing.forward(flat)), *tables)
+        return _EvidenceFunction.apply(self, torch.from_numpy(self.summing.forward(flat)), *tables)
 
     def conditional(self, name: str) -> Factor:
         turn = self.plan.turns[name]
@@ -75,7 +75,7 @@ class CompiledSums:
         return [piece.view(table.shape) for piece, table in zip(pieces, tables, strict=True)]
 
 
-class _Evidence(torch.autograd.Function):
+class _EvidenceFunction(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, sums: CompiledSums, evidence: Tensor, *_: Tensor) -> Tensor:
         context.sums = copy(sums)  # without its constants, which would hold this graph in a circle

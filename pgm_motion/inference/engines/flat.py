@@ -17,7 +17,7 @@ Walk = tuple[tuple[int, int, int], ...]  # nested loops, outermost first: a coun
 SHORT_LOOP = 8  # under which a longer loop is better innermost, whatever its strides
 
 
-class Walks:
+class StrideTable:
     """Numbers the distinct ways in which one table is added to another."""
 
     def __init__(self, depth: int) -> None:

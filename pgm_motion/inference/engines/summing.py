@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.inference.engines.elimination import Plan
-from pgm_motion.inference.engines.flat import Shape, Walks, add, log_sums, starts_of
+from pgm_motion.inference.engines.flat import Shape, StrideTable, add, log_sums, starts_of
 from pgm_motion.inference.engines.variables import Scope
 from pgm_motion.ops.compiled import inlined, kernel
 
@@ -61,7 +61,7 @@ class Summing:
 def schedule_of(plan: Plan, factors: tuple[tuple[Scope, Shape, float], ...]) -> Schedule:
     variables = [plan.variables[name] for name in plan.separators]
     shapes = [plan.shape(name) for name in plan.separators]
-    walks = Walks(len(variables[0].batch))
+    walks = StrideTable(len(variables[0].batch))
     message = starts_of(prod(shape[:-1]) for shape in shapes)
     buckets: list[list[tuple[bool, int, Scope, Shape, float]]] = [[] for _ in variables]
     starts = starts_of(prod(shape) for _, shape, _ in factors)

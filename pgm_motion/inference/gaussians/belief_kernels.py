@@ -44,7 +44,7 @@ class Entries(NamedTuple):
     nodes: np.ndarray  # pairs of an element and its stride
 
 
-class Visits(NamedTuple):
+class TourBlocks(NamedTuple):
     """Blocks of nodes, in the order of a tour."""
 
     clique: np.ndarray
@@ -269,7 +269,7 @@ def log_density(cliques: Cliques, entries: Entries, flat: np.ndarray, state: np.
 def tour(
     cliques: Cliques,
     entries: Entries,
-    visits: Visits,
+    visits: TourBlocks,
     beliefs: np.ndarray,
     messages: np.ndarray,
     flat: np.ndarray,

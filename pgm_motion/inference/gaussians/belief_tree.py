@@ -13,7 +13,7 @@ from pgm_motion.inference.engines.flat import starts_of
 from pgm_motion.inference.engines.tours import Visit, tour
 from pgm_motion.inference.engines.variables import Variable
 from pgm_motion.inference.gaussians import belief_kernels
-from pgm_motion.inference.gaussians.belief_kernels import Cliques, Entries, Visits
+from pgm_motion.inference.gaussians.belief_kernels import Cliques, Entries, TourBlocks
 
 BLOCK_STATES = 256
 LARGEST_SQUARE = 1e13
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
         return 1 + self.width * (len(self.columns) + 1)
 
 
-class _Block(NamedTuple):
+class _CliqueNodes(NamedTuple):
     clique: int
     nodes: Nodes
     pieces: Sequence[int]
@@ -58,7 +58,7 @@ class GaussianTree:
         self._homes = homes[: len(pieces)]
         self._loading = self._entries(zip(self._homes, range(len(pieces)), strict=True))
         placed = zip(homes[len(pieces) :], blocks, strict=True)
-        self._gibbs = self._visits([_Block(home, nodes, self._pieces_of(nodes)) for home, nodes in placed])
+        self._gibbs = self._visits([_CliqueNodes(home, nodes, self._pieces_of(nodes)) for home, nodes in placed])
         in_turn = self._in_turn()
         self._filtering = self._visits(in_turn) if in_turn else None
         self._space = np.empty(self._cliques.belief[-1]), np.empty(self._cliques.message[-1])
@@ -132,7 +132,7 @@ class GaussianTree:
         paired = {node for nodes in scopes for node in nodes}
         return [*scopes, *((node,) for node in self._touching if node not in paired)]
 
-    def _in_turn(self) -> list[_Block] | None:
+    def _in_turn(self) -> list[_CliqueNodes] | None:
         """The pieces in the order of a tour, each with the nodes that it first needs. None if those are many."""
         rank = {clique: number for number, clique in enumerate(self._first_visits)}
         homes = [home if len(piece.columns) else None for home, piece in zip(self._homes, self.pieces, strict=True)]
@@ -154,7 +154,7 @@ class GaussianTree:
             near = (other for other in self._pieces_of(nodes) if homes[other] in (None, clique) and other not in added)
             complete = sorted({number, *(other for other in near if decided.issuperset(self.pieces[other].nodes))})
             added.update(complete)
-            blocks.append(_Block(clique, nodes, complete))
+            blocks.append(_CliqueNodes(clique, nodes, complete))
         return blocks
 
     def _build(self, scopes: list[np.ndarray]) -> list[int]:
@@ -196,13 +196,13 @@ class GaussianTree:
             np.array(rows, np.int64).reshape(-1, 3), np.array(scales, float), *_ragged(positions), *_ragged(nodes)
         )
 
-    def _visits(self, blocks: list[_Block]) -> tuple[Entries, Visits]:
+    def _visits(self, blocks: list[_CliqueNodes]) -> tuple[Entries, TourBlocks]:
         rank = {clique: number for number, clique in enumerate(self._first_visits)}
         blocks = sorted(blocks, key=lambda block: rank[block.clique])
         entries = self._entries((block.clique, number) for block in blocks for number in block.pieces)
         nodes = [[entry for node in block.nodes for entry in (node, self.sizes[node])] for block in blocks]
         cliques = np.array([block.clique for block in blocks], np.int64)
-        return entries, Visits(cliques, starts_of(len(block.pieces) for block in blocks), *_ragged(nodes))
+        return entries, TourBlocks(cliques, starts_of(len(block.pieces) for block in blocks), *_ragged(nodes))
 
 
 def _cliques_of(columns: list[np.ndarray], visits: list[Visit]) -> Cliques:

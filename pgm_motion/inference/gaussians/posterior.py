@@ -27,7 +27,7 @@ from pgm_motion.inference.tracer.tracing import Tracing
 Values = dict[str, Tensor]
 
 
-class _Piece(NamedTuple):
+class _Quadratic(NamedTuple):
     """A term at one index of its plates: constant + shift x - x precision x / 2, for each value of its nodes."""
 
     nodes: tuple[str, ...]
@@ -147,7 +147,7 @@ def _nodes_of(variable: Variable) -> list[str]:
     return [f"{variable.name}{list(index)}" for index in np.ndindex(variable.batch)]
 
 
-def _pieces_of(model: LinearGaussian, nodes: list[str]) -> Iterator[_Piece]:
+def _pieces_of(model: LinearGaussian, nodes: list[str]) -> Iterator[_Quadratic]:
     numbers = model.flat.split([piece.stride * math.prod(piece.sizes) for piece in model.pieces])
     for piece, own in zip(model.pieces, numbers, strict=True):
         own = own.view(*piece.sizes, piece.stride)
@@ -155,10 +155,10 @@ def _pieces_of(model: LinearGaussian, nodes: list[str]) -> Iterator[_Piece]:
         square = piece.scale * rows.mT @ rows
         constant = piece.scale * own[..., 0] - square[..., -1, -1] / 2
         names = tuple(nodes[node] for node in piece.nodes)
-        yield _Piece(names, piece.columns, constant, -square[..., :-1, -1], square[..., :-1, :-1])
+        yield _Quadratic(names, piece.columns, constant, -square[..., :-1, -1], square[..., :-1, :-1])
 
 
-def _tied(pieces: list[_Piece]) -> list[list[_Piece]]:
+def _tied(pieces: list[_Quadratic]) -> list[list[_Quadratic]]:
     joined = nx.utils.UnionFind()
     for piece in pieces:
         joined.union(*piece.columns.tolist())
@@ -169,7 +169,7 @@ def _tied(pieces: list[_Piece]) -> list[list[_Piece]]:
     return list(tied.values())
 
 
-def _integrate(pieces: list[_Piece], variables: dict[str, Variable], memory_limit: int) -> _Component:
+def _integrate(pieces: list[_Quadratic], variables: dict[str, Variable], memory_limit: int) -> _Component:
     nodes = tuple(dict.fromkeys(node for piece in pieces for node in piece.nodes))
     sizes = [variables[name].size for name in nodes]
     columns = np.unique(np.concatenate([piece.columns for piece in pieces]))

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from pgm_motion.compiling.calls import are_same
-from pgm_motion.compiling.replay import Path, Replay
+from pgm_motion.compiling.replay import Replay, ReplayCounts
 from pgm_motion.inference.guiding.surroundings import outline
 from pgm_motion.inference.tracer.probe import uncollected
 from pgm_motion.inference.tracer.tracing import Tracing
@@ -67,7 +67,7 @@ class CompiledLoss:
     """The first call of each kind is plain, so that a model which changes at every call is never recorded."""
 
     def __init__(self) -> None:
-        self.path = Path()
+        self.path = ReplayCounts()
         self._kinds: OrderedDict[tuple, _Signature] = OrderedDict()
         self._surroundings: Any = None
 
@@ -146,7 +146,7 @@ class CompiledLoss:
         for name in kind.parameters:  # SVI finds what to optimise by these
             pyro.param(name)
         assert kind.tracing
-        result = _Replayed.apply(torch.tensor(value, dtype=kind.tracing.dtype), run.gradient(), *replay.inputs)
+        result = _ReplayFunction.apply(torch.tensor(value, dtype=kind.tracing.dtype), run.gradient(), *replay.inputs)
         kind.time_since_check += time.perf_counter() - started
         return result
 
@@ -165,7 +165,7 @@ def _refusal(kind: _Signature, leaves: list[Any]) -> str:
     return ""
 
 
-class _Replayed(torch.autograd.Function):
+class _ReplayFunction(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, value: Tensor, gradient: np.ndarray, *inputs: Tensor) -> Tensor:
         context.gradient = torch.from_numpy(gradient)

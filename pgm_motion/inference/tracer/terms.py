@@ -46,7 +46,7 @@ _PARAMETERS: dict[type, tuple[str, ...]] = {
 _EITHER = {"probs", "logits"}
 
 
-class Stack(NamedTuple):
+class StackedTerms(NamedTuple):
     """For discrete sites, `log_prob` ignores their masks, and `masked` is that part."""
 
     names: list[str]
@@ -65,7 +65,7 @@ class Term:
     twin: Callable[[], Tensor]  # of those probabilities, which shows the zeros and ones that are exact all the same
     scale: float  # one, if the site's is a tensor, which may be learned or vary, and so is part of `log_prob`
     parameters: dict[str, Tensor] | None  # if it can be stacked
-    stack: Stack
+    stack: StackedTerms
     row: int
 
     def __init__(
@@ -89,7 +89,7 @@ class Term:
         self.parameters = None if is_folded else _parameters_of(site["fn"])
         if self.parameters is None:
             log_prob, masked = self.scored(site["fn"], site["value"], site["mask"], scale if is_folded else None)
-            self.stack = Stack([site["name"]], log_prob[None], None if masked is None else masked[None])
+            self.stack = StackedTerms([site["name"]], log_prob[None], None if masked is None else masked[None])
             self.row = 0
 
     @property
@@ -161,7 +161,7 @@ def score(terms: dict[str, Term]) -> None:
             alike.setdefault((*kind, *term.parameters, *shapes), []).append(name)
     for names in alike.values():
         try:
-            stack = Stack(names, *_stacked([terms[name] for name in names]))
+            stack = StackedTerms(names, *_stacked([terms[name] for name in names]))
         except ValueError:
             _blame({name: terms[name] for name in names})
             raise

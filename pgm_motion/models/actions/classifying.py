@@ -10,9 +10,9 @@ from pgm_motion.commands.places import Options, Wish, placed
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.errors import InputError
-from pgm_motion.models.actions.family import FAMILY
-from pgm_motion.models.actions.fitted import FittedActions
-from pgm_motion.models.actions.results import action_timeline, action_tree, class_table
+from pgm_motion.models.actions.action_family import FAMILY
+from pgm_motion.models.actions.action_results import action_timeline, action_tree, class_table
+from pgm_motion.models.actions.fitted_actions import FittedActions
 from pgm_motion.models.actions.scanning import match_each
 from pgm_motion.plumbing import progress
 from pgm_motion.vision.clips import clips_in

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.actions.fitted import FittedActions
+from pgm_motion.models.actions.fitted_actions import FittedActions
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.files import PathLike
@@ -22,7 +22,7 @@ ZOOM_COST = 1.5  # that another size must gain
 LEAST_POINTS = 20  # in a span, below which nothing moves
 
 
-class Matches(NamedTuple):
+class ActionMatches(NamedTuple):
     """The best match of each action in each span of a clip. Where nothing moves, the score is NaN."""
 
     first: np.ndarray  # (span + 1,), frames
@@ -69,7 +69,7 @@ def where_it_moves(clip: Projections) -> Projections:
     return Projections(clip.dynamics[one], clip.flow[:, one], clip.poses[two], clip.gradients[:, two], *clip[4:])
 
 
-def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[Matches]]:
+def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[ActionMatches]]:
     matches = {}
     for file, outcome in match_each(fitted, files).items():
         if isinstance(outcome, InputError):
@@ -78,13 +78,13 @@ def match_videos(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[
     return matches
 
 
-def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[Matches] | InputError]:
+def match_each(fitted: FittedActions, files: Sequence[str]) -> dict[str, list[ActionMatches] | InputError]:
     """The matches of each person in each clip, or why it cannot be read."""
     outcomes = spread(partial(attempt, partial(_match_video, fitted)), map(for_workers, files))
     return dict(zip(files, steps(outcomes, "Classifying", len(files)), strict=True))
 
 
-def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
+def _match_video(fitted: FittedActions, video: PathLike) -> list[ActionMatches]:
     """A person's size is only guessed from their motion, so others are tried where that one shows no action clearly."""
     people = [match(fitted, person) for person in people_in(video)]
     for zoom in ZOOMS:
@@ -98,18 +98,18 @@ def _match_video(fitted: FittedActions, video: PathLike) -> list[Matches]:
     return people
 
 
-def _familiarity(fitted: FittedActions, matches: Matches) -> float:
+def _familiarity(fitted: FittedActions, matches: ActionMatches) -> float:
     return float(fitted.scale.log_odds_of_a_class(matches.overall[None])[0])
 
 
-def match(fitted: FittedActions, clip: Projections) -> Matches:
+def match(fitted: FittedActions, clip: Projections) -> ActionMatches:
     first = span_starts(clip)
     moving = moving_spans(clip)
     clip = where_it_moves(clip)
     shape = (len(moving), len(fitted.names))
     most = max(len(constellation.parts) for constellation in fitted.constellations)
     places = np.full((*shape, most, 3), np.nan)
-    matches = Matches(first, np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, bool), places)
+    matches = ActionMatches(first, np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, bool), places)
     if not moving.any():
         return matches
     if fitted.repertoire:

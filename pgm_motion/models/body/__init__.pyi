@@ -1,1 +1,2 @@
-from .declaration import Body as Body
+from .body_declaration import Body as Body
+from .body_family import FAMILY as FAMILY

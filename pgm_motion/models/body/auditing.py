@@ -4,9 +4,9 @@ import pandas as pd
 
 from pgm_motion.data.readers import RecordingLike, read
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.body_inference import infer_body
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.recipe import Search
-from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.results.disagreements import disagreements
 from pgm_motion.models.scene import Scene
 

@@ -8,9 +8,9 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.frames.pooling import decide
 from pgm_motion.models.body.frames.verdicts import Verdicts
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.fitted import MarkerBody
-from pgm_motion.models.body.markers.marker_tracks import Tracks
-from pgm_motion.models.body.markers.naming import Naming
+from pgm_motion.models.body.markers.marker_body import MarkerBody
+from pgm_motion.models.body.markers.marker_tracks import MarkerTracks
+from pgm_motion.models.body.markers.naming import NameDraws
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 
@@ -24,14 +24,14 @@ class Unanswered(NamedTuple):
     answers: np.ndarray  # (track, part + 1): the log likelihood that they then added
 
 
-def individual_names(naming: Naming, individual: np.ndarray) -> np.ndarray:
+def individual_names(naming: NameDraws, individual: np.ndarray) -> np.ndarray:
     """(chain, draw, track): an individual times the number of parts, plus a part; or MISSING."""
     parts = len(naming.target.kind)
     body, part = np.divmod(naming.names, parts)
     return np.where(body < 0, MISSING, individual[body] * parts + part).astype(np.int16)
 
 
-def individuals_of(naming: Naming, evidence: Evidence) -> np.ndarray:
+def individuals_of(naming: NameDraws, evidence: Evidence) -> np.ndarray:
     """Each body is the first individual with whom it is never seen. One that the best state lacks is the first."""
     body_of = naming.best[: len(evidence.room)] // (2 * len(naming.target.kind))
     individual = np.zeros(naming.shapes.shape[2], int)
@@ -52,7 +52,7 @@ def shares_of(names: np.ndarray, count: int) -> np.ndarray:
 
 
 def verdicts_of_draws(
-    tracks: Tracks, names: np.ndarray, joined: np.ndarray, individuals: int, parts: int, shown: Unanswered | None
+    tracks: MarkerTracks, names: np.ndarray, joined: np.ndarray, individuals: int, parts: int, shown: Unanswered | None
 ) -> Verdicts:
     """The surest tracklets get their likeliest names first, and no frame has a name twice.
 
@@ -71,7 +71,7 @@ def verdicts_of_draws(
     return Verdicts.of(tracks.tracklets, probability, _decided(tracks, preference), individuals)
 
 
-def _are_confirmed(tracks: Tracks, verdicts: np.ndarray, answers: np.ndarray) -> bool:
+def _are_confirmed(tracks: MarkerTracks, verdicts: np.ndarray, answers: np.ndarray) -> bool:
     """Whether the answers allow the verdict of each track's longest tracklet."""
     longest_first = np.argsort(-tracks.tracklets.spans[2], kind="stable")
     track, place = np.unique(tracks.track_of[longest_first], return_index=True)
@@ -80,14 +80,14 @@ def _are_confirmed(tracks: Tracks, verdicts: np.ndarray, answers: np.ndarray) ->
     return bool((answers[track, part] == answers[track].max(1))[track != MISSING].all())
 
 
-def _by_tracklet(tracks: Tracks, names: np.ndarray, joined: np.ndarray, count: int) -> np.ndarray:
+def _by_tracklet(tracks: MarkerTracks, names: np.ndarray, joined: np.ndarray, count: int) -> np.ndarray:
     names = np.pad(names, ((0, 0), (0, 0), (0, 1)), constant_values=MISSING)
     probability = shares_of(names, count)[tracks.track_of]
     probability[tracks.joins.tracklets] = shares_of(np.take_along_axis(names, joined, 2), count)
     return probability
 
 
-def _decided(tracks: Tracks, preference: np.ndarray) -> np.ndarray:
+def _decided(tracks: MarkerTracks, preference: np.ndarray) -> np.ndarray:
     first, last, length = tracks.tracklets.spans
     order = np.lexsort((-length, -preference[:, :-1].max(1)))
     return decide(preference, order, first, last, len(tracks.tracklets.frames))

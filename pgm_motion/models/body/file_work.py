@@ -21,11 +21,11 @@ from pgm_motion.data.units import with_units
 from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt
 from pgm_motion.models.body.auditing import MOST_LISTED, audit
-from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.markers.fitted import MarkerBody
+from pgm_motion.models.body.fitted_body import FittedBody
+from pgm_motion.models.body.markers.marker_body import MarkerBody
 from pgm_motion.models.body.markers.session import Peer, peers_in, record_lent
 from pgm_motion.models.body.results.disagreements import disagreements
-from pgm_motion.models.body.results.filling import Filling, filled, modelled_points, wishes_in, with_filled_list
+from pgm_motion.models.body.results.filling import FillRequest, filled, modelled_points, wishes_in, with_filled_list
 from pgm_motion.models.body.tracklets.answers import (
     answers_beside,
     edited,
@@ -86,7 +86,7 @@ def _replaced(posterior: xr.DataTree, recording: Recording) -> str:
     return f"Names that the model does not know were replaced: {', '.join(changes[:MOST_LISTED])}{more}."
 
 
-class Named(NamedTuple):
+class ModelFile(NamedTuple):
     """A model by its file's name, with the settings that its family has checked."""
 
     name: str
@@ -102,10 +102,10 @@ def _subjects(table: pd.DataFrame, model: str) -> pd.Series:
 
 
 @dataclass(frozen=True)
-class Labeler:
+class FileWorker:
     """The first model labels all points, and each further one those that are left."""
 
-    models: tuple[Named, ...]
+    models: tuple[ModelFile, ...]
     fill_gaps: float
     fps: float | None
     units: str | None
@@ -130,7 +130,7 @@ class Labeler:
             check_video_name(overlay)
         return [self._with_filled(job) for job in jobs]
 
-    def among(self, files: list[Path]) -> "Labeler":
+    def among(self, files: list[Path]) -> "FileWorker":
         """Look at each of a session's trials first, so that a person's trials can share their tracks."""
         first = self.models[0]
         if len(files) < 2 or not isinstance(first.fitted, MarkerBody) or first.settings["single_frames"]:
@@ -144,7 +144,7 @@ class Labeler:
         posterior = attempt(lambda: self._answered(file, read(file, fps=self.fps), 0))
         return [] if isinstance(posterior, InputError) else peers_in(posterior, self.models[0].fitted.parts)  # type: ignore[attr-defined]
 
-    def _infer(self, model: Named, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
+    def _infer(self, model: ModelFile, recording: Recording, draws: int | None, **further: Any) -> xr.DataTree:
         family = family_of(model.fitted.declaration)
         return family.apply(model.fitted, recording, draws=draws, seed=self.seed, **model.settings | further)
 
@@ -158,7 +158,7 @@ class Labeler:
         answered = with_answers(recording, answers, keeps_labels=first.settings["keeps_names"])
         return edited(self._infer(first, answered, draws, **further, keeps_names=True), recording, answers)
 
-    def with_answers_to(self, jobs: list[Job]) -> "Labeler":
+    def with_answers_to(self, jobs: list[Job]) -> "FileWorker":
         """Those that `review` left beside a job's outputs."""
         beside = [(job.source, answers_beside(path)) for job in jobs for path in job.outputs.values()]
         return replace(self, answers={for_workers(source): path.resolve() for source, path in beside if path.is_file()})
@@ -183,7 +183,7 @@ class Labeler:
                     companions[source] = Job([source], {"points": labeled})
         return list(companions.values())
 
-    def _with_another(self, labeled: Recording, recording: Recording, model: Named) -> tuple[Recording, str]:
+    def _with_another(self, labeled: Recording, recording: Recording, model: ModelFile) -> tuple[Recording, str]:
         """Its bodies are subjects of their own, named after it unless the input names them."""
         taken = {part for other in self.models[: self.models.index(model)] for part in other.fitted.parts}  # type: ignore[attr-defined]
         is_left = ~labeled.table["label"].isin(taken).to_numpy()
@@ -240,7 +240,7 @@ class Labeler:
         write(labeled, outputs["points"])
         return line
 
-    def _wishes(self, file: Path) -> list[Filling]:
+    def _wishes(self, file: Path) -> list[FillRequest]:
         return wishes_in(read_answers(self.answers[file]) if file in self.answers else None, self.fill_gaps)
 
     def _with_filled(self, job: Job) -> Job:

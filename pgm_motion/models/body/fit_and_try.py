@@ -10,14 +10,14 @@ import pandas as pd
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.auditing import MOST_LISTED
-from pgm_motion.models.body.declaration import Body
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.body_declaration import Body
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.frame_by_frame import label_recording
 from pgm_motion.models.body.frames.pooling import CLUTTER
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.learning.supervised import fit_labeled
-from pgm_motion.models.body.markers.fitted import MarkerBody
+from pgm_motion.models.body.markers.marker_body import MarkerBody
 from pgm_motion.models.body.results.disagreements import doubts
 from pgm_motion.models.body.results.trial_tree import trial_tree
 from pgm_motion.models.body.trial import TrialJob

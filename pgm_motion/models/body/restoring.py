@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import xarray as xr
 
-from pgm_motion.models.body.fitted import FittedBody, header_of
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.fitted_body import FittedBody, header_of
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.lapses import Lapses
-from pgm_motion.models.body.markers.fitted import rigid_class
+from pgm_motion.models.body.markers.marker_body import rigid_class
 from pgm_motion.posterior.groups import group
 
 

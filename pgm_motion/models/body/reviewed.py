@@ -16,8 +16,8 @@ from pgm_motion.data.formats.companions import ANSWERS_SUFFIX, FILLED_SUFFIX
 from pgm_motion.data.netcdf import read_netcdf
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError, attempt
+from pgm_motion.models.body.body_inference import infer_body
 from pgm_motion.models.body.frames.recipe_names import RECIPES
-from pgm_motion.models.body.inferring import infer_body
 from pgm_motion.models.body.markers.session import Peer, peers_in
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.shown import points_in

@@ -21,19 +21,19 @@ from pgm_motion.models.body.concluding import (
 from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.frames.zooms import spacing_ratio, units_by_spacing
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
-from pgm_motion.models.body.markers.marker_tracks import Tracks, bearing, find_tracks
-from pgm_motion.models.body.markers.naming import WARM_UP, Naming, name_again, name_tracks
+from pgm_motion.models.body.markers.marker_body import MarkerBody
+from pgm_motion.models.body.markers.marker_tracks import MarkerTracks, bearing, find_tracks
+from pgm_motion.models.body.markers.naming import WARM_UP, NameDraws, name_again, name_tracks
 from pgm_motion.models.body.markers.rehearsal import begin_rehearsal
 from pgm_motion.models.body.markers.session import (
     ANSWERED,
     CONTRADICTED,
     KEPT,
     UNSAID,
-    Match,
     Peer,
     Said,
+    SharedTracks,
     called_by,
     matching_tracks,
     shared_poses,
@@ -56,11 +56,11 @@ LINKED = 0.5  # with a smaller share of its points in tracklets, a recording's f
 @dataclass(frozen=True, eq=False)
 class Trial(Labeled):
     fitted: MarkerBody
-    tracks: Tracks
+    tracks: MarkerTracks
     said: Said
     evidence: Evidence
     priors: TrialPriors
-    naming: Naming
+    naming: NameDraws
     individual: np.ndarray  # (body,): two that are never seen together are one, who left and came back
     names: np.ndarray  # (chain, draw, track): an individual times the number of parts, plus a part; or MISSING
     joined: np.ndarray  # (chain, draw, tracklet in doubt): tracks, or MISSING
@@ -145,7 +145,7 @@ class TrialJob:
             self.memo[what] = of, make()
         return self.memo[what][1]
 
-    def _tracks(self, tracklets: Tracklets, unit: float, priors: TrialPriors) -> tuple[Tracks, Kept | None]:
+    def _tracks(self, tracklets: Tracklets, unit: float, priors: TrialPriors) -> tuple[MarkerTracks, Kept | None]:
         """An answer is about a track that the person was shown. Those stay, unless the answers contradict them."""
         fps = self.recording.rate() or ASSUMED_FPS
         find = partial(find_tracks, radius=self.fitted.reach * unit, fps=fps, priors=priors.joins)
@@ -163,7 +163,7 @@ class TrialJob:
         table = self.recording.table
         return table[ANSWERED_COLUMN].to_numpy(bool)[rows] if ANSWERED_COLUMN in table else np.zeros(len(rows), bool)
 
-    def _said(self, tracks: Tracks, kept: Kept | None) -> tuple[Said, np.ndarray]:
+    def _said(self, tracks: MarkerTracks, kept: Kept | None) -> tuple[Said, np.ndarray]:
         """Also the subject that each track was given to."""
         source = np.full(len(tracks.coverage), UNSAID)
         part, subject = np.full((2, len(source)), MISSING)
@@ -177,7 +177,7 @@ class TrialJob:
         return Said(source, part), subject
 
     def _evidence(
-        self, tracks: Tracks, said: Said, subject: np.ndarray, priors: TrialPriors
+        self, tracks: MarkerTracks, said: Said, subject: np.ndarray, priors: TrialPriors
     ) -> tuple[Evidence, Evidence]:
         """Without the answers, here or in the person's other trials, and with them. With none, those are one."""
         parts = len(self.fitted.parts)
@@ -185,7 +185,7 @@ class TrialJob:
         matches = []
         for place, peer in enumerate(worth_matching(self.peers)):
             match = partial(matching_tracks, evidence, peer, priors.names, self.seed)
-            matches.append(Match(peer, *self._latest(("match", place), _mark(*evidence, peer.poses), match)))
+            matches.append(SharedTracks(peer, *self._latest(("match", place), _mark(*evidence, peer.poses), match)))
         if matches := [match for match in matches if len(match.ours)]:
             poses = np.vstack([tracks.poses, *shared_poses(matches, len(subject))])
             evidence = Evidence.of(poses, tracks.coverage, tracks.travel, tracks.clashes, parts)
@@ -194,7 +194,7 @@ class TrialJob:
         answered = evidence._replace(called=called_by(said, matches, parts, CONTRADICTED), subject=subject)
         return unanswered, unanswered if np.array_equal(answered.called, unanswered.called) else answered
 
-    def _joined(self, tracks: Tracks) -> np.ndarray:
+    def _joined(self, tracks: MarkerTracks) -> np.ndarray:
         heats = np.ones(WARM_UP + self.draws)
         seeds = np.random.default_rng([self.seed, 1]).integers(2**31, size=CHAINS).tolist()
         options = tracks.joins.options.astype(np.int16)

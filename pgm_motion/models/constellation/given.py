@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.fitted_constellation import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, group

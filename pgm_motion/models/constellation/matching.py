@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pgm_motion.data.recording import Recording
-from pgm_motion.models.constellation.fitted import FittedConstellation
+from pgm_motion.models.constellation.fitted_constellation import FittedConstellation
 from pgm_motion.models.constellation.messages import Cloud, best_of_each, descend, pass_up
 from pgm_motion.models.engine_recipes import EngineRecipe
 from pgm_motion.ops.indices import MISSING

@@ -60,7 +60,7 @@ class Peak(NamedTuple):
         return self.joint.presented(self.marginal.values_at(position))
 
 
-class _Chain(NamedTuple):
+class _DrawnChain(NamedTuple):
     positions: np.ndarray  # (draw, coordinate)
     statistics: dict[str, np.ndarray]
 
@@ -118,13 +118,15 @@ class _MarkovChain:
             self.nuts.advance()
             self.path.append((self.peak.around.position_of(self.nuts.position), self.nuts.height))
 
-    def ended(self) -> _Chain:
+    def ended(self) -> _DrawnChain:
         positions, heights = map(np.array, zip(*self.path[self.recipe.warmup :], strict=True))
         self.peak.marginal.replay.confirm(positions[-1])
-        return _Chain(positions, {"lp": -heights, "diverging": np.isin(np.arange(len(heights)), self.nuts.divergences)})
+        return _DrawnChain(
+            positions, {"lp": -heights, "diverging": np.isin(np.arange(len(heights)), self.nuts.divergences)}
+        )
 
 
-def _markov_chains(peaks: list[Peak], recipe: NUTSRecipe, rng: np.random.Generator) -> list[_Chain]:
+def _markov_chains(peaks: list[Peak], recipe: NUTSRecipe, rng: np.random.Generator) -> list[_DrawnChain]:
     """On all cores, where tapes can run them. Pyro itself runs in one thread at a time."""
     are_taped = peaks[0].marginal.is_taped and cores() > 1
     own = [peak.twin() for peak in peaks] if are_taped else peaks
@@ -135,7 +137,7 @@ def _markov_chains(peaks: list[Peak], recipe: NUTSRecipe, rng: np.random.Generat
     return [chain.ended() for chain in chains]
 
 
-def _guided(peaks: list[Peak], recipe: SVIRecipe, rng: np.random.Generator) -> Iterator[_Chain]:
+def _guided(peaks: list[Peak], recipe: SVIRecipe, rng: np.random.Generator) -> Iterator[_DrawnChain]:
     """`log_weight` is a draw's importance weight, up to a constant for each chain."""
     guides = {around: fit_gaussian(around, recipe.steps) for around in dict.fromkeys(peak.around for peak in peaks)}
     for peak in peaks:
@@ -143,10 +145,10 @@ def _guided(peaks: list[Peak], recipe: SVIRecipe, rng: np.random.Generator) -> I
         drawn = guides[peak.around].mean + guides[peak.around].deviation * noise
         log_density = -np.array([peak.around.potential(standard)[0] for standard in drawn])
         positions = np.array([peak.around.position_of(standard) for standard in drawn])
-        yield _Chain(positions, {"lp": log_density, "log_weight": log_density + (noise**2).sum(1) / 2})
+        yield _DrawnChain(positions, {"lp": log_density, "log_weight": log_density + (noise**2).sum(1) / 2})
 
 
-def _as_tree(peak: Peak, chains: list[_Chain], recipe: FitRecipe, rng: np.random.Generator) -> xr.DataTree:
+def _as_tree(peak: Peak, chains: list[_DrawnChain], recipe: FitRecipe, rng: np.random.Generator) -> xr.DataTree:
     joint = peak.joint
     values = [peak.values_at(position) for chain in chains for position in chain.positions]
     draws = {name: torch.stack([own[name] for own in values]).unflatten(0, (CHAINS, -1)) for name in values[0]}

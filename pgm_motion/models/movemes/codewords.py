@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from pgm_motion.models.movemes.alignment import energy_cuts, similarities
 from pgm_motion.models.movemes.markov import Decoded, Seed
-from pgm_motion.models.switching.fitted import DIMS
+from pgm_motion.models.switching.fitted_switching import DIMS
 from pgm_motion.models.switching.smoothing import run_smoother
 from pgm_motion.ops.gpb2 import System, run_filter
 from pgm_motion.plumbing.workers import in_parallel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.mix_ups import BLUR, bones_of
+from pgm_motion.models.movemes.moveme_declaration import Movemes
 from pgm_motion.models.movemes.stepping import PIECE, Stepper, Steps
 
 MOST_PAIRS = 120

@@ -9,7 +9,7 @@ MOMENTS = 12  # into which a bout is divided
 MOST_BOUTS = 200
 
 
-class Runs:
+class BoutSteps:
     """One individual's bouts, in the model's steps."""
 
     def __init__(self, posterior: xr.DataTree, individual: int) -> None:
@@ -50,7 +50,7 @@ def mean_bouts(posterior: xr.DataTree) -> xr.Dataset:
     total = np.zeros((saved.sizes["moveme_name"], MOMENTS, saved.sizes["name"], saved.sizes["axis"]))
     count = np.zeros(len(total))
     for individual in range(saved.sizes["individual"]):
-        runs = Runs(posterior, individual)
+        runs = BoutSteps(posterior, individual)
         for moveme in runs.used:
             examples = runs.examples(moveme)
             total[moveme] += examples.sum(0)

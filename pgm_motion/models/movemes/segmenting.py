@@ -7,8 +7,8 @@ from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.netcdf import write_netcdf
 from pgm_motion.data.series import read_series
 from pgm_motion.models.family import family_of
-from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.results import bouts, segment_table, spans_to_label
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
+from pgm_motion.models.movemes.moveme_results import bouts, segment_table, spans_to_label
 from pgm_motion.models.movemes.zones import zone_table
 
 

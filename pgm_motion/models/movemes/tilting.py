@@ -28,7 +28,7 @@ class Tilt(NamedTuple):
         return np.zeros((len(covariates), 1)) + self.values["bias"] + tilt(self.values, covariates, 0)
 
 
-class Tilting(NamedTuple):
+class LearnedTilts(NamedTuple):
     """What a model has learned of that."""
 
     covariates: Covariates

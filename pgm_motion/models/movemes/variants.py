@@ -7,7 +7,7 @@ import xarray as xr
 
 from pgm_motion.data.series import Series
 from pgm_motion.models.drivers import saved_variants, stacked, variant_variables, with_own_scores
-from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
 from pgm_motion.models.movemes.stepping import Steps
 from pgm_motion.models.movemes.tilting import Tilt, covariates_of
 
@@ -25,7 +25,7 @@ def tilts_of(fitted: FittedMovemes, series: Series, steps: Steps, rng: np.random
     variants = [shared | drawn for drawn in fitted.origin.draws(VARIANTS) or [{}]]
     if fitted.declaration.individuals:
         from pgm_motion.models.estimation.tilt_priors import own_scores  # importing Pyro takes seconds
-        from pgm_motion.models.movemes.joint import Animal, MovemeJoint
+        from pgm_motion.models.movemes.moveme_joint import Animal, MovemeJoint
 
         joint = MovemeJoint(fitted, [Animal(fitted.encoder.observed(steps), covariates, "")], rng)
         variants = with_own_scores(variants, shared, own_scores(joint, shared, len(variants), rng))

@@ -1,1 +1,2 @@
-from .declaration import SwitchingLinear as SwitchingLinear
+from .switching_declaration import SwitchingLinear as SwitchingLinear
+from .switching_family import FAMILY as FAMILY

@@ -12,8 +12,8 @@ from torch import Tensor
 from pgm_motion.data.channels import as_channels
 from pgm_motion.errors import InputError
 from pgm_motion.models.switching.backward_draws import sample_paths
-from pgm_motion.models.switching.fitted import DIMS, FittedSwitching
-from pgm_motion.models.switching.learning import Learner, sums_of_path
+from pgm_motion.models.switching.fitted_switching import DIMS, FittedSwitching
+from pgm_motion.models.switching.switching_learning import SwitchingLearner, sums_of_path
 from pgm_motion.ops.gaussian import condition
 from pgm_motion.ops.gpb2 import System, run_filter
 from pgm_motion.ops.hmm import sample_path, scaled
@@ -39,7 +39,7 @@ class SwitchingGibbs(MCMCKernel):
 
     def setup(self, warmup_steps: int, *sequences: Any) -> None:
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        self._learner = Learner.of(self.fitted.declaration, sequences)
+        self._learner = SwitchingLearner.of(self.fitted.declaration, sequences)
         self._system = self.fitted.system
         beliefs = [run_filter(self._system, data)[0] for data in self._learner.sequences]
         self._switches = [sample_paths(self._system, belief, 1, 1, self._rng).regimes[0] for belief in beliefs]

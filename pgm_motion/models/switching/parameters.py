@@ -14,7 +14,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.models.drivers import tilt
 from pgm_motion.models.estimation.joint import Values
 from pgm_motion.models.switching.emissions import emission_named
-from pgm_motion.models.switching.fitted import FittedSwitching
+from pgm_motion.models.switching.fitted_switching import FittedSwitching
 from pgm_motion.models.switching.sequences import Bound, Split
 from pgm_motion.ops.gpb2 import System
 

@@ -15,14 +15,14 @@ class Regression(NamedTuple):
     noise: np.ndarray  # (regime, output, output)
 
 
-class Prior(NamedTuple):
+class RegressionPrior(NamedTuple):
     """Independent normals around `centre`'s coefficients, and an inverse Wishart whose mean is its noise."""
 
     centre: Regression
     precision: np.ndarray  # (output, input)
 
     @classmethod
-    def around(cls, centre: Regression, input_squares: np.ndarray, output_variance: np.ndarray) -> "Prior":
+    def around(cls, centre: Regression, input_squares: np.ndarray, output_variance: np.ndarray) -> "RegressionPrior":
         return cls(centre, STRENGTH * input_squares / output_variance[:, None])
 
 
@@ -30,7 +30,7 @@ def regress(
     moments: np.ndarray,
     counts: np.ndarray,
     noise: np.ndarray,
-    prior: Prior,
+    prior: RegressionPrior,
     columns: Sequence[Sharing],
     noise_sharing: Sharing,
     rng: np.random.Generator | None = None,

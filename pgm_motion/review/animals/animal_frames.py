@@ -9,8 +9,8 @@ import xarray as xr
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.markers.sets import sides_of
 from pgm_motion.models.movemes.encoder import Encoder
-from pgm_motion.models.movemes.examples import Runs, seen_flat
-from pgm_motion.models.movemes.inferring import steps_of
+from pgm_motion.models.movemes.examples import BoutSteps, seen_flat
+from pgm_motion.models.movemes.moveme_inference import steps_of
 from pgm_motion.models.movemes.stepping import Company
 from pgm_motion.ops.sticks import MOST_POSES, sticks_of
 from pgm_motion.posterior.groups import group
@@ -20,7 +20,7 @@ APART = 4.0  # radii between the animals of a posterior that does not say where 
 EXAMPLES = 4  # bouts of each moveme
 
 
-class Tracked:
+class AnimalFrames:
     def __init__(self, posterior: xr.DataTree, encoder: Encoder) -> None:
         self.posterior = posterior
         self.encoder = encoder
@@ -95,7 +95,7 @@ class Tracked:
 
         Channels have their values in deviations.
         """
-        every = [Runs(self.posterior, number) for number in range(len(self.individuals))]
+        every = [BoutSteps(self.posterior, number) for number in range(len(self.individuals))]
         tiles = []
         for moveme in range(self.steps.sizes["moveme_name"]):
             runs = max(every, key=lambda own: own.usage[moveme])

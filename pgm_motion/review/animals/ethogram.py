@@ -16,11 +16,11 @@ from pgm_motion.models.movemes.teaching.behaviours import Behaviours
 from pgm_motion.models.movemes.teaching.lessons import flattened
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import group
-from pgm_motion.review.animals.animal_frames import PAIR, Tracked
+from pgm_motion.review.animals.animal_frames import PAIR, AnimalFrames
 from pgm_motion.review.animals.bout_answers import read_bout_answers
 from pgm_motion.review.animals.pupil import Pupil
-from pgm_motion.review.answer_log import Record, Rows, records
-from pgm_motion.review.item import Item, Json
+from pgm_motion.review.answer_log import AnswerLog, Rows, records
+from pgm_motion.review.item import Json, Reviewable
 from pgm_motion.review.lanes import curve_of, runs_of
 from pgm_motion.vision.extent import Extent, check_fit
 from pgm_motion.vision.seeking import Video
@@ -30,12 +30,12 @@ PICTURES_REEL = 32  # frames of video that are sent at once
 PICTURE_SIZE = 640  # pixels
 
 
-class Ethogram(Item):
+class Ethogram(Reviewable):
     kind = "movemes"
 
     def __init__(self, path: Path, posterior: xr.DataTree, pupil: Pupil) -> None:
-        self.tracked = Tracked(posterior, pupil.fitted.encoder)
-        super().__init__(path, Record(answers_beside(path), read_bout_answers), self.tracked.frames)
+        self.tracked = AnimalFrames(posterior, pupil.fitted.encoder)
+        super().__init__(path, AnswerLog(answers_beside(path), read_bout_answers), self.tracked.frames)
         self.posterior = posterior
         self.pupil = pupil
         self.video: Video | None = None

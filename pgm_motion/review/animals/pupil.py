@@ -10,17 +10,17 @@ from pgm_motion.commands.outputs import Job, Writer
 from pgm_motion.data.delimited_writer import write_delimited
 from pgm_motion.data.spelling import folded
 from pgm_motion.errors import InputError, attempt
-from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
 from pgm_motion.models.movemes.teaching.bouts import NONE, STATE
 from pgm_motion.models.movemes.teaching.lessons import Source
 from pgm_motion.models.movemes.teaching.teaching import like_labeled, taught_from
-from pgm_motion.review.animals.animal_frames import PAIR, Tracked
+from pgm_motion.review.animals.animal_frames import PAIR, AnimalFrames
 from pgm_motion.review.animals.bout_answers import COLUMNS
 
 
 class Answered(Protocol):
     path: Path
-    tracked: Tracked
+    tracked: AnimalFrames
 
     def own_answers(self) -> pd.DataFrame: ...
 

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from pgm_motion.models.body.results.filling import Filler, Filling
+from pgm_motion.models.body.results.filling import FillRequest, GapFiller
 from pgm_motion.models.body.results.named_points import NamedPoints
 
 
 class FilledPoints:
-    def __init__(self, named: NamedPoints, places: np.ndarray, wishes: Sequence[Filling], fps: float) -> None:
+    def __init__(self, named: NamedPoints, places: np.ndarray, wishes: Sequence[FillRequest], fps: float) -> None:
         """`places` are those of the posterior's rows."""
         self._named = named
         self._places = places
@@ -36,8 +36,8 @@ class FilledPoints:
         individual, part = divmod(name, len(self._named.parts))
         return self._filler(individual).fill(part, gap)[0]
 
-    def _filler_of(self, individual: int) -> Filler:
+    def _filler_of(self, individual: int) -> GapFiller:
         named = self._named
         body, part = np.divmod(named.name, len(named.parts))
         own = body == individual
-        return Filler(named.frame[own], part[own], self._places[named.rows[own]], len(named.parts), self._fps)
+        return GapFiller(named.frame[own], part[own], self._places[named.rows[own]], len(named.parts), self._fps)

@@ -18,7 +18,7 @@ from pgm_motion.data.writers import write
 from pgm_motion.errors import InputError, attempt, suggest
 from pgm_motion.models.body.results.filling import (
     EVERY_PART,
-    Filling,
+    FillRequest,
     filled,
     modelled_points,
     wishes_in,
@@ -32,8 +32,8 @@ from pgm_motion.models.body.tracklets.answers import answers_beside, edited, kep
 from pgm_motion.models.labeled.labels import NO_PART, findings
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import DOUBT, group
-from pgm_motion.review.answer_log import Record, Rows, records
-from pgm_motion.review.item import Item, Json
+from pgm_motion.review.answer_log import AnswerLog, Rows, records
+from pgm_motion.review.item import Json, Reviewable
 from pgm_motion.review.lanes import curve_of, runs_of
 from pgm_motion.review.trials.filled_points import FilledPoints
 from pgm_motion.review.trials.renaming import Renaming, contradicts, reach_of, renamings
@@ -42,13 +42,15 @@ PREPARED_POINTS = 2_000_000  # a longer trial is inferred again only once an ans
 UNTIMED_FPS = 30.0
 
 
-class TrialItem(Item):
+class TrialItem(Reviewable):
     kind = "markers"
 
     def __init__(self, reviewed: Reviewed) -> None:
         first, last = reviewed.first.attrs["frame_span"]
         super().__init__(
-            reviewed.path, Record(answers_beside(reviewed.path), lambda _: reviewed.answers()), range(first, last + 1)
+            reviewed.path,
+            AnswerLog(answers_beside(reviewed.path), lambda _: reviewed.answers()),
+            range(first, last + 1),
         )
         self.reviewed = reviewed
         self.fps = reviewed.recording.rate()
@@ -102,7 +104,7 @@ class TrialItem(Item):
         assert self._shown
         return self._shown
 
-    def _wishes(self) -> list[Filling]:
+    def _wishes(self) -> list[FillRequest]:
         return wishes_in(self.reviewed.answers(), self.reviewed.first.attrs.get("filled_seconds", 0))
 
     def points(self, frames: range) -> np.ndarray:

@@ -10,7 +10,7 @@ from support import RELEASES
 
 import pgm_motion as pgm
 from pgm_motion.inference import NUTSRecipe, trace_model
-from pgm_motion.models.actions.joint import ActionJoint
+from pgm_motion.models.actions.action_joint import ActionJoint
 from pgm_motion.models.actions.weighing import Scale
 from pgm_motion.models.estimation.estimating import estimate
 

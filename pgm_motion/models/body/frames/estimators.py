@@ -7,8 +7,8 @@ from typing import TypeVar
 from pgm_motion.models.body.frames.gaussian import framing_search, gaussian_scene
 from pgm_motion.models.body.frames.gaussian.style import adapt
 from pgm_motion.models.body.frames.rigid import rigid_scene
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
 from pgm_motion.models.body.frames.rigid.placement import place
+from pgm_motion.models.body.frames.rigid.rigid_body import RigidBody
 
 Result = TypeVar("Result")
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.estimators import adapted, estimate_scene, framings_of
-from pgm_motion.models.body.frames.framings import Framings
 from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.recipe import Recipe
 from pgm_motion.models.body.frames.runs import Run, estimate_presence
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior
 from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.tracklets.kept import keep_names
@@ -21,14 +21,14 @@ from pgm_motion.posterior.groups import usual_draws
 
 
 @dataclass(frozen=True, eq=False)
-class Labeling(Labeled):
+class LabeledFrames(Labeled):
     """`runs` has a run for each body. `fitted` may have adapted to the recording."""
 
     given: Scene
     runs: list[Run]
     identity: np.ndarray  # (run, frame)
     lapses: LapseRates
-    framings: Framings
+    framings: FramingPosterior
 
 
 def label_recording(
@@ -41,7 +41,7 @@ def label_recording(
     keeps_names: bool,
     draws: int | None,
     seed: int,
-) -> Labeling:
+) -> LabeledFrames:
     if not single_frames:
         recording = fitted.completed(recording, given)
     frames = fitted.frames_of(recording)
@@ -64,9 +64,9 @@ def label_recording(
     job = FrameJob(recipe, given, tracklets, seed)
     if draws is None:
         draws = usual_draws(len(frames) * len(fitted.parts))
-    runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "Labeling")
+    runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "LabeledFrames")
     scene = Scene(presence=given.presence or estimate_presence(runs[0]), bursts=given.has_bursts).over(scene)
     verdicts, identity, lapses = job.conclude(fitted, scene, runs, kept)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory
     labeled = fitted, recording, scene, tracklets, verdicts, keeps_names
-    return Labeling(*labeled, given, spent, identity, lapses, framings)
+    return LabeledFrames(*labeled, given, spent, identity, lapses, framings)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.bodies import identify, peel
 from pgm_motion.models.body.frames.pooling import add_marginals, decide, pool
 from pgm_motion.models.body.frames.recipe import Recipe

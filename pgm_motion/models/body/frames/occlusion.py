@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.recipe import Problem, Recipe
-from pgm_motion.models.body.frames.summary import Draws, Summary
+from pgm_motion.models.body.frames.summary import FrameDraws, Summary
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 
 NEGLIGIBLE = 1e-3  # the chance that a body which was found is occluded, under which its frame is not searched again
 
 
-class Searcher:
+class RecipeInScene:
     """A recipe for one body in one scene, with the families of a body in view and of one that is occluded."""
 
     def __init__(self, recipe: Recipe, fitted: FittedBody, scene: CompleteScene) -> None:
@@ -65,6 +65,6 @@ def _mix(summary: Summary, other: Summary, chosen: np.ndarray, counts: np.ndarra
     summary.best[chosen] = np.where(share > 0.5, other.best, summary.best[chosen])
     summary.converged[chosen] &= other.converged
     frame, chain, draw = np.nonzero(rng.random(other.draws.phase.shape) < share[..., None])
-    for name in Draws._fields:
+    for name in FrameDraws._fields:
         drawn = getattr(other.draws, name)[frame, chain, draw]
         getattr(summary.draws, name)[np.flatnonzero(chosen)[frame], chain, draw] = drawn

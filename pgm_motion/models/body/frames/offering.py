@@ -5,8 +5,8 @@ from scipy.special import logit
 
 from pgm_motion.inference.chains.candidates import Candidates
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.fitted_body import FittedBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.recipe import Problem, Search
 from pgm_motion.models.scene import CompleteScene
 

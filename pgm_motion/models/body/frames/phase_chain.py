@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, logit
 
-from pgm_motion.models.body.frames.frame_by_frame import Labeling
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.frame_by_frame import LabeledFrames
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.ops.hmm import forward_backward, sample_path
 
 UNMET = 1e-9  # the likelihood of a phase that a frame's search did not keep
@@ -27,7 +27,7 @@ class PhaseChain(NamedTuple):
     transition: np.ndarray
 
     @classmethod
-    def of(cls, labeling: Labeling, phase: np.ndarray, log_odds: np.ndarray) -> Self | None:
+    def of(cls, labeling: LabeledFrames, phase: np.ndarray, log_odds: np.ndarray) -> Self | None:
         """From one body's posterior in each frame by itself. None, if there is nothing to smooth."""
         fitted = labeling.fitted
         if not isinstance(fitted, GaussianBody) or len(fitted.weights) == 1:

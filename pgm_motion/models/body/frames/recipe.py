@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.summary import Summary, summarise
 from pgm_motion.models.body.hypotheses import Effort, Hypotheses
 from pgm_motion.models.schema import Declaration

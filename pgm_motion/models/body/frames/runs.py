@@ -9,10 +9,10 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.occlusion import Searcher
+from pgm_motion.models.body.fitted_body import FittedBody
+from pgm_motion.models.body.frames.occlusion import RecipeInScene
 from pgm_motion.models.body.frames.recipe import Recipe
-from pgm_motion.models.body.frames.summary import Draws, Summary
+from pgm_motion.models.body.frames.summary import FrameDraws, Summary
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.plumbing.progress import steps
@@ -75,7 +75,7 @@ def run_recipe(
     `tracklet` is indexed by the frames' `rows`.
     """
     ranges = blocks_of(recipe, fitted, frames, is_linked=tracklet is not None)
-    searcher = Searcher(recipe, fitted, scene)
+    searcher = RecipeInScene(recipe, fitted, scene)
     marginal = np.empty((len(frames.points), len(fitted.parts)), np.float32)
 
     def blocks() -> Iterator[tuple[range, Frames, np.ndarray | None]]:
@@ -87,7 +87,7 @@ def run_recipe(
         numbers, selected, linked = block
         displays = fitted.displays(selected, scene, bursts=bursts)
         body = fitted.unaware_of(numbers)
-        own = searcher if body is fitted else Searcher(recipe, body, scene)
+        own = searcher if body is fitted else RecipeInScene(recipe, body, scene)
         summary = own.run(displays, linked, draws, np.random.default_rng([seed, numbers.start]))
         return summary, displays.origin, displays.variance, displays.log_likelihood_without_body()
 
@@ -100,7 +100,7 @@ def run_recipe(
         solved.append((summary._replace(marginal=marginal[:0]), *others))
     summaries, *rest = zip(*solved, strict=True)
     *columns, drawn = zip(*summaries, strict=True)
-    joined = Summary._make((*map(np.concatenate, columns), Draws(*map(np.concatenate, zip(*drawn, strict=True)))))
+    joined = Summary._make((*map(np.concatenate, columns), FrameDraws(*map(np.concatenate, zip(*drawn, strict=True)))))
     origin, variance, without_body = map(np.concatenate, rest)
     return Run(frames, joined._replace(marginal=marginal), origin, variance, without_body)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.frames.frame_by_frame import Labeling
+from pgm_motion.models.body.frames.frame_by_frame import LabeledFrames
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.ops.indices import MISSING
 
 
-class States(NamedTuple):
+class BodyStates(NamedTuple):
     """Arrays of (identity, frame, ...), in the model's unit. All but the log odds are given that the body is there."""
 
     log_odds: np.ndarray
@@ -21,7 +21,7 @@ class States(NamedTuple):
     converged: np.ndarray
 
 
-def states_of(labeling: Labeling) -> tuple[States, list[PhaseChain | None]]:
+def states_of(labeling: LabeledFrames) -> tuple[BodyStates, list[PhaseChain | None]]:
     """With the chain by which each body's phases were smoothed."""
     fitted = labeling.fitted
     frames = labeling.tracklets.frames
@@ -29,7 +29,7 @@ def states_of(labeling: Labeling) -> tuple[States, list[PhaseChain | None]]:
     identities = labeling.scene.bodies
     every = np.arange(len(frames))
     shape = first.summary.log_odds.shape
-    states = States(
+    states = BodyStates(
         log_odds=np.full((identities, *shape), labeling.scene.empty_frame_log_odds(fitted.parts)),
         phase=np.tile(fitted.weights, (identities, *shape, 1)),
         mean=np.full((identities, *first.summary.mean.shape), np.nan),

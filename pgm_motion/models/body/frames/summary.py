@@ -9,7 +9,7 @@ from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.ops.indices import MISSING
 
 
-class Draws(NamedTuple):
+class FrameDraws(NamedTuple):
     """Samples, as (frame, chain, draw, ...)."""
 
     phase: np.ndarray
@@ -28,7 +28,7 @@ class Summary(NamedTuple):
     deviation: np.ndarray  # (frame, global)
     best: np.ndarray  # (frame, part), the best labeling met
     converged: np.ndarray  # (frame,)
-    draws: Draws
+    draws: FrameDraws
 
 
 def summarise(
@@ -66,14 +66,14 @@ def summarise(
     )
 
 
-def draw(hypotheses: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> Draws:
+def draw(hypotheses: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> FrameDraws:
     """Take these hypotheses as samples, each with a draw of the globals from its belief."""
     used, index = np.unique(rows, return_inverse=True)
     root = np.linalg.cholesky(hypotheses.covariance[used]).astype(np.float32)[index.reshape(rows.shape)]
     noise = np.einsum("...ab,...b->...a", root, rng.standard_normal(root.shape[:-1], np.float32))
     shared = hypotheses.mean.astype(np.float32)[rows]
     shared[..., : noise.shape[-1]] += noise
-    return Draws(
+    return FrameDraws(
         hypotheses.phase[rows].astype(np.int16),
         hypotheses.labels[rows],
         shared,

@@ -11,9 +11,9 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
-from pgm_motion.models.body.frames.framings import Framings
+from pgm_motion.models.body.frames.frame_program import BodyProgram, Observed
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
-from pgm_motion.models.body.frames.program import BodyProgram, Observed
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior
 from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.sites import ENUMERATE
 
@@ -91,7 +91,7 @@ def smoothed_phases(chain: PhaseChain) -> None:
         pyro.factor(f"looks_in_phase_{frame}", likelihood[frame, phase].log())
 
 
-def framed(framings: Framings) -> None:
+def framed(framings: FramingPosterior) -> None:
     """The site `framing`, as shown by any one frame with a body, the `witness`."""
     log_odds, log_evidence = torch.as_tensor(framings.log_odds), torch.as_tensor(framings.log_evidence)
     witness = pyro.sample("witness", dist.Categorical(torch.ones_like(log_evidence)), infer=ENUMERATE)

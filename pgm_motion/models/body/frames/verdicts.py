@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.data.recording import Recording
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.pooling import by_frame
 from pgm_motion.models.body.tracklets.linking import Tracklets
 from pgm_motion.models.scene import CompleteScene

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.runs import sample_of
 
 EXTENT_SAMPLE = 48  # frames

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.optimize import nnls
 
-from pgm_motion.models.body.frames.rigid.fitted import radius_of
+from pgm_motion.models.body.frames.rigid.rigid_body import radius_of
 from pgm_motion.models.body.markers.spacing import spacing_of
 
 ROUNDINGS = 6  # of single precision, within which a value is exact

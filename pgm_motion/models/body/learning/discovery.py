@@ -12,10 +12,10 @@ import numpy as np
 
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.declaration import Body
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.body_declaration import Body
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.estimators import learning_scene, refit_scene
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.pooling import CLUTTER, add_marginals, decide, pool
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe
@@ -36,7 +36,7 @@ WEAK = 0.65  # of the usual detection rate: a part below it is on clutter, or sh
 KNOWN_SCENE = Scene(unit=1.0, bodies=1, likeness=0.9)
 
 
-class _State(NamedTuple):
+class _Progress(NamedTuple):
     names: np.ndarray  # each point's part, or CLUTTER
     fitted: FittedBody | None
     scene: CompleteScene | None
@@ -46,7 +46,7 @@ class _State(NamedTuple):
 def fit_unlabeled(body: Body, recordings: Sequence[Recording], rng: np.random.Generator) -> FittedBody:
     """Learn a body whose `parts` is a number. Such labels as the recordings have are kept."""
     whole = Unlabeled.of(body, recordings, rng)
-    trial = _Learner(body, recordings, whole.excerpt(RESTART_FRAMES, rng), rng)
+    trial = _BodyLearner(body, recordings, whole.excerpt(RESTART_FRAMES, rng), rng)
     starts = trial.data.starts(RESTARTS, rng)
     if not starts:
         raise InputError(
@@ -54,7 +54,8 @@ def fit_unlabeled(body: Body, recordings: Sequence[Recording], rng: np.random.Ge
             "Ask for fewer parts, or label a few frames"
         )
     climbs = [
-        trial.climb(_State(names, None, None, FIRST_SHARE), GROWING) for names in steps(starts, "Growing", len(starts))
+        trial.climb(_Progress(names, None, None, FIRST_SHARE), GROWING)
+        for names in steps(starts, "Growing", len(starts))
     ]
     best = max(climbs, key=lambda climb: climb.objectives[-1])
     learner = replace(trial, data=whole)
@@ -69,14 +70,14 @@ def fit_unlabeled(body: Body, recordings: Sequence[Recording], rng: np.random.Ge
 
 
 @dataclass(frozen=True, eq=False)
-class _Learner:
+class _BodyLearner:
     body: Body
     recordings: Sequence[Recording]
     data: Unlabeled
     rng: np.random.Generator
 
-    def climb(self, start: _State, iterations: int) -> Climb[_State]:
-        def step(state: _State) -> tuple[_State, float]:
+    def climb(self, start: _Progress, iterations: int) -> Climb[_Progress]:
+        def step(state: _Progress) -> tuple[_Progress, float]:
             return self.label(self.fit(state.names, earlier=state.fitted), state.scene, state.share)
 
         return run_em(step, start, iterations=iterations, tolerance=0.0, description="Learning the parts")
@@ -101,7 +102,7 @@ class _Learner:
             return replace(fitted, appearance=data.appearance.with_parts(data.frames.looks, names, len(data.parts)))
         return fitted
 
-    def label(self, fitted: FittedBody, scene: CompleteScene | None, share: float) -> tuple[_State, float]:
+    def label(self, fitted: FittedBody, scene: CompleteScene | None, share: float) -> tuple[_Progress, float]:
         """The E-step, in which the best `share` of the frames vote. Also returns the mean log ratio against clutter."""
         frames = self.data.frames
         scene = learning_scene(fitted, frames, KNOWN_SCENE, scene)
@@ -111,7 +112,7 @@ class _Learner:
         objective = float(run.log_ratio(presence).mean())
         if share == 1:
             scene = KNOWN_SCENE.over(refit_scene(fitted, run, scene, presence))
-        return _State(self._vote(run, share), fitted, scene, min(1.0, GROWTH * share)), objective
+        return _Progress(self._vote(run, share), fitted, scene, min(1.0, GROWTH * share)), objective
 
     def _vote(self, run: Run, share: float) -> np.ndarray:
         data = self.data

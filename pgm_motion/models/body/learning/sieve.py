@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.body_declaration import Body
 from pgm_motion.models.body.learning.computed import computed_points
 from pgm_motion.models.body.learning.hidden import hidden_markers
 from pgm_motion.models.body.markers.set_files import read_marker_set

@@ -13,17 +13,17 @@ from scipy.special import softmax
 from pgm_motion.data.measurements import usual_measurements
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.declaration import Body
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.body_declaration import Body
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
-from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE, GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import ANYWHERE, GaussianBody
 from pgm_motion.models.body.frames.gaussian.gaussian_families import global_loadings
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture, em_step, log_joint
 from pgm_motion.models.body.frames.gaussian.structure import bic_cost, mcmc_graph
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_body import RigidBody
 from pgm_motion.models.body.graphs import entropy_cost, greedy_graph
 from pgm_motion.models.body.learning.training import names_of, training_poses
-from pgm_motion.models.body.markers.fitted import MarkerBody, rigid_class
+from pgm_motion.models.body.markers.marker_body import MarkerBody, rigid_class
 from pgm_motion.ops.em import run_em
 
 USUAL_PHASES = 24  # chosen by leaving out each training walker in turn

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_motion.data.recording import Recording, feature_names
 from pgm_motion.errors import InputError, suggest
-from pgm_motion.models.body.declaration import MAX_PARTS, Body
+from pgm_motion.models.body.body_declaration import MAX_PARTS, Body
 from pgm_motion.models.body.frames.zooms import nearest_unit
 from pgm_motion.models.body.learning.sieve import Sieve
 from pgm_motion.models.body.markers.sets import MarkerSet

@@ -11,7 +11,7 @@ import pandas as pd
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import POSITIONS, Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.body_declaration import Body
 from pgm_motion.models.body.frames.gaussian.appearance import Appearance
 from pgm_motion.models.body.frames.pooling import CLUTTER
 from pgm_motion.models.body.learning.supervised import runs_of

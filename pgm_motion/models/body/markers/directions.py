@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from pgm_motion.models.body.markers.spacing import Spacing, nearest
+from pgm_motion.models.body.markers.spacing import MarkerDistances, nearest
 from pgm_motion.ops.indices import MISSING
 
 ATTACHED = 1.3  # radii: two markers that stay nearer than this are on one thing
@@ -13,7 +13,7 @@ MOST_POSES = 60
 GUIDES = 4  # of each marker: its steadiest ties, by whose directions the poses are aligned
 
 
-def mean_directions(poses: np.ndarray, spacing: Spacing) -> np.ndarray:
+def mean_directions(poses: np.ndarray, spacing: MarkerDistances) -> np.ndarray:
     """(axis, marker, other) mean unit vectors, which are short where they wander and zero between separate things."""
     shown = spacing.frames.diagonal()
     is_lasting = 2 * shown > np.max(np.where(spacing.frames > 0, shown, 0), axis=1)

@@ -11,7 +11,7 @@ from pgm_motion.models.body.markers.density import IMPOSSIBLE
 from pgm_motion.models.body.markers.evidence import LASTING, LEAST_COVERAGE
 from pgm_motion.models.body.markers.gathering.merging import LONGEST_GHOST, merge
 from pgm_motion.models.body.markers.gathering.sweeps import KEY_FRAMES, Gatherer
-from pgm_motion.models.body.markers.joining.field import Factors, Field
+from pgm_motion.models.body.markers.joining.field import Field, JoinCosts
 from pgm_motion.models.body.markers.joining.kempe import sample_joins
 from pgm_motion.models.body.markers.joining.neighbourhoods import Layout
 from pgm_motion.models.body.markers.spacing import nearest
@@ -26,7 +26,7 @@ COOLING = np.repeat([1.0, 0.5, 0.01], [30, 5, 5])
 DEFINING = 2 / 3  # of a track: a tracklet that holds more is that track
 
 
-class Tracks(NamedTuple):
+class MarkerTracks(NamedTuple):
     """Lengths are in body radii."""
 
     tracklets: Tracklets
@@ -40,7 +40,7 @@ class Tracks(NamedTuple):
 
 def find_tracks(
     tracklets: Tracklets, radius: float, fps: float, priors: JoinPriors, kept: Kept | None = None
-) -> Tracks:
+) -> MarkerTracks:
     """`radius` is in the recording's unit. The tracklets that have one kept name are one track."""
     gatherer = propose_tracks(tracklets, radius, fps, kept)
     layout = Layout.of(gatherer.board, gatherer.tracklets.of_point, fps)
@@ -57,10 +57,12 @@ def find_tracks(
     travel = np.zeros(gatherer.tracks + 1)
     np.maximum.at(travel, gatherer.track_of, gatherer.board.extents())
     coverage = factors.coverage
-    return Tracks(gatherer.tracklets, gatherer.track_of, field, poses, coverage, travel[:-1], gatherer.overlaps() > 0)
+    return MarkerTracks(
+        gatherer.tracklets, gatherer.track_of, field, poses, coverage, travel[:-1], gatherer.overlaps() > 0
+    )
 
 
-def bearing(tracks: Tracks, kept: Kept) -> Tracks | None:
+def bearing(tracks: MarkerTracks, kept: Kept) -> MarkerTracks | None:
     """The same tracks, in which each named point stays where it is. None if they cannot have those names."""
     points = np.flatnonzero(kept.of_point != MISSING)
     tracklet = tracks.tracklets.of_point[points]
@@ -79,12 +81,12 @@ def bearing(tracks: Tracks, kept: Kept) -> Tracks | None:
     return tracks._replace(joins=tracks.joins._replace(unary=unary))
 
 
-def factors_of(gatherer: Gatherer, layout: Layout, priors: JoinPriors) -> Factors:
+def factors_of(gatherer: Gatherer, layout: Layout, priors: JoinPriors) -> JoinCosts:
     spacing = gatherer.spacing()
     coverage = _coverage(gatherer, spacing.median)
     points = gatherer.tracklets.spans[2][~gatherer.is_scenery].sum()
     clutter = 1 - gatherer.sizes()[coverage > LASTING].sum() / max(points, 1)
-    return Factors(layout, spacing, coverage, max(float(clutter), 0), priors)
+    return JoinCosts(layout, spacing, coverage, max(float(clutter), 0), priors)
 
 
 def _cool(gatherer: Gatherer, field: Field, seed: int) -> bool:

@@ -18,7 +18,7 @@ DISAGREEING = 0.4  # by how much two chains' shares of a name must differ, for a
 LONGER = 4  # times
 
 
-class Naming(NamedTuple):
+class NameDraws(NamedTuple):
     target: Target
     best: np.ndarray
     rivals: np.ndarray  # (rival, site): the other states that the search found
@@ -50,11 +50,11 @@ class Naming(NamedTuple):
         return scores[-1] - scores[:-1]
 
 
-def name_tracks(target: Target, most_bodies: int, draws: int, seed: int) -> Naming:
+def name_tracks(target: Target, most_bodies: int, draws: int, seed: int) -> NameDraws:
     return _settled_sample(target, *find_states(target, most_bodies, seed), draws, seed)
 
 
-def name_again(target: Target, before: Naming, most_bodies: int, draws: int, seed: int) -> Naming:
+def name_again(target: Target, before: NameDraws, most_bodies: int, draws: int, seed: int) -> NameDraws:
     """With further evidence. It searches again only if that leaves none of the states that were found standing."""
     found = np.vstack([before.best, before.rivals])
     scores = log_densities(target, found)
@@ -67,7 +67,9 @@ def name_again(target: Target, before: Naming, most_bodies: int, draws: int, see
     return sample_names(target, best, rivals, draws, seed, before.every)
 
 
-def sample_names(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int, every: int = 1) -> Naming:
+def sample_names(
+    target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int, every: int = 1
+) -> NameDraws:
     """It keeps one sweep in `every`."""
     bodies = (len(best) - len(target.distance)) // SHAPE
     likeliest = np.argsort(-log_densities(target, np.vstack([best, rivals]))[1:])[: MOST_DARTS * bodies]
@@ -75,10 +77,10 @@ def sample_names(target: Target, best: np.ndarray, rivals: np.ndarray, draws: in
     seeds = np.random.default_rng(seed).integers(2**31, size=CHAINS).tolist()
     chains = in_parallel(lambda own: sampler.run(target, best, darts, every * (WARM_UP + draws), own), seeds)
     states, scores = (np.array(values)[:, every * WARM_UP :: every] for values in zip(*chains, strict=True))
-    return Naming(target, best, rivals, states, scores, every)
+    return NameDraws(target, best, rivals, states, scores, every)
 
 
-def _settled_sample(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int) -> Naming:
+def _settled_sample(target: Target, best: np.ndarray, rivals: np.ndarray, draws: int, seed: int) -> NameDraws:
     naming = sample_names(target, best, rivals, draws, seed)
     shares = (naming.names == best[: len(target.distance)] // 2).mean(1)
     if np.ptp(shares, axis=0).max(initial=0) < DISAGREEING:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pgm_motion.models.body.markers.density import LEVEL
 from pgm_motion.models.body.markers.evidence import LASTING, Evidence
-from pgm_motion.models.body.markers.naming import Naming, sample_names
+from pgm_motion.models.body.markers.naming import NameDraws, sample_names
 from pgm_motion.models.body.markers.proposals import MARGIN, TIGHT, BodySearch, blank_state
 from pgm_motion.models.body.markers.sampler import neighbourhood
 from pgm_motion.models.body.markers.sets import MarkerSet
@@ -49,7 +49,7 @@ class Peer(NamedTuple):
     tracks: list[int]  # in its own trial
 
 
-class Match(NamedTuple):
+class SharedTracks(NamedTuple):
     """A peer's tracks that are ours too."""
 
     peer: Peer
@@ -97,7 +97,7 @@ def worth_matching(peers: Sequence[Peer]) -> list[Peer]:
     return [peers[place] for place in sorted(ranked[: answered + MOST_UNANSWERED])]
 
 
-def shared_poses(matches: Sequence[Match], tracks: int) -> list[np.ndarray]:
+def shared_poses(matches: Sequence[SharedTracks], tracks: int) -> list[np.ndarray]:
     """Each as (pose, our track, axis)."""
     poses = []
     for peer, ours, theirs in matches:
@@ -106,7 +106,7 @@ def shared_poses(matches: Sequence[Match], tracks: int) -> list[np.ndarray]:
     return poses
 
 
-def called_by(said: Said, matches: Sequence[Match], parts: int, if_answered: float) -> np.ndarray:
+def called_by(said: Said, matches: Sequence[SharedTracks], parts: int, if_answered: float) -> np.ndarray:
     """(track, part + 1) log likelihoods. What was said in this trial overrules what was said in others."""
     called = np.zeros((len(said.source), parts + 1))
     for peer, ours, theirs in matches:
@@ -115,7 +115,7 @@ def called_by(said: Said, matches: Sequence[Match], parts: int, if_answered: flo
     return np.where(own.any(1, keepdims=True), own, called - called.max(1, keepdims=True))
 
 
-def doubted_names(naming: Naming, said: Said) -> np.ndarray:
+def doubted_names(naming: NameDraws, said: Said) -> np.ndarray:
     """(track,): whether its kept name would be overruled, were it taken to be no surer than another trial's."""
     is_kept = said.source == KEPT
     is_doubted = np.zeros(len(is_kept), bool)

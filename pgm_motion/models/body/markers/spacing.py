@@ -12,7 +12,7 @@ TWIST_LOOKS = 4
 PAIRS_AT_ONCE = 4096  # which bounds the memory
 
 
-class Spacing(NamedTuple):
+class MarkerDistances(NamedTuple):
     """Each is (marker, marker). Where two were never seen together, `frames` is zero and the others are NaN."""
 
     median: np.ndarray
@@ -29,7 +29,7 @@ class TrackSpacing(NamedTuple):
     seconds: np.ndarray  # (track, track), together
 
 
-def spacing_of(poses: np.ndarray) -> Spacing:
+def spacing_of(poses: np.ndarray) -> MarkerDistances:
     """From (frame, marker, axis) positions, with NaN for missing ones."""
     paths = np.ascontiguousarray(poses.transpose(1, 2, 0), np.float32)
     result = np.empty((4, len(paths), len(paths)))
@@ -38,16 +38,16 @@ def spacing_of(poses: np.ndarray) -> Spacing:
         one = rows[first : first + PAIRS_AT_ONCE]
         other = columns[first : first + PAIRS_AT_ONCE]
         result[:, one, other] = result[:, other, one] = _summarised(*_distances(paths, one, other))
-    return Spacing(*result)
+    return MarkerDistances(*result)
 
 
-def _summarised(distances: np.ndarray, count: np.ndarray) -> Spacing:
+def _summarised(distances: np.ndarray, count: np.ndarray) -> MarkerDistances:
     pair = np.arange(len(count))
     first_fifth = distances[:, : 1 + distances.shape[1] // 5]
     early = np.sort(np.where(np.arange(first_fifth.shape[1]) <= count[:, None] // 5, first_fifth, np.nan))
     distances.sort()
     deviation = (distances[pair, 19 * count // 20] - distances[pair, count // 20]) / PERCENTILES_APART
-    return Spacing(distances[pair, count // 2], early[pair, count // 10], deviation, count)
+    return MarkerDistances(distances[pair, count // 2], early[pair, count // 10], deviation, count)
 
 
 @kernel

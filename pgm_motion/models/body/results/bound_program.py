@@ -11,15 +11,15 @@ import torch
 import xarray as xr
 
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.frames.framings import Framings
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.temporal import TemporalProgram, framed, smoothed_phases
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior
 from pgm_motion.models.body.lapses import LapseRates
 from pgm_motion.models.body.markers.evidence import Evidence
-from pgm_motion.models.body.markers.fitted import MarkerBody
 from pgm_motion.models.body.markers.joining.field import Field
-from pgm_motion.models.body.markers.program import TrialProgram
+from pgm_motion.models.body.markers.marker_body import MarkerBody
 from pgm_motion.models.body.markers.trial_priors import NamePriors
+from pgm_motion.models.body.markers.trial_program import TrialProgram
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.models.scene import Scene
@@ -47,7 +47,7 @@ def _frames_program(posterior: xr.DataTree) -> Callable[[], Any]:
     has_names = kept or any(lapses) or len(np.unique(tracklet)) < len(tracklet)
     given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
     chain = PhaseChain.from_dataset(given)
-    framings = Framings.from_dataset(group(posterior, "framings")) if "framings" in posterior.children else None
+    framings = FramingPosterior.from_dataset(group(posterior, "framings")) if "framings" in posterior.children else None
 
     def program() -> None:
         if framings:

@@ -18,7 +18,7 @@ from pgm_motion.ops.distances import pair_distances
 from pgm_motion.plumbing.progress import steps
 
 
-class Filling(NamedTuple):
+class FillRequest(NamedTuple):
     """To fill the gaps of a part that last up to `seconds`, and lie within the frames `first` to `last`."""
 
     seconds: float
@@ -33,7 +33,7 @@ class Filling(NamedTuple):
         return is_whose and self.label in (EVERY_PART, label) and is_within and len(gap) <= self.seconds * fps + 1e-6
 
 
-class Filler:
+class GapFiller:
     """One body's labeled points."""
 
     def __init__(self, frame: np.ndarray, part: np.ndarray, places: np.ndarray, parts: int, fps: float) -> None:
@@ -65,20 +65,20 @@ def fill_gaps(recording: Recording, seconds: float = 1.0) -> Recording:
     """
     if not isinstance(recording, Recording):
         raise InputError(f"fill_gaps takes a recording, as from `labeled_recording`, not a {type(recording).__name__}")
-    return filled(recording, [Filling(seconds)])
+    return filled(recording, [FillRequest(seconds)])
 
 
-def wishes_in(answers: pd.DataFrame | None, seconds: float) -> list[Filling]:
+def wishes_in(answers: pd.DataFrame | None, seconds: float) -> list[FillRequest]:
     """Those among a person's answers, after one for all gaps of up to `seconds`."""
     rows = (
         []
         if answers is None
         else answers.dropna(subset="fill")[["fill", "label", "frame", "until", "individual"]].to_numpy()
     )
-    return [Filling(seconds)] * bool(seconds) + [Filling(*row) for row in rows]
+    return [FillRequest(seconds)] * bool(seconds) + [FillRequest(*row) for row in rows]
 
 
-def filled(recording: Recording, wishes: Sequence[Filling]) -> Recording:
+def filled(recording: Recording, wishes: Sequence[FillRequest]) -> Recording:
     if not (fps := recording.rate()):
         raise InputError(f"{recording.name} has no times; give its frame rate to fill gaps")
     recording.even_span()  # which refuses a stray frame number
@@ -90,7 +90,7 @@ def filled(recording: Recording, wishes: Sequence[Filling]) -> Recording:
     bodies = named.groupby("individual", observed=True, dropna=False) if "individual" in table else [(None, named)]
     for individual, rows in bodies if len(named) else ():
         part_of_row = pd.Index(parts).get_indexer(rows["label"])
-        filler = Filler(rows["frame"].to_numpy(), part_of_row, rows[axes].to_numpy(), len(parts), fps)
+        filler = GapFiller(rows["frame"].to_numpy(), part_of_row, rows[axes].to_numpy(), len(parts), fps)
         gaps = [(part, gap) for part in range(len(parts)) for gap in filler.gaps(part)]
         gaps = [
             (part, gap)

@@ -6,12 +6,12 @@ from scipy.special import expit, logit, softmax
 
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.frames.frame_by_frame import Labeling
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.frame_by_frame import LabeledFrames
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.pooling import CLUTTER, as_labels, witnessed
 from pgm_motion.models.body.frames.recipe import Recipe
-from pgm_motion.models.body.frames.states import States, states_of
+from pgm_motion.models.body.frames.states import BodyStates, states_of
 from pgm_motion.models.body.frames.verdicts import Labeled
 from pgm_motion.models.body.tracklets.answers import ANSWERED_COLUMN
 from pgm_motion.models.labeled.labels import NO_PART
@@ -19,7 +19,7 @@ from pgm_motion.ops.indices import MISSING
 from pgm_motion.posterior.groups import SAMPLE, UNORDERED, group, posterior_tree, untied
 
 
-def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
+def body_tree(labeling: LabeledFrames, recipe: Recipe, seed: int) -> xr.DataTree:
     """Of a recording that was labeled frame by frame."""
     fitted = labeling.fitted
     groups: dict[str, xr.Dataset | xr.DataTree] = {"model": fitted.to_tree()}
@@ -49,7 +49,7 @@ def body_tree(labeling: Labeling, recipe: Recipe, seed: int) -> xr.DataTree:
 
 
 def labeled_tree(
-    labeled: Labeled, states: States, groups: dict[str, xr.Dataset | xr.DataTree], recipe: Recipe, attributes: dict
+    labeled: Labeled, states: BodyStates, groups: dict[str, xr.Dataset | xr.DataTree], recipe: Recipe, attributes: dict
 ) -> xr.DataTree:
     """Add to these groups what every labeling has, in the recording's own unit, frame numbers and rows."""
     fitted = labeled.fitted
@@ -110,7 +110,7 @@ def _labels(labeling: Labeled, in_order: bool) -> xr.Dataset:
     return xr.Dataset({name: ("point", values) for name, values in by_point.items()})
 
 
-def _marginals(labeling: Labeled, states: States) -> xr.Dataset:
+def _marginals(labeling: Labeled, states: BodyStates) -> xr.Dataset:
     verdicts = labeling.verdicts
     unit = labeling.scene.unit
     axes = labeling.fitted.dimensions
@@ -139,7 +139,7 @@ def _scale_and_speed(dims: tuple[str, ...], shared: np.ndarray) -> dict[str, tup
     return {"scale": (dims, 1 + shared[..., -2]), "speed": (dims, 1 + shared[..., -1])}
 
 
-def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+def _samples(labeling: LabeledFrames, chain: PhaseChain | None, rng: np.random.Generator) -> dict[str, xr.Dataset]:
     run = labeling.runs[0]
     scene = labeling.scene
     fitted = labeling.fitted
@@ -182,7 +182,7 @@ def _samples(labeling: Labeling, chain: PhaseChain | None, rng: np.random.Genera
     }
 
 
-def _names(labeling: Labeling, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _names(labeling: LabeledFrames, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """From (draw, frame, part) labels of each frame by itself to (draw, tracklet) names."""
     parts = labels.shape[-1]
     names = labeling.lapses.drawn(witnessed(labels, labeling.tracklets, rng.random(len(labels))), parts, rng)

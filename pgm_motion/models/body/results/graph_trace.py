@@ -5,8 +5,8 @@ import xarray as xr
 
 from pgm_motion.data.netcdf import stamp
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.fitted_body import FittedBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.posterior.groups import SAMPLE
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader
 
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.results.named_points import NamedPoints
 from pgm_motion.models.body.results.staging import Staging
 from pgm_motion.models.labeled.labels import NO_PART

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.data.recording import Recording
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.restoring import model_of
 from pgm_motion.models.scene import CompleteScene
 from pgm_motion.posterior.groups import group

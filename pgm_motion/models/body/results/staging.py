@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from pgm_motion.data.recording import POSITIONS
-from pgm_motion.models.body.fitted import FittedBody
-from pgm_motion.models.body.markers.fitted import MarkerBody
+from pgm_motion.models.body.fitted_body import FittedBody
+from pgm_motion.models.body.markers.marker_body import MarkerBody
 from pgm_motion.models.body.markers.sets import sides_of
-from pgm_motion.models.body.results.plots import view_of
+from pgm_motion.models.body.results.body_plots import view_of
 from pgm_motion.ops.indices import MISSING
 from pgm_motion.ops.sticks import MOST_POSES, sticks_of
 from pgm_motion.posterior.groups import by_individual, group

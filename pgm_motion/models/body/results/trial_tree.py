@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.recipe import Recipe
-from pgm_motion.models.body.frames.states import States
+from pgm_motion.models.body.frames.states import BodyStates
 from pgm_motion.models.body.markers.density import LEVEL, MIRRORED, POSTURE, SIZE, TURN, track_scores
 from pgm_motion.models.body.markers.session import doubted_names
 from pgm_motion.models.body.markers.target import SAME_SESSION, SIZES, TURNS
@@ -81,7 +81,7 @@ def _tracks(trial: Trial) -> xr.Dataset:
     return xr.Dataset(variables)
 
 
-def _states(trial: Trial) -> States:
+def _states(trial: Trial) -> BodyStates:
     """A frame's log odds are the share of the trial's that its points hold, and no more than that any part is seen."""
     frames = trial.tracklets.frames
     labels = trial.verdicts.labels.swapaxes(0, 1)
@@ -98,7 +98,9 @@ def _states(trial: Trial) -> States:
         total = np.append(frames.points[:, axis], 0)[points].sum(2)
         mean[..., axis] = total / np.where(count, count, np.nan) / trial.scene.unit
     best = np.append(frames.rows, np.int32(MISSING))[points]
-    return States(log_odds, np.empty((*count.shape, 0)), mean, np.zeros_like(mean), best, np.ones(count.shape, bool))
+    return BodyStates(
+        log_odds, np.empty((*count.shape, 0)), mean, np.zeros_like(mean), best, np.ones(count.shape, bool)
+    )
 
 
 def _compactly_untied(scores: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ SURE = 4.0  # nats ahead of any other link, and of none
 PASSES = 2
 
 
-class _Frame(NamedTuple):
+class _LinkCandidates(NamedTuple):
     """For each point of the earlier of two frames. Its last candidate is always none."""
 
     velocity: np.ndarray  # (point, axis)
@@ -45,7 +45,7 @@ def link_rigidly(start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np
     """
     most = np.diff(start).max()
     slots = most, CANDIDATES + 1
-    frame = _Frame(
+    frame = _LinkCandidates(
         np.zeros((most, 3)),
         np.full(most, FIRST_SCALE),
         np.full(slots, MISSING),
@@ -57,7 +57,7 @@ def link_rigidly(start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np
 
 
 @kernel
-def _link(frame: _Frame, start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _link(frame: _LinkCandidates, start: np.ndarray, ticks: np.ndarray, places: np.ndarray) -> np.ndarray:
     tracklet = np.empty(len(places), np.int32)
     count = 0
     for number in range(len(ticks)):
@@ -96,7 +96,7 @@ def _find_nearest(points: np.ndarray, x: float, y: float, z: float, rows: np.nda
 
 
 @kernel
-def _propose(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
+def _propose(frame: _LinkCandidates, earlier: np.ndarray, later: np.ndarray) -> None:
     order = np.argsort(later[:, 0])
     along = later[order, 0]
     _hide_doubles(later, order)
@@ -140,7 +140,7 @@ def _hide_doubles(points: np.ndarray, order: np.ndarray) -> None:
 
 
 @inlined
-def _believe(frame: _Frame, point: int, scores: np.ndarray) -> None:
+def _believe(frame: _LinkCandidates, point: int, scores: np.ndarray) -> None:
     best = 0.0
     for score in scores:
         best = max(best, score)
@@ -149,7 +149,7 @@ def _believe(frame: _Frame, point: int, scores: np.ndarray) -> None:
 
 
 @kernel
-def _hear_witnesses(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> None:
+def _hear_witnesses(frame: _LinkCandidates, earlier: np.ndarray, later: np.ndarray) -> None:
     """Each witness adds the best that any of its own candidates says of a link."""
     witnesses: np.ndarray = np.empty(WITNESSES + 1, np.int64)
     squares = np.empty(WITNESSES + 1)
@@ -169,7 +169,9 @@ def _hear_witnesses(frame: _Frame, earlier: np.ndarray, later: np.ndarray) -> No
 
 
 @inlined
-def _testimony(frame: _Frame, earlier: np.ndarray, later: np.ndarray, point: int, slot: int, witness: int) -> float:
+def _testimony(
+    frame: _LinkCandidates, earlier: np.ndarray, later: np.ndarray, point: int, slot: int, witness: int
+) -> float:
     target = frame.candidates[point, slot]
     length = np.sqrt(_squared(earlier, witness, earlier[point, 0], earlier[point, 1], earlier[point, 2]))
     step = np.sqrt(_squared(later, target, earlier[point, 0], earlier[point, 1], earlier[point, 2]))
@@ -189,7 +191,7 @@ def _testimony(frame: _Frame, earlier: np.ndarray, later: np.ndarray, point: int
 
 
 @kernel
-def _match(frame: _Frame, earlier: int, later: int) -> tuple[np.ndarray, np.ndarray]:
+def _match(frame: _LinkCandidates, earlier: int, later: int) -> tuple[np.ndarray, np.ndarray]:
     """Each later point's likeliest origin, or MISSING; and whether that link is sure."""
     origin = np.full(later, MISSING)
     lead = np.zeros(later)
@@ -212,7 +214,7 @@ def _match(frame: _Frame, earlier: int, later: int) -> tuple[np.ndarray, np.ndar
 
 
 @kernel
-def _carry_on(frame: _Frame, earlier: np.ndarray, later: np.ndarray, origin: np.ndarray) -> None:
+def _carry_on(frame: _LinkCandidates, earlier: np.ndarray, later: np.ndarray, origin: np.ndarray) -> None:
     """Even a doubtful link passes on its motion. A point with none moves as the nearest that has one."""
     velocity = np.zeros((len(later), 3))
     scale = np.full(len(later), FIRST_SCALE)

@@ -28,15 +28,15 @@ FIT_CHANGE = 0.2  # the chance that another fit explains the next bout
 UNSEEN_MOVES = 5.0  # that each profile is believed to have made, to any other
 
 
-class Sample(NamedTuple):
+class TrainingSteps(NamedTuple):
     """Steps to learn from."""
 
     features: np.ndarray
     follows: np.ndarray  # whether a step comes just after the one before it
     shapes: int  # how many of the features, from the first, are of a shape that no view distorts
 
-    def subset(self, used: np.ndarray) -> "Sample":
-        return Sample(self.features[used], (self.follows & np.roll(used, 1))[used], self.shapes)
+    def subset(self, used: np.ndarray) -> "TrainingSteps":
+        return TrainingSteps(self.features[used], (self.follows & np.roll(used, 1))[used], self.shapes)
 
 
 def run_lengths(labels: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def _gaussians(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, n
     return mean, (scatter + POOLING * scatter.sum(0) / counts.sum()) / (counts + POOLING) + LEAST_VARIANCE
 
 
-def fit_phases(training: Sample, count: int, steps: float) -> Phases:
+def fit_phases(training: TrainingSteps, count: int, steps: float) -> Phases:
     """`steps` is a moveme's typical length."""
     features = training.features
 
@@ -109,7 +109,7 @@ def _first_stages(labels: np.ndarray, count: int) -> np.ndarray:
     return weights
 
 
-def fit_profiles(training: Sample, count: int, steps: float) -> Profiles:
+def fit_profiles(training: TrainingSteps, count: int, steps: float) -> Profiles:
     """As `fit_phases`. The Gaussians learn from a stride around every step, so that no choice of steps decides them.
 
     All states have the same variance in a true shape. Otherwise some would take any, and differ in speed alone.

@@ -13,8 +13,8 @@ from pgm_motion.errors import InputError, suggest
 from pgm_motion.models.movemes.alignment import similarities
 from pgm_motion.models.movemes.codewords import Codewords, Dictionary, compressed, cut
 from pgm_motion.models.movemes.encoder import Encoder
-from pgm_motion.models.switching.declaration import SwitchingLinear
-from pgm_motion.models.switching.learning import Learner
+from pgm_motion.models.switching.switching_declaration import SwitchingLinear
+from pgm_motion.models.switching.switching_learning import SwitchingLearner
 from pgm_motion.ops.distances import pair_distances
 from pgm_motion.ops.gpb2 import System
 from pgm_motion.plumbing.progress import steps as progress
@@ -45,7 +45,11 @@ def fit_codewords(
     coordinates = posture @ relative
 
     def system(column: int) -> System:
-        return Learner.of(CONSTANT_VELOCITY, [compressed(coordinates[:SYSTEM_STEPS, column], POWER)]).fit(seed).system
+        return (
+            SwitchingLearner.of(CONSTANT_VELOCITY, [compressed(coordinates[:SYSTEM_STEPS, column], POWER)])
+            .fit(seed)
+            .system
+        )
 
     systems = list(progress(spread(system, range(parts * axes)), "Fitting the limb model", parts * axes))
     model = Codewords(relative, systems, steps, {}, POWER)

@@ -11,10 +11,10 @@ from scipy.constants import golden
 
 from pgm_motion.data.series import Series, spelling
 from pgm_motion.errors import InputError
-from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import Encoder
-from pgm_motion.models.movemes.learning.baum_welch import Sample
+from pgm_motion.models.movemes.learning.baum_welch import TrainingSteps
 from pgm_motion.models.movemes.mix_ups import BONE_ERROR, bones_of, stretch_of
+from pgm_motion.models.movemes.moveme_declaration import Movemes
 from pgm_motion.models.movemes.posture import likely_vertical, mean_posture
 from pgm_motion.models.movemes.size_and_vertical import (
     AXES,
@@ -43,7 +43,7 @@ RIDGE = 0.02  # of the posture's mean variance
 class EncodedTraining(NamedTuple):
     encoder: Encoder
     posture: np.ndarray  # of the steps that are known
-    sample: Sample
+    sample: TrainingSteps
 
 
 def learn_encoder(declaration: Movemes, series: Sequence[Series]) -> EncodedTraining:
@@ -60,7 +60,7 @@ def learn_encoder(declaration: Movemes, series: Sequence[Series]) -> EncodedTrai
     features = np.concatenate([encoder.features(run)[run.known] for run in runs]).astype(float)
     follows = np.concatenate([np.append(False, run.known[:-1])[run.known] for run in runs])
     true_shapes = encoder.shape(posture[:1]).shape[1] if encoder.axes != 2 else 0
-    return EncodedTraining(encoder, posture, Sample(features, follows, true_shapes))
+    return EncodedTraining(encoder, posture, TrainingSteps(features, follows, true_shapes))
 
 
 def _body(declaration: Movemes, series: Sequence[Series]) -> Encoder:

@@ -8,14 +8,14 @@ import numpy as np
 from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.movemes.codewords import Codewords
-from pgm_motion.models.movemes.declaration import Movemes
 from pgm_motion.models.movemes.encoder import SeenFeatures
-from pgm_motion.models.movemes.fitted import FittedMovemes
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
 from pgm_motion.models.movemes.learning.agreement import agreement_of, counterparts, reproduced_groups
 from pgm_motion.models.movemes.learning.baum_welch import fit_phases, fit_profiles, joined_phases, joined_profiles
 from pgm_motion.models.movemes.learning.features import EncodedTraining, learn_encoder
 from pgm_motion.models.movemes.learning.longer_states import fit_grouping
 from pgm_motion.models.movemes.markov import Grouping
+from pgm_motion.models.movemes.moveme_declaration import Movemes
 from pgm_motion.models.movemes.phases import Committee
 from pgm_motion.models.movemes.profiles import Profiles
 from pgm_motion.plumbing.progress import steps as progress
@@ -28,7 +28,7 @@ LEAST_BOUTS = 4
 BOUT_WEIGHT = 2.0  # how many independent symbols a typical bout is worth
 
 
-class Learned(NamedTuple):
+class LearnedLevel(NamedTuple):
     dictionary: Profiles | Committee | Codewords
     classes: int
     views: np.ndarray  # (view, step): the training steps' movemes, and then their profiles in each fit
@@ -55,16 +55,16 @@ def fit_movemes(declaration: Movemes, series: Sequence[Series], seed: int) -> Fi
     return FittedMovemes(declaration, training.encoder, learned.dictionary, groupings, names, learned.agreement)
 
 
-def _codewords(declaration: Movemes, training: EncodedTraining, count: int, length: float, seed: int) -> Learned:
+def _codewords(declaration: Movemes, training: EncodedTraining, count: int, length: float, seed: int) -> LearnedLevel:
     from pgm_motion.models.movemes.learning.dictionaries import fit_codewords  # which the default does without
 
     rng = np.random.default_rng(seed)
     words = fit_codewords(training.encoder, training.posture, declaration.limbs, count, length, rng)
     decoded = words.infer(training.posture)["body"]
-    return Learned(words, decoded.shares.shape[1], decoded.verdict[None].astype(int), np.nan)
+    return LearnedLevel(words, decoded.shares.shape[1], decoded.verdict[None].astype(int), np.nan)
 
 
-def _chain(declaration: Movemes, training: EncodedTraining, count: int, length: float) -> Learned:
+def _chain(declaration: Movemes, training: EncodedTraining, count: int, length: float) -> LearnedLevel:
     """A fit to all steps, and rivals that each leave out a share. Their profiles join the movemes that they match."""
     features = training.sample.features
     fit, join = (fit_phases, joined_phases) if declaration.method == "phases" else (fit_profiles, joined_profiles)
@@ -84,10 +84,12 @@ def _chain(declaration: Movemes, training: EncodedTraining, count: int, length: 
     ]
     dictionary = join(fits, movemes)
     verdicts = dictionary.infer(SeenFeatures.whole(features)).verdict
-    return Learned(dictionary, dictionary.classes, np.array([verdicts, *others]), float(np.mean(agreement or np.nan)))
+    return LearnedLevel(
+        dictionary, dictionary.classes, np.array([verdicts, *others]), float(np.mean(agreement or np.nan))
+    )
 
 
-def _groupings(declaration: Movemes, learned: Learned, follows: np.ndarray, rate: float) -> list[Grouping]:
+def _groupings(declaration: Movemes, learned: LearnedLevel, follows: np.ndarray, rate: float) -> list[Grouping]:
     """Each level has fewer classes than the one below it."""
     views = learned.views
     kinds = learned.classes

@@ -13,9 +13,9 @@ from pgm_motion.data.series import Series
 from pgm_motion.errors import InputError
 from pgm_motion.models.family import family_of, listed
 from pgm_motion.models.movemes.examples import mean_bouts
-from pgm_motion.models.movemes.fitted import FittedMovemes
-from pgm_motion.models.movemes.inferring import moveme_names, segment_tree
-from pgm_motion.models.movemes.results import bouts
+from pgm_motion.models.movemes.fitted_movemes import FittedMovemes
+from pgm_motion.models.movemes.moveme_inference import moveme_names, segment_tree
+from pgm_motion.models.movemes.moveme_results import bouts
 from pgm_motion.models.movemes.study.plan import read_plan
 from pgm_motion.models.movemes.study.study import Bouts, Scored, Study, study_of
 from pgm_motion.models.movemes.teaching.bouts import NONE

@@ -15,7 +15,7 @@ from pgm_motion.models.movemes.study.plan import StudyPlan
 LOG_ODDS_OF_SHARES = np.linspace(-3, 6, 10)
 
 
-class Fits(NamedTuple):
+class LeastSquares(NamedTuple):
     """Generalised least squares for some measures, at each share."""
 
     coefficients: np.ndarray  # (measure, share, predictor)
@@ -47,11 +47,11 @@ class Design(NamedTuple):
         repeats, turn = np.linalg.eigh(basis.T @ (self.animal[:, None] == self.animal) @ basis)
         return (basis @ turn).T @ values, 1 + np.outer(repeats - 1, self.shares)
 
-    def fits(self, values: np.ndarray) -> Fits:
+    def fits(self, values: np.ndarray) -> LeastSquares:
         """Of (row, measure) values. A measure's rows with NaN are left out."""
         shape = values.shape[1], len(self.shares)
         count = self.predictors.shape[1]
-        fits = Fits(
+        fits = LeastSquares(
             np.full((*shape, count), np.nan),
             np.tile(np.eye(count), (*shape, 1, 1)),
             np.zeros(shape),
@@ -66,13 +66,13 @@ class Design(NamedTuple):
                     whole[pattern == number] = part
         return fits
 
-    def _complete_fits(self, values: np.ndarray) -> Fits:
+    def _complete_fits(self, values: np.ndarray) -> LeastSquares:
         identity = np.eye(len(self.animal))
         correlation = identity + self.shares[:, None, None] * ((self.animal[:, None] == self.animal) - identity)
         weighted = np.linalg.solve(correlation, self.predictors[None])
         covariance = np.linalg.inv(self.predictors.T @ weighted)
         residuals, variances = self.residuals(values)
-        return Fits(
+        return LeastSquares(
             (covariance @ weighted.mT @ values).transpose(2, 0, 1),
             covariance,
             residuals.T**2 @ (1 / variances),

@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from pgm_motion.errors import InputError
 from pgm_motion.inference.mcmc import SamplePropagation
-from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Fits
+from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, LeastSquares
 from pgm_motion.models.sites import ENUMERATE, seeded
 from pgm_motion.posterior.groups import CHAINS
 
@@ -75,7 +75,7 @@ class Students(NamedTuple):
         return middle + reach
 
 
-def program(fits: Fits, kind: np.ndarray, kinds: int) -> None:
+def program(fits: LeastSquares, kind: np.ndarray, kinds: int) -> None:
     """`fits` are of measures that are scaled to a variance of about one, and `kind` has each one's number."""
     one = torch.ones((), dtype=torch.float64)
     with pyro.plate("kinds", kinds):
@@ -95,7 +95,7 @@ def program(fits: Fits, kind: np.ndarray, kinds: int) -> None:
         pyro.factor("residuals", before[kind] - after - log_volume / 2)
 
 
-def pooled_draws(fits: Fits, kind: np.ndarray, seed: int) -> Pooled:
+def pooled_draws(fits: LeastSquares, kind: np.ndarray, seed: int) -> Pooled:
     varies = fits.squares[:, 0] > NO_VARIANCE
     if not varies.any():
         raise InputError("the animals of each group are exactly alike, so there is nothing to judge a difference by")
@@ -104,12 +104,12 @@ def pooled_draws(fits: Fits, kind: np.ndarray, seed: int) -> Pooled:
     with seeded(seed):
         for _ in range(CHAINS):
             mcmc = MCMC(kernel, num_samples=DRAWS, warmup_steps=WARM_UP, disable_progbar=True)
-            mcmc.run(Fits(*(values[varies] for values in fits)), kind[varies], int(kind.max()) + 1)
+            mcmc.run(LeastSquares(*(values[varies] for values in fits)), kind[varies], int(kind.max()) + 1)
             chains.append(mcmc.get_samples())
     return Pooled(*(np.concatenate([chain[name].numpy() for chain in chains]) for name in Pooled._fields))
 
 
-def effects_given(pooled: Pooled, fits: Fits, kind: np.ndarray, rng: np.random.Generator) -> Effects:
+def effects_given(pooled: Pooled, fits: LeastSquares, kind: np.ndarray, rng: np.random.Generator) -> Effects:
     shape = pooled.alikeness[:, kind] + fits.freedom / 2
     rates = (pooled.alikeness * pooled.typical_variance)[:, kind, None] + fits.squares / 2
     log_odds = -shape[..., None] * np.log(rates) - fits.log_volume / 2

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.models.movemes.study.design import Design, Fits
+from pgm_motion.models.movemes.study.design import Design, LeastSquares
 from pgm_motion.models.movemes.study.effects import DRAWS, Effects, effects_given, pooled_draws
 from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.posterior.groups import CHAINS, SAMPLE
@@ -106,7 +106,7 @@ class Comparison:
         return xr.Dataset(shaped, coordinates)
 
     def _effects(self, columns: np.ndarray) -> Effects:
-        fits = Fits(*(values[columns] for values in self.fits))
+        fits = LeastSquares(*(values[columns] for values in self.fits))
         return effects_given(self.pooled, fits, self.measures.kind[columns], self.rng)
 
     def _rows(self, columns: np.ndarray, effects: Effects, contrast: np.ndarray, labels: dict) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from scipy.linalg import orth
 
 from pgm_motion.data.delimited import NUMBER
 from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
-from pgm_motion.data.recording_names import Matcher
+from pgm_motion.data.recording_names import SourceFinder
 from pgm_motion.data.sheet import as_number
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError, suggest
@@ -57,7 +57,7 @@ def read_plan(
 
 def _in_order_of(sources: Sequence[str], table: pd.DataFrame, name: str, advice: str) -> pd.DataFrame:
     try:
-        table = table.set_axis(table["file"].map(Matcher(sources, name).sources_of(table["file"])).to_numpy())
+        table = table.set_axis(table["file"].map(SourceFinder(sources, name).sources_of(table["file"])).to_numpy())
     except InputError as error:
         raise InputError(f"{error}{advice}") from None
     if table.index.has_duplicates:

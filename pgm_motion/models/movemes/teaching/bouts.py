@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_motion.data import boris
 from pgm_motion.data.notes import Sheet, animals_in, read_sheet, require
-from pgm_motion.data.recording_names import Matcher
+from pgm_motion.data.recording_names import SourceFinder
 from pgm_motion.data.series import Series
 from pgm_motion.data.spelling import as_first_spelled, folded
 from pgm_motion.errors import InputError
@@ -31,7 +31,7 @@ def read_bouts(labels: Sheet, series: Sequence[Series]) -> tuple[pd.DataFrame, s
     table, sheet = read_sheet(labels, COLUMNS | boris.COLUMNS, ("start", "stop", *boris.NUMERIC))
     if table.empty:
         raise InputError(f"{sheet} has no bouts")
-    matcher = Matcher(list(dict.fromkeys(individual.source for individual in series)), sheet)
+    matcher = SourceFinder(list(dict.fromkeys(individual.source for individual in series)), sheet)
     is_boris = boris.is_export(table)
     if is_boris:
         table = table.assign(subject=animals_in(table, sheet, "individual" if "individual" in table else "subject"))

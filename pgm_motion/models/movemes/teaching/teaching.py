@@ -19,7 +19,7 @@ from pgm_motion.models.movemes.size_and_vertical import sampled
 from pgm_motion.models.movemes.stepping import Company, Reader
 from pgm_motion.models.movemes.teaching.behaviours import Behaviours, Taught
 from pgm_motion.models.movemes.teaching.bouts import GAP, NONE, STATE, read_bouts
-from pgm_motion.models.movemes.teaching.learning import learn_layer
+from pgm_motion.models.movemes.teaching.layer_learning import learn_layer
 from pgm_motion.models.movemes.teaching.lessons import COLUMNS, WINDOW, Lesson, Source
 
 LEARNED = 120  # windows of each label

@@ -13,7 +13,7 @@ from support.oracles import LOOP, TRIANGLES, body_joint, log_joint, one_frame, s
 import pgm_motion as pgm
 from pgm_motion.inference import SamplePropagation, SamplePropagationRecipe
 from pgm_motion.models.body.frames.gaussian.mixture import Mixture
-from pgm_motion.models.body.frames.gaussian.propagation_recipe import Sampler
+from pgm_motion.models.body.frames.gaussian.propagation_recipe import LabelSampler
 from pgm_motion.models.body.frames.recipe import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:num_chains")
@@ -95,7 +95,7 @@ def test_chains_cross_a_left_right_swap():
 
 def test_no_draw_gives_one_point_to_two_parts(fitted, display):
     program = fitted.program(pgm.models.Scene(centre=(1, 1), centroid_sd=(1, 1)))
-    sampler = Sampler(Problem(fitted, program.families, program.families, program.observe(display).displays), 8)
+    sampler = LabelSampler(Problem(fitted, program.families, program.families, program.observe(display).displays), 8)
     rng = np.random.default_rng(0)
     drawn = np.sort(sampler.advance(sampler.start(rng), 10, rng)[0], -1)
     assert not ((np.diff(drawn) == 0) & (drawn[..., 1:] >= 0)).any()

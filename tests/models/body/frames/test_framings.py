@@ -9,11 +9,11 @@ from support.oracles import one_frame, small_body, small_scene
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models import Scene
-from pgm_motion.models.body.frames.framings import Framing, Framings
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior, UnitAndMirror
 
-PLAIN = Framing(1.0, (False, False))
-TURNED = Framing(1.0, (True, False))
-ZOOMED = Framing(1.2, (False, False))
+PLAIN = UnitAndMirror(1.0, (False, False))
+TURNED = UnitAndMirror(1.0, (True, False))
+ZOOMED = UnitAndMirror(1.2, (False, False))
 
 
 def test_the_framings_probabilities_are_exact_in_the_posteriors_program(double):
@@ -30,7 +30,7 @@ def test_the_framings_probabilities_are_exact_in_the_posteriors_program(double):
 
 def test_a_slight_preference_in_every_frame_does_not_add_up():
     """As when someone is a little taller than the model, and is seen from the front."""
-    framings = Framings([PLAIN, TURNED, ZOOMED], np.tile([20.0, 21.0, 24.0], (1000, 1)))
+    framings = FramingPosterior([PLAIN, TURNED, ZOOMED], np.tile([20.0, 21.0, 24.0], (1000, 1)))
     weights = np.array([0.8 * 0.81, 0.8 * 0.09 * np.e, 0.00125 * 0.81 * np.e**4])
     assert framings.probability() == pytest.approx(weights / weights.sum())
 
@@ -38,7 +38,7 @@ def test_a_slight_preference_in_every_frame_does_not_add_up():
 def test_frames_without_a_body_say_nothing_against_the_one_that_has_it():
     log_odds = np.tile([-6.0, -9.0], (48, 1))
     log_odds[7] = -4.0, 15.0
-    assert Framings([PLAIN, TURNED], log_odds).ranked()[0] == TURNED
+    assert FramingPosterior([PLAIN, TURNED], log_odds).ranked()[0] == TURNED
 
 
 @pytest.mark.parametrize("zoom", [1, 3.7, 1000])

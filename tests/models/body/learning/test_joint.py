@@ -9,7 +9,7 @@ from scipy import linalg
 import pgm_motion as pgm
 from pgm_motion.inference import NUTSRecipe, SVIRecipe
 from pgm_motion.models import Body
-from pgm_motion.models.body.frames.gaussian.fitted import ANYWHERE
+from pgm_motion.models.body.frames.gaussian.gaussian_body import ANYWHERE
 
 PARTS = ["head", "neck", "left_knee", "right_knee"]
 QUICK = NUTSRecipe(warmup=60, draws=250)

@@ -16,7 +16,7 @@ import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models.movemes.study import effects, overall
 from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design
-from pgm_motion.models.movemes.study.page import verdicts
+from pgm_motion.models.movemes.study.study_page import verdicts
 
 ANIMAL = np.array([0, 1, 2, 3, 4, 5, 6, 0, 1])
 DESIGN = Design(np.column_stack([np.eye(2)[[0] * 4 + [1] * 5], np.arange(9) % 3]), ANIMAL, expit(LOG_ODDS_OF_SHARES))

@@ -10,7 +10,7 @@ import xarray as xr
 from pgm_motion.data.measurements import measurements, usual_measurements
 from pgm_motion.data.recording import Recording
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.declaration import Body
+from pgm_motion.models.body.body_declaration import Body
 from pgm_motion.ops.looks import LEAST_VARIANCE, Looks, log_normal
 
 SIZE = 8  # principal components of the measurements

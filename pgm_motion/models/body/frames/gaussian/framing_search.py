@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.frames.framings import Framing, Framings
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.gaussian.gaussian_scene import PILOT, first_guess, sample_for
 from pgm_motion.models.body.frames.runs import run_recipe
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior, UnitAndMirror
 from pgm_motion.models.body.frames.zooms import extent_of, unit_by_extent
 from pgm_motion.models.scene import Scene
 
@@ -21,7 +21,7 @@ SURE_OF_A_BODY = 3.0  # nats a frame, with which the zooms of other mirrors are 
 WHOLE_BODY = 1.5  # nats a part and frame, with which only the nearest zooms are tried
 
 
-def framings_of(fitted: GaussianBody, frames: Frames, given: Scene) -> Framings:
+def framings_of(fitted: GaussianBody, frames: Frames, given: Scene) -> FramingPosterior:
     sample = sample_for(fitted, frames, WEIGHING)
     few = sample_for(fitted, sample, SCREENING)
     size = np.linalg.norm(extent_of(sample, fitted.dimensions)) / fitted.radius
@@ -30,30 +30,30 @@ def framings_of(fitted: GaussianBody, frames: Frames, given: Scene) -> Framings:
     mirrors = _mirrors(fitted, given)
 
     @cache
-    def log_odds(tried: Frames, framing: Framing) -> np.ndarray:
+    def log_odds(tried: Frames, framing: UnitAndMirror) -> np.ndarray:
         scene = framing.over(given)
         turned = scene.turned(tried)
         return run_recipe(PILOT, fitted, turned, first_guess(fitted, turned, scene), bursts=True).summary.log_odds
 
-    def screened(options: list[Framing]) -> list[Framing]:
-        return Framings.weighed(options, partial(log_odds, few)).ranked()
+    def screened(options: list[UnitAndMirror]) -> list[UnitAndMirror]:
+        return FramingPosterior.weighed(options, partial(log_odds, few)).ranked()
 
-    def strength(framing: Framing) -> float:
+    def strength(framing: UnitAndMirror) -> float:
         return float(log_odds(few, framing).clip(0).mean())
 
-    def at_each_zoom(mirror: tuple[bool, bool] | None) -> list[Framing]:
-        usual = screened([Framing(unit, mirror) for unit in units])
+    def at_each_zoom(mirror: tuple[bool, bool] | None) -> list[UnitAndMirror]:
+        usual = screened([UnitAndMirror(unit, mirror) for unit in units])
         steps = 2 if strength(usual[0]) > WHOLE_BODY * len(fitted.parts) else 80
         zooms = usual[0].unit * ZOOM_STEP ** np.arange(-steps, steps + 1)
-        return usual + [Framing(zoom, mirror) for zoom in zooms.tolist() if 1 < size / zoom < 60]
+        return usual + [UnitAndMirror(zoom, mirror) for zoom in zooms.tolist() if 1 < size / zoom < 60]
 
-    met = screened([Framing(given.unit or unit_by_extent(fitted, few), mirror) for mirror in mirrors])
+    met = screened([UnitAndMirror(given.unit or unit_by_extent(fitted, few), mirror) for mirror in mirrors])
     if not given.unit:
         open_mirrors = [met[0].mirrored] if strength(met[0]) > SURE_OF_A_BODY else mirrors
         met = screened(met + [framing for mirror in open_mirrors for framing in at_each_zoom(mirror)])
     best = met[0]
-    plainer = [Framing(best.unit, mirrors[0]), *(Framing(unit, best.mirrored) for unit in units)]
-    return Framings.weighed([*plainer, *met[:FINALISTS]], partial(log_odds, sample))
+    plainer = [UnitAndMirror(best.unit, mirrors[0]), *(UnitAndMirror(unit, best.mirrored) for unit in units)]
+    return FramingPosterior.weighed([*plainer, *met[:FINALISTS]], partial(log_odds, sample))
 
 
 def _mirrors(fitted: GaussianBody, given: Scene) -> list[tuple[bool, bool] | None]:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.models.body.frames.bodies import peel
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe, sample_of
 from pgm_motion.models.body.frames.zooms import extent_of

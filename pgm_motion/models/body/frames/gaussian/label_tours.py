@@ -35,7 +35,7 @@ from pgm_motion.ops.indices import MISSING
 MOST_JOINT = 512  # labelings weighed in one step
 
 
-class Route(NamedTuple):
+class LabelTour(NamedTuple):
     """A tour of the junction tree. Rows are steps, and index lists are padded with MISSING."""
 
     parts: np.ndarray  # of the clique
@@ -69,7 +69,7 @@ class Work(NamedTuple):
     stale: np.ndarray  # (family,)
 
 
-def build_route(families: Families) -> Route:
+def build_route(families: Families) -> LabelTour:
     scopes = [set(scope) for scope in families.scopes()]
     tree = plan([Variable(str(part), 2) for part in range(len(scopes))], families.scopes()).to_networkx(8)
     visits = tour(tree)
@@ -85,7 +85,7 @@ def build_route(families: Families) -> Route:
         side = nx.node_connected_component(nx.restricted_view(walked, [following], []), clique)
         return [family for family in touching(clique) if home[family] in side and family not in touching(following)]
 
-    return Route(
+    return LabelTour(
         parts=_padded([list(map(int, visit.clique)) for visit in visits]),
         touching=_padded([touching(visit.clique) for visit in visits]),
         incoming=_padded([visit.incoming for visit in visits]),
@@ -100,7 +100,13 @@ def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:
 
 
 def run_chain(
-    families: Families, whitened: Whitened, route: Route, target: FrameTarget, labels: np.ndarray, tours: int, seed: int
+    families: Families,
+    whitened: Whitened,
+    route: LabelTour,
+    target: FrameTarget,
+    labels: np.ndarray,
+    tours: int,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Advance `labels` in place. Returns the (tour, part) draws, and Rao-Blackwellised (part, 1 + point) marginals."""
     shape = whitened.fixed.shape[2:]
@@ -126,7 +132,7 @@ def run_chain(
 def _run(
     families: Families,
     whitened: Whitened,
-    route: Route,
+    route: LabelTour,
     target: FrameTarget,
     work: Work,
     labels: np.ndarray,
@@ -192,7 +198,13 @@ def _multiply_in(
 
 @kernel
 def _send(
-    families: Families, whitened: Whitened, route: Route, target: FrameTarget, work: Work, labels: np.ndarray, step: int
+    families: Families,
+    whitened: Whitened,
+    route: LabelTour,
+    target: FrameTarget,
+    work: Work,
+    labels: np.ndarray,
+    step: int,
 ) -> None:
     """Recompute the one message from this step's clique to the next (3.39)."""
     message = work.messages[step]
@@ -224,7 +236,7 @@ def _draw_pools(target: FrameTarget, work: Work, labels: np.ndarray, parts: np.n
 
 
 @inlined
-def _assign(route: Route, work: Work, labels: np.ndarray, parts: np.ndarray, index: int) -> None:
+def _assign(route: LabelTour, work: Work, labels: np.ndarray, parts: np.ndarray, index: int) -> None:
     """Give the clique the joint labeling with this index, and mark the families that it changes."""
     for member, part in enumerate(parts):
         point = work.pools[member, index % work.sizes[member]]
@@ -255,7 +267,7 @@ def _log_correction(target: FrameTarget, labels: np.ndarray, parts: np.ndarray) 
 def _resample(
     families: Families,
     whitened: Whitened,
-    route: Route,
+    route: LabelTour,
     target: FrameTarget,
     work: Work,
     labels: np.ndarray,

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import logsumexp, softmax
 
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.gaussian.beliefs import distinct, rescore
 from pgm_motion.models.body.frames.gaussian.label_tours import FrameTarget, build_route, run_chain
 from pgm_motion.models.body.frames.gaussian.potentials import whiten_families
@@ -14,7 +14,7 @@ from pgm_motion.models.body.hypotheses import Hypotheses
 from pgm_motion.posterior.groups import CHAINS
 
 
-class Sampler:
+class LabelSampler:
     """Markov chains over each frame's labels. A beam search supplies the modes and the pools' chances."""
 
     def __init__(self, problem: Problem, beam: int) -> None:
@@ -77,7 +77,7 @@ class SamplePropagationRecipe(Recipe):
         return 16
 
     def run(self, problem: Problem, draws: int, rng: np.random.Generator) -> Summary:
-        sampler = Sampler(problem, self.beam)
+        sampler = LabelSampler(problem, self.beam)
         chains = []
         marginal = 0.0
         for _ in range(CHAINS):

@@ -13,7 +13,7 @@ from pgm_motion.errors import InputError
 from pgm_motion.inference.engines.elimination import MEMORY_LIMIT, plan
 from pgm_motion.inference.engines.variables import Variable
 from pgm_motion.models.body.displays import Displays
-from pgm_motion.models.body.fitted import FittedBody
+from pgm_motion.models.body.fitted_body import FittedBody
 from pgm_motion.models.body.frames.gaussian.beliefs import distinct, rescore
 from pgm_motion.models.body.frames.gaussian.factor_tables import Starts, candidates, family_table
 from pgm_motion.models.body.frames.gaussian.gaussian_families import Families

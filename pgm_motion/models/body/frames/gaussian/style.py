@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.models.body.frames.gaussian.fitted import GaussianBody
+from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.gaussian.gaussian_families import global_loadings
 from pgm_motion.models.body.frames.gaussian.gaussian_scene import PILOT
 from pgm_motion.models.body.frames.job import FrameJob

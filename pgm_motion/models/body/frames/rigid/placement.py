@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.frames.job import FrameJob
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_body import RigidBody
 from pgm_motion.models.body.frames.rigid.rigid_families import USUAL_TOLERANCE
 from pgm_motion.models.body.frames.rigid.rigid_scene import rates_from
 from pgm_motion.models.body.frames.rigid.shape import members_of

@@ -8,11 +8,11 @@ from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.bodies import peel
-from pgm_motion.models.body.frames.framings import Framing, Framings
 from pgm_motion.models.body.frames.recipe import Search
-from pgm_motion.models.body.frames.rigid.fitted import BOX, RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_body import BOX, RigidBody
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.frames.runs import Run, run_recipe, sample_of
+from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior, UnitAndMirror
 from pgm_motion.models.body.frames.zooms import SIZES, spacing_ratio, units_by_spacing
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
@@ -65,20 +65,20 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scen
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
 
-def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> Framings:
+def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> FramingPosterior:
     """Other units are proposed where the points' spacing is far from the model's."""
     if given.mirrored:
         raise InputError("mirrored does not apply to a rigid body")
     sample = _sample(frames, UNIT_SAMPLE)
 
-    def log_odds(framing: Framing) -> np.ndarray:
+    def log_odds(framing: UnitAndMirror) -> np.ndarray:
         scene = _first_guess(fitted, framing.over(given))
         return run_recipe(Search(), fitted, sample, scene, bursts=False).summary.log_odds
 
     ratio = 1.0 if given.unit else spacing_ratio(fitted.poses, sample)
     is_a_zoom = not SIZES[0] < ratio / 10 ** np.round(np.log10(ratio)) < SIZES[1]
     proposed = [given.unit] if given.unit else units_by_spacing(ratio) + [ratio] * is_a_zoom
-    return Framings.weighed([Framing(unit, None) for unit in proposed], log_odds)
+    return FramingPosterior.weighed([UnitAndMirror(unit, None) for unit in proposed], log_odds)
 
 
 def _sample(frames: Frames, count: int) -> Frames:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_motion.models.body.displays import Displays, is_taken
-from pgm_motion.models.body.frames.rigid.beam import best_of_each_order
+from pgm_motion.models.body.frames.rigid.rigid_beam import best_of_each_order
 from pgm_motion.models.body.frames.rigid.rigid_families import (
     RigidFamilies,
     family_score,

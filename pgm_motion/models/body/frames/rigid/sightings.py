@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from pgm_motion.models.body.frames.rigid.fitted import RigidBody
+from pgm_motion.models.body.frames.rigid.rigid_body import RigidBody
 from pgm_motion.models.body.frames.rigid.rigid_families import RigidFamilies, visible_parents, whitened, widened
 from pgm_motion.models.body.frames.rigid.shape import FREEDOM, SUBSET_SIZE, locate, members_of, slopes_at
 from pgm_motion.models.body.frames.runs import Run

@@ -4,7 +4,7 @@ import numpy as np
 
 from pgm_motion.models.body.markers.gathering.board import Board, distance_between, point_of
 from pgm_motion.models.body.markers.proposal_laws import STILL, student
-from pgm_motion.models.body.markers.spacing import Spacing
+from pgm_motion.models.body.markers.spacing import MarkerDistances
 from pgm_motion.ops.compiled import inlined, kernel
 from pgm_motion.ops.indices import MISSING
 
@@ -54,7 +54,7 @@ def _have_come_to_rest(board: Board, track_of: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def strays(board: Board, spacing: Spacing, neighbours: np.ndarray, track_of: np.ndarray) -> np.ndarray:
+def strays(board: Board, spacing: MarkerDistances, neighbours: np.ndarray, track_of: np.ndarray) -> np.ndarray:
     """The points at which a tracklet has left its track for good, as one does when its marker falls off: by Viterbi."""
     astray = np.zeros(len(board.places), np.bool_)
     has_come_to_rest = _have_come_to_rest(board, track_of)

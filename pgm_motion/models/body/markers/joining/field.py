@@ -50,7 +50,7 @@ class _Tables(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Factors:
+class JoinCosts:
     layout: Layout
     spacing: TrackSpacing
     coverage: np.ndarray  # (track,)

@@ -20,7 +20,7 @@ LONGEST_CHAIN = 40
 EXCHANGING = 0.3  # the chance that a site starts a chain in a sweep
 
 
-class _Walk(NamedTuple):
+class _KempeChain(NamedTuple):
     start: np.ndarray  # (site + 1,), in `ends`
     ends: np.ndarray  # twice a pair, plus the side that the site is on
     state: np.ndarray  # (site,) options
@@ -35,12 +35,12 @@ def sample_joins(field: Field, heats: np.ndarray, seed: int) -> np.ndarray:
     ends = np.argsort(field.pairs.ravel(), kind="stable")
     start = np.searchsorted(field.pairs.ravel()[ends], np.arange(sites + 1))
     chain = np.empty((LONGEST_CHAIN, 3), np.int64)
-    walk = _Walk(start, ends, np.zeros(sites, np.int64), field.unary.copy(), chain, np.zeros(sites, bool))
+    walk = _KempeChain(start, ends, np.zeros(sites, np.int64), field.unary.copy(), chain, np.zeros(sites, bool))
     return _sweep(field, walk, heats, seed)
 
 
 @kernel
-def _sweep(field: Field, walk: _Walk, heats: np.ndarray, seed: int) -> np.ndarray:
+def _sweep(field: Field, walk: _KempeChain, heats: np.ndarray, seed: int) -> np.ndarray:
     np.random.seed(seed)  # noqa: NPY002
     sites, options = field.unary.shape
     for site in range(sites):
@@ -63,7 +63,7 @@ def _uniform() -> float:
 
 
 @inlined
-def _chain_from(field: Field, walk: _Walk, first: int, option: int) -> int:
+def _chain_from(field: Field, walk: _KempeChain, first: int, option: int) -> int:
     """Write the chain, and return its length; or zero if it is too long."""
     tracks = field.options[first, walk.state[first]], field.options[first, option]
     length = _append(walk, 0, first, option)
@@ -90,7 +90,7 @@ def _chain_from(field: Field, walk: _Walk, first: int, option: int) -> int:
 
 
 @inlined
-def _append(walk: _Walk, length: int, site: int, option: int) -> int:
+def _append(walk: _KempeChain, length: int, site: int, option: int) -> int:
     walk.chain[length, 0] = site
     walk.chain[length, 1] = walk.state[site]
     walk.chain[length, 2] = option
@@ -99,7 +99,7 @@ def _append(walk: _Walk, length: int, site: int, option: int) -> int:
 
 
 @inlined
-def _exchanged(field: Field, walk: _Walk, site: int, tracks: tuple[int, int]) -> int:
+def _exchanged(field: Field, walk: _KempeChain, site: int, tracks: tuple[int, int]) -> int:
     """If a site is in one of two tracks, its option of the other; or MISSING."""
     present = field.options[site, walk.state[site]]
     for option in range(field.options.shape[1] if present in tracks else 0):
@@ -109,7 +109,7 @@ def _exchanged(field: Field, walk: _Walk, site: int, tracks: tuple[int, int]) ->
 
 
 @inlined
-def _exchange(field: Field, walk: _Walk, length: int, heat: float) -> None:
+def _exchange(field: Field, walk: _KempeChain, length: int, heat: float) -> None:
     gain = 0.0
     for row in range(length):
         site = walk.chain[row, 0]
@@ -136,7 +136,7 @@ def _draw(scores: np.ndarray, heat: float) -> int:
 
 
 @inlined
-def _move(field: Field, walk: _Walk, site: int, option: int) -> None:
+def _move(field: Field, walk: _KempeChain, site: int, option: int) -> None:
     if option != walk.state[site]:
         _tell(field, walk, site, walk.state[site], -1.0)
         _tell(field, walk, site, option, 1.0)
@@ -149,7 +149,7 @@ def _entry(field: Field, end: int, own: int, theirs: int) -> float:
 
 
 @inlined
-def _tell(field: Field, walk: _Walk, site: int, option: int, sign: float) -> None:
+def _tell(field: Field, walk: _KempeChain, site: int, option: int, sign: float) -> None:
     """Add a site's option to its neighbours' scores, or take it away."""
     for end in walk.ends[walk.start[site] : walk.start[site + 1]]:
         other = field.pairs[end // 2, 1 - end % 2]
