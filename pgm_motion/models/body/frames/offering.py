@@ -6,7 +6,6 @@ from scipy.special import logit
 from pgm_motion.inference.chains.candidates import Candidates
 from pgm_motion.models.body.displays import Displays
 from pgm_motion.models.body.fitted_body import FittedBody
-from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.recipe import Problem, Search
 from pgm_motion.models.scene import CompleteScene
 
@@ -24,7 +23,8 @@ def candidates_in(fitted: FittedBody, scene: CompleteScene, displays: Displays, 
     first = np.searchsorted(found.frame, np.arange(len(displays.origin) + 1))
     place = first[:-1, None] + np.arange(MOST_CANDIDATES)
     row = ranked[np.minimum(place, first[1:, None] - 1)]
-    weights = fitted.weights if isinstance(fitted, GaussianBody) else np.ones(1)
+    has_globals = len(fitted.weights) > 0
+    weights = fitted.weights if has_globals else np.ones(1)
 
     def joined(with_body: np.ndarray, without: np.ndarray | float) -> np.ndarray:
         return np.concatenate([with_body, np.broadcast_to(without, (len(row), len(weights), *with_body.shape[2:]))], 1)
@@ -33,7 +33,7 @@ def candidates_in(fitted: FittedBody, scene: CompleteScene, displays: Displays, 
     log_weight = FLATTENING * joined(score, np.log(weights) - logit(scene.presence))
     values = {"present": joined(np.ones(row.shape), 0)}
     values |= {f"label_{name}": joined(found.labels[row, part] + 1, 0) for part, name in enumerate(fitted.parts)}
-    if not isinstance(fitted, GaussianBody):
+    if not has_globals:
         return Candidates(log_weight, values, {})
     values["phase"] = joined(found.phase[row], np.arange(len(weights)))
     mean = joined(found.mean[row], 0)

@@ -141,7 +141,7 @@ def _alone(target: Target, state: State, track: int, name: int, displaced: int) 
         score += IMPOSSIBLE
     other = state.first[name]
     while other != MISSING:
-        score += IMPOSSIBLE if target.clashes[track, other] else target.log_returning
+        score += IMPOSSIBLE if target.clashes[track, other] else target.log_returning[track, other]
         other = state.following[other]
     return score
 

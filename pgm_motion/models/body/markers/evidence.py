@@ -70,5 +70,15 @@ def insisted_parts(evidence: Evidence) -> np.ndarray:
     return (evidence.called[:, :-1] > evidence.called[:, -1:] + INSISTED).any(0)
 
 
+def names_open_to(evidence: Evidence) -> np.ndarray:
+    """(track, track): among how many names the odds are shared that one is the other's marker again.
+
+    If no moving track is seen with both, they are of different visits, and no tie tells one name from another.
+    """
+    witnesses = (evidence.clashes & (evidence.stillness == 0)).astype(np.float32)
+    parts = evidence.called.shape[1] - 1
+    return np.where(witnesses @ witnesses.T > 0, 1.0, parts)
+
+
 def _spread_order(count: int) -> np.ndarray:
     return np.argsort(np.arange(count) * golden % 1).argsort()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, log_softmax
 
-from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts
+from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts, names_open_to
 from pgm_motion.models.body.markers.spacing import listed
 from pgm_motion.models.body.markers.template import Template
 from pgm_motion.models.body.markers.trial_priors import NamePriors
@@ -63,7 +63,7 @@ class Target(NamedTuple):
     log_body: np.ndarray  # of the first body, and of each further one
     log_spares: np.ndarray  # (spares,)
     log_lopsided: float
-    log_returning: float
+    log_returning: np.ndarray  # (track, track): of their having one name
 
 
 def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Target:
@@ -117,7 +117,7 @@ def target_of(evidence: Evidence, template: Template, priors: NamePriors) -> Tar
         log_body=np.log([priors.body_odds, priors.further_body_odds]) + log_none_used,
         log_spares=np.append(0, np.log(further_spare).cumsum()),
         log_lopsided=float(np.log(priors.lopsided_odds)),
-        log_returning=float(np.log(priors.returning_odds)),
+        log_returning=np.log(priors.returning_odds / names_open_to(evidence)),
     )
 
 

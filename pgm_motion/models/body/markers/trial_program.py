@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pgm_motion.models.body.markers.density import IMPOSSIBLE
-from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts
+from pgm_motion.models.body.markers.evidence import Evidence, insisted_parts, names_open_to
 from pgm_motion.models.body.markers.joining.field import Field
 from pgm_motion.models.body.markers.spacing import mean_twist
 from pgm_motion.models.body.markers.target import LEVELS, MIRRORED_ODDS, POSTURES, SIZES, TURNS, USUAL_ROOM
@@ -46,6 +46,7 @@ class TrialProgram:
         self.evidence: Any = Evidence(*map(torch.as_tensor, evidence))  # type: ignore[arg-type]
         self.priors: Any = NamePriors(*map(_tensor, priors))  # type: ignore[arg-type]
         self.is_insisted = torch.as_tensor(insisted_parts(evidence))
+        self.names_open = torch.as_tensor(names_open_to(evidence))
         self.bodies = bodies
         self.joins = joins
         self.parts = len(template.kind)
@@ -89,7 +90,8 @@ class TrialProgram:
         placed = codes % 2 * odds.log() - odds.log1p()
         is_anothers = (evidence.subject != MISSING) & (evidence.subject != names // self.parts)
         shares = ((names[..., None] == names[..., None, :]) & is_named[..., None, :]).tril(-1)
-        returning = (shares * torch.where(evidence.clashes, IMPOSSIBLE, priors.returning_odds.log())).sum(-1)
+        log_returning = (priors.returning_odds / self.names_open).log()
+        returning = (shares * torch.where(evidence.clashes, IMPOSSIBLE, log_returning)).sum(-1)
         called = evidence.called[torch.arange(names.shape[-1]), torch.where(is_named, part, -1)]
         return called + is_named * (shown + placed + IMPOSSIBLE * is_anothers + returning)
 

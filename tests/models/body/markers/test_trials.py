@@ -270,7 +270,9 @@ def test_ten_people_are_all_named(static):
 def test_two_people_in_turn_are_both_named(static):
     gap = np.full((50, 20, 3), np.nan)
     trial = as_recording(np.vstack([figure(200, 1, person=6), gap, 0.85 * figure(100, 2, person=6)]))
-    assert recall(verdicts(static, trial)[0], trial) > 0.99
+    names, probability = verdicts(static, trial)
+    assert recall(names, trial) > 0.99
+    assert probability.min() > 0.7, "the second's tracks are not taken for the first's markers, come back"
 
 
 def test_a_person_who_wears_more_markers_than_the_model_knows_is_named(static):
