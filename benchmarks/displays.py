@@ -20,20 +20,20 @@ def data_folder() -> Path:
     return Path(os.environ["PGM_MOTION_DATA"])
 
 
-def side_view(path: Path) -> pgm.Recording:
-    """A 120 Hz walk in 3D, as a camera at 45 degrees to its path would see it at 60 Hz."""
-    walk = pgm.read(path)
-    joints = walk.poses(walk.parts, ["x", "y", "z"])[:: 120 // FPS]
+def side_view(joints: np.ndarray, parts: list[str], fps: float) -> pgm.Recording:
+    """A walk's (frame, joint, axis) places, with y up, as a camera at 45 degrees to its path would see them."""
     ground = joints[..., 0] + 1j * joints[..., 2]
     heading = np.angle((ground[-1] - ground[0]).mean())
     flat = np.stack([(ground * np.exp(-1j * (heading - np.pi / 4))).real, joints[..., 1]], -1)
-    states = np.concatenate([flat[3:], FPS * np.diff(flat[2:], axis=0)], -1)
+    states = np.concatenate([flat[3:], fps * np.diff(flat[2:], axis=0)], -1)
     table = pd.DataFrame(states.reshape(-1, 4), columns=FEATURES)
-    return pgm.read(table.assign(frame=table.index // len(walk.parts), label=walk.parts * len(states)))
+    return pgm.read(table.assign(frame=table.index // len(parts), label=parts * len(states)))
 
 
-def walks(group: str) -> list[pgm.Recording]:
-    return [side_view(path) for path in sorted((data_folder() / "walks" / group).iterdir())]
+def walks(group: str, pattern: str = "*") -> list[pgm.Recording]:
+    """Those at 120 Hz, seen at 60."""
+    recorded = map(pgm.read, sorted((data_folder() / "walks" / group).glob(pattern)))
+    return [side_view(walk.poses(walk.parts, ["x", "y", "z"])[:: 120 // FPS], walk.parts, FPS) for walk in recorded]
 
 
 def displays(

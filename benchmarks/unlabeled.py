@@ -4,14 +4,14 @@ import time
 
 import numpy as np
 import pandas as pd
-from displays import data_folder, displays, side_view
+from displays import displays, walks
 from page import header
 from scipy.optimize import linear_sum_assignment
 
 import pgm_motion as pgm
 
 if __name__ == "__main__":
-    trials = [side_view(path) for path in sorted((data_folder() / "walks/train").glob("35_*"))]
+    trials = walks("train", "35_*")
     print(header("Seed", "Recall", "Seconds to fit"))
     for seed in range(3):
         chosen = [trials[n] for n in np.random.default_rng(seed).permutation(len(trials))]
