@@ -75,12 +75,13 @@ def recombine(
         for other in range(labels.shape[1]):
             parent_keys[row] += _hash(other, labels[row, other]) * is_needed[other]
     keys = np.empty(count, np.int64)
-    best_in = np.full(2 * count + 1, MISSING, np.int32)  # a hash table of children
+    mask = (2 << int(np.log2(2 * count + 1))) - 1
+    best_in = np.full(mask + 1, MISSING, np.int32)  # a hash table of children
     for child in range(count):
         keys[child] = parent_keys[children.parent[child]] + _hash(item, children.option[child]) * is_needed[item]
-        cell = (keys[child] >> 20) % len(best_in)
+        cell = (keys[child] >> 20) & mask
         while best_in[cell] != MISSING and keys[best_in[cell]] != keys[child]:
-            cell = (cell + 1) % len(best_in)
+            cell = (cell + 1) & mask
         rival = best_in[cell]
         wins = rival == MISSING or children.rank[child] > children.rank[rival]
         loser = rival if wins else child
