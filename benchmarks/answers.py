@@ -10,7 +10,6 @@ from displays import data_folder
 from markers import FPS, XYZ, hidden, recording_of
 from markers import trial as marker_trial
 from mishaps import MISHAPS
-from page import header
 from timing import milliseconds
 
 import pgm_motion as pgm
@@ -29,7 +28,8 @@ def spoiled(poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.hstack([hidden(poses, rng), ghosts.repeat(60, 0)[: len(poses)]])
 
 
-def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.random.Generator | None) -> str:
+def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.random.Generator | None) -> float:
+    """Infinite, if the most do not suffice."""
     given = np.full(len(trial.table), "", object)
     for count in range(MOST + 1):
         answered = pgm.Recording(trial.table.assign(label=given), fps=trial.fps)
@@ -37,11 +37,11 @@ def answers_needed(fitted: pgm.models.FittedBody, trial: pgm.Recording, rng: np.
         right = (posterior["labels"]["label"].values == trial.labels).mean()
         queue = questions(posterior)["row"] if rng is None else rng.permutation(len(given))
         if right >= ENOUGH:
-            return str(count)
+            return count
         if not len(queue):
             break
         given[queue[0]] = trial.labels[queue[0]] or NO_PART
-    return f"{right:.1%} after {count}"
+    return np.inf
 
 
 def answer_time(minutes: int) -> float:
@@ -60,15 +60,19 @@ def answer_time(minutes: int) -> float:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(header("Pair", "Damage", "From the queue", "At random"))
+    needed = []
     for kind, training, test in pd.read_csv(data_folder() / "labs/cases.csv").query("kind != 'static'").to_numpy():
         fitted = pgm.fit(pgm.models.Body(), data_folder() / "labs" / training)
         recording = pgm.read(data_folder() / "labs" / test)
         poses = recording.poses(fitted.parts, XYZ)
-        for name, damage in (MISHAPS if kind == "mishaps" else {"Gaps and ghosts": spoiled}).items():
+        for damage in MISHAPS.values() if kind == "mishaps" else [spoiled]:
             points = damage(poses, np.random.default_rng(0))
             table = recording_of(points, [*fitted.parts, *[""] * (points.shape[1] - poses.shape[1])]).table
             trial = pgm.Recording(table, fps=recording.fps)
-            cells = [answers_needed(fitted, trial, rng) for rng in (None, np.random.default_rng(0))]
-            print(f"| {training.split('.')[0]} to {test.split('.')[0]} | {name} |", *(f"{cell} |" for cell in cells))
+            needed.append([answers_needed(fitted, trial, rng) for rng in (None, np.random.default_rng(0))])
+    counts = np.array(needed)
+    is_right = counts[:, 0] == 0
+    queued, at_random = np.isfinite(counts[~is_right]).sum(0)
+    print(f"{is_right.sum()} of {len(counts)} trials are {ENOUGH:.1%} right with no answer")
+    print(f"the queue's questions bring {queued} more there, and answers about random points {at_random}")
     print(f"an answer about a one-minute trial takes {answer_time(1):.1f} s")
