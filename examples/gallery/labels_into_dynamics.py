@@ -27,7 +27,7 @@ def around(mean, deviation):
 
 def model():
     with pyro.plate("frames", FRAMES, dim=-1) as frame:
-        _, labels = program.score(shown, frame, program.log_weight)
+        _, labels = program.score(shown, frame)
     is_seen = labels[ankle] > 0
     velocity = velocities[frame, (labels[ankle] - 1).clamp(min=0)]
     speeds = pyro.sample("speeds", dist.Normal(torch.tensor([0.0, 2.0]).double(), 0.5).to_event(1))

@@ -10,7 +10,8 @@ import numpy as np
 from pgm_motion.ops.compiled import inlined, kernel, step
 from pgm_motion.ops.indices import MISSING
 
-HALVINGS = 14  # of the range of ranks. Those that are still not told apart count as tied
+RESOLUTION = 1e-3  # ranks that are nearer than this may count as tied
+MOST_HALVINGS = 64
 COMPARED = 4  # children for each place in the beam, among which like ones are recombined
 
 
@@ -125,7 +126,7 @@ def _cut(ranks: np.ndarray, width: int, margin: float) -> tuple[float, float, in
     sure = np.inf
     room = width
     middle = tied
-    for _ in range(HALVINGS):
+    for _ in range(MOST_HALVINGS):
         above = 0
         for index in range(len(ranks)):
             above += ranks[index] >= middle
@@ -136,5 +137,7 @@ def _cut(ranks: np.ndarray, width: int, margin: float) -> tuple[float, float, in
         else:
             sure = middle
             room = width - above
+        if min(sure, best) - tied < RESOLUTION:
+            break
         middle = (tied + min(sure, best)) / 2
     return sure, tied, room

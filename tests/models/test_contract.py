@@ -128,6 +128,22 @@ def test_a_constellations_table_and_draws_are_exact(recipe, double):
     assert shares(posterior["posterior"]["label"], np.array([-1]))[..., 0] == pytest.approx(missing, abs=0.05)
 
 
+def test_a_constellations_verdicts_and_likelihood_carry_the_doubt_that_it_is_there(double):
+    table = examples(planted(0), 0).query("space == 'volume'")
+    fitted = pgm.fit(pgm.models.Constellation(spaces={"volume": pgm.models.Space(parts=3)}), table)
+    shown = fitted.simulate(60, clutter=2).table.sample(frac=0.6, random_state=0)
+    present = pgm.infer(fitted, shown, draws=0)["marginals"]["present"].to_series()
+    for doubt in (0.3, 0.7):
+        posterior = pgm.infer(fitted, shown[shown["frame"] == (present - doubt).abs().idxmin()], draws=1)
+        exact = trace_model(program_of(posterior)).exact().marginals()
+        there = exact["0/present"][1].item()
+        assert 0.1 < there < 0.9
+        chances = pd.DataFrame({name: exact[f"0/label_{name}"][1:] for name in fitted.names})
+        chances[""] = 1 - chances.sum(axis=1)
+        assert sorted(posterior["labels"]["probability"].values) == pytest.approx(sorted(chances.max(axis=1)), abs=0.03)
+        assert float(posterior["log_likelihood"]["points"].mean()) == pytest.approx(-np.log(2 * (1 - there)), abs=0.05)
+
+
 def test_the_verdicts_on_actions_are_exact_in_a_program_that_simulates_untaught_ones():
     fitted = saved("actions")
     with poutine.trace() as traced:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from pyro import poutine
 from support import RELEASES
 
 import pgm_motion as pgm
@@ -40,6 +41,13 @@ def test_a_posterior_opens_and_is_reported(folder, command):
     assert_holds_all_of(pgm.load(folder / "posterior.nc"), folder / "posterior.nc")
     assert command(f"report {folder}/posterior.nc -o page.html")[0] == 0
     assert "<td>" in Path("page.html").read_text(encoding="utf-8")
+
+
+@saved("body")
+def test_a_posterior_of_frames_gives_its_program(folder):
+    posterior = pgm.load(folder / "posterior.nc")
+    if "tracks" not in posterior.children:
+        assert poutine.trace(pgm.posterior.program_of(posterior)).get_trace().observation_nodes
 
 
 @saved(*VERDICTS, "switching")

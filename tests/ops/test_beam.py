@@ -20,6 +20,7 @@ def offered(seed):
     labels = rng.integers(MISSING, 2, (ROWS, ITEMS)).astype(np.int16)
     labels[:, LAST] = MISSING
     ranks = np.where(rng.random((ROWS, OPTIONS + 1)) < 0.1, -np.inf, rng.integers(30, size=(ROWS, OPTIONS + 1)))
+    ranks[0, 0] = -1e6
     children = allocate_children(ROWS, OPTIONS)
     for count, (row, slot) in enumerate(np.ndindex(ranks.shape)):
         offer(children, count, row, slot - 1, ranks[row, slot], 10 * row + slot)

@@ -197,6 +197,7 @@ def frame_scores(posterior: xr.DataTree) -> pd.DataFrame:
     filled = np.isin(marginals["frame"], group(posterior, "observed_data")["point_frame"].values[_scored(posterior)])
     for individual in marginals["individual"].values:
         state = marginals.sel(individual=individual)
+        # The table has the same columns for every model, so one without phases is said to be in the first.
         phases = state["phase_probability"].values if "phase_probability" in state else np.ones((len(filled), 1))
         columns = {"log_odds": state["log_odds"].values, "phase": pd.array(phases.argmax(1), "Int64")}
         columns["phase_probability"] = phases.max(1).round(6)

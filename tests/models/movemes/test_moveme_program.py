@@ -7,11 +7,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import hmean
 from support.routines import as_poses, routine
 
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models import Movemes
+from pgm_motion.models.movemes.markov import Decoded
 from pgm_motion.ops import hmm, profile_hmm
 from pgm_motion.ops.profile_hmm import Moves
 
@@ -113,3 +115,11 @@ def test_the_grouping_decodes_its_programs_best_path(fitted, double):
     exact = trace_model(grouping.program, torch.as_tensor(symbols)).exact()
     path = grouping.best_path(symbols, np.ones(8, bool))
     assert grouping.owner[[state.item() for state in exact.map().values()]].tolist() == path.tolist()
+
+
+@pytest.mark.parametrize(("are_given_data", "mean"), [(False, np.mean), (True, hmean)])
+def test_a_steps_likelihood_under_variants_leaves_out_its_own_pull_on_them(are_given_data, mean):
+    likelihoods = np.random.default_rng(0).random((3, 5))
+    variants = [Decoded(np.zeros(5), np.ones((5, 1)), np.zeros((1, 5)), np.log(own)) for own in likelihoods]
+    mixed = Decoded.mixed(variants, 3, are_given_data=are_given_data)
+    assert np.exp(mixed.log_likelihood) == pytest.approx(mean(likelihoods, axis=0))

@@ -22,6 +22,8 @@ import pgm_motion as pgm
 from pgm_motion.distributions import SwitchingLinearHMM
 from pgm_motion.inference import SwitchingGibbs
 from pgm_motion.models import FittedSwitching, SwitchingLinear
+from pgm_motion.models.switching.backward_draws import Paths
+from pgm_motion.models.switching.switching_inference import _Inferred, _pooled
 from pgm_motion.ops.gpb2 import System, run_filter
 
 pytestmark = [pytest.mark.usefixtures("double"), pytest.mark.filterwarnings("ignore:num_chains")]
@@ -306,3 +308,16 @@ def test_gibbs_covers_the_planted_parameters_and_opens_in_arviz(planted):
         assert (np.abs(drawn.mean((0, 1)) - getattr(system, name)) < 4 * drawn.std((0, 1))).all(), name
     assert tree["posterior"]["observation_noise"].dims[2:] == ("channel", "other_channel")
     assert arviz_stats.rhat(tree, var_names=["dynamics"])["dynamics"].max() < 1.1
+
+
+def test_variants_of_the_parameters_are_pooled_as_a_mixture():
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(3, 5, 2))
+    covariances = rng.random((3, 5, 1, 1)) * np.eye(2)
+    chances = rng.dirichlet([1, 1], (3, 5))
+    paths = [Paths(np.zeros((1, 5)), np.zeros((1, 5, 2)), own) for own in chances]
+    pooled = _pooled(map(_Inferred, paths, means, covariances, np.zeros((3, 5))), 3)
+    between = [np.cov(step, bias=True) for step in means.transpose(1, 2, 0)]
+    assert pooled.mean == pytest.approx(means.mean(0))
+    assert pooled.covariance == pytest.approx(covariances.mean(0) + between)
+    assert pooled.paths.chances == pytest.approx(chances.mean(0))

@@ -64,6 +64,7 @@ class FrameJob:
             add_marginals(probability, marginal, of_point, (identity[layer] * parts)[frame])
         order = pool(probability, tracklets.spans[2])
         there = runs[0].present(self.given.presence) > 0.5 if self.given.presence else runs[0].holds_body
+        # A tracklet gets a name only if one of its frames likely has a body.
         may_name = np.bincount(numbers[0], there[runs[0].frames.frame_of_point], len(tracklets)) > 0
         order = order[may_name[order]]
         observed = kept.observe(probability, parts) if kept else order[:0]

@@ -57,7 +57,7 @@ def summarise(
     return Summary(
         log_odds=peak + np.log(total),
         marginal=marginal.astype(np.float32),
-        phase=phase.reshape(frames, phases),
+        phase=phase.reshape(frames, phases).astype(float),  # of no hypotheses, the counts are integers
         mean=mean,
         deviation=np.sqrt(np.add.reduceat(weight[:, None] * spread, first)),
         best=hypotheses.labels[tops[np.searchsorted(tops, first)]],

@@ -32,4 +32,5 @@ class Shown(NamedTuple):
         given = group(posterior, "constant_data") if "constant_data" in posterior.children else xr.Dataset()
         looks = given["looks"].values if "looks" in given else None
         frames = Frames.of(Recording(points_in(posterior), posterior.attrs["source"]), fitted.features, looks)
-        return cls(fitted, CompleteScene(**json.loads(posterior.attrs["scene"])), frames)
+        scene = {name: value for name, value in json.loads(posterior.attrs["scene"]).items() if value is not None}
+        return cls(fitted, CompleteScene(**scene), frames)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 from scipy.special import logsumexp
 from scipy.stats import multivariate_t
@@ -129,6 +130,23 @@ def test_an_animal_seen_from_above():
         return as_recording(np.stack([points.real, points.imag], -1) + rng.normal(0, 0.3, (300, 7, 2)), list("abcdefg"))
 
     assert recall(labels(pgm.fit(Body(invariance="rigid"), animal(0)), animal(1)), animal(1)) == 1
+
+
+def test_a_given_occlusion_is_summed_out_as_the_program_says(toy, double):
+    fitted, points = toy
+    scene = Scene(occlusion=0.3, detection=0.9, presence=0.5, unit=1, bodies=1, adapt=False)
+    shown = pgm.read(as_table(points[:1, :3], NAMES[:3]))
+    posterior = pgm.infer(fitted, shown, scene=scene, single_frames=True)
+    exact = trace_model(pgm.posterior.program_of(posterior)).exact().marginals()
+    assert posterior["marginals"]["log_odds"].item() == pytest.approx(exact["present"].log().diff().item(), abs=0.05)
+    assert "phase" not in exact and "phase" not in posterior["posterior"]
+
+
+def test_a_simulated_body_keeps_the_distances_of_its_segment():
+    pose = figure(1)[:, :4]
+    fitted = pgm.fit(Body(), as_table(pose, NAMES[:4]))
+    drawn = fitted.simulate(200, Scene(presence=1, detection=1, clutter=0)).poses(NAMES[:4], list("xyz"))
+    assert np.median([pdist(each) for each in drawn], axis=0) == pytest.approx(pdist(pose[0]), rel=0.03)
 
 
 def test_simulated_bodies_can_be_labeled(rigid):

@@ -80,8 +80,11 @@ def test_the_program_simulates_in_the_style_that_it_draws(fitted):
     weights[2] = 1
     build = torch.zeros(fitted.means.shape[1:])
     build[0, 1] = 5
-    trace = poutine.trace(poutine.condition(program, {"build": build, "phase_weights": weights})).get_trace(50)
+    gait = torch.zeros(fitted.means.shape)
+    gait[2, 0, 1] = 2
+    given = {"build": build, "gait": gait, "phase_weights": weights}
+    trace = poutine.trace(poutine.condition(program, given)).get_trace(50)
     points = trace.nodes["_RETURN"]["value"]["points"]
     assert (trace.nodes["phase"]["value"] == 2).all()
     above = points[:, 0, 1] - points[:, 1, 1] - (fitted.means[2, 0, 1] - fitted.means[2, 1, 1])
-    assert above.mean().item() == pytest.approx(5, abs=0.3)
+    assert above.mean().item() == pytest.approx(7, abs=0.3)

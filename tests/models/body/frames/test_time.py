@@ -17,8 +17,9 @@ from support.scoring import labels, recall
 import pgm_motion as pgm
 from pgm_motion.data.frames import Frames
 from pgm_motion.inference import Search, trace_model
-from pgm_motion.models import Body
+from pgm_motion.models import Body, Scene
 from pgm_motion.models.body.frames import pooling
+from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.pooling import CLUTTER, decide
 from pgm_motion.models.body.lapses import Lapses
 from pgm_motion.models.body.tracklets.linking import Tracklets, link_frames
@@ -118,15 +119,34 @@ def test_linked_frames_table_and_draws_are_exact_in_their_program(seed, lapses, 
     assert (np.diff(drawn["phase"]) == 0).mean() > 0.8
 
 
-def test_a_transition_makes_the_frames_own_phases_a_chain():
+def test_smoothed_phases_are_those_of_a_program_whose_frames_own_phases_are_a_chain(double):
     fitted = small_body(0, ((), (0,)), "local", velocity=False)
-    scene = small_scene(fitted, presence=0.7, unit=1)
-    still = one_frame(fitted, scene, 0, count=2)[0].table
-    program = fitted.program(scene)
-    observed = program.observe(pgm.read(pd.concat([still.assign(frame=frame) for frame in range(6)])))
-    alternating = pgm.models.TemporalProgram(program, np.array([[0.0, 1.0], [1.0, 0.0]]))
-    sites = poutine.trace(alternating).get_trace(observed, [0, 1] * 6).nodes
-    assert np.diff([sites[f"phase_{frame}"]["value"] for frame in range(6)]).all()
+    fitted = replace(fitted, transition=np.array([[0.9, 0.1], [0.2, 0.8]]))
+    scene = small_scene(fitted, presence=0.1, unit=1, mirrored=(False, False))
+    still = one_frame(fitted, scene, 0, count=2)[0].table.assign(track=[0, 1])
+    table = pd.concat([still.assign(frame=t, x=still["x"] + [0.015 * t, -0.015 * t]) for t in range(3)])
+    posterior = pgm.infer(fitted, table, scene=scene, recipe=Search(beam=100, margin=100, gate=100), draws=0)
+    program = fitted.program(Scene.model_validate_json(posterior.attrs["scene"]))
+    shapes = {"centroid": 2, "scale": (), "speed": ()}
+    unused = {f"{name}_{t}": torch.ones(shape) for t in range(3) for name, shape in shapes.items()}
+    chained = poutine.condition(pgm.models.TemporalProgram(program, fitted.transition), unused)
+    exact = trace_model(chained, program.observe(pgm.read(table)), [0, 1] * 3).exact().marginals()
+    phases = np.array([exact[f"phase_{t}"] for t in range(3)])
+    assert posterior["marginals"]["phase_probability"].values == pytest.approx(phases, abs=1e-4)
+
+
+def test_each_run_of_linked_frames_has_its_own_path_of_phases():
+    likelihood = np.random.default_rng(0).random((6, 2))
+    follows = np.array([False, True, False, False, True, True])
+    chain = PhaseChain(likelihood, follows, np.array([0.3, 0.7]), np.array([[0.9, 0.1], [0.2, 0.8]]))
+    assert chain.drawn((4000,), np.random.default_rng(0)).mean(0) == pytest.approx(chain.smoothed()[:, 1], abs=0.035)
+
+
+def test_the_parts_that_are_taken_for_clutter_are_so_many_for_each_one_named():
+    looks = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
+    points = np.array([6, 4, 30, 10])
+    lapsed = Lapses(unplaced=0.2).rates_in(looks, points).allow_for(looks.copy())
+    assert points[2:] @ lapsed[2:, :-1].sum(1) == pytest.approx(0.2 * 10)
 
 
 def test_a_tracklets_name_is_that_of_any_of_its_frames_alike():

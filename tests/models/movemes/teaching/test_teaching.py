@@ -16,7 +16,7 @@ from support.routines import FPS, as_poses, routine
 import pgm_motion as pgm
 from pgm_motion.models import Movemes
 from pgm_motion.models.movemes.teaching import boosting
-from pgm_motion.models.movemes.teaching.calibration import Rhythm
+from pgm_motion.models.movemes.teaching.calibration import HeldOut, Rhythm, calibrated, shares_of_kinds
 from pgm_motion.models.movemes.teaching.trees import scores
 from pgm_motion.ops.windows import summarise
 
@@ -203,3 +203,27 @@ def test_a_layers_chain_spends_its_time_as_the_prevalence_says(seed, count):
     )
     transition = rhythm.transition(prevalence)
     assert transition.min() >= 0 and prevalence @ transition == pytest.approx(prevalence)
+
+
+def test_without_labeled_moves_a_chains_bouts_are_as_long_as_the_labeled_ones():
+    rhythm = Rhythm(np.array([100.0, 400.0]), np.array([10, 10]), np.zeros((2, 2)), 0.0, np.zeros(2))
+    assert 1 / (1 - rhythm.transition(np.array([0.2, 0.8])).diagonal()) == pytest.approx([10, 40])
+
+
+def test_looks_that_say_nothing_give_the_prevalence():
+    state = np.tile(np.repeat([0, 1], [45, 5]), 100)
+    scores = np.random.default_rng(0).normal(0, 3, (len(state) // 10, 2)).repeat(10, 0)
+    held = HeldOut(scores, np.ones(len(state), bool), state, 200)
+    rhythm = Rhythm(np.bincount(state), np.array([100, 100]), 100 * (1 - np.eye(2)), 0.0, np.zeros(2))
+    assert calibrated(held, rhythm, 30).confusion == pytest.approx(np.array([[0.9, 0.1]] * 2), abs=0.05)
+
+
+def test_trees_with_many_descriptors_for_each_bout_are_trusted_only_as_the_bouts_bear_them_out():
+    state = np.arange(600) % 2
+    telling = 2 * np.eye(2)[state] + np.random.default_rng(0).normal(size=(600, 2))
+    alike = np.stack([telling, telling], 1)
+    only_broad = np.stack([telling, np.random.default_rng(1).normal(size=(600, 2))], 1)
+    assert shares_of_kinds(alike, state, bouts=10, further=0)[0] == pytest.approx(0.5, abs=0.02)
+    assert shares_of_kinds(alike, state, bouts=10, further=400)[0] < 0.35
+    assert shares_of_kinds(alike, state, bouts=400, further=400)[0] > 0.4
+    assert shares_of_kinds(only_broad, state, bouts=60, further=2000)[0] > 0.8
