@@ -1,10 +1,12 @@
 """Each command on a small and a large real input, from start to exit, beside the same work in a running Python."""
 
+import os
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from displays import data_folder
 from page import header
@@ -56,6 +58,13 @@ def of_a_clip(title: str, clip: Path, folder: str) -> None:
     timed(title, "track", f"{clip} -o points.csv", lambda: pgm.track(clip), folder)
 
 
+def first_label(trial: Path, folder: str) -> None:
+    pgm.fit(pgm.models.Body(), trial).save(Path(folder, "first.nc"))
+    with patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path(folder, "empty"))):
+        seconds = peak_of(f"label first.nc {trial} -o first.c3d", folder)[0]
+    print(f"with an empty cache, the first `label` of a trial takes {seconds:.0f} s")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     data = data_folder().resolve()
@@ -67,3 +76,4 @@ if __name__ == "__main__":
             of_tracks(title, sorted((data / study).glob(pattern)), fps, folder)
         for title, name in CLIPS.items():
             of_a_clip(title, data / "video" / name, folder)
+        first_label(data / "markers/cmu_85_02.c3d", folder)

@@ -16,7 +16,7 @@ FEATURES = ["x", "y", "vx", "vy"]
 
 def data_folder() -> Path:
     if "PGM_MOTION_DATA" not in os.environ:
-        sys.exit("set PGM_MOTION_DATA to the folder that docs/benchmarks.md describes")
+        sys.exit("set PGM_MOTION_DATA to the folder that benchmarks/README.md describes")
     return Path(os.environ["PGM_MOTION_DATA"])
 
 

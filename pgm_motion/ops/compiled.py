@@ -47,19 +47,32 @@ def kernel(function: Function) -> Function:
     return _compiled(function, _OPTIONS)
 
 
-def inlined(function: Function) -> Function:
-    """A kernel's inner step: inlined into its callers, and forbidden to allocate, so that it counts no references."""
+def lean_kernel(function: Function) -> Function:
+    """One that allocates nothing, and so counts no references. Other kernels inline it."""
     return _compiled(function, _OPTIONS | {"forceinline": True, "_nrt": False})
 
 
+def inlined(function: Function) -> Function:
+    """A kernel's inner step: inlined into its callers, and forbidden to allocate, so that it counts no references."""
+    return _for_kernels(function, _OPTIONS | {"forceinline": True})
+
+
 def view(function: Function) -> Function:
-    """One that returns part of an array, which an inner step may do only if its source is copied into the caller's."""
+    """An inner step whose source is copied into its callers': to return part of an array, or to compile sooner."""
     return _compiled(function, _OPTIONS | {"inline": "always"})
 
 
 def step(function: Function) -> Function:
     """An inner step that is too long to copy into each of its callers. It may not allocate either."""
-    return _compiled(function, _OPTIONS | {"_nrt": False})
+    return _for_kernels(function, _OPTIONS)
+
+
+def _for_kernels(function: Any, options: dict[str, Any]) -> Any:
+    """Kernels call it compiled, and Python as it is written. A way in from Python would double the time to compile."""
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        function.dispatcher = _compiled(function, options | {"_nrt": False, "no_cpython_wrapper": True})
+        function._numba_type_ = numba.typeof(function.dispatcher)
+    return function
 
 
 def _compiled(function: Callable[..., Any], options: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import inlined, view
+from pgm_motion.ops.compiled import inlined, lean_kernel, view
 from pgm_motion.ops.gaussian import LOG_TWO_PI, whiten
 from pgm_motion.ops.rows import row_of
 
@@ -274,7 +274,7 @@ def weigh_pairs(
     return np.log(total) - least - observed * LOG_TWO_PI / 2
 
 
-@inlined
+@lean_kernel
 def _filter(
     system: System,
     sights: StepEvidence,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import inlined
+from pgm_motion.ops.compiled import inlined, lean_kernel
 from pgm_motion.ops.gpb2 import Axes, Belief, RegimePairs, StepEvidence, System, at_step, prior_of_state, weigh_pairs
 from pgm_motion.ops.rows import row_of
 
@@ -46,7 +46,7 @@ def filter_gradient(
     return of_system, of_sights
 
 
-@inlined
+@lean_kernel
 def _reverse(
     system: System,
     sights: StepEvidence,

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_motion.models.body.markers.density import LEVEL, RANGES, SHAPE, State, assign, own_fit, state_of
 from pgm_motion.models.body.markers.target import Target
-from pgm_motion.ops.compiled import inlined, kernel, step
+from pgm_motion.ops.compiled import inlined, kernel, step, view
 from pgm_motion.ops.indices import MISSING
 
 BETTER = 1e-6
@@ -33,7 +33,7 @@ class Darts(NamedTuple):
         return cls(start, np.column_stack([site, best[site], rivals[rival, site]]))
 
 
-@step
+@view
 def _throw(target: Target, state: State, entries: np.ndarray) -> float:
     """A body's values shift by as much as the dart's two differ, one way or the other as its first track does."""
     first = state.values[entries[0, 0]]
@@ -80,7 +80,7 @@ def _try_value(target: Target, state: State, site: int, value: int, least: float
     return 0.0
 
 
-@step
+@view
 def _try_shape(target: Target, state: State, site: int, shift: int, least: float) -> float:
     value = state.values[site] + shift
     if 0 <= value < RANGES[(site - len(target.distance)) % SHAPE]:
@@ -137,7 +137,7 @@ def _move_blindly(target: Target, state: State) -> float:
     return _try_exchange(target, state, track, _pick(len(target.distance)), _threshold())
 
 
-@step
+@view
 def _try_exchange(target: Target, state: State, track: int, other: int, least: float) -> float:
     own = state.values[track]
     theirs = state.values[other]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.compiled import inlined, kernel, lean_kernel
 from pgm_motion.ops.indices import MISSING
 
 PERCENTILES_APART = 3.29  # deviations between a normal's 5th and 95th
@@ -84,7 +84,7 @@ def twist(pose: np.ndarray, first: int, second: int, third: int, fourth: int) ->
     return volume / (mean_square * np.sqrt(mean_square) + 1e-12)
 
 
-@inlined
+@lean_kernel
 def mean_twist(poses: np.ndarray, shown: np.ndarray, first: int, second: int, third: int, fourth: int) -> float:
     """Over the first few poses that show them all, or zero. `shown` has each marker's poses as bits."""
     left = shown[first] & shown[second] & shown[third] & shown[fourth]

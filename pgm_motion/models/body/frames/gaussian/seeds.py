@@ -19,7 +19,7 @@ from pgm_motion.models.body.frames.gaussian.beliefs import (
 )
 from pgm_motion.models.body.frames.gaussian.gaussian_families import Families
 from pgm_motion.models.body.hypotheses import Hypotheses
-from pgm_motion.ops.compiled import inlined, kernel
+from pgm_motion.ops.compiled import inlined, kernel, lean_kernel
 from pgm_motion.ops.gaussian import LOG_TWO_PI
 from pgm_motion.ops.indices import MISSING
 
@@ -91,7 +91,7 @@ def ranked_seeds(
     return phase, families.order[step], seeds.point[used], seeds.score[used] + seeds.promise[step, used]
 
 
-@inlined
+@lean_kernel
 def sow(
     families: Families,
     points: np.ndarray,
