@@ -13,6 +13,7 @@ from page import header
 
 import pgm_motion as pgm
 
+# Gait.trc is left out: it is Gait.c3d again, with further frames whose markers have no names to check against.
 TRIALS = ["Eb015pi.c3d", "Gait.c3d", "static_walk_2.trc", "walkingOptiTrack.c3d"]
 DAMAGES = 5
 SURE = 0.95

@@ -60,6 +60,11 @@ class FittedBody(Fitted):
         return np.empty(0)
 
     @property
+    def has_globals(self) -> bool:
+        """Whether a phase, a centroid, a scale and a speed are among its latent variables."""
+        return len(self.weights) > 0
+
+    @property
     @abstractmethod
     def typical_poses(self) -> np.ndarray:
         """Centred (pose, part, feature) ones."""

@@ -23,8 +23,7 @@ def candidates_in(fitted: FittedBody, scene: CompleteScene, displays: Displays, 
     first = np.searchsorted(found.frame, np.arange(len(displays.origin) + 1))
     place = first[:-1, None] + np.arange(MOST_CANDIDATES)
     row = ranked[np.minimum(place, first[1:, None] - 1)]
-    has_globals = len(fitted.weights) > 0
-    weights = fitted.weights if has_globals else np.ones(1)
+    weights = fitted.weights if fitted.has_globals else np.ones(1)
 
     def joined(with_body: np.ndarray, without: np.ndarray | float) -> np.ndarray:
         return np.concatenate([with_body, np.broadcast_to(without, (len(row), len(weights), *with_body.shape[2:]))], 1)
@@ -33,7 +32,7 @@ def candidates_in(fitted: FittedBody, scene: CompleteScene, displays: Displays, 
     log_weight = FLATTENING * joined(score, np.log(weights) - logit(scene.presence))
     values = {"present": joined(np.ones(row.shape), 0)}
     values |= {f"label_{name}": joined(found.labels[row, part] + 1, 0) for part, name in enumerate(fitted.parts)}
-    if not has_globals:
+    if not fitted.has_globals:
         return Candidates(log_weight, values, {})
     values["phase"] = joined(found.phase[row], np.arange(len(weights)))
     mean = joined(found.mean[row], 0)

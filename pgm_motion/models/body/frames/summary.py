@@ -51,19 +51,23 @@ def summarise(
     tops = np.flatnonzero(hypotheses.score == peak[hypotheses.frame])
     rows = np.searchsorted(weight.cumsum(), np.arange(frames)[:, None, None] + rng.random((frames, *shape)))
     last = np.append(first[1:], len(weight)) - 1
-    is_phased = hypotheses.phase != MISSING
-    cell = hypotheses.frame * phases + hypotheses.phase
-    phase = np.bincount(cell[is_phased], weight[is_phased], frames * phases)
     return Summary(
         log_odds=peak + np.log(total),
         marginal=marginal.astype(np.float32),
-        phase=phase.reshape(frames, phases).astype(float),  # of no hypotheses, the counts are integers
+        phase=_phase_chances(hypotheses, weight, frames, phases),
         mean=mean,
         deviation=np.sqrt(np.add.reduceat(weight[:, None] * spread, first)),
         best=hypotheses.labels[tops[np.searchsorted(tops, first)]],
         converged=np.ones(frames, bool),
         draws=draw(hypotheses, rows.clip(first[:, None, None], last[:, None, None]), rng),
     )
+
+
+def _phase_chances(hypotheses: Hypotheses, weight: np.ndarray, frames: int, phases: int) -> np.ndarray:
+    if not phases:
+        return np.empty((frames, 0))
+    cell = hypotheses.frame * phases + hypotheses.phase
+    return np.bincount(cell, weight, frames * phases).reshape(frames, phases)
 
 
 def draw(hypotheses: Hypotheses, rows: np.ndarray, rng: np.random.Generator) -> FrameDraws:

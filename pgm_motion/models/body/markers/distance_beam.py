@@ -83,10 +83,11 @@ def _search(items: Items, options: Options, width: int) -> tuple[np.ndarray, np.
             continue
         offered = 0
         floor = scores.max() - MARGIN
+        best_alone = items.alone[item].max()
         for row, score in enumerate(scores):
             offered = offer(children, offered, row, MISSING, score, 0)
             power = _tie_ratios(items, options, beam[row], item, sizes[row], ratios)
-            least = np.exp((max(floor, score - MARGIN / 5) - score - items.alone[item].max()) / power)
+            least = np.exp((max(floor, score - MARGIN / 5) - score - best_alone) / power)
             for option in range(choices):
                 if ratios[option] > least:
                     beam[row, item] = option

@@ -86,6 +86,6 @@ def _frames_page(posterior: xr.DataTree, fitted: FittedBody) -> Page:
         pictures=pictures,
         sections=sections,
         widget=player(posterior, fitted, questions(posterior)) if fitted.dimensions == 3 else "",
-        model=as_image(plot_phases(fitted), phases) if len(fitted.weights) else None,
+        model=as_image(plot_phases(fitted), phases) if fitted.has_globals else None,
         estimates=pd.DataFrame({"part": fitted.parts, "share of bodies in which it is seen": seen}),
     )

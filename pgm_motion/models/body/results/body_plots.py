@@ -61,7 +61,7 @@ def plot_phases(fitted: FittedBody) -> Figure:
             centre = tuple(mean[part, view])
             size = 4 * np.sqrt(variances)
             ax.add_patch(Ellipse(centre, *size, angle=angle, color=colours[part], alpha=0.7, lw=0, label=name))
-        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}" if len(fitted.weights) else "a pose", fontsize=9)
+        ax.set_title(f"phase {phase}: {fitted.weights[phase]:.0%}" if fitted.has_globals else "a pose", fontsize=9)
         ax.set_aspect("equal")
         ax.autoscale_view()
     for ax in panels:

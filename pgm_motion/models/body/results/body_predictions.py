@@ -6,7 +6,6 @@ import torch
 import xarray as xr
 
 from pgm_motion.models.body.frames.frame_program import BodyProgram, Observed
-from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.gaussian.gaussian_program import Globals
 from pgm_motion.models.body.results.shown import Shown
 from pgm_motion.ops.indices import MISSING
@@ -58,7 +57,7 @@ def _parts(program: BodyProgram, observed: Observed, slots: np.ndarray, drawn: x
     scene = program.scene
     fitted = program.fitted
     shared = None
-    if isinstance(fitted, GaussianBody):
+    if fitted.has_globals:
         centroid = drawn["centroid"].values * scene.signs(fitted.dimensions) / scene.unit - observed.displays.origin
         values = np.column_stack([centroid, drawn["scale"] - 1, drawn["speed"] - 1])
         shared = Globals(torch.as_tensor(drawn["phase"].values.astype(int)), torch.as_tensor(values))

@@ -7,7 +7,6 @@ from scipy.special import expit, logit, softmax
 from pgm_motion.data.recording import POSITIONS
 from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.frame_by_frame import LabeledFrames
-from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.phase_chain import PhaseChain
 from pgm_motion.models.body.frames.pooling import CLUTTER, as_labels, witnessed
 from pgm_motion.models.body.frames.recipe import Recipe
@@ -128,7 +127,7 @@ def _marginals(labeling: Labeled, states: BodyStates) -> xr.Dataset:
             "converged": (dims, states.converged),
         }
     )
-    if isinstance(labeling.fitted, GaussianBody):
+    if labeling.fitted.has_globals:
         marginals["phase_probability"] = (*dims, "phase"), states.phase
         marginals["centroid_sd"] = (*dims, "axis"), states.deviation[..., :axes] * unit
         marginals.update(_scale_and_speed(dims, states.mean))
@@ -171,7 +170,7 @@ def _samples(labeling: LabeledFrames, chain: PhaseChain | None, rng: np.random.G
         "label": ((*dims, "part"), rows_of(rows, run.frames.start, labels), UNORDERED),
         "centroid": ((*dims, "axis"), (shared[..., :axes] + run.origin) * scene.unit * scene.signs(axes)),
     }
-    if isinstance(fitted, GaussianBody):
+    if fitted.has_globals:
         phase[absent] = rng.choice(len(fitted.weights), len(absent[0]), p=fitted.weights)
         posterior["phase"] = dims, chain.drawn(rate.shape, rng) if chain else phase, UNORDERED
         posterior |= _scale_and_speed(dims, shared)

@@ -132,10 +132,11 @@ def _branch(
     for row in range(len(families.log_weight), rows):
         seed = beam.frame[row]
         phase = beam.phase[row]
-        rank = beam.score[row] + seeds.promise[step, seed]
-        count = offer(children, count, row, MISSING, rank + families.log_missing[part], seed)
-        best = max(best, rank + families.log_missing[part])
-        peak = rank + forecast(families, points, beam, row, part, forecasts, row)
+        promised = beam.score[row] + seeds.promise[step, seed]
+        missing = promised + families.log_missing[part]
+        count = offer(children, count, row, MISSING, missing, seed)
+        best = max(best, missing)
+        peak = promised + forecast(families, points, beam, row, part, forecasts, row)
         for candidate in range(seeds.start[phase, step], seeds.start[phase, step + 1]):
             point = seeds.point[candidate]
             rank = peak - misfit(families, points, point, forecasts, row) - log_rival[point, part]
