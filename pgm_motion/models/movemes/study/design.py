@@ -47,6 +47,14 @@ class Design(NamedTuple):
         repeats, turn = np.linalg.eigh(basis.T @ (self.animal[:, None] == self.animal) @ basis)
         return (basis @ turn).T @ values, 1 + np.outer(repeats - 1, self.shares)
 
+    def shuffled(self, contrast: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The contrast with its rows' weights dealt out afresh: (draw, axis), along itself and then the residuals."""
+        weights = contrast @ np.linalg.pinv(self.predictors)
+        weights /= np.linalg.norm(weights)
+        dealt = rng.permuted(np.tile(weights, (count, 1)), axis=1)
+        directions = np.column_stack([dealt @ weights, self.residuals(dealt.T)[0].T])
+        return directions[np.linalg.norm(directions, axis=1) > 1e-9]  # one that is a covariate's says nothing
+
     def fits(self, values: np.ndarray) -> LeastSquares:
         """Of (row, measure) values. A measure's rows with NaN are left out."""
         shape = values.shape[1], len(self.shares)

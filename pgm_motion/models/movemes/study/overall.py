@@ -18,6 +18,7 @@ from pgm_motion.models.sites import ENUMERATE
 
 STRENGTHS = 1 - 1 / (1 + np.array([4.0, 16.0, 64.0]))  # of a difference of about 2, 4 and 8 standard errors
 NULL_DRAWS = 4000
+TIE = 1e-9  # nats
 
 
 class Leanings(NamedTuple):
@@ -38,7 +39,8 @@ class Leanings(NamedTuple):
         return cls(np.hstack(roots), np.arange(len(roots)).repeat([root.shape[1] for root in roots]), np.array(chance))
 
     def log_bayes_factors(self, directions: np.ndarray) -> np.ndarray:
-        """For each (direction, axis) unit vector, were it the contrast's."""
+        """For each (direction, axis) vector, were it the contrast's."""
+        directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
         starts = np.flatnonzero(np.diff(self.way, prepend=-1))
         leaning = np.add.reduceat((directions @ self.roots) ** 2, starts, axis=1)
         volume = np.add.reduceat(np.log1p(-np.outer((self.roots**2).sum(0), STRENGTHS)), starts)
@@ -58,15 +60,20 @@ def program(leanings: Leanings, direction: Sequence[float]) -> None:
     pyro.factor("direction", precision.logdet() / 2 - len(unit) / 2 * (precision @ unit @ unit).log())
 
 
-def overall(usage: np.ndarray, transitions: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
-    """The posterior probability of a difference, and the share of the program's null draws that make it as probable.
+def overall(
+    usage: np.ndarray, transitions: np.ndarray, shuffled: np.ndarray, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The posterior probability of a difference, and the share of `shuffled` contrasts that make it as probable.
 
-    The first axis of the (axis, measure) vectors is the contrast's.
+    The first axis of the (axis, measure) vectors is the contrast's. A shuffle keeps its level however skewed the
+    animals are, but a few animals have few shuffles. The program's null draws then place it among those that tie.
     """
-    directions = np.vstack([np.eye(len(usage))[:1], rng.standard_normal((NULL_DRAWS, len(usage)))])
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    factors = Leanings.of(usage, transitions).log_bayes_factors(directions)
-    return float(expit(factors[0])), float(np.mean(factors >= factors[0] - 1e-9))
+    leanings = Leanings.of(usage, transitions)
+    observed = leanings.log_bayes_factors(np.eye(1, len(usage)))[0]
+    by_shuffling = leanings.log_bayes_factors(shuffled) - observed
+    by_program = leanings.log_bayes_factors(rng.standard_normal(shuffled.shape)) - observed
+    p_value = np.clip(np.mean(by_program > -TIE), np.mean(by_shuffling > TIE), np.mean(by_shuffling > -TIE))
+    return float(expit(observed)), float(p_value)
 
 
 def _spread_root(vectors: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.stats import false_discovery_control
 
 from pgm_motion.models.movemes.study.measures import Comparison
-from pgm_motion.models.movemes.study.overall import overall
+from pgm_motion.models.movemes.study.overall import NULL_DRAWS, overall
 from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.models.movemes.study.tallies import WHERE, Tally
 from pgm_motion.posterior.groups import posterior_tree
@@ -146,8 +146,10 @@ def _of_behaviours_and_zones(scored: Scored, tally: Tally) -> list[pd.DataFrame]
 def _overall(comparison: Comparison) -> pd.DataFrame:
     rows = []
     for pair in comparison.plan.pairs:
-        vectors = [comparison.vectors(table, comparison.contrast(*pair)) for table in ("usage", "transitions")]
-        rows.append((*pair, *overall(vectors[0], vectors[1], comparison.rng)))
+        contrast = comparison.contrast(*pair)
+        usage, transitions = (comparison.vectors(table, contrast) for table in ("usage", "transitions"))
+        shuffled = comparison.design.shuffled(contrast, NULL_DRAWS, comparison.rng)
+        rows.append((*pair, *overall(usage, transitions, shuffled, comparison.rng)))
     table = pd.DataFrame(rows, columns=[*PAIR, "probability", "p_value"])
     table["p_value"] = false_discovery_control(table["p_value"])
     return table.assign(differs=table["p_value"] < LEVEL).round(DIGITS)

@@ -63,18 +63,44 @@ def test_the_overall_probability_is_that_of_its_program_whose_density_is_one(dou
     usage, moves = rng.normal(size=(5, 3)) + np.eye(5, 1), rng.normal(size=(5, 12))
     leanings = overall.Leanings.of(usage, moves)
     exact = trace_model(overall.program, leanings, np.eye(5)[0]).exact().marginals()["differs"][1]
-    assert overall.overall(usage, moves, rng)[0] == pytest.approx(float(exact))
+    assert overall.overall(usage, moves, np.eye(5), rng)[0] == pytest.approx(float(exact))
     directions = stats.uniform_direction(5).rvs(40_000, random_state=0)
     factors = np.exp(leanings.log_bayes_factors(directions))
     assert factors.mean() == pytest.approx(1, abs=4 * stats.sem(factors))
 
 
-def test_the_overall_question_keeps_its_level_however_the_measures_are_correlated():
-    rng = np.random.default_rng(0)
+def two_groups(first, second, *covariates):
+    predictors = np.column_stack([np.eye(2).repeat([first, second], 0), *covariates])
+    return Design(predictors, np.arange(first + second), np.zeros(1))
+
+
+def overall_p_value(design, values, rng):
+    contrast = np.eye(design.predictors.shape[1])[1] - np.eye(design.predictors.shape[1])[0]
+    fits = design.fits(values)
+    error = np.sqrt(fits.covariance[0, 0] @ contrast @ contrast)
+    vectors = np.vstack([fits.coefficients[:, 0] @ contrast / error, design.residuals(values)[0]])
+    return overall.overall(vectors[:, :5], vectors[:, 5:], design.shuffled(contrast, 400, rng), rng)[1]
+
+
+@pytest.mark.parametrize("design", [two_groups(5, 5), two_groups(4, 4, np.arange(8) % 2), two_groups(3, 7, range(10))])
+def test_the_overall_question_keeps_its_level_however_the_measures_are_correlated(design):
+    rng, rows = np.random.default_rng(0), len(design.animal)
     loadings = rng.normal(size=(2, 30)) * [[3], [1]]
-    tables = [rng.normal(size=(9, 2)) @ loadings + rng.normal(size=(9, 30)) for _ in range(200)]
-    chances = [overall.overall(table[:, :5], table[:, 5:], rng)[1] for table in tables]
-    assert stats.kstest(chances, "uniform").pvalue > 0.01
+    tables = [rng.normal(size=(rows, 2)) @ loadings + rng.normal(size=(rows, 30)) for _ in range(200)]
+    assert stats.kstest([overall_p_value(design, table, rng) for table in tables], "uniform").pvalue > 0.01
+
+
+def test_an_odd_animal_in_a_small_group_is_no_difference_of_groups():
+    rng, studies = np.random.default_rng(0), 600
+    tables = rng.lognormal(0, 1.5, (studies, 33, 12))
+    findings = sum(overall_p_value(two_groups(3, 30), table, rng) < 0.05 for table in tables)
+    assert stats.binom.ppf(0.005, studies, 0.05) <= findings <= stats.binom.ppf(0.995, studies, 0.05)
+
+
+def test_three_animals_a_group_can_differ_though_they_have_only_ten_shuffles():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(6, 12)) + 10 * (np.arange(6) < 3)[:, None]
+    assert overall_p_value(two_groups(3, 3), values, rng) < 0.01
 
 
 def simulated(rng, sheet, shift, labels=8):
