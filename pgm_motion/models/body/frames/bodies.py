@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from pgm_motion.data.frames import Frames
+from pgm_motion.models.body.displays import rows_of
 from pgm_motion.models.body.frames.runs import Run
 from pgm_motion.models.scene import MAX_BODIES
 from pgm_motion.ops.indices import MISSING
@@ -53,6 +54,13 @@ def peel(search: Callable[[Frames], Run], frames: Frames, most: int | None, radi
             break
         runs.append(further)
     return runs
+
+
+def rows_held(runs: list[Run]) -> np.ndarray:
+    """The recording's rows that the bodies' best labelings name, as (body, part), with MISSING for an unseen part."""
+    return np.concatenate(
+        [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
+    )
 
 
 def identify(runs: list[Run], tracklets: list[np.ndarray], identities: int, radius: float) -> np.ndarray:

@@ -64,7 +64,7 @@ def label_recording(
     job = FrameJob(recipe, given, tracklets, seed)
     if draws is None:
         draws = usual_draws(len(frames) * len(fitted.parts))
-    runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "LabeledFrames")
+    runs = job.search(fitted, scene, draws if scene.bodies == 1 else 0, "Labeling")
     scene = Scene(presence=given.presence or estimate_presence(runs[0]), bursts=given.has_bursts).over(scene)
     verdicts, identity, lapses = job.conclude(fitted, scene, runs, kept)
     spent = [replace(run, summary=run.summary._replace(marginal=np.empty(0))) for run in runs]  # frees memory

@@ -117,5 +117,8 @@ def sample_numbers(frames: Frames, count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(filled)[:count])
 
 
-def sample_of(frames: Frames, count: int, also: np.ndarray | tuple[()] = ()) -> Frames:
-    return frames.take(np.union1d(sample_numbers(frames, count), also).astype(int))
+def sample_of(frames: Frames, count: int, crowded: int = 0) -> Frames:
+    """With the few frames that have most points, where a further body is likeliest however briefly it shows."""
+    shuffled = np.random.default_rng(0).permutation(len(frames))
+    fullest = shuffled[np.argsort(-frames.counts[shuffled], kind="stable")[:crowded]]
+    return frames.take(np.union1d(sample_numbers(frames, count), fullest))

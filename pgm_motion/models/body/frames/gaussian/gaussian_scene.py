@@ -7,16 +7,16 @@ import numpy as np
 from scipy.special import softmax
 
 from pgm_motion.data.frames import Frames
-from pgm_motion.models.body.frames.bodies import peel
+from pgm_motion.models.body.frames.bodies import peel, rows_held
 from pgm_motion.models.body.frames.gaussian.gaussian_body import GaussianBody
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.runs import Run, estimate_presence, run_recipe, sample_of
 from pgm_motion.models.body.frames.zooms import extent_of
-from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
+from pgm_motion.models.scene import CompleteScene, Scene
 from pgm_motion.ops.em import run_em
-from pgm_motion.ops.indices import MISSING
 
 SAMPLE = 256  # frames, enough for rates to a few percent
+CROWDED = 24  # further ones in which to look for bodies
 USUAL_PARTS = 24  # a frame of a body with more says as much as several
 CLUMPING_EVIDENCE = 0.5  # nats a frame
 VELOCITY_BINS = 8  # few enough for each to hold many points
@@ -49,19 +49,23 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Comple
     if given.detection is None and given.evenness is None and not is_mostly_seen:
         scene = Scene(evenness=_evenness(fitted, sample, scene)).over(scene)
         scene = climb(scene).parameters if scene.evenness else scene
-    if given.bodies is None:
-        several = Scene(bodies=MAX_BODIES).over(scene)
-        search = partial(run_recipe, PILOT, fitted, scene=several, bursts=False)
-        runs = peel(search, sample, None, fitted.radius, scene.unit)
-        scene = Scene(bodies=len(runs)).over(scene)
-        if len(runs) > 1 and given.clutter is None:  # the other bodies had been taken for clutter
-            named = sum((run.summary.best[run.holds_body] != MISSING).sum() for run in runs)
-            scene = Scene(clutter=max(LEAST_CLUTTER, (len(sample.points) - named) / len(sample))).over(scene)
-    return scene
+    return scene if given.bodies else _with_bodies(fitted, frames, scene, given)
 
 
-def sample_for(fitted: GaussianBody, frames: Frames, count: int) -> Frames:
-    return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))))
+def sample_for(fitted: GaussianBody, frames: Frames, count: int, crowded: int = 0) -> Frames:
+    return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))), crowded)
+
+
+def _with_bodies(fitted: GaussianBody, frames: Frames, scene: CompleteScene, given: Scene) -> CompleteScene:
+    """Count them. Each is sought as one of two, so that a burst of clutter is not taken for a crowd."""
+    search = partial(run_recipe, PILOT, fitted, scene=Scene(bodies=2).over(scene), bursts=given.has_bursts)
+    runs = peel(search, sample_for(fitted, frames, SAMPLE, CROWDED), None, fitted.radius, scene.unit)
+    scene = Scene(bodies=len(runs)).over(scene)
+    if len(runs) == 1 or given.clutter is not None:
+        return scene
+    sample = sample_for(fitted, frames, SAMPLE)  # the other bodies had been taken for clutter
+    clutter = np.isin(sample.rows, rows_held(runs), invert=True).sum() / len(sample)
+    return Scene(clutter=max(LEAST_CLUTTER, clutter)).over(scene)
 
 
 def _evenness(fitted: GaussianBody, sample: Frames, scene: CompleteScene) -> float:

@@ -6,8 +6,7 @@ import numpy as np
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError
-from pgm_motion.models.body.displays import rows_of
-from pgm_motion.models.body.frames.bodies import peel
+from pgm_motion.models.body.frames.bodies import peel, rows_held
 from pgm_motion.models.body.frames.recipe import Search
 from pgm_motion.models.body.frames.rigid.rigid_body import BOX, RigidBody
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
@@ -20,14 +19,14 @@ from pgm_motion.ops.indices import MISSING
 FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling out a stranger
 SAMPLE = 12
 UNIT_SAMPLE = 2  # frames in which each unit is tried
-CROWDED = 4  # further frames, among those with most points, in which to look for bodies
+CROWDED = 4  # further frames in which to look for bodies
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
 
 
 def estimate_scene(fitted: RigidBody, frames: Frames, given: Scene) -> CompleteScene:
     """Fill in what `given` leaves out. It has the unit."""
-    sample = _sample(frames, SAMPLE)
+    sample = sample_of(frames, SAMPLE, CROWDED)
     scene = _first_guess(fitted, given)
     search = partial(run_recipe, Search(), fitted, scene=scene, bursts=False)
     runs = peel(search, sample, given.bodies, fitted.radius, scene.unit)
@@ -55,12 +54,9 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scen
     if not first.holds_body.any():
         return Scene()
     seen = np.concatenate([(run.summary.best[run.holds_body] != MISSING).sum(1) for run in runs])
-    named = np.concatenate(
-        [rows_of(run.frames.rows, run.frames.start, run.summary.best)[run.holds_body] for run in runs]
-    )
     offset = frames.points / scene.unit - first.centroid[frames.frame_of_point]
     near = (np.linalg.norm(offset, axis=1) < BOX * fitted.radius) & first.holds_body[frames.frame_of_point]
-    clutter = (near & ~np.isin(frames.rows, named)).sum() / first.holds_body.sum()
+    clutter = (near & ~np.isin(frames.rows, rows_held(runs))).sum() / first.holds_body.sum()
     detection = np.clip(seen.mean() / len(fitted.parts), *DETECTIONS)
     return Scene(detection=float(detection), clutter=max(LEAST_CLUTTER, float(clutter)))
 
@@ -69,7 +65,7 @@ def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> FramingPoste
     """Other units are proposed where the points' spacing is far from the model's."""
     if given.mirrored:
         raise InputError("mirrored does not apply to a rigid body")
-    sample = _sample(frames, UNIT_SAMPLE)
+    sample = sample_of(frames, UNIT_SAMPLE, CROWDED)
 
     def log_odds(framing: UnitAndMirror) -> np.ndarray:
         scene = _first_guess(fitted, framing.over(given))
@@ -79,11 +75,6 @@ def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> FramingPoste
     is_a_zoom = not SIZES[0] < ratio / 10 ** np.round(np.log10(ratio)) < SIZES[1]
     proposed = [given.unit] if given.unit else units_by_spacing(ratio) + [ratio] * is_a_zoom
     return FramingPosterior.weighed([UnitAndMirror(unit, None) for unit in proposed], log_odds)
-
-
-def _sample(frames: Frames, count: int) -> Frames:
-    crowded = np.flatnonzero(frames.counts >= 0.9 * frames.counts.max())
-    return sample_of(frames, count, np.random.default_rng(0).permutation(crowded)[:CROWDED])
 
 
 def _first_guess(fitted: RigidBody, given: Scene) -> CompleteScene:
