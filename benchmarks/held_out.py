@@ -64,4 +64,5 @@ def points() -> None:
 
 if __name__ == "__main__":
     markers()
+    print()
     points()

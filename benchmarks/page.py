@@ -24,8 +24,8 @@ def measured(name: str) -> str:
     """The script's table rows as they are, and its other lines as a list."""
     python = [os.environ.get("UV", "uv"), "run", "--with", PEERS[name], "python"] if name in PEERS else [sys.executable]
     lines = subprocess.check_output([*python, HERE / f"{name}.py"], text=True).splitlines()
-    blocks = groupby(filter(None, lines), lambda line: line.startswith("|"))
-    return "\n\n".join("\n".join(line if table else f"- {line}" for line in own) for table, own in blocks)
+    marked = [line if line[:1] in ("|", "") else f"- {line}" for line in lines]
+    return "\n\n".join("\n".join(own) for mark, own in groupby(marked, lambda line: line[:1]) if mark)
 
 
 if __name__ == "__main__":

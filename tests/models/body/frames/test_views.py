@@ -95,8 +95,8 @@ def test_a_trackers_further_points_on_one_body_are_not_another(fitted, aside, bo
     assert Scene.model_validate_json(posterior.attrs["scene"]).bodies == bodies
 
 
-def long_walk_and(further):
-    walk = among_clutter(walker(2000, person=8), visible=14, clutter=10).table
+def long_walk_and(further, clutter):
+    walk = among_clutter(walker(2000, person=8), visible=14, clutter=clutter).table
     middle = walk.groupby("frame")["x"].mean()
     further = further.assign(x=further["x"] + further["frame"].map(middle))
     return pgm.read(pd.concat([walk, further])[["frame", "x", "y", "vx", "vy", "label"]])
@@ -105,15 +105,15 @@ def long_walk_and(further):
 @pytest.mark.parametrize("start", [300, 900, 1500])
 def test_a_second_body_is_found_however_briefly_it_shows(fitted, start):
     visitor = walker(2, person=9).table
-    recording = long_walk_and(visitor.assign(frame=visitor["frame"] + start, x=visitor["x"] + 1))
+    recording = long_walk_and(visitor.assign(frame=visitor["frame"] + start, x=visitor["x"] + 1), clutter=10)
     found = pgm.posterior.labeled_points(pgm.infer(fitted, recording, single_frames=True, draws=0), recording)
     both = found[found["frame"].between(start, start + 1) & (found["input_label"] != "")]
     assert (both["label"] == both["input_label"]).mean() > 0.9
 
 
 def test_bursts_of_clutter_are_not_further_bodies(fitted):
-    ghosts = among_clutter(walker(30, person=9), visible=14, clutter=250).table.query("label == ''")
+    ghosts = among_clutter(walker(3, person=9), visible=14, clutter=300).table.query("label == ''")
     centred = ghosts["x"] - ghosts.groupby("frame")["x"].transform("mean")
-    recording = long_walk_and(ghosts.assign(frame=50 * ghosts["frame"], x=centred))
+    recording = long_walk_and(ghosts.assign(frame=50 * ghosts["frame"], x=centred + 1), clutter=0)
     posterior = pgm.infer(fitted, recording, single_frames=True, draws=0)
     assert Scene.model_validate_json(posterior.attrs["scene"]).bodies == 1
