@@ -9,7 +9,7 @@ from support.oracles import log_joint
 from support.scoring import labels, recall
 
 import pgm_motion as pgm
-from pgm_motion.inference import Search
+from pgm_motion.inference import Search, trace_model
 from pgm_motion.models import Body, PlacementProgram, Scene
 from pgm_motion.models.body.frames.job import FrameJob
 from pgm_motion.models.body.frames.rigid import placement
@@ -80,3 +80,35 @@ def test_points_that_are_seen_twice_do_not_change_the_unit(rigid):
     recording = as_recording(np.hstack([points, points + 0.5]), NAMES * 2)
     posterior = pgm.infer(rigid, recording, single_frames=True)
     assert Scene.model_validate_json(posterior.attrs["scene"]).unit == 1
+
+
+def with_one_marker_moved(fitted, radii):
+    """Square to the plane of its three nearest, as a wand stands off a thigh."""
+    points = figure(600, 7)[::25]
+    a, b, c = points[:, np.linalg.norm(points[0] - points[0, 1], axis=1).argsort()[1:4]].swapaxes(0, 1)
+    normal = np.cross(b - a, c - a)
+    points[:, 1] += radii * fitted.radius * normal / np.linalg.norm(normal, axis=1, keepdims=True)
+    return as_recording(points)
+
+
+def test_a_marker_that_is_far_from_its_place_is_not_taken_for_clutter(rigid):
+    recording = with_one_marker_moved(rigid, 0.25)
+    assert recall(labels(rigid, recording, single_frames=True), recording) > 0.99
+
+
+def test_a_modes_density_is_that_of_the_program(double):
+    points = figure(200)[:, :4, :2]
+    fitted = pgm.fit(Body(invariance="rigid"), as_recording(points, NAMES[:4]).table)
+    recording = as_recording(points[::100], NAMES[:4])
+    gaps = []
+    for seed, clutter in enumerate([0.1, 0.2, 0.4]):
+        scene = Scene(tolerance=TOLERANCE, clutter=clutter, presence=0.5).over(fitted.usual_scene())
+        offsets = np.random.default_rng(seed).normal(0, 0.02 * fitted.radius, (1, 4, 2))
+        job = FrameJob(Search(), scene, Tracklets.alone(fitted.frames_of(recording)), 0)
+        runs = job.search(placement.placed(fitted, offsets[0], WIDTHS[-1]), scene, 0, "")
+        mode = placement._weighed(fitted, placement.PlacementMode(offsets, WIDTHS[-1], scene), runs)
+        given = {"placement": torch.tensor(offsets.ravel()), "log_widths": torch.tensor(WIDTHS).log()}
+        model = poutine.condition(PlacementProgram(fitted, scene), given)
+        exact = trace_model(model, fitted.program(scene).observe(recording)).exact()
+        gaps.append(exact.log_evidence().item() - mode.log_density)
+    assert np.ptp(gaps) < 0.2
