@@ -112,7 +112,7 @@ def test_a_second_body_is_found_however_briefly_it_shows(fitted, start):
 
 
 def test_bursts_of_clutter_are_not_further_bodies(fitted):
-    ghosts = among_clutter(walker(3, person=9), visible=14, clutter=300).table.query("label == ''")
+    ghosts = among_clutter(walker(3, person=9), visible=14, clutter=900).table.query("label == ''")
     centred = ghosts["x"] - ghosts.groupby("frame")["x"].transform("mean")
     recording = long_walk_and(ghosts.assign(frame=50 * ghosts["frame"], x=centred + 1), clutter=0)
     posterior = pgm.infer(fitted, recording, single_frames=True, draws=0)
