@@ -119,6 +119,9 @@ def sample_numbers(frames: Frames, count: int) -> np.ndarray:
 
 def sample_of(frames: Frames, count: int, crowded: int = 0) -> Frames:
     """With the few frames that have most points, where a further body is likeliest however briefly it shows."""
-    shuffled = np.random.default_rng(0).permutation(len(frames))
-    fullest = shuffled[np.argsort(-frames.counts[shuffled], kind="stable")[:crowded]]
-    return frames.take(np.union1d(sample_numbers(frames, count), fullest))
+    numbers = sample_numbers(frames, count)
+    if crowded:
+        shuffled = np.random.default_rng(0).permutation(len(frames))
+        fullest = shuffled[np.argsort(-frames.counts[shuffled], kind="stable")[:crowded]]
+        numbers = np.union1d(numbers, fullest)
+    return frames.take(numbers)

@@ -49,21 +49,23 @@ def estimate_scene(fitted: GaussianBody, frames: Frames, given: Scene) -> Comple
     if given.detection is None and given.evenness is None and not is_mostly_seen:
         scene = Scene(evenness=_evenness(fitted, sample, scene)).over(scene)
         scene = climb(scene).parameters if scene.evenness else scene
-    return scene if given.bodies else _with_bodies(fitted, frames, scene, given)
+    return scene if given.bodies else _with_bodies(fitted, frames, sample, scene, given)
 
 
 def sample_for(fitted: GaussianBody, frames: Frames, count: int, crowded: int = 0) -> Frames:
     return sample_of(frames, math.ceil(count * min(1, USUAL_PARTS / len(fitted.parts))), crowded)
 
 
-def _with_bodies(fitted: GaussianBody, frames: Frames, scene: CompleteScene, given: Scene) -> CompleteScene:
+def _with_bodies(
+    fitted: GaussianBody, frames: Frames, sample: Frames, scene: CompleteScene, given: Scene
+) -> CompleteScene:
     """Count them. Each is sought as one of two, so that a burst of clutter is not taken for a crowd."""
     search = partial(run_recipe, PILOT, fitted, scene=Scene(bodies=2).over(scene), bursts=given.has_bursts)
     runs = peel(search, sample_for(fitted, frames, SAMPLE, CROWDED), None, fitted.radius, scene.unit)
     scene = Scene(bodies=len(runs)).over(scene)
     if len(runs) == 1 or given.clutter is not None:
         return scene
-    sample = sample_for(fitted, frames, SAMPLE)  # the other bodies had been taken for clutter
+    # The other bodies had been taken for clutter. Its rate is that of the sample alone, which crowds do not bias.
     clutter = np.isin(sample.rows, rows_held(runs), invert=True).sum() / len(sample)
     return Scene(clutter=max(LEAST_CLUTTER, clutter)).over(scene)
 
