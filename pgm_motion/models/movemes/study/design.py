@@ -13,6 +13,7 @@ from scipy.special import expit
 from pgm_motion.models.movemes.study.plan import StudyPlan
 
 LOG_ODDS_OF_SHARES = np.linspace(-3, 6, 10)
+NO_VARIANCE = 1e-12  # such a measure says nothing of the others
 
 
 class LeastSquares(NamedTuple):
@@ -23,6 +24,13 @@ class LeastSquares(NamedTuple):
     squares: np.ndarray  # (measure, share), of the residuals
     log_volume: np.ndarray  # (measure, share): the log determinant of the residuals' correlation
     freedom: np.ndarray  # (measure,): the number of residuals; zero if the measure is too seldom defined
+
+
+class Profile(NamedTuple):
+    """Measures along axes of equal variance: a contrast of groups, and then the residuals."""
+
+    vectors: np.ndarray  # (axis, measure)
+    shuffled: np.ndarray  # (draw, axis): where the contrast points after each shuffle
 
 
 class Design(NamedTuple):
@@ -39,7 +47,8 @@ class Design(NamedTuple):
         predictors = conditions[:, 1:].astype(float)
         predictors[:, len(plan.groups) :] -= predictors[:, len(plan.groups) :].mean(0)
         is_repeated = len(conditions) > animal.max() + 1
-        return cls(predictors, conditions[:, 0], expit(LOG_ODDS_OF_SHARES) if is_repeated else np.zeros(1)), row
+        shares = expit(LOG_ODDS_OF_SHARES) if is_repeated else np.zeros(1)
+        return cls(predictors, conditions[:, 0].astype(int), shares), row
 
     def residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Uncorrelated (residual, measure) contrasts that no predictor moves, and their (residual, share) variances."""
@@ -47,13 +56,32 @@ class Design(NamedTuple):
         repeats, turn = np.linalg.eigh(basis.T @ (self.animal[:, None] == self.animal) @ basis)
         return (basis @ turn).T @ values, 1 + np.outer(repeats - 1, self.shares)
 
-    def shuffled(self, contrast: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The contrast with its rows' weights dealt out afresh: (draw, axis), along itself and then the residuals."""
-        weights = contrast @ np.linalg.pinv(self.predictors)
-        weights /= np.linalg.norm(weights)
-        dealt = rng.permuted(np.tile(weights, (count, 1)), axis=1)
-        directions = np.column_stack([dealt @ weights, self.residuals(dealt.T)[0].T])
-        return directions[np.linalg.norm(directions, axis=1) > 1e-9]  # one that is a covariate's says nothing
+    def shuffles(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(draw, row) orders in which animals with as many rows have changed places, and so have the rows of each."""
+        rows_of_animal = np.bincount(self.animal)[self.animal]
+        row_lots, animal_lots = rng.random((2, count, len(self.animal)))
+        dealt = np.lexsort((row_lots, animal_lots[:, self.animal], np.tile(rows_of_animal, (count, 1))))
+        return dealt[:, np.lexsort((self.animal, rows_of_animal)).argsort()]
+
+    def profile(self, values: np.ndarray, contrast: np.ndarray, shuffles: np.ndarray) -> Profile:
+        """Of (row, measure) values, at the middle one of the shares that are likeliest if the groups are alike.
+
+        No shuffle changes that share. One fitted to the residuals alone would leave the contrast standing out.
+        """
+        alike = self._replace(predictors=self.predictors @ null_space(contrast[None]))._complete_fits(values)
+        misfit = alike.freedom * np.log(alike.squares + NO_VARIANCE) + alike.log_volume
+        share = int(np.median(misfit.argmin(1))) if len(misfit) else 0
+        own = self._replace(shares=self.shares[[share]])
+        fits = own._complete_fits(values)
+        error = np.sqrt(fits.covariance[0] @ contrast @ contrast)
+        difference = self.predictors @ fits.covariance[0] @ contrast  # as it shows in the rows
+
+        def vectors(columns: np.ndarray) -> np.ndarray:
+            estimate = own._complete_fits(columns).coefficients[:, 0] @ contrast
+            residuals, variances = own.residuals(columns)
+            return np.vstack([estimate / error, residuals / np.sqrt(variances)])
+
+        return Profile(vectors(values), vectors(difference[shuffles].T).T)
 
     def fits(self, values: np.ndarray) -> LeastSquares:
         """Of (row, measure) values. A measure's rows with NaN are left out."""

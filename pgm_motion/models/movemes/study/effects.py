@@ -1,8 +1,8 @@
 """How much each measure differs: a hierarchical linear model in which the animal is the unit.
 
 A measure has a mean for each group and a slope for each covariate, with flat priors, so that no estimate shrinks. Its
-variance is drawn from those of its kind, and its animals' share of that from those of the study. Means, slopes and
-variances are conjugate, so the program sums them out, and they are drawn afterwards.
+variance, and its animals' share of that, are drawn from those of its kind. Means, slopes and variances are conjugate,
+so the program sums them out, and they are drawn afterwards.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from pgm_motion.errors import InputError
 from pgm_motion.inference.mcmc import SamplePropagation
-from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, LeastSquares
+from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, NO_VARIANCE, LeastSquares
 from pgm_motion.models.sites import ENUMERATE, seeded
 from pgm_motion.posterior.groups import CHAINS
 
@@ -24,8 +24,7 @@ WARM_UP = 60
 DRAWS = 150  # of each chain
 THINNING = 5  # of those, in a mixture
 REFINEMENTS = 3  # of a quantile
-SHARE_SPREAD = 1.5  # of the measures' log odds about the study's
-NO_VARIANCE = 1e-12  # such a measure says nothing of the others
+SHARE_SPREAD = 1.5  # of the measures' log odds about their kind's
 
 
 class Pooled(NamedTuple):
@@ -33,7 +32,7 @@ class Pooled(NamedTuple):
 
     typical_variance: np.ndarray  # (draw, kind)
     alikeness: np.ndarray  # (draw, kind): the shape of the gamma distribution of the measures' precisions
-    usual_share: np.ndarray  # (draw,), as log odds
+    usual_share: np.ndarray  # (draw, kind), as log odds
 
 
 class Effects(NamedTuple):
@@ -43,7 +42,6 @@ class Effects(NamedTuple):
     covariance: np.ndarray  # (draw, measure, predictor, predictor)
     shape: np.ndarray  # (draw, measure), of its precision
     rate: np.ndarray
-    share: np.ndarray  # (draw, measure), as an index
 
     def drawn(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and the (draw, measure) deviation between animals."""
@@ -52,7 +50,7 @@ class Effects(NamedTuple):
         return self.centre + deviation[..., None] * noise[..., 0], deviation
 
     def student(self, contrast: np.ndarray) -> "Students":
-        centre, covariance, shape, rate, _ = (values[::THINNING] for values in self)
+        centre, covariance, shape, rate = (values[::THINNING] for values in self)
         return Students(centre @ contrast, np.sqrt(covariance @ contrast @ contrast * rate / shape), 2 * shape)
 
 
@@ -81,12 +79,12 @@ def program(fits: LeastSquares, kind: np.ndarray, kinds: int) -> None:
     with pyro.plate("kinds", kinds):
         typical = pyro.sample("typical_variance", dist.LogNormal(0 * one, 2.0))
         alikeness = pyro.sample("alikeness", dist.LogNormal(one.log1p(), 1.0))
-    usual_share = pyro.sample("usual_share", dist.Normal(0 * one, 2.0))
+        usual_share = pyro.sample("usual_share", dist.Normal(0 * one, 2.0))
     with pyro.plate("measures", len(kind)):
         measure = torch.arange(len(kind))
         share = torch.zeros_like(measure)
         if fits.squares.shape[1] > 1:
-            share = pyro.sample("share", dist.Categorical(logits=_share_logits(usual_share)), infer=ENUMERATE)
+            share = pyro.sample("share", dist.Categorical(logits=_share_logits(usual_share)[kind]), infer=ENUMERATE)
         squares, log_volume = (torch.as_tensor(values)[measure, share] for values in (fits.squares, fits.log_volume))
         rate = alikeness * typical
         shape = alikeness[kind] + torch.as_tensor(fits.freedom) / 2
@@ -114,12 +112,12 @@ def effects_given(pooled: Pooled, fits: LeastSquares, kind: np.ndarray, rng: np.
     rates = (pooled.alikeness * pooled.typical_variance)[:, kind, None] + fits.squares / 2
     log_odds = -shape[..., None] * np.log(rates) - fits.log_volume / 2
     if rates.shape[2] > 1:
-        log_odds += _share_logits(torch.as_tensor(pooled.usual_share)[:, None, None]).numpy()
+        log_odds += _share_logits(torch.as_tensor(pooled.usual_share)).numpy()[:, kind]
     share = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(2)
     measure = np.arange(len(kind))
     rate = np.take_along_axis(rates, share[..., None], 2)[..., 0]
-    return Effects(fits.coefficients[measure, share], fits.covariance[measure, share], shape, rate, share)
+    return Effects(fits.coefficients[measure, share], fits.covariance[measure, share], shape, rate)
 
 
 def _share_logits(usual: torch.Tensor) -> torch.Tensor:
-    return -(((torch.as_tensor(LOG_ODDS_OF_SHARES) - usual) / SHARE_SPREAD) ** 2) / 2
+    return -(((torch.as_tensor(LOG_ODDS_OF_SHARES) - usual[..., None]) / SHARE_SPREAD) ** 2) / 2

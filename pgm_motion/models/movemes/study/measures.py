@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.models.movemes.study.design import Design, LeastSquares
+from pgm_motion.models.movemes.study.design import Design, LeastSquares, Profile
 from pgm_motion.models.movemes.study.effects import DRAWS, Effects, effects_given, pooled_draws
 from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.posterior.groups import CHAINS, SAMPLE
@@ -74,23 +74,18 @@ class Comparison:
         none = none.rename(columns={"first_group": "covariate", "second_group": "level"})
         return pd.concat(between, ignore_index=True), pd.concat(along or [none], ignore_index=True)
 
-    def vectors(self, table: str, contrast: np.ndarray) -> np.ndarray:
-        """(axis, measure): the contrast and then the residuals, each of one variance at the measure's usual share."""
+    def profile(self, table: str, contrast: np.ndarray, shuffles: np.ndarray) -> Profile:
+        """Of the table's measures that every row has."""
         values = self.measures.values / self.measures.scale
-        columns = np.flatnonzero((self.measures.keys["table"] == table) & np.isfinite(values).all(0))
-        share = np.zeros(len(columns), int)
-        for first in range(0, len(columns) if len(self.design.shares) > 1 else 0, AT_ONCE):
-            share[first : first + AT_ONCE] = np.median(self._effects(columns[first : first + AT_ONCE]).share, 0)
-        residuals, variances = self.design.residuals(values[:, columns])
-        error = np.sqrt(self.fits.covariance[columns, share] @ contrast @ contrast)
-        estimate = self.fits.coefficients[columns, share] @ contrast
-        return np.vstack([estimate / error, residuals / np.sqrt(variances[:, share])])
+        is_taken = (self.measures.keys["table"] == table) & np.isfinite(values).all(0)
+        return self.design.profile(values[:, is_taken], contrast, shuffles)
 
     def draws(self, tables: Sequence[str]) -> xr.Dataset:
         """The pooled sites, and each group's mean of the measures in these tables. `usage` is by moveme."""
         keys = self.measures.keys
         kinds = keys.drop_duplicates(KEYS[:2])
-        sites = {name: (("kind",)[: values.ndim - 1], values) for name, values in self.pooled._asdict().items()}
+        sites: dict[str, tuple[Sequence[str], np.ndarray]]
+        sites = {name: (("kind",), values) for name, values in self.pooled._asdict().items()}
         coordinates = {"kind": list(kinds["table"] + " " + kinds["measure"]), "group": self.plan.groups}
         for table in keys["table"][keys["table"].isin(tables)].unique():
             own = keys[keys["table"] == table]

@@ -14,11 +14,13 @@ import pyro.distributions as dist
 import torch
 from scipy.special import expit, logsumexp
 
+from pgm_motion.models.movemes.study.design import Profile
 from pgm_motion.models.sites import ENUMERATE
 
 STRENGTHS = 1 - 1 / (1 + np.array([4.0, 16.0, 64.0]))  # of a difference of about 2, 4 and 8 standard errors
 NULL_DRAWS = 4000
 TIE = 1e-9  # nats
+TRANSITIONS = 1  # the number of that way to differ
 
 
 class Leanings(NamedTuple):
@@ -39,10 +41,11 @@ class Leanings(NamedTuple):
         return cls(np.hstack(roots), np.arange(len(roots)).repeat([root.shape[1] for root in roots]), np.array(chance))
 
     def log_bayes_factors(self, directions: np.ndarray) -> np.ndarray:
-        """For each (direction, axis) vector, were it the contrast's."""
-        directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        """For each direction, were it the contrast's: (direction, axis), or one such for usage and for transitions."""
+        directions = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+        in_usage, in_transitions = np.broadcast_to(directions, (2, *directions.shape[-2:])) @ self.roots
         starts = np.flatnonzero(np.diff(self.way, prepend=-1))
-        leaning = np.add.reduceat((directions @ self.roots) ** 2, starts, axis=1)
+        leaning = np.add.reduceat(np.where(self.way == TRANSITIONS, in_transitions, in_usage) ** 2, starts, axis=1)
         volume = np.add.reduceat(np.log1p(-np.outer((self.roots**2).sum(0), STRENGTHS)), starts)
         log_ratio = volume / 2 - len(self.roots) / 2 * np.log1p(-leaning[..., None] * STRENGTHS)
         return logsumexp(log_ratio + np.log(self.chance / len(STRENGTHS))[:, None], axis=(1, 2))
@@ -60,18 +63,18 @@ def program(leanings: Leanings, direction: Sequence[float]) -> None:
     pyro.factor("direction", precision.logdet() / 2 - len(unit) / 2 * (precision @ unit @ unit).log())
 
 
-def overall(
-    usage: np.ndarray, transitions: np.ndarray, shuffled: np.ndarray, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The posterior probability of a difference, and the share of `shuffled` contrasts that make it as probable.
+def overall(usage: Profile, transitions: Profile, rng: np.random.Generator) -> tuple[float, float]:
+    """The posterior probability of a difference, and the share of shuffles that make it as probable.
 
-    The first axis of the (axis, measure) vectors is the contrast's. A shuffle keeps its level however skewed the
-    animals are, but a few animals have few shuffles. The program's null draws then place it among those that tie.
+    A shuffle keeps its level however skewed the animals are, but a few animals have few shuffles. The program's null
+    draws then place it among those that tie.
     """
-    leanings = Leanings.of(usage, transitions)
-    observed = leanings.log_bayes_factors(np.eye(1, len(usage)))[0]
-    by_shuffling = leanings.log_bayes_factors(shuffled) - observed
-    by_program = leanings.log_bayes_factors(rng.standard_normal(shuffled.shape)) - observed
+    leanings = Leanings.of(usage.vectors, transitions.vectors)
+    observed = leanings.log_bayes_factors(np.eye(1, len(usage.vectors)))[0]
+    shuffled = np.stack([usage.shuffled, transitions.shuffled])
+    says_something = (np.linalg.norm(shuffled, axis=2) > 1e-9).all(0)  # a covariate's direction does not
+    by_shuffling = leanings.log_bayes_factors(shuffled[:, says_something]) - observed
+    by_program = leanings.log_bayes_factors(rng.standard_normal(usage.shuffled.shape)) - observed
     p_value = np.clip(np.mean(by_program > -TIE), np.mean(by_shuffling > TIE), np.mean(by_shuffling > -TIE))
     return float(expit(observed)), float(p_value)
 

@@ -147,9 +147,9 @@ def _overall(comparison: Comparison) -> pd.DataFrame:
     rows = []
     for pair in comparison.plan.pairs:
         contrast = comparison.contrast(*pair)
-        usage, transitions = (comparison.vectors(table, contrast) for table in ("usage", "transitions"))
-        shuffled = comparison.design.shuffled(contrast, NULL_DRAWS, comparison.rng)
-        rows.append((*pair, *overall(usage, transitions, shuffled, comparison.rng)))
+        shuffles = comparison.design.shuffles(NULL_DRAWS, comparison.rng)
+        usage, transitions = (comparison.profile(table, contrast, shuffles) for table in ("usage", "transitions"))
+        rows.append((*pair, *overall(usage, transitions, comparison.rng)))
     table = pd.DataFrame(rows, columns=[*PAIR, "probability", "p_value"])
     table["p_value"] = false_discovery_control(table["p_value"])
     return table.assign(differs=table["p_value"] < LEVEL).round(DIGITS)

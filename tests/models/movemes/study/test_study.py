@@ -15,7 +15,7 @@ from support.routines import as_poses, routine
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models.movemes.study import effects, overall
-from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design
+from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design, Profile
 from pgm_motion.models.movemes.study.study_page import verdicts
 
 ANIMAL = np.array([0, 1, 2, 3, 4, 5, 6, 0, 1])
@@ -30,7 +30,7 @@ def test_the_program_is_a_dense_student_t_of_the_residuals(double):
     values, basis = np.random.default_rng(0).normal(size=(9, 4)), null_space(DESIGN.predictors.T)
     gaps = []
     for typical, alikeness, usual in [(1.0, 2.0, 0.0), (0.3, 7.0, 3.0), (4.0, 0.5, -1.0)]:
-        sites = {"typical_variance": [typical], "alikeness": [alikeness], "usual_share": usual}
+        sites = {"typical_variance": [typical], "alikeness": [alikeness], "usual_share": [usual]}
         model = pyro.condition(effects.program, {name: torch.tensor(value) for name, value in sites.items()})
         evidence = trace_model(model, DESIGN.fits(values), np.zeros(4, int), 1).exact().log_evidence()
         shapes = [typical * basis.T @ correlation(share) @ basis for share in DESIGN.shares]
@@ -63,7 +63,7 @@ def test_the_overall_probability_is_that_of_its_program_whose_density_is_one(dou
     usage, moves = rng.normal(size=(5, 3)) + np.eye(5, 1), rng.normal(size=(5, 12))
     leanings = overall.Leanings.of(usage, moves)
     exact = trace_model(overall.program, leanings, np.eye(5)[0]).exact().marginals()["differs"][1]
-    assert overall.overall(usage, moves, np.eye(5), rng)[0] == pytest.approx(float(exact))
+    assert overall.overall(Profile(usage, np.eye(5)), Profile(moves, np.eye(5)), rng)[0] == pytest.approx(float(exact))
     directions = stats.uniform_direction(5).rvs(40_000, random_state=0)
     factors = np.exp(leanings.log_bayes_factors(directions))
     assert factors.mean() == pytest.approx(1, abs=4 * stats.sem(factors))
@@ -74,12 +74,44 @@ def two_groups(first, second, *covariates):
     return Design(predictors, np.arange(first + second), np.zeros(1))
 
 
-def overall_p_value(design, values, rng):
+def paired(first, second, pairs):
+    animal = np.r_[:first, :pairs, first : first + second - pairs]
+    return Design(np.eye(2).repeat([first, second], 0), animal, expit(LOG_ODDS_OF_SHARES))
+
+
+def overall_answer(design, values, shuffles, rng):
     contrast = np.eye(design.predictors.shape[1])[1] - np.eye(design.predictors.shape[1])[0]
-    fits = design.fits(values)
-    error = np.sqrt(fits.covariance[0, 0] @ contrast @ contrast)
-    vectors = np.vstack([fits.coefficients[:, 0] @ contrast / error, design.residuals(values)[0]])
-    return overall.overall(vectors[:, :5], vectors[:, 5:], design.shuffled(contrast, 400, rng), rng)[1]
+    usage, moves = (design.profile(table, contrast, shuffles) for table in np.split(values, [5], axis=1))
+    return overall.overall(usage, moves, rng)
+
+
+def overall_p_value(design, values, rng):
+    return overall_answer(design, values, design.shuffles(400, rng), rng)[1]
+
+
+def own_usage_and_chance_transitions(design, rng):
+    """Skewed. An animal keeps its usage from one recording to the next, and nothing of its transitions."""
+    share = np.where(np.arange(30) < 5, 0.95, 0)
+    of_animal, of_row = rng.normal(size=(2, len(design.animal), 30))
+    return np.exp(0.8 * (np.sqrt(share) * of_animal[design.animal] + np.sqrt(1 - share) * of_row))
+
+
+@pytest.mark.parametrize("design", [paired(6, 6, 6), paired(3, 3, 3), paired(4, 10, 3), paired(6, 6, 1)])
+def test_the_overall_question_keeps_its_level_with_paired_animals(design):
+    rng, studies = np.random.default_rng(0), 300
+    p_values = [overall_p_value(design, own_usage_and_chance_transitions(design, rng), rng) for _ in range(studies)]
+    assert sum(np.array(p_values) < 0.05) <= stats.binom.ppf(0.995, studies, 0.05)
+
+
+def test_a_shuffle_keeps_each_animal_whole_and_weighs_as_the_shuffled_study_would():
+    rng, design = np.random.default_rng(0), paired(5, 7, 3)
+    values, shuffles = own_usage_and_chance_transitions(design, rng), design.shuffles(200, rng)
+    is_same = design.animal[:, None] == design.animal
+    assert all((is_same[order][:, order] == is_same).all() for order in shuffles)
+    assert set(shuffles[:, 0]) == {0, 1, 2, 5, 6, 7}
+    again = np.array([overall_answer(design, values[order.argsort()], shuffles[:1], rng)[0] for order in shuffles])
+    probability, p_value = overall_answer(design, values, shuffles, rng)
+    assert np.mean(again > probability + 1e-9) <= p_value <= np.mean(again > probability - 1e-9)
 
 
 @pytest.mark.parametrize("design", [two_groups(5, 5), two_groups(4, 4, np.arange(8) % 2), two_groups(3, 7, range(10))])
@@ -148,6 +180,13 @@ def test_animals_are_their_own_controls():
     bouts = simulated(np.random.default_rng(0), sheet, first_longer(sheet["group"] == "b", 0.25))
     paired, apart = (pgm.compare_bouts(bouts, own, fps=25) for own in (sheet, sheet.drop(columns="animal")))
     assert paired.differences["differs"][0] and not apart.differences["differs"].any()
+
+
+def test_transitions_do_not_borrow_the_usages_share_of_the_animal():
+    sheet = sheet_of("a" * 6 + "b" * 6, animal=[*range(6)] * 2)
+    study = pgm.compare_bouts(simulated(np.random.default_rng(0), sheet, 0), sheet, fps=25)
+    share = expit(study.posterior["posterior"]["usual_share"]).median(["chain", "draw"]).to_series()
+    assert share["usage usage"] > 0.9 and share["transitions rate"] < 0.2
 
 
 def test_a_covariate_explains_what_would_pass_for_the_groups():
