@@ -107,6 +107,16 @@ def test_single_frames_in_any_heading_and_unit(rigid):
         assert (labels(rigid, scaled, single_frames=True) == given).all()
 
 
+@pytest.mark.parametrize("points", [20, 50])
+def test_no_unit_crowds_a_cloud_of_still_points_into_a_body(rigid, points):
+    for seed in range(5):
+        cloud = np.random.default_rng(seed).normal(0, rigid.radius, (1, points, 3)).repeat(8, 0)
+        table = as_table(cloud, [""] * points).drop(columns="label")
+        posterior = pgm.infer(rigid, table, single_frames=True, draws=0)
+        assert (posterior["framings"]["log_odds"] < 0).all()
+        assert (posterior["labels"]["label"] == "").all()
+
+
 def test_a_mirror_image_is_far_less_likely(rigid):
     pose = figure(1, seed=2)
     odds = [pgm.infer(rigid, as_table(each))["marginals"]["log_odds"].item() for each in (pose, pose * [-1, 1, 1])]

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import gammaln
 
 from pgm_motion.data.frames import Frames
 from pgm_motion.errors import InputError
@@ -12,7 +13,7 @@ from pgm_motion.models.body.frames.rigid.rigid_body import BOX, RigidBody
 from pgm_motion.models.body.frames.rigid.sightings import Sightings
 from pgm_motion.models.body.frames.runs import Run, run_recipe, sample_of
 from pgm_motion.models.body.frames.unit_and_mirror import FramingPosterior, UnitAndMirror
-from pgm_motion.models.body.frames.zooms import SIZES, spacing_ratio, units_by_spacing
+from pgm_motion.models.body.frames.zooms import SIZES, extent_of, spacing_ratio, units_by_spacing
 from pgm_motion.models.scene import MAX_BODIES, CompleteScene, Scene
 from pgm_motion.ops.indices import MISSING
 
@@ -20,6 +21,7 @@ FIRST_TOLERANCE = (0.011, 0.03, 0.02)  # wide, so that EM starts without ruling 
 SAMPLE = 12
 UNIT_SAMPLE = 2  # frames in which each unit is tried
 CROWDED = 4  # further frames in which to look for bodies
+FLATTEST = 0.1  # of its longest side, the least side of the points' extent
 LEAST_CLUTTER = 1.0  # so that no ghost is named merely because ghosts are rare
 DETECTIONS = (0.5, 0.95)  # the range of an estimated rate
 
@@ -62,14 +64,23 @@ def rates_from(fitted: RigidBody, runs: list[Run], scene: CompleteScene) -> Scen
 
 
 def framings_of(fitted: RigidBody, frames: Frames, given: Scene) -> FramingPosterior:
-    """Other units are proposed where the points' spacing is far from the model's."""
+    """Other units are proposed where the points' spacing is far from the model's.
+
+    All are weighed against the same clutter, which fills the points' extent at a rate that is summed out under a flat
+    prior. Against a fixed rate, a unit would gain by crowding the points together.
+    """
     if given.mirrored:
         raise InputError("mirrored does not apply to a rigid body")
     sample = sample_of(frames, UNIT_SAMPLE, CROWDED)
+    extent = extent_of(sample, fitted.dimensions)
+    window = np.maximum(extent, FLATTEST * extent.max())
 
     def log_odds(framing: UnitAndMirror) -> np.ndarray:
-        scene = _first_guess(fitted, framing.over(given))
-        return run_recipe(Search(), fitted, sample, scene, bursts=False).summary.log_odds
+        clutter = Scene(clutter=1, window=(window / framing.unit).tolist())
+        scene = _first_guess(fitted, clutter.over(framing.over(given)))
+        summary = run_recipe(Search(), fitted, sample, scene, bursts=False).summary
+        unnamed = sample.counts - (summary.best != MISSING).sum(1)
+        return summary.log_odds + gammaln(unnamed + 1) - gammaln(sample.counts + 1)
 
     ratio = 1.0 if given.unit else spacing_ratio(fitted.poses, sample)
     is_a_zoom = not SIZES[0] < ratio / 10 ** np.round(np.log10(ratio)) < SIZES[1]
