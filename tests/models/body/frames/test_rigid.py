@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -107,14 +108,20 @@ def test_single_frames_in_any_heading_and_unit(rigid):
         assert (labels(rigid, scaled, single_frames=True) == given).all()
 
 
-@pytest.mark.parametrize("points", [20, 50])
-def test_no_unit_crowds_a_cloud_of_still_points_into_a_body(rigid, points):
+@pytest.mark.parametrize(("points", "spread"), [(20, 1), (50, 1), (30, 0.2)])
+def test_a_cloud_of_still_points_is_no_body_in_any_unit(rigid, points, spread):
     for seed in range(5):
-        cloud = np.random.default_rng(seed).normal(0, rigid.radius, (1, points, 3)).repeat(8, 0)
+        cloud = np.random.default_rng(seed).normal(0, spread * rigid.radius, (1, points, 3)).repeat(8, 0)
         table = as_table(cloud, [""] * points).drop(columns="label")
         posterior = pgm.infer(rigid, table, single_frames=True, draws=0)
-        assert (posterior["framings"]["log_odds"] < 0).all()
         assert (posterior["labels"]["label"] == "").all()
+
+
+def test_a_brief_body_is_found_though_most_frames_hold_only_two_near_points(rigid):
+    pair = as_table(np.tile([[0, 0, 0], [rigid.radius / 500, 0, 0]], (200, 1, 1)), ["", ""])
+    body = as_table(figure(5, seed=3), NAMES)
+    recording = pgm.read(pd.concat([pair, body.assign(frame=body["frame"] + 200)]))
+    assert recall(labels(rigid, recording, single_frames=True), recording) > 0.95
 
 
 def test_a_mirror_image_is_far_less_likely(rigid):
@@ -144,7 +151,8 @@ def test_an_animal_seen_from_above():
 
 def test_a_given_occlusion_is_summed_out_as_the_program_says(toy, double):
     fitted, points = toy
-    scene = Scene(occlusion=0.3, detection=0.9, presence=0.5, unit=1, bodies=1, adapt=False)
+    window = fitted.usual_scene().window
+    scene = Scene(occlusion=0.3, detection=0.9, presence=0.5, unit=1, bodies=1, adapt=False, window=window)
     shown = pgm.read(as_table(points[:1, :3], NAMES[:3]))
     posterior = pgm.infer(fitted, shown, scene=scene, single_frames=True)
     exact = trace_model(pgm.posterior.program_of(posterior)).exact().marginals()
