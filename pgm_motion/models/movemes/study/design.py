@@ -72,16 +72,13 @@ class Design(NamedTuple):
         misfit = alike.freedom * np.log(alike.squares + NO_VARIANCE) + alike.log_volume
         share = int(np.median(misfit.argmin(1))) if len(misfit) else 0
         own = self._replace(shares=self.shares[[share]])
-        fits = own._complete_fits(values)
+        each_row = np.eye(len(self.animal))
+        fits = own._complete_fits(each_row)
         error = np.sqrt(fits.covariance[0] @ contrast @ contrast)
+        residuals, variances = own.residuals(each_row)
+        axes = np.vstack([fits.coefficients[:, 0] @ contrast / error, residuals / np.sqrt(variances)])
         difference = self.predictors @ fits.covariance[0] @ contrast  # as it shows in the rows
-
-        def vectors(columns: np.ndarray) -> np.ndarray:
-            estimate = own._complete_fits(columns).coefficients[:, 0] @ contrast
-            residuals, variances = own.residuals(columns)
-            return np.vstack([estimate / error, residuals / np.sqrt(variances)])
-
-        return Profile(vectors(values), vectors(difference[shuffles].T).T)
+        return Profile(axes @ values, difference[shuffles] @ axes.T)
 
     def fits(self, values: np.ndarray) -> LeastSquares:
         """Of (row, measure) values. A measure's rows with NaN are left out."""
