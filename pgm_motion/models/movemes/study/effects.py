@@ -32,7 +32,7 @@ class Pooled(NamedTuple):
 
     typical_variance: np.ndarray  # (draw, kind)
     alikeness: np.ndarray  # (draw, kind): the shape of the gamma distribution of the measures' precisions
-    usual_share: np.ndarray  # (draw, kind), as log odds
+    usual_share: np.ndarray | None = None  # (draw, kind), as log odds, if an animal has several rows
 
 
 class Effects(NamedTuple):
@@ -79,11 +79,11 @@ def program(fits: LeastSquares, kind: np.ndarray, kinds: int) -> None:
     with pyro.plate("kinds", kinds):
         typical = pyro.sample("typical_variance", dist.LogNormal(0 * one, 2.0))
         alikeness = pyro.sample("alikeness", dist.LogNormal(one.log1p(), 1.0))
-        usual_share = pyro.sample("usual_share", dist.Normal(0 * one, 2.0))
+        usual_share = pyro.sample("usual_share", dist.Normal(0 * one, 2.0)) if fits.squares.shape[1] > 1 else None
     with pyro.plate("measures", len(kind)):
         measure = torch.arange(len(kind))
         share = torch.zeros_like(measure)
-        if fits.squares.shape[1] > 1:
+        if usual_share is not None:
             share = pyro.sample("share", dist.Categorical(logits=_share_logits(usual_share)[kind]), infer=ENUMERATE)
         squares, log_volume = (torch.as_tensor(values)[measure, share] for values in (fits.squares, fits.log_volume))
         rate = alikeness * typical
@@ -104,14 +104,15 @@ def pooled_draws(fits: LeastSquares, kind: np.ndarray, seed: int) -> Pooled:
             mcmc = MCMC(kernel, num_samples=DRAWS, warmup_steps=WARM_UP, disable_progbar=True)
             mcmc.run(LeastSquares(*(values[varies] for values in fits)), kind[varies], int(kind.max()) + 1)
             chains.append(mcmc.get_samples())
-    return Pooled(*(np.concatenate([chain[name].numpy() for chain in chains]) for name in Pooled._fields))
+    drawn = [name for name in Pooled._fields if name in chains[0]]
+    return Pooled(*(np.concatenate([chain[name].numpy() for chain in chains]) for name in drawn))
 
 
 def effects_given(pooled: Pooled, fits: LeastSquares, kind: np.ndarray, rng: np.random.Generator) -> Effects:
     shape = pooled.alikeness[:, kind] + fits.freedom / 2
     rates = (pooled.alikeness * pooled.typical_variance)[:, kind, None] + fits.squares / 2
     log_odds = -shape[..., None] * np.log(rates) - fits.log_volume / 2
-    if rates.shape[2] > 1:
+    if pooled.usual_share is not None:
         log_odds += _share_logits(torch.as_tensor(pooled.usual_share)).numpy()[:, kind]
     share = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(2)
     measure = np.arange(len(kind))

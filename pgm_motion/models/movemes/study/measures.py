@@ -85,7 +85,7 @@ class Comparison:
         keys = self.measures.keys
         kinds = keys.drop_duplicates(KEYS[:2])
         sites: dict[str, tuple[Sequence[str], np.ndarray]]
-        sites = {name: (("kind",), values) for name, values in self.pooled._asdict().items()}
+        sites = {name: (("kind",), values) for name, values in self.pooled._asdict().items() if values is not None}
         coordinates = {"kind": list(kinds["table"] + " " + kinds["measure"]), "group": self.plan.groups}
         for table in keys["table"][keys["table"].isin(tables)].unique():
             own = keys[keys["table"] == table]
