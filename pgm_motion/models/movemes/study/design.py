@@ -26,7 +26,7 @@ class LeastSquares(NamedTuple):
     freedom: np.ndarray  # (measure,): the number of residuals; zero if the measure is too seldom defined
 
 
-class Profile(NamedTuple):
+class GroupProfile(NamedTuple):
     """Measures along axes of equal variance: a contrast of groups, and then the residuals."""
 
     vectors: np.ndarray  # (axis, measure)
@@ -63,7 +63,7 @@ class Design(NamedTuple):
         dealt = np.lexsort((row_lots, animal_lots[:, self.animal], np.tile(rows_of_animal, (count, 1))))
         return dealt[:, np.lexsort((self.animal, rows_of_animal)).argsort()]
 
-    def profile(self, values: np.ndarray, contrast: np.ndarray, shuffles: np.ndarray) -> Profile:
+    def profile(self, values: np.ndarray, contrast: np.ndarray, shuffles: np.ndarray) -> GroupProfile:
         """Of (row, measure) values, at the middle one of the shares that are likeliest if the groups are alike.
 
         No shuffle changes that share. One fitted to the residuals alone would leave the contrast standing out.
@@ -78,7 +78,7 @@ class Design(NamedTuple):
         residuals, variances = own.residuals(each_row)
         axes = np.vstack([fits.coefficients[:, 0] @ contrast / error, residuals / np.sqrt(variances)])
         difference = self.predictors @ fits.covariance[0] @ contrast  # as it shows in the rows
-        return Profile(axes @ values, difference[shuffles] @ axes.T)
+        return GroupProfile(axes @ values, difference[shuffles] @ axes.T)
 
     def fits(self, values: np.ndarray) -> LeastSquares:
         """Of (row, measure) values. A measure's rows with NaN are left out."""

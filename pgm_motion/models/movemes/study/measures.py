@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pgm_motion.models.movemes.study.design import Design, LeastSquares, Profile
+from pgm_motion.models.movemes.study.design import Design, GroupProfile, LeastSquares
 from pgm_motion.models.movemes.study.effects import DRAWS, Effects, effects_given, pooled_draws
 from pgm_motion.models.movemes.study.plan import StudyPlan
 from pgm_motion.posterior.groups import CHAINS, SAMPLE
@@ -74,7 +74,7 @@ class Comparison:
         none = none.rename(columns={"first_group": "covariate", "second_group": "level"})
         return pd.concat(between, ignore_index=True), pd.concat(along or [none], ignore_index=True)
 
-    def profile(self, table: str, contrast: np.ndarray, shuffles: np.ndarray) -> Profile:
+    def profile(self, table: str, contrast: np.ndarray, shuffles: np.ndarray) -> GroupProfile:
         """Of the table's measures that every row has."""
         values = self.measures.values / self.measures.scale
         is_taken = (self.measures.keys["table"] == table) & np.isfinite(values).all(0)

@@ -14,7 +14,7 @@ import pyro.distributions as dist
 import torch
 from scipy.special import expit, logsumexp
 
-from pgm_motion.models.movemes.study.design import Profile
+from pgm_motion.models.movemes.study.design import GroupProfile
 from pgm_motion.models.sites import ENUMERATE
 
 STRENGTHS = 1 - 1 / (1 + np.array([4.0, 16.0, 64.0]))  # of a difference of about 2, 4 and 8 standard errors
@@ -63,7 +63,7 @@ def program(leanings: Leanings, direction: Sequence[float]) -> None:
     pyro.factor("direction", precision.logdet() / 2 - len(unit) / 2 * (precision @ unit @ unit).log())
 
 
-def overall(usage: Profile, transitions: Profile, rng: np.random.Generator) -> tuple[float, float]:
+def overall(usage: GroupProfile, transitions: GroupProfile, rng: np.random.Generator) -> tuple[float, float]:
     """The posterior probability of a difference, and the share of shuffles that make it as probable.
 
     A shuffle keeps its level however skewed the animals are, but a few animals have few shuffles. The program's null

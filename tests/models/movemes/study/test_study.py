@@ -15,7 +15,7 @@ from support.routines import as_poses, routine
 import pgm_motion as pgm
 from pgm_motion.inference import trace_model
 from pgm_motion.models.movemes.study import effects, overall
-from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design, Profile
+from pgm_motion.models.movemes.study.design import LOG_ODDS_OF_SHARES, Design, GroupProfile
 from pgm_motion.models.movemes.study.study_page import verdicts
 
 ANIMAL = np.array([0, 1, 2, 3, 4, 5, 6, 0, 1])
@@ -63,7 +63,9 @@ def test_the_overall_probability_is_that_of_its_program_whose_density_is_one(dou
     usage, moves = rng.normal(size=(5, 3)) + np.eye(5, 1), rng.normal(size=(5, 12))
     leanings = overall.Leanings.of(usage, moves)
     exact = trace_model(overall.program, leanings, np.eye(5)[0]).exact().marginals()["differs"][1]
-    assert overall.overall(Profile(usage, np.eye(5)), Profile(moves, np.eye(5)), rng)[0] == pytest.approx(float(exact))
+    assert overall.overall(GroupProfile(usage, np.eye(5)), GroupProfile(moves, np.eye(5)), rng)[0] == pytest.approx(
+        float(exact)
+    )
     directions = stats.uniform_direction(5).rvs(40_000, random_state=0)
     factors = np.exp(leanings.log_bayes_factors(directions))
     assert factors.mean() == pytest.approx(1, abs=4 * stats.sem(factors))
