@@ -20,7 +20,6 @@ from pgm_motion.models.sites import ENUMERATE
 STRENGTHS = 1 - 1 / (1 + np.array([4.0, 16.0, 64.0]))  # of a difference of about 2, 4 and 8 standard errors
 NULL_DRAWS = 4000
 TIE = 1e-9  # nats
-TRANSITIONS = 1  # the number of that way to differ
 
 
 class Leanings(NamedTuple):
@@ -29,23 +28,27 @@ class Leanings(NamedTuple):
     roots: np.ndarray  # side by side
     way: np.ndarray  # (column,), ascending
     chance: np.ndarray  # (way,), a priori
+    is_of_transitions: np.ndarray  # (column,)
 
     @classmethod
     def of(cls, usage: np.ndarray, transitions: np.ndarray) -> "Leanings":
         """From (axis, measure) vectors. All of the usage may differ, or all transitions, or one moveme."""
         lengths = np.linalg.norm(usage, axis=0)
         singles = usage[:, lengths > 1e-9] / lengths[lengths > 1e-9]
-        kinds = [[_spread_root(usage)], [_spread_root(transitions)], list(singles.T[..., None]) or [usage[:, :1] * 0]]
+        of_transitions = _spread_root(transitions)
+        kinds = [[_spread_root(usage)], [of_transitions], list(singles.T[..., None]) or [usage[:, :1] * 0]]
         roots = [root for kind in kinds for root in kind]
         chance = [1 / (len(kinds) * len(kind)) for kind in kinds for _ in kind]
-        return cls(np.hstack(roots), np.arange(len(roots)).repeat([root.shape[1] for root in roots]), np.array(chance))
+        way = np.arange(len(roots)).repeat([root.shape[1] for root in roots])
+        is_of_transitions = np.array([root is of_transitions for root in roots])
+        return cls(np.hstack(roots), way, np.array(chance), is_of_transitions[way])
 
     def log_bayes_factors(self, directions: np.ndarray) -> np.ndarray:
         """For each direction, were it the contrast's: (direction, axis), or one such for usage and for transitions."""
         directions = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
         in_usage, in_transitions = np.broadcast_to(directions, (2, *directions.shape[-2:])) @ self.roots
         starts = np.flatnonzero(np.diff(self.way, prepend=-1))
-        leaning = np.add.reduceat(np.where(self.way == TRANSITIONS, in_transitions, in_usage) ** 2, starts, axis=1)
+        leaning = np.add.reduceat(np.where(self.is_of_transitions, in_transitions, in_usage) ** 2, starts, axis=1)
         volume = np.add.reduceat(np.log1p(-np.outer((self.roots**2).sum(0), STRENGTHS)), starts)
         log_ratio = volume / 2 - len(self.roots) / 2 * np.log1p(-leaning[..., None] * STRENGTHS)
         return logsumexp(log_ratio + np.log(self.chance / len(STRENGTHS))[:, None], axis=(1, 2))

@@ -144,10 +144,10 @@ def _of_behaviours_and_zones(scored: Scored, tally: Tally) -> list[pd.DataFrame]
 
 
 def _overall(comparison: Comparison) -> pd.DataFrame:
+    shuffles = comparison.design.shuffles(NULL_DRAWS, comparison.rng)
     rows = []
     for pair in comparison.plan.pairs:
         contrast = comparison.contrast(*pair)
-        shuffles = comparison.design.shuffles(NULL_DRAWS, comparison.rng)
         usage, transitions = (comparison.profile(table, contrast, shuffles) for table in ("usage", "transitions"))
         rows.append((*pair, *overall(usage, transitions, comparison.rng)))
     table = pd.DataFrame(rows, columns=[*PAIR, "probability", "p_value"])
